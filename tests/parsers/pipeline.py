@@ -12,7 +12,7 @@ from searchpool.pool.routing import option_overrides
 from searchpool.providers.extract import Extracts
 from searchpool.query.clean import clean
 from searchpool.query.fit import fit
-from searchpool.query.wish import understand
+from searchpool.query.request import understand
 from searchpool.server.body import parse_json
 from searchpool.server.json_types import check_types
 from searchpool.server.searxng import mapping as searxng
@@ -53,12 +53,12 @@ def search(dialect, fields, providers=EVERY_PROVIDER):
     """From a client's fields to each vendor's request. Returns the refusal, if there is one."""
     try:
         request = DIALECTS[dialect](parse_json(json.dumps(fields).encode()))
-        wish, overrides = understand(request, TODAY), option_overrides(request)
+        parsed, overrides = understand(request, TODAY), option_overrides(request)
     except InvalidRequestError as refusal:
         return refusal
     for provider in providers.values():
         provider = provider.with_options(overrides.get(provider.name, {}))
-        sent = provider.search_request(_fitted(wish, provider).ask, CREDENTIAL)
+        sent = provider.search_request(_fitted(parsed, provider).query, CREDENTIAL)
         on_the_wire([sent.json, sent.params, dict(sent.headers)])
     return None
 
@@ -66,7 +66,7 @@ def search(dialect, fields, providers=EVERY_PROVIDER):
 def extract(fields):
     """The same for Tavily's `/extract`."""
     try:
-        ask = tavily_extract.read_extract(parse_json(json.dumps(fields).encode())).ask()
+        ask = tavily_extract.read_extract(parse_json(json.dumps(fields).encode())).for_provider()
     except InvalidRequestError as refusal:
         return refusal
     for provider in EVERY_PROVIDER.values():
@@ -80,7 +80,7 @@ def answer(provider, reply):
     request = parse_request({"query": "tides", "include_content": True, "time_range": "year"})
     fitted = _fitted(understand(request, TODAY), provider)
     try:
-        found = provider.read_search(reply, fitted.ask)
+        found = provider.read_search(reply, fitted.query)
     except AttemptError:
         return None
     cleaned = clean(found, fitted)
@@ -99,6 +99,6 @@ def answer(provider, reply):
     return result
 
 
-def _fitted(wish, provider):
+def _fitted(parsed, provider):
     policy = provider.settings.policy()
-    return fit(wish, policy, provider.abilities, provider=provider.name, snippet_chars=2000)
+    return fit(parsed, policy, provider.capabilities, provider=provider.name, snippet_chars=2000)

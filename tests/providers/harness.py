@@ -8,7 +8,7 @@ import pytest
 
 from searchpool.providers import PROVIDERS
 from searchpool.providers.base import AnyProvider, Credential
-from searchpool.query.ask import Ask
+from searchpool.query.provider import ProviderQuery
 from searchpool.sim import Key, Vendor
 from searchpool.transport import Transport
 from searchpool.wire import AttemptError, HttpReply
@@ -35,7 +35,7 @@ def build(variant, **settings):
 
 
 def ask(query="tide tables", count=5, **fields):
-    return Ask(query, count, TODAY, **fields)
+    return ProviderQuery(query, count, TODAY, **fields)
 
 
 def reply(body, status=200, headers=None):

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from searchpool.model import AttemptCode
-from searchpool.providers.extract import ExtractAsk, Extracts
+from searchpool.providers.extract import ExtractQuery, Extracts
 from searchpool.providers.usage import ReportsUsage
 from searchpool.query.dates import iso_date
 from searchpool.sim import Page, faults
@@ -105,7 +105,7 @@ async def test_the_query_arrives_as_it_was_typed(line, query):
 
 
 async def test_every_declared_ability_is_accepted_at_its_limit(line):
-    for fields in at_the_limits(line.provider.abilities):
+    for fields in at_the_limits(line.provider.capabilities):
         found = await line.search(**fields)
         assert line.vendor.calls[-1].outcome == "ok"
         assert len(found.hits) >= min(fields.get("count", 5), 10), list(fields)
@@ -125,12 +125,12 @@ async def test_every_choice_of_every_option_is_accepted(connect, variant):
                 assert (await line.search()).hits, (name, value)
 
 
-@variants(lambda provider: provider.abilities.include_domains)
+@variants(lambda provider: provider.capabilities.include_domains)
 async def test_an_allow_list_reaches_the_vendor(line):
     assert hosts(await line.search(include_domains=("gov.uk",))) == {"gov.uk"}
 
 
-@variants(lambda provider: provider.abilities.exclude_domains)
+@variants(lambda provider: provider.capabilities.exclude_domains)
 async def test_a_block_list_reaches_the_vendor(line):
     before = hosts(await line.search())
     after = hosts(await line.search(exclude_domains=(min(before),)))
@@ -138,9 +138,9 @@ async def test_a_block_list_reaches_the_vendor(line):
     assert min(before) not in after
 
 
-@variants(lambda provider: provider.abilities.time_ranges or provider.abilities.start_date)
+@variants(lambda provider: provider.capabilities.time_ranges or provider.capabilities.start_date)
 async def test_time_filters_reach_the_vendor(line):
-    can, searches = line.provider.abilities, []
+    can, searches = line.provider.capabilities, []
     line.vendor.pages = lambda search: searches.append(search) or PAGES
     if can.time_ranges:
         await line.search(time_range="week")
@@ -150,7 +150,7 @@ async def test_time_filters_reach_the_vendor(line):
         assert (searches[-1].since, searches[-1].until) == (START, END if can.end_date else None)
 
 
-@variants(lambda provider: provider.abilities.content)
+@variants(lambda provider: provider.capabilities.content)
 async def test_page_text_comes_only_when_asked_for(line):
     line.vendor.pages = [Page("https://example.org/a", content="The whole page.")]
     assert (await line.search(content=True)).hits[0].content == "The whole page."
@@ -247,7 +247,7 @@ async def test_usage_falls_by_what_a_search_is_said_to_cost(line):
         {
             "depth": "advanced",
             "format": "text",
-            "query": "tides",
+            "text": "tides",
             "chunks_per_source": 5,
             "timeout_seconds": 60,
             "include_images": True,
@@ -259,6 +259,6 @@ async def test_usage_falls_by_what_a_search_is_said_to_cost(line):
 async def test_an_extract_gives_each_url_a_page_or_a_reason(line, fields):
     alive, dead = "https://example.org/a", "https://example.org/gone"
     line.vendor.dead_urls.add(dead)
-    extracted = await line.extract(ExtractAsk((alive, dead), **fields))
+    extracted = await line.extract(ExtractQuery((alive, dead), **fields))
     assert [(page.url, alive in page.text) for page in extracted.pages] == [(alive, True)]
     assert extracted.failed in ({dead: "Failed to fetch url"}, {dead: "CRAWL_NOT_FOUND"})

@@ -52,7 +52,7 @@ def test_an_end_date_includes_that_day():
 
 
 def test_a_category_withdraws_the_filters_that_it_clashes_with():
-    can = build("exa", category="people").abilities
+    can = build("exa", category="people").capabilities
     assert not any((can.start_date, can.end_date, can.exclude_domains, can.topics))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from searchpool.providers.extract import ExtractAsk
+from searchpool.providers.extract import ExtractQuery
 from searchpool.scheduling.quota import Balance, Meter
 from searchpool.wire import AttemptError
 from tests.providers.harness import build, read, refusal, reply
@@ -61,7 +61,7 @@ def test_tavily_usage():
 
 def test_tavily_extract_of_no_valid_url():
     with pytest.raises(AttemptError, match="All URLs failed validation") as caught:
-        build("tavily").read_extract(reply(body("tavily/extract_400"), 400), ExtractAsk(("x",)))
+        build("tavily").read_extract(reply(body("tavily/extract_400"), 400), ExtractQuery(("x",)))
     assert caught.value.code == "BAD_REQUEST"
 
 

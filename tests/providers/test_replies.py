@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from searchpool.model import AttemptCode
-from searchpool.providers.extract import ExtractAsk, Page
+from searchpool.providers.extract import ExtractQuery, Page
 from searchpool.providers.fields import date_span, language_and_region
 from searchpool.providers.replies import failure, required_list, retry_after
 from searchpool.wire import AttemptError
@@ -79,7 +79,7 @@ def test_a_script_becomes_a_region_for_vendors_that_know_only_those(tag, sent):
 
 
 def test_a_url_that_the_vendor_passed_over_in_silence_has_failed():
-    asked = ExtractAsk(("a", "b", "c"))
+    asked = ExtractQuery(("a", "b", "c"))
     assert asked.failures([Page("a", "text")], {"b": "404"}) == {
         "b": "404",
         "c": "No text came back.",
@@ -87,4 +87,4 @@ def test_a_url_that_the_vendor_passed_over_in_silence_has_failed():
 
 
 def test_a_page_under_its_redirected_address_has_not_failed():
-    assert ExtractAsk(("a",)).failures([Page("a/", "text")], {}) == {}
+    assert ExtractQuery(("a",)).failures([Page("a/", "text")], {}) == {}

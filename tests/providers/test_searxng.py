@@ -40,4 +40,4 @@ def test_news_is_a_category_unless_the_user_chose_where_to_search():
     assert sent(SEARXNG, topic="news")["categories"] == "news"
     chosen = SEARXNG.with_options({"engines": ["a", "b"]})
     assert sent(chosen)["engines"] == "a,b"
-    assert not chosen.abilities.topics
+    assert not chosen.capabilities.topics

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from searchpool.providers.extract import ExtractAsk, Extracts
+from searchpool.providers.extract import ExtractQuery, Extracts
 from searchpool.providers.usage import ReportsUsage
 from searchpool.sim import faults
 from searchpool.wire import AttemptError, HttpReply, parse_json
@@ -29,7 +29,7 @@ ODDITIES = [
     {},
     {"a": {}},
 ]
-EXTRACT = ExtractAsk(("https://example.org/a", "https://example.org/gone"))
+EXTRACT = ExtractQuery(("https://example.org/a", "https://example.org/gone"))
 NAMES = (
     "results error code message detail data result content text Result ResponseMetadata Error "
     "webPages value web organic search_result type url account"

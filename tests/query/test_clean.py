@@ -8,21 +8,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchpool.model import SearchRequest, Source
-from searchpool.query.ask import Abilities, Found, Hit, Policy
 from searchpool.query.clean import clean
 from searchpool.query.dates import iso_date
 from searchpool.query.fit import fit
 from searchpool.query.fusion import fuse
-from searchpool.query.wish import understand
+from searchpool.query.provider import Capabilities, Hit, Policy, ProviderResults
+from searchpool.query.request import understand
 
 URL = "https://a.com/"
 BEIJING = timezone(timedelta(hours=8))
 
 
 def cleaned(found, **fields):
-    wish = understand(SearchRequest(query="tides", **fields), date(2026, 9, 16))
-    fitted = fit(wish, Policy(), Abilities(), provider="acme", snippet_chars=100)
-    return clean(found if isinstance(found, Found) else Found(found), fitted)
+    parsed = understand(SearchRequest(query="tides", **fields), date(2026, 9, 16))
+    fitted = fit(parsed, Policy(), Capabilities(), provider="acme", snippet_chars=100)
+    return clean(found if isinstance(found, ProviderResults) else ProviderResults(found), fitted)
 
 
 def urls(result):
@@ -85,7 +85,9 @@ def test_a_score_that_is_no_finite_number_is_left_out(score):
 
 def test_a_joined_answer_holds_only_surviving_snippets():
     hits = [Hit(URL, "A", "one"), Hit("https://b.com", "B", "two"), Hit("https://c.com", "C", "3")]
-    found = Found([*hits, Hit("https://d.com")], answer_from_snippets=True, notices=["Mind."])
+    found = ProviderResults(
+        [*hits, Hit("https://d.com")], answer_from_snippets=True, notices=["Mind."]
+    )
     result = cleaned(found, exclude_domains="b.com")
     assert result.answer == f"one\nSource: A ({URL})\n\n3\nSource: C (https://c.com)"
     assert result.notices[0] == "Mind."
@@ -103,7 +105,7 @@ any_url = anything | any_text.map(URL.__add__) | any_text.map("http://".__add__)
     st.lists(st.builds(Hit, any_url, anything, anything, anything, anything, anything)), anything
 )
 def test_any_reply_comes_out_as_valid_bounded_json(hits, answer):
-    result = cleaned(Found(hits, answer))
+    result = cleaned(ProviderResults(hits, answer))
     assert len(set(urls(result))) == len(result.sources) <= 5
     for source in result.sources:
         json.dumps(source.to_dict(), ensure_ascii=False, allow_nan=False).encode()

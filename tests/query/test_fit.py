@@ -7,17 +7,17 @@ from hypothesis import strategies as st
 
 from searchpool.errors import InvalidRequestError
 from searchpool.model import SearchRequest
-from searchpool.query.ask import EVERY_RANGE, Abilities, Policy
 from searchpool.query.fit import fit
 from searchpool.query.period import Period
-from searchpool.query.wish import understand
+from searchpool.query.provider import EVERY_RANGE, Capabilities, Policy
+from searchpool.query.request import understand
 
 TODAY = date(2026, 9, 16)
 AUTO = Policy()
-BARE = Abilities()
-DATES = Abilities(start_date=True, end_date=True)
-RANGES = Abilities(time_ranges=frozenset({"week", "month"}))
-OPERATORS = Abilities(query_chars=400, query_words=50, site_operator=True)
+BARE = Capabilities()
+DATES = Capabilities(start_date=True, end_date=True)
+RANGES = Capabilities(time_ranges=frozenset({"week", "month"}))
+OPERATORS = Capabilities(query_chars=400, query_words=50, site_operator=True)
 FULL = replace(
     DATES,
     query_chars=400,
@@ -30,18 +30,18 @@ FULL = replace(
 )
 
 
-def wish(query="tides", **fields):
+def parsed(query="tides", **fields):
     return understand(SearchRequest(query=query, **fields), TODAY)
 
 
 def fitted(query="tides", can=FULL, policy=AUTO, relaxed=False, **fields):
     return fit(
-        wish(query, **fields), policy, can, provider="acme", snippet_chars=99, relaxed=relaxed
+        parsed(query, **fields), policy, can, provider="acme", snippet_chars=99, relaxed=relaxed
     )
 
 
 def time_sent(result):
-    return result.ask.time_range, result.ask.start_date, result.ask.end_date
+    return result.query.time_range, result.query.start_date, result.query.end_date
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def time_sent(result):
 )
 def test_a_bad_field_is_named_with_what_it_accepts(fields, message):
     with pytest.raises(InvalidRequestError, match=message):
-        wish(**fields)
+        parsed(**fields)
 
 
 @pytest.mark.parametrize(
@@ -70,25 +70,25 @@ def test_a_bad_field_is_named_with_what_it_accepts(fields, message):
     ],
 )
 def test_the_language_is_the_requests_or_the_scripts(query, tag, language):
-    assert wish(query, language=tag).language == language
+    assert parsed(query, language=tag).language == language
 
 
 def test_only_what_was_asked_for_is_an_explicit_filter():
-    assert not wish("news today", topic="general", include_domains=[""]).has_explicit_filter
-    assert wish("x -site:a.com").has_explicit_filter
-    assert wish(end_date=TODAY).has_explicit_filter
-    assert wish(topic="news").has_explicit_filter
+    assert not parsed("news today", topic="general", include_domains=[""]).has_explicit_filter
+    assert parsed("x -site:a.com").has_explicit_filter
+    assert parsed(end_date=TODAY).has_explicit_filter
+    assert parsed(topic="news").has_explicit_filter
 
 
 def test_a_plain_search_goes_as_it_came():
     result = fitted()
-    assert (result.ask.query, result.ask.count, result.ask.snippet_chars) == ("tides", 5, 99)
+    assert (result.query.text, result.query.count, result.query.snippet_chars) == ("tides", 5, 99)
     assert (result.notices, result.honours_request, result.guessed) == ((), True, False)
 
 
 def test_guesses_are_sent_with_a_notice():
     result = fitted("AI news this week")
-    assert (result.ask.time_range, result.ask.topic, result.guessed) == ("week", "news", True)
+    assert (result.query.time_range, result.query.topic, result.guessed) == ("week", "news", True)
     assert 'Inferred from "this week": pages from the past week.' in result.notices
 
 
@@ -103,31 +103,31 @@ def test_guesses_are_sent_with_a_notice():
 )
 def test_guesses_can_be_left_out(how):
     result = fitted("AI news of the last 3 days", **how)
-    assert (time_sent(result), result.ask.topic) == ((None, None, None), None)
+    assert (time_sent(result), result.query.topic) == ((None, None, None), None)
     assert (result.guessed, result.notices, result.period) == (False, (), None)
 
 
 def test_relaxing_keeps_explicit_filters():
-    ask = fitted("news site:a.com", relaxed=True, time_range="day").ask
-    assert (ask.time_range, ask.include_domains, ask.topic) == ("day", ("a.com",), None)
+    sent = fitted("news site:a.com", relaxed=True, time_range="day").query
+    assert (sent.time_range, sent.include_domains, sent.topic) == ("day", ("a.com",), None)
 
 
 def test_the_request_beats_a_setting_which_beats_a_guess():
     policy = Policy(topic="finance", time="year", include_domains=("b.com",))
-    ask = fitted("news today site:a.com", policy=policy).ask
-    assert (ask.topic, ask.time_range, ask.include_domains) == ("finance", "year", ("b.com",))
-    ask = fitted(policy=policy, topic="general", time_range="day", include_domains="c.com").ask
-    assert (ask.topic, ask.time_range, ask.include_domains) == (None, "day", ("c.com",))
+    sent = fitted("news today site:a.com", policy=policy).query
+    assert (sent.topic, sent.time_range, sent.include_domains) == ("finance", "year", ("b.com",))
+    sent = fitted(policy=policy, topic="general", time_range="day", include_domains="c.com").query
+    assert (sent.topic, sent.time_range, sent.include_domains) == (None, "day", ("c.com",))
 
 
 def test_a_country_beats_a_guessed_topic():
-    ask = fitted("news", country="italy", language="IT").ask
-    assert (ask.country, ask.language, ask.topic) == ("IT", "it", None)
+    sent = fitted("news", country="italy", language="IT").query
+    assert (sent.country, sent.language, sent.topic) == ("IT", "it", None)
 
 
 def test_what_a_provider_lacks_is_left_out_with_a_notice():
     result = fitted(can=BARE, topic="news", country="IT", include_content=True)
-    assert (result.ask.topic, result.ask.country, result.ask.content) == (None, None, None)
+    assert (result.query.topic, result.query.country, result.query.content) == (None, None, None)
     assert len(result.notices) == 3
     assert not result.honours_request
 
@@ -146,13 +146,13 @@ def test_dates_beat_a_time_range():
         (RANGES, {"start_date": "2026-09-01"}, ("month", None, None), False),
         (RANGES, {"time_range": "day"}, ("week", None, None), False),
         (RANGES, {"time_range": "year"}, (None, None, None), False),
-        (Abilities(start_date=True), {"end_date": "2026-01-01"}, (None, None, None), False),
+        (Capabilities(start_date=True), {"end_date": "2026-01-01"}, (None, None, None), False),
     ],
 )
 def test_a_period_is_translated_and_the_rest_is_checked_locally(can, fields, sent, exact):
     result = fitted(can=can, **fields)
     assert (time_sent(result), result.honours_request) == (sent, exact)
-    assert (result.period is None, result.ask.count) == (exact, 5 if exact else 15)
+    assert (result.period is None, result.query.count) == (exact, 5 if exact else 15)
 
 
 def test_a_fixed_start_date_is_applied_without_counting_as_the_requests():
@@ -165,20 +165,20 @@ def test_a_fixed_start_date_is_applied_without_counting_as_the_requests():
 )
 def test_a_long_query_is_shortened_at_a_boundary(query, ending):
     result = fitted(query)
-    assert 320 <= len(result.ask.query) <= 400
-    assert result.ask.query.endswith(ending)
+    assert 320 <= len(result.query.text) <= 400
+    assert result.query.text.endswith(ending)
     assert "Shortened" in result.notices[0]
 
 
 def test_operators_move_to_lists():
-    ask = fitted("tides site:a.com -site:b.a.com", exclude_domains=["c.com"]).ask
-    assert (ask.query, ask.include_domains) == ("tides", ("a.com",))
-    assert ask.exclude_domains == ("c.com", "b.a.com")
+    sent = fitted("tides site:a.com -site:b.a.com", exclude_domains=["c.com"]).query
+    assert (sent.text, sent.include_domains) == ("tides", ("a.com",))
+    assert sent.exclude_domains == ("c.com", "b.a.com")
 
 
 def test_lists_move_to_operators():
     result = fitted(can=OPERATORS, include_domains=["a.com", ".gov", "- c.com"])
-    assert result.ask.query == "tides (site:a.com OR site:gov) -site:c.com"
+    assert result.query.text == "tides (site:a.com OR site:gov) -site:c.com"
     assert result.honours_request
 
 
@@ -192,23 +192,23 @@ def test_lists_move_to_operators():
     ],
 )
 def test_operators_with_nowhere_to_go_stay_as_typed(how):
-    ask = fitted("site:a.com/docs tides", **how).ask
-    assert (ask.query, ask.include_domains) == ("site:a.com/docs tides", ())
+    sent = fitted("site:a.com/docs tides", **how).query
+    assert (sent.text, sent.include_domains) == ("site:a.com/docs tides", ())
 
 
 def test_long_lists_are_applied_locally():
     many = [f"d{n}.com" for n in range(150)]
     blocking = fitted(exclude_domains=many)
-    assert (len(blocking.ask.exclude_domains), len(blocking.blocked)) == (50, 150)
-    allowing = fitted(can=Abilities(include_domains=20), include_domains=many)
-    assert (allowing.ask.include_domains, len(allowing.allowed)) == ((), 150)
-    assert (allowing.ask.count, allowing.honours_request) == (15, False)
+    assert (len(blocking.query.exclude_domains), len(blocking.blocked)) == (50, 150)
+    allowing = fitted(can=Capabilities(include_domains=20), include_domains=many)
+    assert (allowing.query.include_domains, len(allowing.allowed)) == ((), 150)
+    assert (allowing.query.count, allowing.honours_request) == (15, False)
 
 
 def test_lists_that_clash_are_not_sent_together():
     one_list = replace(FULL, both_domain_lists=False)
-    assert fitted(can=one_list, include_domains=["a.com", "-b.a.com"]).ask.exclude_domains == ()
-    assert fitted(include_domains=["a.com", "b.com", "-a.com"]).ask.include_domains == ("b.com",)
+    assert fitted(can=one_list, include_domains=["a.com", "-b.a.com"]).query.exclude_domains == ()
+    assert fitted(include_domains=["a.com", "b.com", "-a.com"]).query.include_domains == ("b.com",)
     assert "nothing can be found" in fitted(include_domains=["a.com", "-a.com"]).notices[0]
 
 
@@ -217,8 +217,8 @@ def test_an_unneeded_block_list_does_not_count_against_a_provider():
     assert fitted(can=one_list, include_domains=["a.com", "-b.com"]).honours_request
 
 
-abilities = st.builds(
-    Abilities,
+capabilities = st.builds(
+    Capabilities,
     query_chars=st.none() | st.integers(20, 400),
     query_words=st.none() | st.integers(4, 50),
     results=st.integers(1, 50),
@@ -234,20 +234,20 @@ words = st.sampled_from(["tide.", "潮汐", "last year", "this week", "site:a.co
 
 
 @given(
-    abilities,
+    capabilities,
     st.lists(words, min_size=1, max_size=90).map(" ".join),
     st.lists(st.sampled_from(["a.com", "c.org", ".gov", "-d.net", "-x.a.com"])),
     st.none() | st.dates(),
 )
 def test_an_ask_never_holds_more_than_the_provider_takes(can, query, domains, start):
-    ask = fitted(query, can, include_domains=domains, start_date=start).ask
-    assert 0 < len(ask.query) <= (can.query_chars or 10_000)
-    assert len(ask.query.split()) <= (can.query_words or 10_000)
-    assert 1 <= ask.count <= can.results
-    assert len(ask.include_domains) <= can.include_domains
-    assert len(ask.exclude_domains) <= can.exclude_domains
-    assert can.both_domain_lists or not (ask.include_domains and ask.exclude_domains)
-    assert ask.time_range in {None, *can.time_ranges}
-    assert not (ask.time_range and (ask.start_date or ask.end_date))
-    assert can.start_date or not ask.start_date
-    assert can.end_date or not ask.end_date
+    sent = fitted(query, can, include_domains=domains, start_date=start).query
+    assert 0 < len(sent.text) <= (can.query_chars or 10_000)
+    assert len(sent.text.split()) <= (can.query_words or 10_000)
+    assert 1 <= sent.count <= can.results
+    assert len(sent.include_domains) <= can.include_domains
+    assert len(sent.exclude_domains) <= can.exclude_domains
+    assert can.both_domain_lists or not (sent.include_domains and sent.exclude_domains)
+    assert sent.time_range in {None, *can.time_ranges}
+    assert not (sent.time_range and (sent.start_date or sent.end_date))
+    assert can.start_date or not sent.start_date
+    assert can.end_date or not sent.end_date

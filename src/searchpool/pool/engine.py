@@ -32,8 +32,8 @@ from searchpool.pool.report import Report
 from searchpool.pool.routing import eligible_lanes, option_overrides, pinned_provider
 from searchpool.pool.search import Search, SearchJob
 from searchpool.pool.tab import Tab
-from searchpool.providers.extract import ExtractAsk, Extracted
-from searchpool.query.wish import understand
+from searchpool.providers.extract import Extracted, ExtractQuery
+from searchpool.query.request import understand
 from searchpool.scheduling.pace import CLOCK_SLACK
 from searchpool.state import open_store
 from searchpool.state.patience import one_search
@@ -125,12 +125,12 @@ class Engine:
         history.ended("cached" if reused else "answered")
         return as_reused(result) if reused else result
 
-    async def extract(self, ask: ExtractAsk, provider: str | None = None) -> Extraction:
+    async def extract(self, query: ExtractQuery, provider: str | None = None) -> Extraction:
         async def work() -> Extraction:
             plan = await self.synced_plan()
             lanes = able_to_extract(eligible_lanes(plan, pinned_provider(plan, provider)))
             self.refresher.poke(plan, lanes)
-            errand = Errand(self.commons, plan, ExtractJob(ask), [lanes], _budget(plan))
+            errand = Errand(self.commons, plan, ExtractJob(query), [lanes], _budget(plan))
             member, extracted = await errand.run()
             return Extraction(member.lane.name, extracted, tuple(errand.attempts))
 
@@ -203,15 +203,15 @@ class Engine:
     async def _search(
         self, plan: Plan, request: SearchRequest, today: datetime.date, budget: Budget
     ) -> SearchResult:
-        wish = understand(request, today)
+        parsed = understand(request, today)
         overrides = option_overrides(request)
         pinned = pinned_provider(plan, request.provider)
-        lanes = eligible_lanes(plan, pinned, wish.language)
+        lanes = eligible_lanes(plan, pinned, parsed.language)
         await self._sync(plan)
         self.refresher.poke(plan, lanes)
         if pinned == ALL_PROVIDERS:
-            return await search_all(self.commons, plan, wish, overrides, lanes, budget)
-        return await Search(self.commons, plan, wish, overrides, lanes, budget).run()
+            return await search_all(self.commons, plan, parsed, overrides, lanes, budget)
+        return await Search(self.commons, plan, parsed, overrides, lanes, budget).run()
 
     def _record_changed(self, name: str) -> None:
         # The clock may be wrong only between two searches' starts, and the plan has seen that.

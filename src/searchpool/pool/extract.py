@@ -8,7 +8,7 @@ from searchpool.errors import CredentialMissingError
 from searchpool.pool.lane import Lane
 from searchpool.providers import PROVIDERS
 from searchpool.providers.base import Credential
-from searchpool.providers.extract import ExtractAsk, Extracted, Extracts
+from searchpool.providers.extract import Extracted, ExtractQuery, Extracts
 from searchpool.wire import HttpReply, HttpRequest
 
 _URLS_PER_CREDIT = 5
@@ -18,20 +18,20 @@ class ExtractJob:
     timed = False
     logged_query: str | None = None
 
-    def __init__(self, ask: ExtractAsk) -> None:
-        self._ask = ask
+    def __init__(self, query: ExtractQuery) -> None:
+        self._query = query
 
     def cost(self, lane: Lane) -> float:
-        return math.ceil(len(self._ask.urls) / _URLS_PER_CREDIT)
+        return math.ceil(len(self._query.urls) / _URLS_PER_CREDIT)
 
     def queries(self, lane: Lane) -> Sequence[str]:
-        return [self._ask.query or "", *(url.split("://")[-1] for url in self._ask.urls)]
+        return [self._query.text or "", *(url.split("://")[-1] for url in self._query.urls)]
 
     def request(self, lane: Lane, credential: Credential) -> HttpRequest:
-        return cast("Extracts", lane.provider).extract_request(self._ask, credential)
+        return cast("Extracts", lane.provider).extract_request(self._query, credential)
 
     def read(self, lane: Lane, reply: HttpReply) -> Extracted:
-        return cast("Extracts", lane.provider).read_extract(reply, self._ask)
+        return cast("Extracts", lane.provider).read_extract(reply, self._query)
 
 
 def able_to_extract(lanes: Sequence[Lane]) -> list[Lane]:

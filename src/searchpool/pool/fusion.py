@@ -15,7 +15,7 @@ from searchpool.pool.plan import Plan
 from searchpool.pool.routing import Overrides
 from searchpool.pool.search import Search
 from searchpool.query.fusion import fuse
-from searchpool.query.wish import Wish
+from searchpool.query.request import ParsedRequest
 
 _SHORTEST_PATIENCE = 2.0
 _PATIENCE_WITH_A_STRANGER = 5.0
@@ -26,14 +26,14 @@ Tasks = Mapping[str, asyncio.Task[SearchResult | SearchError]]
 async def search_all(
     commons: Commons,
     plan: Plan,
-    wish: Wish,
+    parsed: ParsedRequest,
     overrides: Overrides,
     lanes: Sequence[Lane],
     budget: Budget,
 ) -> SearchResult:
     searches = {
         name: Search(
-            commons, plan, wish, overrides, [x for x in lanes if x.name == name], replace(budget)
+            commons, plan, parsed, overrides, [x for x in lanes if x.name == name], replace(budget)
         )
         for name in dict.fromkeys(lane.name for lane in lanes)
     }
@@ -66,9 +66,9 @@ async def search_all(
         raise explain_failure(lanes, attempts, commons.shared.now())
 
     rankings = {name: result.sources for name, result in results.items()}
-    sources, truncated = fuse(rankings, wish.request.max_results)
+    sources, truncated = fuse(rankings, parsed.request.max_results)
     return SearchResult(
-        query=wish.request.query,
+        query=parsed.request.query,
         answer=next((result.answer for result in results.values() if result.answer), None),
         provider=ALL_PROVIDERS,
         truncated=truncated or any(result.truncated for result in results.values()),

@@ -11,10 +11,10 @@ from searchpool.pool.lane import Lane
 from searchpool.pool.plan import Plan
 from searchpool.pool.routing import Overrides
 from searchpool.providers.base import AnyProvider, Credential
-from searchpool.query.ask import Found
 from searchpool.query.clean import clean
 from searchpool.query.fit import Fitted, fit
-from searchpool.query.wish import Wish
+from searchpool.query.provider import ProviderResults
+from searchpool.query.request import ParsedRequest
 from searchpool.wire import HttpReply, HttpRequest
 
 KEYLESS_NOTICE = (
@@ -26,9 +26,9 @@ KEYLESS_NOTICE = (
 class SearchJob:
     timed = True
 
-    def __init__(self, plan: Plan, wish: Wish, overrides: Overrides) -> None:
-        self.logged_query = wish.request.query if plan.config.log_queries else None
-        self._wish = wish
+    def __init__(self, plan: Plan, parsed: ParsedRequest, overrides: Overrides) -> None:
+        self.logged_query = parsed.request.query if plan.config.log_queries else None
+        self._wish = parsed
         self._overrides = overrides
         self._snippet_chars = plan.config.max_snippet_chars
         self._relaxed = False
@@ -44,18 +44,18 @@ class SearchJob:
 
     def cost(self, lane: Lane) -> float:
         provider, fitted = self._prepare(lane)
-        return provider.credits(fitted.ask)
+        return provider.credits(fitted.query)
 
     def queries(self, lane: Lane) -> Sequence[str]:
-        return [self.fitted(lane).ask.query]
+        return [self.fitted(lane).query.text]
 
     def request(self, lane: Lane, credential: Credential) -> HttpRequest:
         provider, fitted = self._prepare(lane)
-        return provider.search_request(fitted.ask, credential)
+        return provider.search_request(fitted.query, credential)
 
-    def read(self, lane: Lane, reply: HttpReply) -> Found:
+    def read(self, lane: Lane, reply: HttpReply) -> ProviderResults:
         provider, fitted = self._prepare(lane)
-        return provider.read_search(reply, fitted.ask)
+        return provider.read_search(reply, fitted.query)
 
     def _prepare(self, lane: Lane) -> tuple[AnyProvider, Fitted]:
         if lane not in self._prepared:
@@ -65,7 +65,7 @@ class SearchJob:
             fitted = fit(
                 self._wish,
                 provider.settings.policy(),
-                provider.abilities,
+                provider.capabilities,
                 provider=lane.name,
                 snippet_chars=self._snippet_chars,
                 relaxed=self._relaxed,
@@ -81,17 +81,17 @@ class Search:
         self,
         commons: Commons,
         plan: Plan,
-        wish: Wish,
+        parsed: ParsedRequest,
         overrides: Overrides,
         lanes: Sequence[Lane],
         budget: Budget,
     ) -> None:
         self._commons = commons
         self._plan = plan
-        self._query = wish.request.query
-        self._job = job = SearchJob(plan, wish, overrides)
+        self._query = parsed.request.query
+        self._job = job = SearchJob(plan, parsed, overrides)
         tiers = [lanes]
-        if wish.has_explicit_filter and len(lanes) > 1:
+        if parsed.has_explicit_filter and len(lanes) > 1:
             able = [lane for lane in lanes if job.fitted(lane).honours_request]
             tiers = [able, [lane for lane in lanes if lane not in able]]
         self.errand = Errand(commons, plan, job, tiers, budget)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from urllib.parse import urlsplit
 
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.ask import Abilities, Ask, Found
+from searchpool.query.provider import Capabilities, ProviderQuery, ProviderResults
 from searchpool.wire import HttpReply, HttpRequest
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
@@ -102,18 +102,18 @@ class Provider(ABC, Generic[SettingsT]):
 
     @property
     @abstractmethod
-    def abilities(self) -> Abilities:
+    def capabilities(self) -> Capabilities:
         """The limits and filters of the API under the present settings."""
 
     @abstractmethod
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
-        """The request for an `Ask` that already fits `abilities`."""
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+        """The request for a `ProviderQuery` that already fits `capabilities`."""
 
     @abstractmethod
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         """The results in a reply of any status and content. Raises only `AttemptError`."""
 
-    def credits(self, ask: Ask) -> float:
+    def credits(self, query: ProviderQuery) -> float:
         """What a search is expected to cost, in the unit of the vendor's quota."""
         return 1
 

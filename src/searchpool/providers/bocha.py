@@ -16,10 +16,10 @@ from searchpool.providers.replies import (
     unreadable,
 )
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.ask import EVERY_RANGE, Abilities, Ask, Found, Hit
+from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
-_ABILITIES = Abilities(
+_CAPABILITIES = Capabilities(
     results=50,
     include_domains=100,
     exclude_domains=100,
@@ -50,22 +50,22 @@ class Bocha(Provider[BochaSettings]):
     home_language = "zh"
 
     @property
-    def abilities(self) -> Abilities:
-        return _ABILITIES
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         body = {
-            "query": ask.query,
-            "count": ask.count,
+            "query": query.text,
+            "count": query.count,
             "summary": self.settings.summary,
-            "freshness": one_range(ask) or date_span(ask, ".."),
-            "include": "|".join(ask.include_domains),
-            "exclude": "|".join(ask.exclude_domains),
+            "freshness": one_range(query) or date_span(query, ".."),
+            "include": "|".join(query.include_domains),
+            "exclude": "|".join(query.exclude_domains),
         }
         url = f"{self.base_url}/v1/web-search"
         return HttpRequest("POST", url, bearer(credential), json=given(body))
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         body = reply.json()
         code = as_code(dig(body, "code"))
         if reply.status != 200 or code not in ("", "200"):
@@ -81,7 +81,7 @@ class Bocha(Provider[BochaSettings]):
             )
             for page in optional_list(reply, dig(body, "data", "webPages", "value"))
         ]
-        return Found(hits, zone=CHINA_TIME)
+        return ProviderResults(hits, zone=CHINA_TIME)
 
 
 def _refusal(reply: HttpReply, body: object, code: str) -> AttemptError:

@@ -17,10 +17,10 @@ from searchpool.providers.replies import (
     unreadable,
 )
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.ask import EVERY_RANGE, Abilities, Ask, Found, Hit
+from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
-_ABILITIES = Abilities(
+_CAPABILITIES = Capabilities(
     query_chars=400,
     query_words=50,
     site_operator=True,
@@ -71,16 +71,16 @@ class Brave(Provider[BraveSettings]):
     vendor_qps = 50
 
     @property
-    def abilities(self) -> Abilities:
-        return _ABILITIES
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         params = {
-            "q": ask.query,
-            "count": str(ask.count),
-            "country": _country(ask),
-            "search_lang": _language(ask),
-            "freshness": f"p{ask.time_range[0]}" if ask.time_range else date_span(ask, "to"),
+            "q": query.text,
+            "count": str(query.count),
+            "country": _country(query),
+            "search_lang": _language(query),
+            "freshness": f"p{query.time_range[0]}" if query.time_range else date_span(query, "to"),
             "safesearch": self.settings.safesearch,
             "result_filter": "web",
             "text_decorations": "false",
@@ -88,7 +88,7 @@ class Brave(Provider[BraveSettings]):
         headers = {"X-Subscription-Token": credential.secret, "Accept": "application/json"}
         return HttpRequest("GET", f"{self.base_url}/res/v1/web/search", headers, given(params))
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         body = reply.json()
         if reply.status != 200:
             raise _refusal(reply, dig(body, "error"))
@@ -104,26 +104,26 @@ class Brave(Provider[BraveSettings]):
             for result in optional_list(reply, dig(body, "web", "results"))
         ]
         choices = (
-            ("country", ask.country, _country(ask)),
-            ("language", ask.language, _language(ask)),
+            ("country", query.country, _country(query)),
+            ("language", query.language, _language(query)),
         )
         notices = [
             f"Left out {field} {asked}, which Brave does not offer."
             for field, asked, sent in choices
             if asked and not sent
         ]
-        return Found(hits, notices=notices)
+        return ProviderResults(hits, notices=notices)
 
 
-def _country(ask: Ask) -> str | None:
-    return ask.country if ask.country in _COUNTRIES.split() else None
+def _country(query: ProviderQuery) -> str | None:
+    return query.country if query.country in _COUNTRIES.split() else None
 
 
-def _language(ask: Ask) -> str | None:
-    if script := chinese_script(ask):
+def _language(query: ProviderQuery) -> str | None:
+    if script := chinese_script(query):
         return f"zh-{script}"
-    base = base_language(ask) or ""
-    spellings = ((ask.language or "").lower(), _OWN_SPELLING.get(base, base))
+    base = base_language(query) or ""
+    spellings = ((query.language or "").lower(), _OWN_SPELLING.get(base, base))
     return next((tag for tag in spellings if tag in _LANGUAGES.split()), None)
 
 

@@ -20,10 +20,10 @@ from searchpool.providers.replies import (
     unreadable,
 )
 from searchpool.providers.settings import Milliseconds, Settings
-from searchpool.query.ask import Abilities, Ask, Found, Hit
+from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
-_SMART = Abilities(
+_SMART = Capabilities(
     results=50,
     include_domains=1,
     time_ranges=frozenset({"day", "week", "month"}),
@@ -31,7 +31,7 @@ _SMART = Abilities(
     answer=True,
     content=True,
 )
-_SERP = Abilities(results=50, answer=True)
+_SERP = Capabilities(results=50, answer=True)
 _TIMEOUT_MS = 30_000
 _COUNT_STEP = 10
 
@@ -87,27 +87,27 @@ class CloudsWay(Provider[CloudsWaySettings]):
         return self
 
     @property
-    def abilities(self) -> Abilities:
+    def capabilities(self) -> Capabilities:
         return _SMART if self.settings.product == "smart" else _SERP
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         url = credential.endpoint
         if _TOKEN.fullmatch(url):
             url = f"{self.base_url}/search/{url}/{self.settings.product}"
         # The vendor documents only multiples of ten. The pool trims the rest.
-        params = {"q": ask.query, "count": str(math.ceil(ask.count / _COUNT_STEP) * _COUNT_STEP)}
+        params = {"q": query.text, "count": str(math.ceil(query.count / _COUNT_STEP) * _COUNT_STEP)}
         if not _is_serp(url):
             params |= given(
                 {
-                    "sites": "".join(ask.include_domains),
-                    "freshness": ask.time_range and ask.time_range.title(),
-                    "setLang": language_and_region(ask),
-                    "enableContent": "true" if ask.content else None,
+                    "sites": "".join(query.include_domains),
+                    "freshness": query.time_range and query.time_range.title(),
+                    "setLang": language_and_region(query),
+                    "enableContent": "true" if query.content else None,
                 }
             )
         return HttpRequest("GET", url, bearer(credential) | {"Pragma": "no-cache"}, params)
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         body = reply.json()
         if reply.status != 200 or dig(body, "error"):
             raise _refusal(reply, dig(body, "error"))
@@ -120,11 +120,11 @@ class CloudsWay(Provider[CloudsWaySettings]):
                 snippet=page.get("snippet"),
                 published=page.get("datePublished"),
                 score=page.get("score"),
-                content=page.get("content") if ask.content else None,
+                content=page.get("content") if query.content else None,
             )
             for page in optional_list(reply, dig(body, "webPages", "value"))
         ]
-        return Found(hits, answer_from_snippets=ask.answer is not False)
+        return ProviderResults(hits, answer_from_snippets=query.answer is not False)
 
 
 def _is_serp(endpoint: str) -> bool:

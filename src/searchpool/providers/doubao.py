@@ -23,10 +23,10 @@ from searchpool.providers.replies import (
     unreadable,
 )
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.ask import EVERY_RANGE, Abilities, Ask, Found, Hit
+from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.wire import HttpReply, HttpRequest
 
-_CUSTOM = Abilities(
+_CUSTOM = Capabilities(
     query_chars=100,
     results=50,
     include_domains=20,
@@ -36,7 +36,7 @@ _CUSTOM = Abilities(
     end_date=True,
     content=True,
 )
-_GLOBAL = Abilities(query_chars=100, site_operator=True)
+_GLOBAL = Capabilities(query_chars=100, site_operator=True)
 _LOWEST_AUTHORITY = 4
 
 _NOT_ARK = "Ark model keys do not work here: use a key from the Doubao Search (联网搜索) console."
@@ -113,7 +113,7 @@ class Doubao(Provider[DoubaoSettings]):
         return f"{self.base_url}/search_api/{'web_search' if self._custom else 'global_search'}"
 
     @property
-    def abilities(self) -> Abilities:
+    def capabilities(self) -> Capabilities:
         return _CUSTOM if self._custom else _GLOBAL
 
     @property
@@ -122,46 +122,48 @@ class Doubao(Provider[DoubaoSettings]):
         level = self.settings.auth_level
         return level if level and 1 < level < _LOWEST_AUTHORITY else None
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
-        fields = self._custom_fields(ask) if self._custom else self._global_fields(ask)
-        body = given({"Query": ask.query, "SearchType": "web", **fields})
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+        fields = self._custom_fields(query) if self._custom else self._global_fields(query)
+        body = given({"Query": query.text, "SearchType": "web", **fields})
         return HttpRequest("POST", self.address, bearer(credential), json=body)
 
-    def _custom_fields(self, ask: Ask) -> dict[str, Any]:
+    def _custom_fields(self, query: ProviderQuery) -> dict[str, Any]:
         filters = {
             "NeedUrl": True,
-            "Sites": "|".join(ask.include_domains),
-            "BlockHosts": "|".join(ask.exclude_domains),
+            "Sites": "|".join(query.include_domains),
+            "BlockHosts": "|".join(query.exclude_domains),
             "AuthInfoLevel": 1 if self.settings.auth_level == 1 else None,
         }
         return {
             # A call costs the same whatever the count, so ask for spares where some will go.
-            "Count": min(ask.count * 2, _CUSTOM.results) if self._floor else ask.count,
-            "TimeRange": f"One{ask.time_range.title()}" if ask.time_range else date_span(ask, ".."),
+            "Count": min(query.count * 2, _CUSTOM.results) if self._floor else query.count,
+            "TimeRange": f"One{query.time_range.title()}"
+            if query.time_range
+            else date_span(query, ".."),
             "Filter": given(filters),
         }
 
-    def _global_fields(self, ask: Ask) -> dict[str, Any]:
+    def _global_fields(self, query: ProviderQuery) -> dict[str, Any]:
         return {
-            "DocCount": ask.count,
+            "DocCount": query.count,
             "MaxSnippetLength": self.settings.max_snippet_length,
             "MaxImageCountPerDoc": 1,  # The least: 0 counts as unset.
         }
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         result = _accepted(reply)
         if self._custom:
             pages = optional_list(reply, result.get("WebResults"))
-            hits = [self._custom_hit(page, ask) for page in pages if self._reaches_floor(page)]
+            hits = [self._custom_hit(page, query) for page in pages if self._reaches_floor(page)]
         else:
             hits = [_global_hit(page) for page in optional_list(reply, result.get("Documents"))]
-        return Found([hit for hit in hits if hit.url and hit.snippet], zone=CHINA_TIME)
+        return ProviderResults([hit for hit in hits if hit.url and hit.snippet], zone=CHINA_TIME)
 
     def _reaches_floor(self, page: dict[str, Any]) -> bool:
         level = as_amount(page.get("AuthInfoLevel")) or _LOWEST_AUTHORITY
         return self._floor is None or level <= self._floor
 
-    def _custom_hit(self, page: dict[str, Any], ask: Ask) -> Hit:
+    def _custom_hit(self, page: dict[str, Any], query: ProviderQuery) -> Hit:
         content, summary = page.get("Content"), page.get("Summary")
         preferred = summary if self.settings.prefer_summary else content
         return Hit(
@@ -170,7 +172,7 @@ class Doubao(Provider[DoubaoSettings]):
             snippet=first_text(preferred, content, summary, page.get("Snippet")),
             published=_known_date(page.get("PublishTime")),
             score=page.get("RankScore"),
-            content=content if ask.content else None,
+            content=content if query.content else None,
         )
 
 

@@ -8,7 +8,7 @@ from searchpool.providers import exa_shared
 from searchpool.providers.base import Credential, Provider, next_month
 from searchpool.providers.exa_anonymous import ExaAnonymous
 from searchpool.providers.exa_shared import ExaOptions, ExaSettings
-from searchpool.providers.extract import ExtractAsk, Extracted, Extracts, Page
+from searchpool.providers.extract import Extracted, ExtractQuery, Extracts, Page
 from searchpool.providers.fields import given
 from searchpool.providers.replies import (
     as_text,
@@ -21,7 +21,7 @@ from searchpool.providers.replies import (
     records,
     required_list,
 )
-from searchpool.query.ask import Abilities, Ask, Found
+from searchpool.query.provider import Capabilities, ProviderQuery, ProviderResults
 from searchpool.wire import HttpReply, HttpRequest
 
 _TAGS = {
@@ -46,40 +46,40 @@ class Exa(Provider[ExaSettings], Extracts):
     anonymous_tier = ExaAnonymous
 
     @property
-    def abilities(self) -> Abilities:
-        return replace(exa_shared.abilities(self.settings), country=True)
+    def capabilities(self) -> Capabilities:
+        return replace(exa_shared.capabilities(self.settings), country=True)
 
     def quota_resets_at(self, now: float) -> float:
         return next_month(now)
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         settings = self.settings
-        contents: dict[str, Any] = {"text": {"maxCharacters": exa_shared.text_chars(ask)}}
+        contents: dict[str, Any] = {"text": {"maxCharacters": exa_shared.text_chars(query)}}
         if settings.highlights:
-            contents["highlights"] = {"maxCharacters": exa_shared.snippet_chars(ask)}
+            contents["highlights"] = {"maxCharacters": exa_shared.snippet_chars(query)}
         if settings.summary and settings.type != "lite":
-            contents["summary"] = {"query": ask.query}
+            contents["summary"] = {"query": query.text}
         body = {
-            "query": ask.query,
+            "query": query.text,
             "type": settings.type,
-            "numResults": ask.count,
-            "userLocation": ask.country,
+            "numResults": query.count,
+            "userLocation": query.country,
             "contents": contents,
-            **exa_shared.filters(settings, ask),
+            **exa_shared.filters(settings, query),
         }
         return self._post("search", body, credential)
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
-        return exa_shared.read_results(reply, _accepted(reply), ask)
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
+        return exa_shared.read_results(reply, _accepted(reply), query)
 
-    def extract_request(self, ask: ExtractAsk, credential: Credential) -> HttpRequest:
-        view = {"highlights": {"query": ask.query}} if ask.query else {"text": True}
-        return self._post("contents", {"urls": list(ask.urls), **view}, credential)
+    def extract_request(self, query: ExtractQuery, credential: Credential) -> HttpRequest:
+        view = {"highlights": {"query": query.text}} if query.text else {"text": True}
+        return self._post("contents", {"urls": list(query.urls), **view}, credential)
 
-    def read_extract(self, reply: HttpReply, ask: ExtractAsk) -> Extracted:
+    def read_extract(self, reply: HttpReply, query: ExtractQuery) -> Extracted:
         body = _accepted(reply)
         pages = [
-            Page(url, text, as_text(result.get("title")) or None, _pictures(result, ask) or None)
+            Page(url, text, as_text(result.get("title")) or None, _pictures(result, query) or None)
             for result in required_list(reply, dig(body, "results"))
             if (url := as_text(result.get("url")))
             and (text := first_text(joined(result.get("highlights")), result.get("text")))
@@ -89,19 +89,19 @@ class Exa(Provider[ExaSettings], Extracts):
             for status in records(body.get("statuses"))
             if status.get("status") == "error"
         }
-        return Extracted(pages, ask.failures(pages, reasons), dollars=exa_shared.dollars(body))
+        return Extracted(pages, query.failures(pages, reasons), dollars=exa_shared.dollars(body))
 
     def _post(self, path: str, body: dict[str, Any], credential: Credential) -> HttpRequest:
         headers = {"x-api-key": credential.secret}
         return HttpRequest("POST", f"{self.base_url}/{path}", headers, json=given(body))
 
 
-def _pictures(result: dict[str, Any], ask: ExtractAsk) -> dict[str, Any]:
+def _pictures(result: dict[str, Any], query: ExtractQuery) -> dict[str, Any]:
     image, favicon = as_text(result.get("image")), as_text(result.get("favicon"))
     return given(
         {
-            "images": [image] if image and ask.include_images else None,
-            "favicon": favicon if ask.include_favicon else None,
+            "images": [image] if image and query.include_images else None,
+            "favicon": favicon if query.include_favicon else None,
         }
     )
 

@@ -19,7 +19,7 @@ from searchpool.providers.replies import (
     retry_after,
     unreadable,
 )
-from searchpool.query.ask import Abilities, Ask, Found, Hit
+from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.wire import AttemptError, HttpReply, HttpRequest, parse_json
 
 _PLAIN_TOOL = "web_search_exa"
@@ -60,31 +60,31 @@ class ExaAnonymous(Provider[ExaSettings]):
         return self.settings.mcp_url
 
     @property
-    def abilities(self) -> Abilities:
-        return exa_shared.abilities(self.settings)
+    def capabilities(self) -> Capabilities:
+        return exa_shared.capabilities(self.settings)
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
-        arguments: dict[str, Any] = {"query": ask.query, "numResults": ask.count}
-        filters = exa_shared.filters(self.settings, ask)
-        if filters or ask.content or self.settings.summary:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+        arguments: dict[str, Any] = {"query": query.text, "numResults": query.count}
+        filters = exa_shared.filters(self.settings, query)
+        if filters or query.content or self.settings.summary:
             tool, params = _ADVANCED_TOOL, {"tools": _ADVANCED_TOOL}
-            arguments |= filters | self._views(ask)
+            arguments |= filters | self._views(query)
         else:
             tool, params = _PLAIN_TOOL, None
-            arguments["objective"] = ask.query[:4096]
+            arguments["objective"] = query.text[:4096]
         call = {"name": tool, "arguments": arguments}
         body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
         return HttpRequest("POST", self.address, _HEADERS, params, body)
 
-    def _views(self, ask: Ask) -> dict[str, Any]:
+    def _views(self, query: ProviderQuery) -> dict[str, Any]:
         return {
-            "textMaxCharacters": exa_shared.text_chars(ask),
+            "textMaxCharacters": exa_shared.text_chars(query),
             "enableHighlights": self.settings.highlights,
-            "highlightsMaxCharacters": exa_shared.snippet_chars(ask),
+            "highlightsMaxCharacters": exa_shared.snippet_chars(query),
             "enableSummary": self.settings.summary,
         }
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         message = _rpc_message(reply)
         result, error = dig(message, "result"), dig(message, "error")
         text = joined([part.get("text") for part in records(dig(result, "content"))])
@@ -94,11 +94,11 @@ class ExaAnonymous(Provider[ExaSettings]):
         if reply.status != 200 or error or dig(result, "isError"):
             raise _refusal(reply, _status(reply, error, said), said)
         if text.startswith(_NOTHING_FOUND):
-            return Found([])
+            return ProviderResults([])
         if text.startswith("{"):
-            return exa_shared.read_results(reply, parse_json(text), ask)
+            return exa_shared.read_results(reply, parse_json(text), query)
         if hits := _read_blocks(text):
-            return Found(hits)
+            return ProviderResults(hits)
         raise unreadable(reply)
 
 

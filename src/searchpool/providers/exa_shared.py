@@ -16,7 +16,14 @@ from searchpool.providers.replies import (
     required_list,
 )
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.ask import Abilities, Ask, Found, Hit, Policy, Switch
+from searchpool.query.provider import (
+    Capabilities,
+    Hit,
+    Policy,
+    ProviderQuery,
+    ProviderResults,
+    Switch,
+)
 from searchpool.wire import HttpReply
 
 # The most that every published version of the API accepts.
@@ -53,9 +60,9 @@ class ExaSettings(ExaOptions, Settings):
     )
 
 
-def abilities(settings: ExaSettings) -> Abilities:
+def capabilities(settings: ExaSettings) -> Capabilities:
     dates = settings.category not in ("company", "people")
-    return Abilities(
+    return Capabilities(
         include_domains=1200,
         exclude_domains=0 if settings.category == "people" else 1200,
         start_date=dates,
@@ -65,31 +72,31 @@ def abilities(settings: ExaSettings) -> Abilities:
     )
 
 
-def filters(settings: ExaSettings, ask: Ask) -> dict[str, Any]:
+def filters(settings: ExaSettings, query: ProviderQuery) -> dict[str, Any]:
     return given(
         {
-            "category": settings.category or ask.topic,
-            "includeDomains": list(ask.include_domains),
-            "excludeDomains": list(ask.exclude_domains),
-            "startPublishedDate": ask.start_date and f"{ask.start_date}T00:00:00.000Z",
-            "endPublishedDate": ask.end_date and f"{ask.end_date}T23:59:59.999Z",
+            "category": settings.category or query.topic,
+            "includeDomains": list(query.include_domains),
+            "excludeDomains": list(query.exclude_domains),
+            "startPublishedDate": query.start_date and f"{query.start_date}T00:00:00.000Z",
+            "endPublishedDate": query.end_date and f"{query.end_date}T23:59:59.999Z",
         }
     )
 
 
-def snippet_chars(ask: Ask) -> int:
-    return min(ask.snippet_chars or _LONGEST_TEXT, _LONGEST_TEXT)
+def snippet_chars(query: ProviderQuery) -> int:
+    return min(query.snippet_chars or _LONGEST_TEXT, _LONGEST_TEXT)
 
 
-def text_chars(ask: Ask) -> int:
-    return _LONGEST_TEXT if ask.content else snippet_chars(ask)
+def text_chars(query: ProviderQuery) -> int:
+    return _LONGEST_TEXT if query.content else snippet_chars(query)
 
 
 def dollars(body: object) -> float | None:
     return as_amount(dig(body, "costDollars", "total"))
 
 
-def read_results(reply: HttpReply, body: object, ask: Ask) -> Found:
+def read_results(reply: HttpReply, body: object, query: ProviderQuery) -> ProviderResults:
     hits = [
         Hit(
             url=result.get("url"),
@@ -98,7 +105,7 @@ def read_results(reply: HttpReply, body: object, ask: Ask) -> Found:
                 result.get("summary"), joined(result.get("highlights")), result.get("text")
             ),
             published=result.get("publishedDate"),
-            content=result.get("text") if ask.content else None,
+            content=result.get("text") if query.content else None,
         )
         for result in required_list(reply, dig(body, "results"))
     ]
@@ -106,4 +113,4 @@ def read_results(reply: HttpReply, body: object, ask: Ask) -> Found:
         notice.get("code") == "RESTRICTIONS_RELAXED" for notice in records(dig(body, "notices"))
     )
     notices = ["Exa dropped a site: or a quoted phrase that matched nothing."] if relaxed else []
-    return Found(hits, notices=notices, dollars=dollars(body))
+    return ProviderResults(hits, notices=notices, dollars=dollars(body))

@@ -12,11 +12,11 @@ _NO_TEXT = "No text came back."
 
 
 @dataclass(frozen=True, slots=True)
-class ExtractAsk:
+class ExtractQuery:
     urls: tuple[str, ...]
     depth: Literal["basic", "advanced"] | None = None
     format: Literal["markdown", "text"] | None = None
-    query: str | None = None
+    text: str | None = None
     """Keep the passages that bear on this, rather than whole pages."""
     chunks_per_source: int | None = None
     timeout_seconds: float | None = None
@@ -52,9 +52,9 @@ class Extracted:
 
 class Extracts(ABC):
     @abstractmethod
-    def extract_request(self, ask: ExtractAsk, credential: Credential) -> HttpRequest:
-        """The request for the text of `ask.urls`."""
+    def extract_request(self, query: ExtractQuery, credential: Credential) -> HttpRequest:
+        """The request for the text of `query.urls`."""
 
     @abstractmethod
-    def read_extract(self, reply: HttpReply, ask: ExtractAsk) -> Extracted:
+    def read_extract(self, reply: HttpReply, query: ExtractQuery) -> Extracted:
         """The pages in a reply of any status and content. Raises only `AttemptError`."""

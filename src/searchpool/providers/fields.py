@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from searchpool.providers.base import Credential
-from searchpool.query.ask import Ask
+from searchpool.query.provider import ProviderQuery
 
 _EARLIEST = datetime.date(1970, 1, 1)
 _NOT_GIVEN: tuple[object, ...] = (None, "", [], {})
@@ -24,43 +24,45 @@ def iso(day: datetime.date | None) -> str | None:
     return day.isoformat() if day else None
 
 
-def date_span(ask: Ask, separator: str) -> str | None:
+def date_span(query: ProviderQuery, separator: str) -> str | None:
     """The dates as one range, for vendors that need both ends."""
-    if not (ask.start_date or ask.end_date):
+    if not (query.start_date or query.end_date):
         return None
     # The vendor's day may be ahead of the user's.
-    end = ask.end_date or max(ask.today + datetime.timedelta(days=1), ask.start_date or _EARLIEST)
-    return f"{ask.start_date or min(_EARLIEST, end)}{separator}{end}"
+    end = query.end_date or max(
+        query.today + datetime.timedelta(days=1), query.start_date or _EARLIEST
+    )
+    return f"{query.start_date or min(_EARLIEST, end)}{separator}{end}"
 
 
-def base_language(ask: Ask) -> str | None:
+def base_language(query: ProviderQuery) -> str | None:
     """The language alone: `zh` for `zh-CN`."""
-    return ask.language.partition("-")[0] if ask.language else None
+    return query.language.partition("-")[0] if query.language else None
 
 
-def one_range(ask: Ask) -> str | None:
+def one_range(query: ProviderQuery) -> str | None:
     """The time range as Chinese vendors name it: `oneWeek`."""
-    return f"one{ask.time_range.title()}" if ask.time_range else None
+    return f"one{query.time_range.title()}" if query.time_range else None
 
 
-def google_range(ask: Ask) -> str | None:
+def google_range(query: ProviderQuery) -> str | None:
     """The time range as Google's `tbs` names it: `qdr:w`."""
-    return f"qdr:{ask.time_range[0]}" if ask.time_range else None
+    return f"qdr:{query.time_range[0]}" if query.time_range else None
 
 
-def chinese_script(ask: Ask) -> Literal["hans", "hant"] | None:
+def chinese_script(query: ProviderQuery) -> Literal["hans", "hant"] | None:
     """Simplified or traditional, if the language is Chinese."""
-    language, *subtags = (ask.language or "").split("-")
+    language, *subtags = (query.language or "").split("-")
     if language != "zh":
         return None
     return "hant" if subtags and subtags[0] in ("Hant", "TW", "HK", "MO") else "hans"
 
 
-def language_and_region(ask: Ask) -> str | None:
+def language_and_region(query: ProviderQuery) -> str | None:
     """The language for vendors that know `en` and `en-GB`, but no scripts such as `zh-Hant`."""
-    language, *subtags = (ask.language or "").split("-")
+    language, *subtags = (query.language or "").split("-")
     if subtags and len(subtags[-1]) == 2:
         return f"{language}-{subtags[-1]}"
-    if subtags and (script := chinese_script(ask)):
+    if subtags and (script := chinese_script(query)):
         return "zh-TW" if script == "hant" else "zh-CN"
     return language or None

@@ -17,12 +17,12 @@ from searchpool.providers.replies import (
 )
 from searchpool.providers.settings import Settings
 from searchpool.providers.usage import ReportsUsage
-from searchpool.query.ask import EVERY_RANGE, Abilities, Ask, Found, Hit
+from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.scheduling.quota import Balance, Meter
 from searchpool.wire import HttpReply, HttpRequest
 
 # Firecrawl states no limit for its domain lists, so these are modest.
-_ABILITIES = Abilities(
+_CAPABILITIES = Capabilities(
     include_domains=20,
     exclude_domains=20,
     both_domain_lists=False,
@@ -39,31 +39,31 @@ class Firecrawl(Provider[Settings], ReportsUsage):
     key_url = "https://www.firecrawl.dev/app/api-keys"
 
     @property
-    def abilities(self) -> Abilities:
-        return _ABILITIES
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
-    def credits(self, ask: Ask) -> float:
-        return 2 * math.ceil(ask.count / 10)
+    def credits(self, query: ProviderQuery) -> float:
+        return 2 * math.ceil(query.count / 10)
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         body = {
-            "query": ask.query,
-            "limit": ask.count,
-            "includeDomains": list(ask.include_domains),
-            "excludeDomains": list(ask.exclude_domains),
-            "tbs": google_range(ask),
-            "country": ask.country,
+            "query": query.text,
+            "limit": query.count,
+            "includeDomains": list(query.include_domains),
+            "excludeDomains": list(query.exclude_domains),
+            "tbs": google_range(query),
+            "country": query.country,
         }
         url = f"{self.base_url}/v2/search"
         return HttpRequest("POST", url, bearer(credential), json=given(body))
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         body = _accepted(reply)
         hits = [
             Hit(url=result.get("url"), title=result.get("title"), snippet=result.get("description"))
             for result in optional_list(reply, body["data"].get("web"))
         ]
-        return Found(hits, credits=as_amount(body.get("creditsUsed")))
+        return ProviderResults(hits, credits=as_amount(body.get("creditsUsed")))
 
     def usage_request(self, credential: Credential) -> HttpRequest:
         return HttpRequest("GET", f"{self.base_url}/v2/team/credit-usage", bearer(credential))

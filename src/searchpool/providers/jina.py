@@ -6,11 +6,11 @@ from searchpool.providers.base import Credential, Provider
 from searchpool.providers.fields import bearer
 from searchpool.providers.replies import as_amount, dig, failure, first_text, meaning, required_list
 from searchpool.providers.settings import Settings
-from searchpool.query.ask import Abilities, Ask, Found, Hit
+from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.wire import HttpReply, HttpRequest
 
 # Jina states no limits. These keep the URL under the 8 kB that servers commonly allow.
-_ABILITIES = Abilities(query_chars=500, include_domains=20, content=True)
+_CAPABILITIES = Capabilities(query_chars=500, include_domains=20, content=True)
 
 
 class Jina(Provider[Settings]):
@@ -22,17 +22,17 @@ class Jina(Provider[Settings]):
     counts_by_minute = True
 
     @property
-    def abilities(self) -> Abilities:
-        return _ABILITIES
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         headers = bearer(credential) | {"Accept": "application/json"}
-        if not ask.content:
+        if not query.content:
             headers["X-Respond-With"] = "no-content"
-        params = [("count", str(ask.count)), *(("site", site) for site in ask.include_domains)]
-        return HttpRequest("GET", f"{self.base_url}/{quote(ask.query, safe='')}", headers, params)
+        params = [("count", str(query.count)), *(("site", site) for site in query.include_domains)]
+        return HttpRequest("GET", f"{self.base_url}/{quote(query.text, safe='')}", headers, params)
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         body = reply.json()
         # A failure can come inside HTTP 200, with its true status in the body.
         status = int(as_amount(dig(body, "code")) or 200) if reply.status == 200 else reply.status
@@ -44,8 +44,8 @@ class Jina(Provider[Settings]):
                 title=result.get("title"),
                 snippet=first_text(result.get("description"), result.get("content")),
                 published=result.get("date"),
-                content=result.get("content") if ask.content else None,
+                content=result.get("content") if query.content else None,
             )
             for result in required_list(reply, dig(body, "data"))
         ]
-        return Found(hits)
+        return ProviderResults(hits)

@@ -9,11 +9,11 @@ from searchpool.providers.base import Credential, Provider
 from searchpool.providers.fields import bearer, given, iso
 from searchpool.providers.replies import as_text, dig, failure, forbidden, meaning, required_list
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.ask import Abilities, Ask, Found, Hit
+from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.wire import HttpReply, HttpRequest
 
 # Linkup states no limit for its domain lists, so these are modest.
-_ABILITIES = Abilities(include_domains=50, exclude_domains=50, start_date=True, end_date=True)
+_CAPABILITIES = Capabilities(include_domains=50, exclude_domains=50, start_date=True, end_date=True)
 _NOTHING_FOUND = "SEARCH_QUERY_NO_RESULT"
 _CODES = {
     "INSUFFICIENT_FUNDS_CREDITS": AttemptCode.QUOTA_EXHAUSTED,
@@ -42,28 +42,28 @@ class Linkup(Provider[LinkupSettings]):
     key_url = "https://app.linkup.so"
 
     @property
-    def abilities(self) -> Abilities:
-        return _ABILITIES
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         body = {
-            "q": ask.query,
+            "q": query.text,
             "depth": self.settings.depth,
             "outputType": "searchResults",
-            "maxResults": ask.count,
-            "includeDomains": list(ask.include_domains),
-            "excludeDomains": list(ask.exclude_domains),
-            "fromDate": iso(ask.start_date),
-            "toDate": iso(ask.end_date),
+            "maxResults": query.count,
+            "includeDomains": list(query.include_domains),
+            "excludeDomains": list(query.exclude_domains),
+            "fromDate": iso(query.start_date),
+            "toDate": iso(query.end_date),
         }
         url = f"{self.base_url}/v1/search"
         return HttpRequest("POST", url, bearer(credential), json=given(body))
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         body = reply.json()
         code = as_text(dig(body, "error", "code"))
         if code == _NOTHING_FOUND:
-            return Found([])
+            return ProviderResults([])
         if reply.status != 200:
             kind = (
                 _CODES.get(code)
@@ -77,4 +77,4 @@ class Linkup(Provider[LinkupSettings]):
             for result in required_list(reply, dig(body, "results"))
             if result.get("type") != "image"
         ]
-        return Found(hits)
+        return ProviderResults(hits)

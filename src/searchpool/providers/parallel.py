@@ -8,10 +8,10 @@ from searchpool.providers.base import Credential, Provider
 from searchpool.providers.fields import given, iso
 from searchpool.providers.replies import dig, failure, first_text, joined, meaning, required_list
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.ask import Abilities, Ask, Found, Hit
+from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.wire import HttpReply, HttpRequest
 
-_ABILITIES = Abilities(
+_CAPABILITIES = Capabilities(
     include_domains=200, exclude_domains=200, both_domain_lists=False, start_date=True, country=True
 )
 
@@ -36,30 +36,30 @@ class Parallel(Provider[ParallelSettings]):
     key_url = "https://platform.parallel.ai"
 
     @property
-    def abilities(self) -> Abilities:
-        return _ABILITIES
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         sources = {
-            "include_domains": list(ask.include_domains),
-            "exclude_domains": list(ask.exclude_domains),
-            "after_date": iso(ask.start_date),
+            "include_domains": list(query.include_domains),
+            "exclude_domains": list(query.exclude_domains),
+            "after_date": iso(query.start_date),
         }
         advanced = {
-            "max_results": ask.count,
-            "location": ask.country and ask.country.lower(),
+            "max_results": query.count,
+            "location": query.country and query.country.lower(),
             "source_policy": given(sources),
         }
         body = {
-            "search_queries": [ask.query],
-            "objective": ask.query,
+            "search_queries": [query.text],
+            "objective": query.text,
             "mode": self.settings.mode,
             "advanced_settings": given(advanced),
         }
         headers = {"x-api-key": credential.secret}
         return HttpRequest("POST", f"{self.base_url}/v1/search", headers, json=body)
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         body = reply.json()
         if reply.status != 200:
             text = first_text(dig(body, "error", "message"), dig(body, "message"))
@@ -73,4 +73,4 @@ class Parallel(Provider[ParallelSettings]):
             )
             for result in required_list(reply, dig(body, "results"))
         ]
-        return Found(hits)
+        return ProviderResults(hits)

@@ -19,10 +19,10 @@ from searchpool.providers.replies import (
     required_list,
 )
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.ask import EVERY_RANGE, Abilities, Ask, Found, Hit
+from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.wire import HttpReply, HttpRequest
 
-_ABILITIES = Abilities(
+_CAPABILITIES = Capabilities(
     include_domains=20,
     exclude_domains=20,
     both_domain_lists=False,
@@ -57,25 +57,28 @@ class Perplexity(Provider[PerplexitySettings]):
     key_url = "https://www.perplexity.ai/account/api"
 
     @property
-    def abilities(self) -> Abilities:
-        return _ABILITIES
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         body = {
-            "query": ask.query,
-            "max_results": ask.count,
-            "country": ask.country,
-            "search_language_filter": [base_language(ask)] if ask.language else None,
-            "search_domain_filter": [*ask.include_domains, *(f"-{d}" for d in ask.exclude_domains)],
-            "search_recency_filter": ask.time_range,
-            "search_after_date_filter": _american(ask.start_date),
-            "search_before_date_filter": _american(ask.end_date),
+            "query": query.text,
+            "max_results": query.count,
+            "country": query.country,
+            "search_language_filter": [base_language(query)] if query.language else None,
+            "search_domain_filter": [
+                *query.include_domains,
+                *(f"-{d}" for d in query.exclude_domains),
+            ],
+            "search_recency_filter": query.time_range,
+            "search_after_date_filter": _american(query.start_date),
+            "search_before_date_filter": _american(query.end_date),
             "search_mode": self.settings.search_mode,
             "search_context_size": self.settings.search_context_size,
         }
         return HttpRequest("POST", f"{self.base_url}/search", bearer(credential), json=given(body))
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         body = reply.json()
         if reply.status != 200:
             code = dig(body, "error", "type")
@@ -91,7 +94,7 @@ class Perplexity(Provider[PerplexitySettings]):
             )
             for result in required_list(reply, dig(body, "results"))
         ]
-        return Found(hits)
+        return ProviderResults(hits)
 
 
 def _american(day: datetime.date | None) -> str | None:

@@ -18,10 +18,12 @@ from searchpool.providers.replies import (
     required_list,
 )
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.ask import EVERY_RANGE, Abilities, Ask, Found, Hit
+from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
-_ABILITIES = Abilities(site_operator=True, time_ranges=EVERY_RANGE, language=True, answer=True)
+_CAPABILITIES = Capabilities(
+    site_operator=True, time_ranges=EVERY_RANGE, language=True, answer=True
+)
 # With no key and no quota, neither can be at fault.
 _STATUSES = {401: AttemptCode.ERROR, 402: AttemptCode.ERROR}
 _ADVICE = {
@@ -60,26 +62,26 @@ class Searxng(Provider[SearxngSettings]):
         return self.base_url.removesuffix("/search")
 
     @property
-    def abilities(self) -> Abilities:
+    def capabilities(self) -> Capabilities:
         if self.settings.categories or self.settings.engines:
-            return _ABILITIES
-        return replace(_ABILITIES, topics=frozenset({"news"}))
+            return _CAPABILITIES
+        return replace(_CAPABILITIES, topics=frozenset({"news"}))
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         settings = self.settings
         params = {
-            "q": ask.query,
+            "q": query.text,
             "format": "json",
-            "categories": ",".join(settings.categories) or ask.topic,
+            "categories": ",".join(settings.categories) or query.topic,
             "engines": ",".join(settings.engines),
-            "language": language_and_region(ask),
-            "time_range": ask.time_range,
+            "language": language_and_region(query),
+            "time_range": query.time_range,
             "safesearch": None if settings.safesearch is None else str(settings.safesearch),
         }
         headers = {"Accept": "application/json"}
         return HttpRequest("GET", f"{self.address}/search", headers, given(params))
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         body = reply.json()
         if reply.status != 200:
             kind = meaning(reply.status, _STATUSES)
@@ -99,7 +101,9 @@ class Searxng(Provider[SearxngSettings]):
             raise AttemptError(AttemptCode.ERROR, f"No results, and engines failed: {engines}")
         # searx gives its answers as strings, and SearXNG as objects.
         answers = (dig(answer, "answer") or answer for answer in as_list(body.get("answers")))
-        return Found(hits, answer=None if ask.answer is False else first_text(*answers) or None)
+        return ProviderResults(
+            hits, answer=None if query.answer is False else first_text(*answers) or None
+        )
 
 
 def _engine_fault(entry: object) -> str:

@@ -13,10 +13,12 @@ from searchpool.providers.replies import (
     required_list,
 )
 from searchpool.providers.settings import Settings
-from searchpool.query.ask import EVERY_RANGE, Abilities, Ask, Found, Hit
+from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
-_ABILITIES = Abilities(site_operator=True, time_ranges=EVERY_RANGE, country=True, language=True)
+_CAPABILITIES = Capabilities(
+    site_operator=True, time_ranges=EVERY_RANGE, country=True, language=True
+)
 _CHINESE = {"hans": "zh-cn", "hant": "zh-tw"}
 _RESULTS_FOR_ONE_CREDIT = 10
 
@@ -29,25 +31,25 @@ class Serper(Provider[Settings]):
     key_url = "https://serper.dev/api-keys"
 
     @property
-    def abilities(self) -> Abilities:
-        return _ABILITIES
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
-    def credits(self, ask: Ask) -> float:
-        return 1 if ask.count <= _RESULTS_FOR_ONE_CREDIT else 2
+    def credits(self, query: ProviderQuery) -> float:
+        return 1 if query.count <= _RESULTS_FOR_ONE_CREDIT else 2
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
-        script = chinese_script(ask)
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+        script = chinese_script(query)
         body = {
-            "q": ask.query,
-            "num": ask.count,
-            "gl": ask.country and ask.country.lower(),
-            "hl": _CHINESE[script] if script else base_language(ask),
-            "tbs": google_range(ask),
+            "q": query.text,
+            "num": query.count,
+            "gl": query.country and query.country.lower(),
+            "hl": _CHINESE[script] if script else base_language(query),
+            "tbs": google_range(query),
         }
         headers = {"X-API-KEY": credential.secret}
         return HttpRequest("POST", f"{self.base_url}/search", headers, json=given(body))
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         body = reply.json()
         if reply.status != 200:
             raise _refusal(reply, body)
@@ -60,7 +62,7 @@ class Serper(Provider[Settings]):
             )
             for result in required_list(reply, dig(body, "organic"))
         ]
-        return Found(hits, credits=as_amount(body.get("credits")))
+        return ProviderResults(hits, credits=as_amount(body.get("credits")))
 
 
 def _refusal(reply: HttpReply, body: object) -> AttemptError:

@@ -19,8 +19,8 @@ from pydantic import (
     model_validator,
 )
 
-from searchpool.query.ask import Policy, Switch
 from searchpool.query.domains import normalize_domain
+from searchpool.query.provider import Policy, Switch
 
 DIRECT = "off"
 """The value of `proxy` that uses none, whatever the environment says."""

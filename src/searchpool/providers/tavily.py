@@ -6,7 +6,7 @@ from pydantic import Field
 
 from searchpool.model import AttemptCode
 from searchpool.providers.base import Credential, Provider, next_month
-from searchpool.providers.extract import ExtractAsk, Extracted, Extracts, Page
+from searchpool.providers.extract import Extracted, ExtractQuery, Extracts, Page
 from searchpool.providers.fields import base_language, bearer, given, iso
 from searchpool.providers.replies import (
     as_amount,
@@ -25,14 +25,14 @@ from searchpool.providers.replies import (
 )
 from searchpool.providers.settings import Domain, Options, Settings
 from searchpool.providers.usage import ReportsUsage
-from searchpool.query.ask import EVERY_RANGE, Abilities, Ask, Found, Hit
 from searchpool.query.locale import country_name
+from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.scheduling.quota import Balance, Meter
 from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _Style = TypeVar("_Style", bound=str)
 
-_ABILITIES = Abilities(
+_CAPABILITIES = Capabilities(
     query_chars=400,
     include_domains=300,
     exclude_domains=150,
@@ -138,8 +138,8 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Extracts):
     counts_by_minute = True
 
     @property
-    def abilities(self) -> Abilities:
-        return _ABILITIES
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
     @property
     def _depth(self) -> str | None:
@@ -147,40 +147,40 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Extracts):
         chosen = "search_depth" in self.settings.model_fields_set
         return self.settings.search_depth if chosen or not self.settings.auto_parameters else None
 
-    def credits(self, ask: Ask) -> float:
+    def credits(self, query: ProviderQuery) -> float:
         return 2 if self._depth in ("advanced", None) else 1
 
     def quota_resets_at(self, now: float) -> float:
         return next_month(now)
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         settings = self.settings
-        preferred = () if ask.include_domains else settings.preferred_domains
+        preferred = () if query.include_domains else settings.preferred_domains
         body = {
-            "query": ask.query,
-            "max_results": ask.count,
+            "query": query.text,
+            "max_results": query.count,
             "search_depth": self._depth,
             "chunks_per_source": None
             if self._depth == "ultra-fast"
             else settings.chunks_per_source,
-            "topic": ask.topic,
-            "time_range": ask.time_range,
-            "start_date": iso(ask.start_date),
-            "end_date": iso(ask.end_date),
-            "include_domains": list(ask.include_domains or preferred),
+            "topic": query.topic,
+            "time_range": query.time_range,
+            "start_date": iso(query.start_date),
+            "end_date": iso(query.end_date),
+            "include_domains": list(query.include_domains or preferred),
             "include_domains_mode": "prefer" if preferred else None,
-            "exclude_domains": list(ask.exclude_domains),
-            "country": _country(ask),
-            "language": base_language(ask),
-            "filter_by_language": settings.filter_by_language if ask.language else None,
-            "include_answer": _wanted(ask.answer, settings.include_answer),
-            "include_raw_content": _wanted(ask.content, settings.include_raw_content),
+            "exclude_domains": list(query.exclude_domains),
+            "country": _country(query),
+            "language": base_language(query),
+            "filter_by_language": settings.filter_by_language if query.language else None,
+            "include_answer": _wanted(query.answer, settings.include_answer),
+            "include_raw_content": _wanted(query.content, settings.include_raw_content),
             "include_usage": True,
             **{name: getattr(settings, name) for name in _SENT_AS_THEY_ARE},
         }
         return HttpRequest("POST", f"{self.base_url}/search", bearer(credential), json=given(body))
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         body = _accepted(reply)
         hits = [
             Hit(
@@ -198,27 +198,29 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Extracts):
         extras = _pictures(body)
         if self.settings.include_usage and credits is not None:
             extras["usage"] = {"credits": credits}
-        found = Found(hits, answer=body.get("answer"), credits=credits, extras=extras or None)
-        if ask.country and not _country(ask):
-            why = "takes only without a topic" if ask.topic else "does not offer"
-            found.notices.append(f"Left out country {ask.country}, which Tavily {why}.")
+        found = ProviderResults(
+            hits, answer=body.get("answer"), credits=credits, extras=extras or None
+        )
+        if query.country and not _country(query):
+            why = "takes only without a topic" if query.topic else "does not offer"
+            found.notices.append(f"Left out country {query.country}, which Tavily {why}.")
         return found
 
-    def extract_request(self, ask: ExtractAsk, credential: Credential) -> HttpRequest:
+    def extract_request(self, query: ExtractQuery, credential: Credential) -> HttpRequest:
         body = {
-            "urls": list(ask.urls),
-            "extract_depth": ask.depth,
-            "format": ask.format,
-            "query": ask.query,
-            "chunks_per_source": ask.chunks_per_source if ask.query else None,
-            "timeout": ask.timeout_seconds,
-            "include_images": ask.include_images,
-            "include_favicon": ask.include_favicon,
+            "urls": list(query.urls),
+            "extract_depth": query.depth,
+            "format": query.format,
+            "query": query.text,
+            "chunks_per_source": query.chunks_per_source if query.text else None,
+            "timeout": query.timeout_seconds,
+            "include_images": query.include_images,
+            "include_favicon": query.include_favicon,
             "include_usage": True,
         }
         return HttpRequest("POST", f"{self.base_url}/extract", bearer(credential), json=given(body))
 
-    def read_extract(self, reply: HttpReply, ask: ExtractAsk) -> Extracted:
+    def read_extract(self, reply: HttpReply, query: ExtractQuery) -> Extracted:
         body = _accepted(reply)
         pages = [
             Page(url, text, as_text(result.get("title")) or None, _pictures(result) or None)
@@ -229,7 +231,7 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Extracts):
             as_text(result.get("url")): excerpt(as_text(result.get("error")))
             for result in records(body.get("failed_results"))
         }
-        failed = ask.failures(pages, reasons)
+        failed = query.failures(pages, reasons)
         return Extracted(pages, failed, credits=as_amount(dig(body, "usage", "credits")))
 
     def usage_request(self, credential: Credential) -> HttpRequest:
@@ -252,10 +254,10 @@ def _wanted(asked: bool | None, setting: bool | _Style) -> bool | _Style:
     return setting if asked is None else asked and (setting or True)
 
 
-def _country(ask: Ask) -> str | None:
-    if not ask.country or ask.topic or ask.country in _UNKNOWN_COUNTRIES.split():
+def _country(query: ProviderQuery) -> str | None:
+    if not query.country or query.topic or query.country in _UNKNOWN_COUNTRIES.split():
         return None
-    return country_name(ask.country)
+    return country_name(query.country)
 
 
 def _pictures(record: dict[str, Any]) -> dict[str, Any]:

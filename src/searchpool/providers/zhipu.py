@@ -11,10 +11,10 @@ from searchpool.providers.base import Credential, Provider
 from searchpool.providers.fields import bearer, given, one_range
 from searchpool.providers.replies import CHINA_TIME, as_code, dig, failure, meaning, required_list
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.ask import EVERY_RANGE, Abilities, Ask, Found, Hit
+from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.wire import HttpReply, HttpRequest
 
-_ABILITIES = Abilities(query_chars=70, results=50, include_domains=1, time_ranges=EVERY_RANGE)
+_CAPABILITIES = Capabilities(query_chars=70, results=50, include_domains=1, time_ranges=EVERY_RANGE)
 _SOGOU_COUNT_STEP = 10
 _NOTHING_FOUND = "1703"
 _CODES = {
@@ -58,34 +58,34 @@ class Zhipu(Provider[ZhipuSettings]):
         return self.settings.search_engine or usual
 
     @property
-    def abilities(self) -> Abilities:
+    def capabilities(self) -> Capabilities:
         if self._engine == "search_pro_quark":
-            return replace(_ABILITIES, include_domains=0)
-        return _ABILITIES
+            return replace(_CAPABILITIES, include_domains=0)
+        return _CAPABILITIES
 
-    def search_request(self, ask: Ask, credential: Credential) -> HttpRequest:
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         body = {
-            "search_query": ask.query,
+            "search_query": query.text,
             "search_engine": self._engine,
             "search_intent": False,
-            "count": self._count(ask),
-            "search_domain_filter": "".join(ask.include_domains),
-            "search_recency_filter": one_range(ask),
+            "count": self._count(query),
+            "search_domain_filter": "".join(query.include_domains),
+            "search_recency_filter": one_range(query),
             "content_size": self.settings.content_size,
         }
         url = f"{self.base_url}/api/paas/v4/web_search"
         return HttpRequest("POST", url, bearer(credential), json=given(body))
 
-    def _count(self, ask: Ask) -> int | None:
+    def _count(self, query: ProviderQuery) -> int | None:
         if self._engine == "search_pro_sogou":
-            return math.ceil(ask.count / _SOGOU_COUNT_STEP) * _SOGOU_COUNT_STEP
-        return None if self._engine == "search_pro_quark" else ask.count
+            return math.ceil(query.count / _SOGOU_COUNT_STEP) * _SOGOU_COUNT_STEP
+        return None if self._engine == "search_pro_quark" else query.count
 
-    def read_search(self, reply: HttpReply, ask: Ask) -> Found:
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         body = reply.json()
         code = as_code(dig(body, "error", "code"))
         if code == _NOTHING_FOUND:
-            return Found([])
+            return ProviderResults([])
         if reply.status != 200 or code:
             kind, text = _CODES.get(code) or meaning(reply.status), dig(body, "error", "message")
             raise failure(reply, kind, code=code, text=text, advice=_ADVICE.get(code))
@@ -99,4 +99,4 @@ class Zhipu(Provider[ZhipuSettings]):
             for result in required_list(reply, dig(body, "search_result"))
         ]
         notices = [_NO_LINKS] if any(hit.url == "" for hit in hits) else []
-        return Found(hits, zone=CHINA_TIME, notices=notices)
+        return ProviderResults(hits, zone=CHINA_TIME, notices=notices)

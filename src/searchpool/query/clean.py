@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from searchpool.model import Source
-from searchpool.query.ask import Found, Hit
 from searchpool.query.dates import iso_date
 from searchpool.query.domains import covers
 from searchpool.query.fit import Fitted
+from searchpool.query.provider import Hit, ProviderResults
 from searchpool.query.text import counted, plain, shorten
 from searchpool.query.urls import MAX_URL_CHARS, locate
 
@@ -32,9 +32,9 @@ class Cleaned:
     """The vendor's and cleaning's own. Those of fitting stay on `Fitted`."""
 
 
-def clean(found: Found, fitted: Fitted) -> Cleaned:
+def clean(found: ProviderResults, fitted: Fitted) -> Cleaned:
     """Keep the first `max_results` hits that pass every check."""
-    request = fitted.wish.request
+    request = fitted.parsed.request
     cleaning = _Cleaning(fitted, found.zone)
     sources: list[Source] = []
     truncated = False
@@ -99,11 +99,11 @@ class _Cleaning:
         return url, published
 
     def source(self, hit: Hit, url: str, published: str | None) -> Source:
-        content = None if self._fitted.wish.request.include_content is False else hit.content
+        content = None if self._fitted.parsed.request.include_content is False else hit.content
         return Source(
             url=url,
             title=_line(hit.title, MAX_TITLE_CHARS),
-            snippet=self.text(hit.snippet, self._fitted.ask.snippet_chars, "snippet"),
+            snippet=self.text(hit.snippet, self._fitted.query.snippet_chars, "snippet"),
             published_at=published,
             score=_score(hit.score),
             content=self.text(content, MAX_CONTENT_CHARS, "page text"),
@@ -113,7 +113,7 @@ class _Cleaning:
     def text(self, value: object, limit: int | None, noun: str) -> str | None:
         if not isinstance(value, str):
             return None
-        if not limit or self._fitted.wish.request.verbatim:
+        if not limit or self._fitted.parsed.request.verbatim:
             return plain(value) or None
         text, was_cut = _bounded(value, limit)
         if was_cut:

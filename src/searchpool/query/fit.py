@@ -1,4 +1,4 @@
-"""Fitting a wish to one provider: what is sent, and what is left to check on the results.
+"""Fitting a request to one provider: what is sent, and what is left to check on the results.
 
 For each filter the request comes first, then the provider's fixed setting, then a guess.
 """
@@ -7,12 +7,12 @@ import datetime
 from dataclasses import dataclass
 
 from searchpool.model import Topic
-from searchpool.query.ask import Abilities, Ask, Policy
 from searchpool.query.domains import covers, is_suffix
 from searchpool.query.period import Period
+from searchpool.query.provider import Capabilities, Policy, ProviderQuery
+from searchpool.query.request import ParsedRequest
 from searchpool.query.sites import not_this, only_these
 from searchpool.query.text import shorten
-from searchpool.query.wish import Wish
 
 # Vendors have answered longer block lists with nothing at all, even within their stated limits.
 _MAX_EXCLUDED_SENT = 50
@@ -24,9 +24,9 @@ _EXTRA_RESULTS_FACTOR = 3
 class Fitted:
     """A search made ready for one provider."""
 
-    wish: Wish
+    parsed: ParsedRequest
     provider: str
-    ask: Ask
+    query: ProviderQuery
     notices: tuple[str, ...] = ()
     honours_request: bool = True
     """The provider itself applies every explicit filter."""
@@ -40,37 +40,41 @@ class Fitted:
 
 
 def fit(
-    wish: Wish,
+    parsed: ParsedRequest,
     policy: Policy,
-    abilities: Abilities,
+    capabilities: Capabilities,
     *,
     provider: str,
     snippet_chars: int,
     relaxed: bool = False,
 ) -> Fitted:
-    """Fit a wish to what the provider takes. `relaxed` leaves out the guessed time and topic."""
-    request = wish.request
-    ask = Ask(wish.query, min(request.max_results, abilities.results), wish.today)
-    ask.snippet_chars = None if request.verbatim else snippet_chars
-    fitting = _Fitting(Fitted(wish, provider, ask), policy, abilities, may_guess=not relaxed)
+    """Fit a request to what the provider takes. `relaxed` leaves out the guessed time and topic."""
+    request = parsed.request
+    query = ProviderQuery(
+        parsed.query, min(request.max_results, capabilities.results), parsed.today
+    )
+    query.snippet_chars = None if request.verbatim else snippet_chars
+    fitting = _Fitting(Fitted(parsed, provider, query), policy, capabilities, may_guess=not relaxed)
     fitting.fit_query_and_domains()
     fitting.fit_preferences()
     fitting.fit_time()
     fitting.fit_topic()
-    if request.max_results > abilities.results:
-        fitting.note(f"{provider} gives at most {abilities.results} results.")
+    if request.max_results > capabilities.results:
+        fitting.note(f"{provider} gives at most {capabilities.results} results.")
     return fitting.fitted
 
 
 class _Fitting:
     """One step for each part of a search, each of which fills in its share of `fitted`."""
 
-    def __init__(self, fitted: Fitted, policy: Policy, abilities: Abilities, *, may_guess: bool):
+    def __init__(
+        self, fitted: Fitted, policy: Policy, capabilities: Capabilities, *, may_guess: bool
+    ):
         self.fitted = fitted
-        self.wish = fitted.wish
-        self.ask = fitted.ask
+        self.parsed = fitted.parsed
+        self.query = fitted.query
         self.policy = policy
-        self.abilities = abilities
+        self.capabilities = capabilities
         self.may_guess = may_guess
 
     def note(self, notice: str) -> None:
@@ -80,12 +84,12 @@ class _Fitting:
         include, exclude, words = self._choose_domains()
         operators = self._send_domains(include, exclude) if include or exclude else ""
         # With no list to move them to, the query's own operators are best left as they were typed.
-        sites, ask = self.wish.sites, self.ask
+        sites, query = self.parsed.sites, self.query
         if (
             sites
             and (include, exclude) == (sites.include, sites.exclude)
-            and not (ask.include_domains or ask.exclude_domains)
-            and self._within_limits(self.wish.query) == self.wish.query
+            and not (query.include_domains or query.exclude_domains)
+            and self._within_limits(self.parsed.query) == self.parsed.query
         ):
             return
         kept = self._within_limits(words, beside=operators)
@@ -94,77 +98,77 @@ class _Fitting:
                 f"Shortened the query from {len(words)} to {len(kept)} characters"
                 f" to fit {self.fitted.provider}'s limit."
             )
-        ask.query = f"{kept} {operators}" if operators else kept
+        query.text = f"{kept} {operators}" if operators else kept
 
     def fit_preferences(self) -> None:
-        wish, can, ask = self.wish, self.abilities, self.ask
-        ask.country = wish.country if can.country else None
-        ask.language = wish.language_tag if can.language else None
-        ask.answer = wish.request.include_answer if can.answer else None
-        ask.content = wish.request.include_content if can.content else None
+        parsed, can, query = self.parsed, self.capabilities, self.query
+        query.country = parsed.country if can.country else None
+        query.language = parsed.language_tag if can.language else None
+        query.answer = parsed.request.include_answer if can.answer else None
+        query.content = parsed.request.include_content if can.content else None
         for name, wanted, able in (
-            ("country", wish.country, can.country),
-            ("language", wish.language_tag, can.language),
-            ("include_answer", wish.request.include_answer, can.answer),
-            ("include_content", wish.request.include_content, can.content),
+            ("country", parsed.country, can.country),
+            ("language", parsed.language_tag, can.language),
+            ("include_answer", parsed.request.include_answer, can.answer),
+            ("include_content", parsed.request.include_content, can.content),
         ):
             if wanted and not able:
                 self.note(f"Left out {name}, which {self.fitted.provider} does not take.")
 
     def fit_time(self) -> None:
-        wish, setting = self.wish, self.policy.time
-        if wish.period:
-            if wish.request.time_range and not wish.period.time_range:
+        parsed, setting = self.parsed, self.policy.time
+        if parsed.period:
+            if parsed.request.time_range and not parsed.period.time_range:
                 self.note("Left out time_range, since a date was given too.")
-            self.fitted.honours_request &= self._require(wish.period)
+            self.fitted.honours_request &= self._require(parsed.period)
         elif isinstance(setting, datetime.date):
             self._require(Period(setting))
         elif setting != "auto" and setting != "off":
-            self._require(Period.rolling(setting, wish.today))
+            self._require(Period.rolling(setting, parsed.today))
         elif (
             setting == "auto"
             and self.may_guess
-            and wish.intent.period
-            and (sent := self._send_period(wish.intent.period))
+            and parsed.intent.period
+            and (sent := self._send_period(parsed.intent.period))
         ):
-            self._note_guess(wish.intent.period_words, f"pages from {sent}")
+            self._note_guess(parsed.intent.period_words, f"pages from {sent}")
 
     def fit_topic(self) -> None:
-        wish, setting = self.wish, self.policy.topic
+        parsed, setting = self.parsed, self.policy.topic
         fixed: Topic | None = None if setting == "auto" or setting == "off" else setting
-        if topic := wish.request.topic or fixed:
-            if topic != "general" and topic in self.abilities.topics:
-                self.ask.topic = topic
-            elif topic != "general" and wish.request.topic:
+        if topic := parsed.request.topic or fixed:
+            if topic != "general" and topic in self.capabilities.topics:
+                self.query.topic = topic
+            elif topic != "general" and parsed.request.topic:
                 self.fitted.honours_request = False
                 self.note(f"Left out the topic {topic}, which {self.fitted.provider} lacks.")
         # A vendor may take a country only without a topic, and what was asked for beats a guess.
         elif (
             setting == "auto"
             and self.may_guess
-            and wish.intent.topic in self.abilities.topics
-            and not self.ask.country
+            and parsed.intent.topic in self.capabilities.topics
+            and not self.query.country
         ):
-            self.ask.topic = wish.intent.topic
-            self._note_guess(wish.intent.topic_words, f"the topic {wish.intent.topic}")
+            self.query.topic = parsed.intent.topic
+            self._note_guess(parsed.intent.topic_words, f"the topic {parsed.intent.topic}")
 
     def _choose_domains(self) -> tuple[tuple[str, ...], tuple[str, ...], str]:
         """The allow list, the block list, and the query without the operators that fed them."""
-        wish, setting = self.wish, self.policy.include_domains
-        include = wish.include_domains or (setting if isinstance(setting, tuple) else ())
-        exclude, words = wish.exclude_domains, wish.query
-        if wish.sites and setting not in ("off", ()):
-            if include and wish.sites.include and set(include) != set(wish.sites.include):
+        parsed, setting = self.parsed, self.policy.include_domains
+        include = parsed.include_domains or (setting if isinstance(setting, tuple) else ())
+        exclude, words = parsed.exclude_domains, parsed.query
+        if parsed.sites and setting not in ("off", ()):
+            if include and parsed.sites.include and set(include) != set(parsed.sites.include):
                 self.note("Left out the query's site:, since include_domains is set.")
             else:
                 self.note("Read site: in the query as a domain filter.")
-            include = include or wish.sites.include
-            exclude, words = exclude + wish.sites.exclude, wish.sites.rest
+            include = include or parsed.sites.include
+            exclude, words = exclude + parsed.sites.exclude, parsed.sites.rest
         return include, tuple(dict.fromkeys(exclude + self.policy.exclude_domains)), words
 
     def _send_domains(self, include: tuple[str, ...], exclude: tuple[str, ...]) -> str:
         """Fill the provider's lists, and return operators for what they cannot hold."""
-        fitted, ask, can = self.fitted, self.ask, self.abilities
+        fitted, query, can = self.fitted, self.query, self.capabilities
         fitted.allowed, fitted.blocked = frozenset(include), frozenset(exclude)
         # Some vendors fail on lists that contradict each other.
         if still_allowed := tuple(d for d in include if not covers(fitted.blocked, d)):
@@ -176,20 +180,20 @@ class _Fitting:
         terms: list[str] = []
         # Part of an allow list would hide the other domains, so it goes whole or not at all.
         if len(include) <= can.include_domains and not any(map(is_suffix, include)):
-            ask.include_domains = include
+            query.include_domains = include
         elif len(include) > _MAX_OPERATORS or not self._add_operator(terms, only_these(include)):
             self._filter_here("include_domains")
             fitted.honours_request &= not self._is_requested(include)
 
-        if can.both_domain_lists or not ask.include_domains:
+        if can.both_domain_lists or not query.include_domains:
             listable = tuple(domain for domain in exclude if not is_suffix(domain))
-            ask.exclude_domains = listable[: min(can.exclude_domains, _MAX_EXCLUDED_SENT)]
+            query.exclude_domains = listable[: min(can.exclude_domains, _MAX_EXCLUDED_SENT)]
         # What lies outside the allow list is kept out already.
         unlisted = [
             domain
             for domain in exclude
-            if domain not in ask.exclude_domains
-            and (not ask.include_domains or covers(fitted.allowed, domain))
+            if domain not in query.exclude_domains
+            and (not query.include_domains or covers(fitted.allowed, domain))
         ]
         if unsent := tuple(d for d in unlisted if not self._add_operator(terms, not_this(d))):
             self._filter_here("exclude_domains")
@@ -197,13 +201,13 @@ class _Fitting:
         return " ".join(terms)
 
     def _is_requested(self, domains: tuple[str, ...]) -> bool:
-        wish = self.wish
-        typed = wish.sites.include + wish.sites.exclude if wish.sites else ()
-        return not set(domains).isdisjoint(wish.include_domains + wish.exclude_domains + typed)
+        parsed = self.parsed
+        typed = parsed.sites.include + parsed.sites.exclude if parsed.sites else ()
+        return not set(domains).isdisjoint(parsed.include_domains + parsed.exclude_domains + typed)
 
     def _add_operator(self, terms: list[str], term: str) -> bool:
         """Operators may take up to half of the query's room."""
-        can = self.abilities
+        can = self.capabilities
         if not can.site_operator or len(terms) >= _MAX_OPERATORS:
             return False
         together = " ".join([*terms, term])
@@ -215,7 +219,7 @@ class _Fitting:
         return True
 
     def _within_limits(self, text: str, beside: str = "") -> str:
-        can = self.abilities
+        can = self.capabilities
         if can.query_words:
             room = can.query_words - len(beside.split())
             words = text.split(maxsplit=room)
@@ -227,23 +231,23 @@ class _Fitting:
 
     def _require(self, period: Period) -> bool:
         """Apply a period one way or another, and say whether the provider does so itself."""
-        if period.has_same_days(self._send_period(period), self.wish.today):
+        if period.has_same_days(self._send_period(period), self.parsed.today):
             return True
         self.fitted.period = period
         self._filter_here(f"the time filter ({period})", "; undated pages stay")
         return False
 
     def _send_period(self, period: Period) -> Period | None:
-        sent = period.as_taken_by(self.abilities, self.wish.today)
+        sent = period.as_taken_by(self.capabilities, self.parsed.today)
         if sent and sent.time_range:
-            self.ask.time_range = sent.time_range
+            self.query.time_range = sent.time_range
         elif sent:
-            self.ask.start_date, self.ask.end_date = sent.start, sent.end
+            self.query.start_date, self.query.end_date = sent.start, sent.end
         return sent
 
     def _filter_here(self, what: str, caveat: str = "") -> None:
-        wanted = self.wish.request.max_results * _EXTRA_RESULTS_FACTOR
-        self.ask.count = min(wanted, self.abilities.results)
+        wanted = self.parsed.request.max_results * _EXTRA_RESULTS_FACTOR
+        self.query.count = min(wanted, self.capabilities.results)
         self.note(
             f"{self.fitted.provider} cannot apply {what} in full,"
             f" so its results were filtered afterwards{caveat}."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from searchpool.model import TimeRange
-from searchpool.query.ask import Abilities
+from searchpool.query.provider import Capabilities
 
 RANGE_DAYS: dict[TimeRange, int] = {"day": 1, "week": 7, "month": 30, "year": 365}
 
@@ -33,18 +33,18 @@ class Period:
             return f"{self.start} to {self.end}"
         return f"{self.start} onwards" if self.start else f"{self.end} or earlier"
 
-    def as_taken_by(self, abilities: Abilities, today: datetime.date) -> "Period | None":
+    def as_taken_by(self, capabilities: Capabilities, today: datetime.date) -> "Period | None":
         """The narrowest period around this one that the provider can filter by."""
-        if self.time_range in abilities.time_ranges:
+        if self.time_range in capabilities.time_ranges:
             return self
-        start = self.start if abilities.start_date else None
-        end = self.end if abilities.end_date else None
+        start = self.start if capabilities.start_date else None
+        end = self.end if capabilities.end_date else None
         if start or end:
             return Period(start, end)
         for time_range, days in RANGE_DAYS.items():
             if (
                 self.start
-                and time_range in abilities.time_ranges
+                and time_range in capabilities.time_ranges
                 and (today - self.start).days <= days
             ):
                 return Period.rolling(time_range, today)

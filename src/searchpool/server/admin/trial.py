@@ -11,7 +11,7 @@ from starlette.requests import Request
 from searchpool.errors import SearchError
 from searchpool.model import ALL_PROVIDERS, Attempt, SearchRequest
 from searchpool.pool.engine import Engine, parse_request
-from searchpool.query.wish import understand
+from searchpool.query.request import understand
 from searchpool.server.body import read_json
 from searchpool.server.hangup import unless_hung_up
 from searchpool.server.service import Service

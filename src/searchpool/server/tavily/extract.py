@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, field_validator
 from searchpool.errors import InvalidRequestError, explain
 from searchpool.model import MAX_QUERY_CHARS, Model
 from searchpool.pool.engine import Extraction
-from searchpool.providers.extract import ExtractAsk, Page
+from searchpool.providers.extract import ExtractQuery, Page
 from searchpool.query.text import plain
 
 _MOST_URLS = 20
@@ -30,12 +30,12 @@ class ExtractBody(Model):
     def _one_or_many(cls, value: object) -> object:
         return (value,) if isinstance(value, str) else value
 
-    def ask(self) -> ExtractAsk:
-        return ExtractAsk(
+    def for_provider(self) -> ExtractQuery:
+        return ExtractQuery(
             urls=tuple(dict.fromkeys(url.strip() for url in self.urls)),
             depth=self.extract_depth,
             format=self.format,
-            query=self.query,
+            text=self.query,
             chunks_per_source=self.chunks_per_source,
             # Clients send their own timeout here, which may lie outside Tavily's range.
             timeout_seconds=self.timeout and max(1, min(60, self.timeout)),

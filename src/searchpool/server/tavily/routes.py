@@ -49,7 +49,7 @@ async def extract(request: Request) -> Response:
 
     async def work() -> dict[str, Any]:
         asked = read_extract(body)
-        extraction = await service.engine.extract(asked.ask(), pinned_provider(request))
+        extraction = await service.engine.extract(asked.for_provider(), pinned_provider(request))
         cost = {"usage": write_cost(extraction.attempts)} if asked.include_usage else {}
         return write_extract(extraction) | cost
 

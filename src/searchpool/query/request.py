@@ -21,7 +21,7 @@ _LANGUAGE_HELP = "language: Input should be a tag such as en or zh-CN."
 
 
 @dataclass(slots=True)
-class Wish:
+class ParsedRequest:
     """What the caller wants. Only `intent` is a guess."""
 
     request: SearchRequest
@@ -49,7 +49,7 @@ class Wish:
         return language_by_script(self.query)
 
 
-def understand(request: SearchRequest, today: datetime.date) -> Wish:
+def understand(request: SearchRequest, today: datetime.date) -> ParsedRequest:
     """Check and read a request, or raise `InvalidRequestError`."""
     query = plain(request.query)
     if not query.strip(_INVISIBLE):
@@ -59,7 +59,7 @@ def understand(request: SearchRequest, today: datetime.date) -> Wish:
     if not request.verbatim:
         sites = read_sites(query)
         intent = read_intent(sites.rest if sites else query, today)
-    return Wish(
+    return ParsedRequest(
         request=request,
         today=today,
         query=query,

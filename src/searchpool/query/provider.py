@@ -1,4 +1,4 @@
-"""The two ends of a provider's work: the `Ask` that it gets and the `Found` that it returns."""
+"""What a provider declares, the query that it gets, and the results that it returns."""
 
 import datetime
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ EVERY_RANGE: frozenset[TimeRange] = frozenset({"day", "week", "month", "year"})
 
 
 @dataclass(frozen=True, slots=True)
-class Abilities:
-    """What a provider accepts. An `Ask` is fitted to this, so it never holds anything more."""
+class Capabilities:
+    """What a provider accepts. A `ProviderQuery` is fitted to this, and holds nothing more."""
 
     query_chars: int | None = None
     query_words: int | None = None
@@ -47,10 +47,10 @@ class Policy:
 
 
 @dataclass(slots=True)
-class Ask:
+class ProviderQuery:
     """A search as one provider should send it. A time range never comes with dates."""
 
-    query: str
+    text: str
     count: int
     today: datetime.date
     """For vendors whose date range needs both ends."""
@@ -86,7 +86,7 @@ class Hit:
 
 
 @dataclass(slots=True)
-class Found:
+class ProviderResults:
     """A vendor's reply to a search."""
 
     hits: Sequence[Hit]
