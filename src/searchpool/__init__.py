@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     )
     from searchpool.model import Attempt, AttemptCode, SearchResult, Source
     from searchpool.pool.batch import SearchOutcome
-    from searchpool.pool.public import SearchPool, SyncSearchPool
+    from searchpool.pool.client import SearchPool, SyncSearchPool
     from searchpool.status import PoolStatus
 
 __all__ = [
@@ -42,7 +42,7 @@ __all__ = [
     "UnavailableError",
 ]
 
-_HOMES = ("model", "errors", "status", "config.schema", "pool.public")
+_HOMES = ("model", "errors", "status", "config.schema", "pool.client")
 
 
 def __getattr__(name: str) -> object:

@@ -106,7 +106,7 @@ async def test_max_credits_is_used_up_and_never_passed(home, limit):
         ran = await run(world, queries(300), max_credits=limit)
     assert ran.counts == (limit // 2, 0, "quota")
     assert len(keys[0].calls) == limit // 2
-    assert ran.batch.tab.spent == limit // 2 * 2
+    assert ran.batch.budget.spent == limit // 2 * 2
 
 
 @fake_time

@@ -28,10 +28,10 @@ NEW_CONNECTION = {"Connection": "close"}
 def fleet(sim, redis_server, serve, tmp_path):
     """Starts gateways with equal settings and one `tokens.json`, which `fleet.tokens` edits."""
 
-    def start(count, *flags, patience=60, state_url=redis_server.url, **settings):
+    def start(count, *flags, timeout=60, state_url=redis_server.url, **settings):
         # So that a loaded machine does not pass for a slow Redis.
         (tmp_path / "sitecustomize.py").write_text(
-            f"from searchpool.state import patience\npatience.PATIENCE_SECONDS = {patience}"
+            f"from searchpool.state import timeout\ntimeout.TIMEOUT_SECONDS = {timeout}"
         )
 
         def one(number):
@@ -135,7 +135,7 @@ def test_searches_and_tokens_outlast_a_redis_that_is_frozen_killed_and_emptied(
     known, revoked = (bearer(fleet.tokens.create(name, rpm=10**6)) for name in ("known", "gone"))
     spent = bearer(fleet.tokens.create("spent", monthly_budget=4))
     keys = [entry(sim.tavily.add_key(), rpm=10**6)]
-    gateways = fleet(2, patience=1, tavily=keys, server={"require_token": True})
+    gateways = fleet(2, timeout=1, tavily=keys, server={"require_token": True})
 
     def answers(headers):
         return {served.search(headers=headers).status_code for served in gateways}

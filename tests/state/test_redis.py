@@ -8,11 +8,11 @@ import pytest
 import trustme
 
 from searchpool.scheduling.pace import Limit
-from searchpool.state import patience
+from searchpool.state import timeout
 from searchpool.state.ledger import Group, Ledger
-from searchpool.state.patience import one_search
 from searchpool.state.redis import PREFIX, RECORD_SECONDS
 from searchpool.state.store import StoreError
+from searchpool.state.timeout import one_search
 from tests.support.programs import free_port
 from tests.support.redis import PASSWORD, RedisServer
 
@@ -92,7 +92,7 @@ async def test_cancelled_steps_do_not_mix_up_the_answers(connect):
 async def test_a_busy_event_loop_is_not_a_dead_redis(connect, monkeypatch):
     store = connect()
     await store.changes(None)
-    monkeypatch.setattr(patience, "PATIENCE_SECONDS", 0.15)
+    monkeypatch.setattr(timeout, "TIMEOUT_SECONDS", 0.15)
     step = asyncio.create_task(store.swap("name", "", "1"))
     while not step.done():
         time.sleep(0.3)
@@ -102,7 +102,7 @@ async def test_a_busy_event_loop_is_not_a_dead_redis(connect, monkeypatch):
 
 async def test_a_frozen_redis_is_waited_for_once(join, redis_server, rejoined, monkeypatch):
     state = await join()
-    monkeypatch.setattr(patience, "PATIENCE_SECONDS", 0.15)
+    monkeypatch.setattr(timeout, "TIMEOUT_SECONDS", 0.15)
     redis_server.freeze()
     wide = Limit(interval=1, burst=5000)
     assert all(await asyncio.gather(*(state.book("pace:key", wide, 0, 0) for _ in range(2000))))
@@ -110,16 +110,16 @@ async def test_a_frozen_redis_is_waited_for_once(join, redis_server, rejoined, m
     with pytest.raises(StopIteration):  # It ends without once yielding to the event loop.
         state.update("note", lambda _: "learned meanwhile").send(None)
 
-    monkeypatch.setattr(patience, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(timeout, "TIMEOUT_SECONDS", 60)
     redis_server.thaw()
     await rejoined(state)
     assert (await join()).record("note") == "learned meanwhile"
 
 
-async def test_the_steps_of_one_search_share_its_patience(connect, redis_server, monkeypatch):
+async def test_the_steps_of_one_search_share_its_timeout(connect, redis_server, monkeypatch):
     store = connect()
     await store.changes(None)
-    monkeypatch.setattr(patience, "PATIENCE_SECONDS", 2)
+    monkeypatch.setattr(timeout, "TIMEOUT_SECONDS", 2)
 
     async def slow_steps(count):
         for _ in range(count):

@@ -19,7 +19,7 @@ from searchpool.hosts.base import Context
 from searchpool.hosts.checks import check_host, connected_hosts
 from searchpool.model import AttemptCode
 from searchpool.pool.engine import Engine
-from searchpool.pool.lane import Lane, Member
+from searchpool.pool.groups import KeyGroup, PooledKey
 from searchpool.query.text import counted
 from searchpool.redact import redact
 from searchpool.wire import AttemptError, HttpRequest
@@ -92,7 +92,7 @@ def network(_: Home) -> list[Finding]:
     async def probe_all(engine: Engine) -> list[Finding]:
         plan = engine.plan()
         targets = dict.fromkeys(
-            (lane, _server(member)) for lane in plan.lanes for member in lane.members.values()
+            (group, _server(member)) for group in plan.groups for member in group.members.values()
         )
         return await asyncio.gather(*(_probe(engine, plan.snapshot, *each) for each in targets))
 
@@ -129,9 +129,9 @@ def _open_to_others(mode: int) -> bool:
     return os.name == "posix" and bool(mode & (stat.S_IRWXG | stat.S_IRWXO))
 
 
-def _server(member: Member) -> str:
+def _server(member: PooledKey) -> str:
     endpoint = member.key.credential.endpoint
-    return _origin(endpoint if "://" in endpoint else member.lane.provider.address)
+    return _origin(endpoint if "://" in endpoint else member.group.provider.address)
 
 
 def _origin(url: str) -> str:
@@ -140,20 +140,20 @@ def _origin(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
-async def _probe(engine: Engine, snapshot: Snapshot, lane: Lane, origin: str) -> Finding:
+async def _probe(engine: Engine, snapshot: Snapshot, group: KeyGroup, origin: str) -> Finding:
     """Any reply to a request that carries no key and no query shows that the way is open."""
     try:
-        proxy = lane.proxy(origin)
+        proxy = group.proxy(origin)
     except ConfigError as error:
-        return Finding("problem", f"{lane.name}: {error.message}")
-    route = f"{lane.name}: {origin}"
+        return Finding("problem", f"{group.name}: {error.message}")
+    route = f"{group.name}: {origin}"
     if proxy:
         route += f", through the proxy {_origin(proxy)},"
     try:
         reply = await engine.commons.transport.send(
             HttpRequest("GET", origin + _PROBE_PATH),
             proxy=proxy,
-            timeout=min(_PROBE_SECONDS, lane.timeout),
+            timeout=min(_PROBE_SECONDS, group.timeout),
         )
     except AttemptError as error:
         cause = redact(error.message, snapshot.secrets)

@@ -19,7 +19,7 @@ from searchpool.demo.transport import SimulatedTransport
 from searchpool.demo.world import furnish
 from searchpool.gateway.addresses import Address
 from searchpool.pool.engine import Engine
-from searchpool.pool.flights import cancel
+from searchpool.pool.single_flight import cancel
 from searchpool.server.app import create_app
 from searchpool.server.listener import listening
 from searchpool.server.protocol import BoundedProtocol

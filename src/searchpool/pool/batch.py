@@ -18,12 +18,12 @@ from typing import Any
 
 from searchpool.errors import InvalidRequestError, ProviderError, SearchError
 from searchpool.model import SearchRequest, SearchResult
+from searchpool.pool.budget import BatchBudget
 from searchpool.pool.engine import Engine, parse_request
 from searchpool.pool.failure import obstacle
-from searchpool.pool.flights import cancel
-from searchpool.pool.lane import Lane, Member
-from searchpool.pool.routing import eligible_lanes, option_overrides, pinned_provider
-from searchpool.pool.tab import Tab
+from searchpool.pool.groups import KeyGroup, PooledKey
+from searchpool.pool.routing import eligible_groups, option_overrides, pinned_provider
+from searchpool.pool.single_flight import cancel
 
 Request = str | Mapping[str, Any]
 
@@ -74,7 +74,7 @@ class Batch:
             raise InvalidRequestError("max_credits must be 0 or more.")
         shared = read_request("any query", options)
         option_overrides(shared)
-        self.tab = Tab(math.inf if max_credits is None else max_credits)
+        self.budget = BatchBudget(math.inf if max_credits is None else max_credits)
         self.finished: deque[SearchOutcome] = deque()
         self._engine = engine
         self._options = options
@@ -109,8 +109,8 @@ class Batch:
             task.add_done_callback(self._ended.put_nowait)
             self._running.add(task)
         if not self._running:
-            if self._left_out and self.tab.refusal:
-                raise self.tab.refusal
+            if self._left_out and self.budget.refusal:
+                raise self.budget.refusal
             return False
         self._collect(await self._ended.get())
         self._resize()
@@ -124,12 +124,14 @@ class Batch:
         for task in [task for task in self._running if not task.cancelled()]:
             self._collect(task)
 
-    def held_back_by_default_rpm(self) -> Member | None:
+    def held_back_by_default_rpm(self) -> PooledKey | None:
         """While the batch waits for keys, one that would serve sooner if it stated its `rpm`."""
-        lanes, now = self._lanes(), self._engine.commons.shared.now()
-        if any(obstacle(lane, now).seconds <= 0 for lane in lanes):
+        groups, now = self._groups(), self._engine.commons.shared.now()
+        if any(obstacle(group, now).seconds <= 0 for group in groups):
             return None
-        for member in (m for lane in lanes if not lane.anonymous for m in lane.members.values()):
+        for member in (
+            m for group in groups if not group.anonymous for m in group.members.values()
+        ):
             account = member.account
             if account.pace.tokens(account.limit, now) < 1 and not any(
                 "rpm" in other.key.entry.model_fields_set for other in member.account_members
@@ -154,14 +156,14 @@ class Batch:
 
     async def _search(self, request: SearchRequest) -> SearchResult | None:
         failures = rate_limits = answers_at_last_failure = 0
-        while not self.tab.refusal:
+        while not self.budget.refusal:
             try:
-                result = await self._engine.search(request, max_wait=math.inf, tab=self.tab)
+                result = await self._engine.search(request, max_wait=math.inf, budget=self.budget)
             except SearchError as error:
                 if error.reason == "request":
                     raise
-                if self.tab.refusal or not self._can_go_on():
-                    self.tab.refuse(error)
+                if self.budget.refusal or not self._can_go_on():
+                    self.budget.refuse(error)
                 elif error.reason == "busy" and rate_limits < _MOST_RATE_LIMITS:
                     rate_limits += isinstance(error, ProviderError)
                     await self._pause(min(_LONGEST_NAP, (error.retry_after_ms or 0) / 1000))
@@ -182,29 +184,31 @@ class Batch:
         if others_succeed and failures >= _TRIES_WHILE_OTHERS_SUCCEED:
             raise error
         if failures > len(_OUTAGE_PAUSES):
-            self.tab.refuse(error)
+            self.budget.refuse(error)
             raise error
         await self._pause(_OUTAGE_PAUSES[failures - 1])
 
     async def _pause(self, seconds: float) -> None:
         """In steps, so that neither a stop nor the pool's closing has to wait for it."""
-        while seconds > 0 and not self.tab.refusal and self._lanes():
+        while seconds > 0 and not self.budget.refusal and self._groups():
             await asyncio.sleep(min(seconds, 1))
             seconds -= 1
 
     def _can_go_on(self) -> bool:
         now = self._engine.commons.shared.now()
-        return any(obstacle(x, now).trouble.reason in ("busy", "outage") for x in self._lanes())
+        return any(obstacle(x, now).trouble.reason in ("busy", "outage") for x in self._groups())
 
     def _resize(self) -> None:
         """Enough searches to use every slot, even if replies are slow."""
-        rate = sum(1 / a.limit.interval for lane in self._lanes() for a in lane.rotation.accounts)
+        rate = sum(
+            1 / a.limit.interval for group in self._groups() for a in group.rotation.accounts
+        )
         self._at_once = max(FEWEST_AT_ONCE, min(MOST_AT_ONCE, round(rate * _SLOW_REPLY_SECONDS)))
 
-    def _lanes(self) -> list[Lane]:
+    def _groups(self) -> list[KeyGroup]:
         """Those that the batch may use. None once the pool is closed."""
         try:
             plan = self._engine.plan()
-            return eligible_lanes(plan, pinned_provider(plan, self._provider))
+            return eligible_groups(plan, pinned_provider(plan, self._provider))
         except SearchError:
             return []

@@ -14,8 +14,8 @@ async def try_keys(engine: Engine, key_id: str | None) -> list[Attempt]:
     """One small search with this key, or with each. A key that cannot be tried says why."""
     if key_id is not None:
         return [await engine.test_key(key_id)]
-    lanes = engine.plan().lanes
-    if not lanes:
+    groups = engine.plan().groups
+    if not groups:
         raise CredentialMissingError("No key is in use. To add one, run: searchpool keys add")
     slots = asyncio.Semaphore(_TESTS_AT_ONCE)
 
@@ -26,8 +26,8 @@ async def try_keys(engine: Engine, key_id: str | None) -> list[Attempt]:
         except UnavailableError as error:
             return _untried(key, AttemptCode.CANCELLED, f"Not tried: {error.message}")
 
-    usable = [member.key for lane in lanes for member in lane.members.values()]
-    broken = [_untried(key, key.code, key.message) for lane in lanes for key in lane.broken_keys]
+    usable = [member.key for group in groups for member in group.members.values()]
+    broken = [_untried(key, key.code, key.message) for group in groups for key in group.broken_keys]
     return [*await asyncio.gather(*map(tried, usable)), *broken]
 
 

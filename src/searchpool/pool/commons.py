@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
+from searchpool.pool.health import Keeper
 from searchpool.pool.history import History
-from searchpool.pool.keeper import Keeper
-from searchpool.pool.tempos import Tempos
+from searchpool.pool.latency import Latencies
 from searchpool.state.ledger import Ledger
 from searchpool.state.shared import SharedState
 from searchpool.state.store import Store
@@ -21,7 +21,7 @@ class Commons:
         self.shared = SharedState(store, clock)
         self.ledger = Ledger(self.shared)
         self.keeper = Keeper(self.shared, self.ledger)
-        self.tempos = Tempos(self.shared)
+        self.latencies = Latencies(self.shared)
         self.history = History(self.ledger, self.shared.now)
         self._flusher: asyncio.Task[None] | None = None
         self._unsaved = False
@@ -35,7 +35,7 @@ class Commons:
     async def flush(self) -> None:
         self._unsaved = False
         await self.ledger.flush()
-        await self.tempos.flush()
+        await self.latencies.flush()
         await self.keeper.recheck_balances()
 
     async def close(self) -> None:

@@ -18,25 +18,25 @@ from searchpool.errors import (
     explain,
 )
 from searchpool.model import ALL_PROVIDERS, Attempt, SearchRequest, SearchResult
+from searchpool.pool.balancer import Deadline
+from searchpool.pool.budget import BatchBudget
 from searchpool.pool.cache import as_reused, identity
-from searchpool.pool.chooser import Budget
 from searchpool.pool.commons import Commons
-from searchpool.pool.errand import Errand
-from searchpool.pool.extract import ExtractJob, able_to_extract
-from searchpool.pool.flights import Flights
-from searchpool.pool.fusion import search_all
-from searchpool.pool.lane import Member
-from searchpool.pool.plan import Plan
-from searchpool.pool.refresher import Refresher
+from searchpool.pool.extract import ExtractOperation, able_to_extract
+from searchpool.pool.failover import Failover
+from searchpool.pool.fanout import search_all
+from searchpool.pool.groups import PooledKey
+from searchpool.pool.keys import KeySet
 from searchpool.pool.report import Report
-from searchpool.pool.routing import eligible_lanes, option_overrides, pinned_provider
-from searchpool.pool.search import Search, SearchJob
-from searchpool.pool.tab import Tab
+from searchpool.pool.routing import eligible_groups, option_overrides, pinned_provider
+from searchpool.pool.search import Search, SearchOperation
+from searchpool.pool.single_flight import SingleFlight
+from searchpool.pool.usage import UsageRefresher
 from searchpool.providers.extract import Extracted, ExtractQuery
 from searchpool.query.request import understand
 from searchpool.scheduling.pace import CLOCK_SLACK
 from searchpool.state import open_store
-from searchpool.state.patience import one_search
+from searchpool.state.timeout import one_search
 from searchpool.status import PoolStatus
 from searchpool.transport import Transport
 
@@ -75,10 +75,10 @@ class Engine:
         store = open_store(self._state_url, live.home.state_file, clock)
         self.commons = Commons(store, transport or Transport(), clock)
         self.commons.shared.on_change = self._record_changed
-        self.refresher = Refresher(self.commons)
-        self._flights = Flights()
-        self._plan: Plan | None = None
-        self._plans_in_use: WeakSet[Plan] = WeakSet()
+        self.refresher = UsageRefresher(self.commons)
+        self._flights = SingleFlight()
+        self._plan: KeySet | None = None
+        self._plans_in_use: WeakSet[KeySet] = WeakSet()
         self._last_seen = 0.0
 
     async def __aenter__(self) -> Self:
@@ -91,22 +91,26 @@ class Engine:
         """Whether the pool is open and holds a key that an ordinary search may use."""
         try:
             plan = self.plan()
-            lanes = eligible_lanes(plan, plan.config.default_provider)
+            groups = eligible_groups(plan, plan.config.default_provider)
         except SearchError:
             return False
-        return any(lane.members for lane in lanes)
+        return any(group.members for group in groups)
 
     async def search(
-        self, request: SearchRequest, *, max_wait: float | None = None, tab: Tab | None = None
+        self,
+        request: SearchRequest,
+        *,
+        max_wait: float | None = None,
+        budget: BatchBudget | None = None,
     ) -> SearchResult:
-        """`max_wait`, in seconds, stands in for `max_wait_ms`. `tab` is that of a batch."""
+        """`max_wait`, in seconds, stands in for `max_wait_ms`. `budget` is that of a batch."""
         plan, history = self.plan(), self.commons.history
         today = datetime.date.fromtimestamp(self._last_seen)
         key = identity(request, today)
 
         async def work() -> SearchResult:
             with one_search():
-                result = await self._search(plan, request, today, _budget(plan, max_wait, tab))
+                result = await self._search(plan, request, today, _deadline(plan, max_wait, budget))
             plan.cache.put(key, result)
             return result
 
@@ -116,7 +120,7 @@ class Engine:
             elif cached := plan.cache.get(key):
                 result, reused = cached, True
             else:
-                result, reused = await self._flights.share((plan, key, tab), work)
+                result, reused = await self._flights.share((plan, key, budget), work)
         except SearchError:
             history.ended("failed")
             raise
@@ -128,11 +132,13 @@ class Engine:
     async def extract(self, query: ExtractQuery, provider: str | None = None) -> Extraction:
         async def work() -> Extraction:
             plan = await self.synced_plan()
-            lanes = able_to_extract(eligible_lanes(plan, pinned_provider(plan, provider)))
-            self.refresher.poke(plan, lanes)
-            errand = Errand(self.commons, plan, ExtractJob(query), [lanes], _budget(plan))
-            member, extracted = await errand.run()
-            return Extraction(member.lane.name, extracted, tuple(errand.attempts))
+            groups = able_to_extract(eligible_groups(plan, pinned_provider(plan, provider)))
+            self.refresher.poke(plan, groups)
+            failover = Failover(
+                self.commons, plan, ExtractOperation(query), [groups], _deadline(plan)
+            )
+            member, extracted = await failover.run()
+            return Extraction(member.group.name, extracted, tuple(failover.attempts))
 
         with one_search():
             return await self._flights.run(work)
@@ -154,9 +160,9 @@ class Engine:
             plan = await self.synced_plan()
             member = _member(plan, key_id)
             today = datetime.date.fromtimestamp(self._last_seen)
-            job = SearchJob(plan, understand(parse_request(_TEST_SEARCH), today), {})
-            errand = Errand(self.commons, plan, job, [[member.lane]], _budget(plan))
-            return await errand.try_key(member)
+            operation = SearchOperation(plan, understand(parse_request(_TEST_SEARCH), today), {})
+            failover = Failover(self.commons, plan, operation, [[member.group]], _deadline(plan))
+            return await failover.try_key(member)
 
         return await self._flights.run(work)
 
@@ -175,24 +181,24 @@ class Engine:
             await self.refresher.close(refresh_grace)
             await self.commons.close()
 
-    def plan(self) -> Plan:
+    def plan(self) -> KeySet:
         """The configuration of this moment."""
         self._flights.check_open()
         snapshot, now = self.live.current(), self.commons.shared.now()
         clock_went_back = now < self._last_seen - CLOCK_SLACK
         self._last_seen = now
         if self._plan is None or self._plan.snapshot is not snapshot or clock_went_back:
-            self._plan = Plan(snapshot, self.commons.shared)
+            self._plan = KeySet(snapshot, self.commons.shared)
             self._plans_in_use.add(self._plan)
         return self._plan
 
-    async def synced_plan(self) -> Plan:
+    async def synced_plan(self) -> KeySet:
         """The same, with what other processes have learned."""
         plan = self.plan()
         await self._sync(plan)
         return plan
 
-    async def _sync(self, plan: Plan) -> None:
+    async def _sync(self, plan: KeySet) -> None:
         shared = self.commons.shared
         if plan is self._plan and plan.config.state_url != self._state_url:
             store = open_store(plan.config.state_url, self.live.home.state_file, self._clock)
@@ -201,17 +207,17 @@ class Engine:
         await shared.sync()
 
     async def _search(
-        self, plan: Plan, request: SearchRequest, today: datetime.date, budget: Budget
+        self, plan: KeySet, request: SearchRequest, today: datetime.date, deadline: Deadline
     ) -> SearchResult:
         parsed = understand(request, today)
         overrides = option_overrides(request)
         pinned = pinned_provider(plan, request.provider)
-        lanes = eligible_lanes(plan, pinned, parsed.language)
+        groups = eligible_groups(plan, pinned, parsed.language)
         await self._sync(plan)
-        self.refresher.poke(plan, lanes)
+        self.refresher.poke(plan, groups)
         if pinned == ALL_PROVIDERS:
-            return await search_all(self.commons, plan, parsed, overrides, lanes, budget)
-        return await Search(self.commons, plan, parsed, overrides, lanes, budget).run()
+            return await search_all(self.commons, plan, parsed, overrides, groups, deadline)
+        return await Search(self.commons, plan, parsed, overrides, groups, deadline).run()
 
     def _record_changed(self, name: str) -> None:
         # The clock may be wrong only between two searches' starts, and the plan has seen that.
@@ -220,17 +226,21 @@ class Engine:
             plan.record_changed(name)
 
 
-def _budget(plan: Plan, max_wait: float | None = None, tab: Tab | None = None) -> Budget:
+def _deadline(
+    plan: KeySet, max_wait: float | None = None, budget: BatchBudget | None = None
+) -> Deadline:
     deadline = asyncio.get_running_loop().time() + plan.config.deadline_ms / 1000
-    return Budget(deadline, plan.config.max_wait_ms / 1000 if max_wait is None else max_wait, tab)
+    return Deadline(
+        deadline, plan.config.max_wait_ms / 1000 if max_wait is None else max_wait, budget
+    )
 
 
-def _member(plan: Plan, key_id: str) -> Member:
+def _member(plan: KeySet, key_id: str) -> PooledKey:
     if member := plan.members.get(key_id):
         return member
-    for lane in plan.lanes:
-        for broken in lane.broken_keys:
+    for group in plan.groups:
+        for broken in group.broken_keys:
             if broken.id == key_id:
-                raise CredentialMissingError(f"{lane.name}: {broken.message}")
+                raise CredentialMissingError(f"{group.name}: {broken.message}")
     hint = did_you_mean(key_id, plan.members) if plan.members else "No key is set up."
     raise InvalidRequestError(f"No key has that id. {hint}")

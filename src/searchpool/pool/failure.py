@@ -13,7 +13,7 @@ from searchpool.errors import (
     UnavailableError,
 )
 from searchpool.model import Attempt, AttemptCode
-from searchpool.pool.lane import Lane
+from searchpool.pool.groups import KeyGroup
 from searchpool.scheduling.health import Cause
 
 _DETAILS_SHOWN = 6
@@ -55,15 +55,15 @@ NEXT_STEPS: dict[Reason, str] = {
 
 
 class Obstacle(NamedTuple):
-    """What keeps a lane from serving."""
+    """What keeps a group from serving."""
 
     trouble: Trouble
     seconds: float
     detail: str = ""
 
 
-def obstacle(lane: Lane, now: float) -> Obstacle:
-    rotation = lane.rotation
+def obstacle(group: KeyGroup, now: float) -> Obstacle:
+    rotation = group.rotation
     if healthy := rotation.pick(now, ()):
         return Obstacle(_BUSY, healthy.free_at - now)
     pick = rotation.first_to_return(now)
@@ -75,32 +75,32 @@ def obstacle(lane: Lane, now: float) -> Obstacle:
     if pick.account.paused_until > now:
         return Obstacle(_ALLOWANCE, pick.free_at - now)
     health = rotation.health(pick.key, now)
-    detail = f"{lane.name} key {lane.members[pick.key].key.id}: {health.detail}"
+    detail = f"{group.name} key {group.members[pick.key].key.id}: {health.detail}"
     return Obstacle(_BY_CAUSE[health.cause], pick.free_at - now, detail)
 
 
-def skip_notices(lanes: Iterable[Lane], attempts: Sequence[Attempt], now: float) -> list[str]:
-    """A notice for each of `lanes` that the attempts do not already account for."""
+def skip_notices(groups: Iterable[KeyGroup], attempts: Sequence[Attempt], now: float) -> list[str]:
+    """A notice for each of `groups` that the attempts do not already account for."""
     attempted = {attempt.provider for attempt in attempts}
     return [
-        f"Skipped {lane.name}, which {obstacle(lane, now).trouble.phrase}."
-        for lane in lanes
-        if lane.name not in attempted
+        f"Skipped {group.name}, which {obstacle(group, now).trouble.phrase}."
+        for group in groups
+        if group.name not in attempted
     ]
 
 
-def broken_attempts(lanes: Iterable[Lane]) -> list[Attempt]:
-    """The entries without a secret, of those lanes that have no other."""
+def broken_attempts(groups: Iterable[KeyGroup]) -> list[Attempt]:
+    """The entries without a secret, of those groups that have no other."""
     return [
-        Attempt(provider=lane.name, key_id=key.id, code=key.code, ms=0, message=key.message)
-        for lane in lanes
-        if not lane.members
-        for key in lane.broken_keys
+        Attempt(provider=group.name, key_id=key.id, code=key.code, ms=0, message=key.message)
+        for group in groups
+        if not group.members
+        for key in group.broken_keys
     ]
 
 
 def explain_failure(
-    lanes: Sequence[Lane],
+    groups: Sequence[KeyGroup],
     attempts: Sequence[Attempt],
     now: float,
     *,
@@ -111,13 +111,13 @@ def explain_failure(
 
     `free_in` is the wait for an untried key, if there is one that the search could not wait for.
     """
-    if not any(lane.members for lane in lanes):
+    if not any(group.members for group in groups):
         causes = [f"{a.provider}: {_sentence(a.message)}" for a in attempts[:_DETAILS_SHOWN]]
         return CredentialMissingError(" ".join(causes), attempts=attempts)
 
     refusals = [attempt for attempt in attempts if attempt.code in _BY_CODE]
     refused = {attempt.provider for attempt in refusals}
-    obstacles = [(lane.name, obstacle(lane, now)) for lane in lanes]
+    obstacles = [(group.name, obstacle(group, now)) for group in groups]
     others = [(name, o) for name, o in obstacles if name not in refused or free_in is not None]
     troubles = [(a.provider, _BY_CODE[a.code]) for a in refusals]
     troubles += [(name, o.trouble) for name, o in others if o.seconds > 0 or not refusals]

@@ -9,10 +9,10 @@ from searchpool.config.snapshot import BrokenKey
 from searchpool.errors import SearchError
 from searchpool.pool.commons import Commons
 from searchpool.pool.failure import broken_attempts, explain_failure
+from searchpool.pool.groups import KeyGroup, PooledKey, rates
 from searchpool.pool.history import Minute
-from searchpool.pool.lane import Lane, Member, rates
-from searchpool.pool.plan import Plan
-from searchpool.pool.routing import eligible_lanes
+from searchpool.pool.keys import KeySet
+from searchpool.pool.routing import eligible_groups
 from searchpool.providers.base import next_month
 from searchpool.scheduling.quota import Meter
 from searchpool.scheduling.rotation import Account
@@ -23,7 +23,7 @@ _LONGEST_FORECAST_SECONDS = 366 * 86_400
 
 
 class Report:
-    def __init__(self, commons: Commons, plan: Plan) -> None:
+    def __init__(self, commons: Commons, plan: KeySet) -> None:
         self._commons = commons
         self._keeper = commons.keeper
         self._plan = plan
@@ -52,24 +52,24 @@ class Report:
     def _pause_spent_allowances(self) -> None:
         for member in self._plan.members.values():
             if (meter := self._allowance(member)) and not meter.left:
-                member.lane.rotation.pause(member.account, next_month(self._now), self._now)
+                member.group.rotation.pause(member.account, next_month(self._now), self._now)
 
     def _why_not_working(self) -> str | None:
         try:
-            lanes = eligible_lanes(self._plan, self._plan.config.default_provider)
+            groups = eligible_groups(self._plan, self._plan.config.default_provider)
         except SearchError as error:
             return error.message
-        if any(lane.rotation.pick(self._now, ()) for lane in lanes):
+        if any(group.rotation.pick(self._now, ()) for group in groups):
             return None
-        return explain_failure(lanes, broken_attempts(lanes), self._now).message
+        return explain_failure(groups, broken_attempts(groups), self._now).message
 
     def _provider(self, name: str, minutes: Sequence[Minute]) -> ProviderStatus:
-        lanes = [lane for lane in self._plan.lanes if lane.name == name]
-        members = [member for lane in lanes for member in lane.members.values()]
+        groups = [group for group in self._plan.groups if group.name == name]
+        members = [member for group in groups for member in group.members.values()]
         keys = {member: self._key(member) for member in members}
-        broken = [_broken_key(lane, key) for lane in lanes for key in lane.broken_keys]
+        broken = [_broken_key(group, key) for group in groups for key in group.broken_keys]
 
-        by_account: dict[Account, list[tuple[Member, Quota]]] = defaultdict(list)
+        by_account: dict[Account, list[tuple[PooledKey, Quota]]] = defaultdict(list)
         for member, key in keys.items():
             if key.quota:
                 by_account[member.account].append((member, key.quota))
@@ -79,8 +79,8 @@ class Report:
             for (member, quota), *_ in by_account.values()
             if quota.source == "vendor" and not member.key.entry.account
         ]
-        tempo = self._commons.tempos.of(lanes[0])
-        renewal = self._renewal(lanes[0], total)
+        latency = self._commons.latencies.of(groups[0])
+        renewal = self._renewal(groups[0], total)
         own_minutes = [minute for minute in minutes if minute.provider == name]
         return ProviderStatus(
             name=name,
@@ -89,18 +89,18 @@ class Report:
             quota_may_overlap=bool(unlabelled) and len(by_account) > 1,
             runs_out_at=self._forecast(total, own_minutes, renewal),
             renews_at=_moment(renewal) if renewal else None,
-            usual_ms=round(tempo.mean * 1000) if tempo.samples else None,
+            usual_ms=round(latency.mean * 1000) if latency.samples else None,
         )
 
-    def _key(self, member: Member) -> KeyStatus:
-        key, lane = member.key, member.lane
-        rpm, burst, qps = lane.rates[member.account.name]
+    def _key(self, member: PooledKey) -> KeyStatus:
+        key, group = member.key, member.group
+        rpm, burst, qps = group.rates[member.account.name]
         return KeyStatus(
             id=key.id,
             **self._state(member),
             origin=key.origin,
             variable=key.entry.api_key_env,
-            anonymous=lane.anonymous,
+            anonymous=group.anonymous,
             account=key.entry.account,
             remark=key.entry.remark,
             rpm=rpm,
@@ -112,13 +112,13 @@ class Report:
             usage_problem=self._keeper.usage(member).problem,
         )
 
-    def _state(self, member: Member) -> dict[str, Any]:
+    def _state(self, member: PooledKey) -> dict[str, Any]:
         health, account, now = self._keeper.health(member), member.account, self._now
         if account.paused_until > now:
             return {
                 "state": "parked",
                 "reason": "allowance",
-                "message": f"its monthly_allowance of {member.lane.allowances[account]} is used",
+                "message": f"its monthly_allowance of {member.group.allowances[account]} is used",
                 "until": _moment(account.paused_until),
             }
         if health.cause:
@@ -132,11 +132,11 @@ class Report:
             return {"state": "busy", "until": _moment(free_at)}
         return {"state": "ready"}
 
-    def _allowance(self, member: Member) -> Meter | None:
-        allowance = member.lane.allowances.get(member.account)
+    def _allowance(self, member: PooledKey) -> Meter | None:
+        allowance = member.group.allowances.get(member.account)
         return None if allowance is None else Meter(self._keeper.spend(member).account, allowance)
 
-    def _key_quota(self, member: Member) -> Quota | None:
+    def _key_quota(self, member: PooledKey) -> Quota | None:
         """The vendor's figures or the allowance, whichever ends first."""
         quotas = []
         if balance := self._keeper.balance(member):
@@ -146,7 +146,7 @@ class Report:
             quotas.append(_quota(allowance, source="allowance"))
         return min(quotas, key=lambda quota: (quota.left is None, quota.left), default=None)
 
-    def _account_quota(self, held: Sequence[tuple[Member, Quota]]) -> Quota:
+    def _account_quota(self, held: Sequence[tuple[PooledKey, Quota]]) -> Quota:
         """The account's own figures, unless its keys' caps add up to less."""
         member, first = held[0]
         balance = self._keeper.balance(member)
@@ -158,12 +158,12 @@ class Report:
             return caps
         return whole
 
-    def _renewal(self, lane: Lane, quota: Quota | None) -> float | None:
+    def _renewal(self, group: KeyGroup, quota: Quota | None) -> float | None:
         if quota is None or quota.limit is None:
             return None
         if quota.source == "allowance":
             return next_month(self._now)
-        return lane.provider.quota_resets_at(self._now)
+        return group.provider.quota_resets_at(self._now)
 
     def _forecast(
         self, quota: Quota | None, minutes: Sequence[Minute], renewal: float | None
@@ -176,8 +176,8 @@ class Report:
         return _moment(self._now + seconds) if self._now + seconds < horizon else None
 
 
-def _broken_key(lane: Lane, key: BrokenKey) -> KeyStatus:
-    rpm, burst, qps = rates([key.entry], lane.provider, anonymous=False)
+def _broken_key(group: KeyGroup, key: BrokenKey) -> KeyStatus:
+    rpm, burst, qps = rates([key.entry], group.provider, anonymous=False)
     return KeyStatus(
         id=key.id,
         state="missing",

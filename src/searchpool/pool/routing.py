@@ -6,8 +6,8 @@ from pydantic import ValidationError
 
 from searchpool.errors import CredentialMissingError, InvalidRequestError, did_you_mean, explain
 from searchpool.model import ALL_PROVIDERS, SearchRequest
-from searchpool.pool.lane import Lane
-from searchpool.pool.plan import Plan
+from searchpool.pool.groups import KeyGroup
+from searchpool.pool.keys import KeySet
 from searchpool.providers import PROVIDERS, canonical_name
 
 Overrides = dict[str, dict[str, object]]
@@ -15,7 +15,7 @@ Overrides = dict[str, dict[str, object]]
 _MOST_OPTION_ENTRIES = 500
 
 
-def pinned_provider(plan: Plan, asked_for: str | None) -> str | None:
+def pinned_provider(plan: KeySet, asked_for: str | None) -> str | None:
     """The one provider to use, or `all`, or None for the usual order."""
     if asked_for is None:
         return plan.config.default_provider
@@ -30,17 +30,19 @@ def pinned_provider(plan: Plan, asked_for: str | None) -> str | None:
     return name
 
 
-def eligible_lanes(plan: Plan, pinned: str | None, language: str | None = None) -> list[Lane]:
-    """The lanes that may serve, best first. Raises if there is none."""
+def eligible_groups(
+    plan: KeySet, pinned: str | None, language: str | None = None
+) -> list[KeyGroup]:
+    """The groups that may serve, best first. Raises if there is none."""
     if pinned == ALL_PROVIDERS:
-        lanes = [lane for lane in plan.lanes if not lane.provider.private]
+        groups = [group for group in plan.groups if not group.provider.private]
     elif pinned:
-        lanes = [lane for lane in plan.lanes if lane.name == pinned]
+        groups = [group for group in plan.groups if group.name == pinned]
     else:
-        lanes = _in_usual_order(plan, plan.config.language_priority.get(language or "", ()))
-    if not lanes:
+        groups = _in_usual_order(plan, plan.config.language_priority.get(language or "", ()))
+    if not groups:
         raise CredentialMissingError(_nobody_can_serve(plan, pinned))
-    return lanes
+    return groups
 
 
 def option_overrides(request: SearchRequest) -> Overrides:
@@ -65,19 +67,21 @@ def option_overrides(request: SearchRequest) -> Overrides:
     return overrides
 
 
-def _in_usual_order(plan: Plan, first: Sequence[str]) -> list[Lane]:
+def _in_usual_order(plan: KeySet, first: Sequence[str]) -> list[KeyGroup]:
     alone = len(plan.snapshot.setups) == 1
-    lanes = [
-        lane
-        for lane in plan.lanes
-        if not lane.provider.private
+    groups = [
+        group
+        for group in plan.groups
+        if not group.provider.private
         or alone
-        or lane.name in first
-        or lane.name in plan.config.provider_priority
+        or group.name in first
+        or group.name in plan.config.provider_priority
     ]
     if first:
-        lanes.sort(key=lambda lane: first.index(lane.name) if lane.name in first else len(first))
-    return lanes
+        groups.sort(
+            key=lambda group: first.index(group.name) if group.name in first else len(first)
+        )
+    return groups
 
 
 def _known(asked_for: str, field: str, also: Sequence[str] = ()) -> str:
@@ -88,9 +92,9 @@ def _known(asked_for: str, field: str, also: Sequence[str] = ()) -> str:
     )
 
 
-def _nobody_can_serve(plan: Plan, pinned: str | None) -> str:
-    if pinned == ALL_PROVIDERS and plan.lanes:
-        return f"{plan.lanes[0].name} is private and never part of `all`. Leave provider out."
+def _nobody_can_serve(plan: KeySet, pinned: str | None) -> str:
+    if pinned == ALL_PROVIDERS and plan.groups:
+        return f"{plan.groups[0].name} is private and never part of `all`. Leave provider out."
     if pinned is None or pinned == ALL_PROVIDERS:
         return (
             "No provider is set up, enabled and allowed. Add a key with `searchpool keys add`, "

@@ -1,7 +1,7 @@
 """Whose turn it is among one provider's keys.
 
-Keys that share a limit form an account, and take turns within it. Each account lies on one of
-three sorted shelves, so that choosing looks only at their fronts:
+Keys that share a limit form an account, and take turns within it. Each account is in one of
+three sorted queues, so that choosing looks only at their fronts:
 
     ready     has a healthy key and a free slot    sorted by the strategy
     busy      has a healthy key                    sorted by its next free slot
@@ -48,7 +48,7 @@ class Pick(NamedTuple):
     """The slot at `free_at` is paid for: the search that booked it was cancelled."""
 
 
-Shelf = list[tuple[float, int]]
+Queue = list[tuple[float, int]]
 """Sorted pairs of a rank and an index into `Rotation.accounts`."""
 
 
@@ -61,14 +61,14 @@ class Rotation:
         self._health: dict[str, Health] = {}
         self._troubled: dict[Cause | None, dict[str, Health]] = defaultdict(dict)
         self._latest_due = 0.0
-        # Buckets keep their order by tokens only if they fill alike, so each limit gets a shelf.
-        self._ready: dict[Limit | None, Shelf] = defaultdict(list)
-        self._busy: Shelf = []
-        self._resting: Shelf = []
+        # Buckets keep their order by tokens only if they fill alike, so each limit gets a queue.
+        self._ready: dict[Limit | None, Queue] = defaultdict(list)
+        self._busy: Queue = []
+        self._resting: Queue = []
         self._given_back: list[Pick] = []
-        self._places: dict[Account, tuple[Shelf, tuple[float, int]]] = {}
+        self._places: dict[Account, tuple[Queue, tuple[float, int]]] = {}
         for account in accounts:
-            self._shelve(account, 0.0)
+            self._enqueue(account, 0.0)
 
     def health(self, key: str, now: float) -> Health:
         return self._health.get(key, HEALTHY).seen_at(now)
@@ -76,16 +76,16 @@ class Rotation:
     def set_health(self, key: str, health: Health, now: float) -> None:
         self._troubled[self._health.get(key, HEALTHY).cause].pop(key, None)
         self._health[key] = self._troubled[health.cause][key] = health
-        self._shelve(self._account_of[key], now)
+        self._enqueue(self._account_of[key], now)
 
     def set_pace(self, account: Account, pace: Pace, now: float) -> None:
         account.pace = pace.under(account.limit, now)
         self._latest_due = max(self._latest_due, account.due - account.limit.interval)
-        self._shelve(account, now)
+        self._enqueue(account, now)
 
     def pause(self, account: Account, until: float, now: float) -> None:
         account.paused_until = until
-        self._shelve(account, now)
+        self._enqueue(account, now)
 
     def least_turn(self, account: Account) -> float:
         """The turn at which `account` is level with the others."""
@@ -93,10 +93,10 @@ class Rotation:
 
     def pick(self, now: float, skip: Container[str]) -> Pick | None:
         """The healthy key whose turn it is or, if none is free, the one that will be first."""
-        for shelf in (self._resting, self._busy):
-            while shelf and shelf[0][0] <= now:
-                self._shelve(self.accounts[shelf[0][1]], now)
-        fronts = [pick for shelf in self._ready.values() if (pick := self._first(shelf, now, skip))]
+        for queue in (self._resting, self._busy):
+            while queue and queue[0][0] <= now:
+                self._enqueue(self.accounts[queue[0][1]], now)
+        fronts = [pick for queue in self._ready.values() if (pick := self._first(queue, now, skip))]
         if len(fronts) > 1:
             return max(fronts, key=lambda pick: _fullness(pick.account, now))
         if fronts:
@@ -146,23 +146,23 @@ class Rotation:
                 return slot
         return None
 
-    def _first(self, shelf: Shelf, now: float, skip: Container[str]) -> Pick | None:
-        for _, index in shelf:
+    def _first(self, queue: Queue, now: float, skip: Container[str]) -> Pick | None:
+        for _, index in queue:
             for key in self.accounts[index].keys:
                 if key not in skip and self.health(key, now).usable_at <= now:
                     return self.pick_key(key, now)
         return None
 
-    def _shelve(self, account: Account, now: float) -> None:
+    def _enqueue(self, account: Account, now: float) -> None:
         if place := self._places.get(account):
-            shelf, entry = place
-            del shelf[bisect.bisect_left(shelf, entry)]
-        shelf, rank = self._place(account, now)
+            queue, entry = place
+            del queue[bisect.bisect_left(queue, entry)]
+        queue, rank = self._place(account, now)
         entry = (rank, self._indexes[account])
-        bisect.insort(shelf, entry)
-        self._places[account] = (shelf, entry)
+        bisect.insort(queue, entry)
+        self._places[account] = (queue, entry)
 
-    def _place(self, account: Account, now: float) -> tuple[Shelf, float]:
+    def _place(self, account: Account, now: float) -> tuple[Queue, float]:
         if (usable_at := max(account.paused_until, self._usable_at(account, now))) > now:
             return self._resting, usable_at
         if (free_at := account.pace.free_at(account.limit, now)) > now:

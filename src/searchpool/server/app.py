@@ -9,7 +9,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from searchpool.pool.engine import Engine
-from searchpool.pool.flights import cancel
+from searchpool.pool.single_flight import cancel
 from searchpool.server import admin, dialects, native
 from searchpool.server.dashboard import routes as dashboard
 from searchpool.server.guard import Guard

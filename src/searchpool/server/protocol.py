@@ -17,7 +17,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     _in_head = True
     _header_bytes = 0
-    _patience: asyncio.TimerHandle | None = None
+    _timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -64,10 +64,10 @@ class BoundedProtocol(HttpToolsProtocol):
         )
 
     def _wait_for_the_rest(self) -> None:
-        if self._patience is None:
-            self._patience = self.loop.call_later(REQUEST_SECONDS, self.transport.close)
+        if self._timer is None:
+            self._timer = self.loop.call_later(REQUEST_SECONDS, self.transport.close)
 
     def _stop_waiting(self) -> None:
-        if self._patience:
-            self._patience.cancel()
-            self._patience = None
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from searchpool.redact import MASK
-from searchpool.state.patience import Patience, current_patience
 from searchpool.state.store import StoreError
+from searchpool.state.timeout import StoreTimeout, current_timeout
 
 if TYPE_CHECKING:
     from redis.asyncio.connection import AbstractConnection
@@ -33,7 +33,7 @@ Command = tuple[str | float, ...]
 class _Step(NamedTuple):
     command: Command
     answer: asyncio.Future[Any]
-    patience: Patience
+    timeout: StoreTimeout
 
 
 class RedisLink:
@@ -56,7 +56,7 @@ class RedisLink:
         """Redis's answer. A command is sent even if its caller is cancelled meanwhile."""
         if self._refusal:
             raise StoreError(self._refusal)
-        step = _Step(command, asyncio.get_running_loop().create_future(), current_patience())
+        step = _Step(command, asyncio.get_running_loop().create_future(), current_timeout())
         self._waiting.append(step)
         if self._pump is None:
             self._pump = asyncio.create_task(self._send_while_needed())
@@ -124,10 +124,10 @@ class RedisLink:
         self._quiet_ticks += 1
         if self._quiet_ticks > _FREE_TICKS:
             delay = min(asyncio.get_running_loop().time() - since, 2 * _TICK_SECONDS)
-            kept = {s.patience for s in (*self._sent, *self._waiting) if not s.answer.done()}
-            for patience in kept:
-                patience.left -= delay
-            if any(patience.left <= 0 for patience in kept):
+            kept = {s.timeout for s in (*self._sent, *self._waiting) if not s.answer.done()}
+            for timeout in kept:
+                timeout.left -= delay
+            if any(timeout.left <= 0 for timeout in kept):
                 self._give_up("Redis does not answer in time")
         if self._sent or self._waiting:
             self._watch_on()

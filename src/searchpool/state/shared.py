@@ -12,10 +12,10 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from searchpool.scheduling.health import Health
+from searchpool.scheduling.latency import Latency
 from searchpool.scheduling.pace import Limit, Pace, book
 from searchpool.scheduling.quota import Usage
 from searchpool.scheduling.share import Share
-from searchpool.scheduling.tempo import Tempo
 from searchpool.state.store import Changes, Store, StoreError
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ _DECODERS: dict[str, Callable[[str], object]] = {
     "pace": Pace.decode,
     "health": Health.decode,
     "usage": Usage.decode,
-    "tempo": Tempo.decode,
+    "tempo": Latency.decode,
 }
 
 log = logging.getLogger(__name__)

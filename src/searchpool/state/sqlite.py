@@ -26,7 +26,7 @@ _SCHEMA = (
     "CREATE TABLE attempts (id INTEGER PRIMARY KEY, line TEXT)",
 )
 _READ_SCHEMA = "SELECT sql FROM sqlite_master"
-_LOCK_PATIENCE = 1.0
+_LOCK_TIMEOUT = 1.0
 _FILE_CHECK_SECONDS = 1.0
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT)
@@ -147,7 +147,7 @@ class SqliteStore:
                 raise
             except (sqlite3.Error, OSError, ValueError) as error:
                 code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-                if code not in _BUSY or waited > _LOCK_PATIENCE:
+                if code not in _BUSY or waited > _LOCK_TIMEOUT:
                     self._disconnect()
                     if code in _DAMAGED or isinstance(error, ValueError):
                         self._set_aside()

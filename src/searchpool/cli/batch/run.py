@@ -76,7 +76,7 @@ class Run:
                 raise
             finally:
                 watcher.cancel()
-                self.progress.credits = batch.tab.spent
+                self.progress.credits = batch.budget.spent
 
     def _requests(self) -> Iterator[dict[str, Any]]:
         index = 0
@@ -113,14 +113,14 @@ class Run:
         progress, hinted = self.progress, False
         while True:
             await asyncio.sleep(_REDRAW_SECONDS)
-            progress.credits = batch.tab.spent
+            progress.credits = batch.budget.spent
             progress.show()
             waiting = progress.total - progress.answered - progress.failed >= _WORTH_A_HINT
             if waiting and not hinted and (member := batch.held_back_by_default_rpm()):
                 hinted = True
                 warn(
                     f"The default rpm of {member.key.entry.rpm:g} is the bottleneck. If your "
-                    f"{member.lane.name} plan allows more, set rpm on its keys in config.toml. "
+                    f"{member.group.name} plan allows more, set rpm on its keys in config.toml. "
                     "The change applies at once.",
                     label="Note",
                 )

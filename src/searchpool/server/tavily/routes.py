@@ -80,10 +80,10 @@ async def refuse(request: Request) -> Response:
 async def _status_with_figures(engine: Engine) -> PoolStatus:
     """Waits for a vendor's first figures. Stale ones are refreshed in the background."""
     plan = await engine.synced_plan()
-    reporting = [m for m in plan.members.values() if isinstance(m.lane.provider, ReportsUsage)]
+    reporting = [m for m in plan.members.values() if isinstance(m.group.provider, ReportsUsage)]
     if not all(engine.commons.keeper.usage(member).tried_at for member in reporting):
         return await engine.refresh_usage()
-    engine.refresher.poke(plan, plan.lanes)
+    engine.refresher.poke(plan, plan.groups)
     return await engine.status()
 
 

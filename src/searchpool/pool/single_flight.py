@@ -16,7 +16,7 @@ class _Flight:
     callers: int = 0
 
 
-class Flights:
+class SingleFlight:
     def __init__(self) -> None:
         self.closed = False
         self._flights: dict[Hashable, _Flight] = {}

@@ -5,14 +5,14 @@ from functools import partial
 
 from searchpool.config.snapshot import Snapshot
 from searchpool.pool.cache import ResultCache
-from searchpool.pool.lane import Lane, Member, lanes_of
+from searchpool.pool.groups import KeyGroup, PooledKey, groups_of
 from searchpool.redact import redact
 from searchpool.scheduling.health import Health, Rules
 from searchpool.scheduling.rotation import Account
 from searchpool.state.shared import PACE, SharedState
 
 
-class Plan:
+class KeySet:
     def __init__(self, snapshot: Snapshot, shared: SharedState) -> None:
         self.snapshot = snapshot
         self.config = config = snapshot.config
@@ -22,10 +22,10 @@ class Plan:
             config.retry_after_fallback_ms / 1000,
             config.quota_exhausted_cooldown_ms / 1000,
         )
-        self.lanes = [
-            lane for setup in snapshot.setups.values() for lane in lanes_of(setup, snapshot)
+        self.groups = [
+            group for setup in snapshot.setups.values() for group in groups_of(setup, snapshot)
         ]
-        self.members = {m.key.id: m for lane in self.lanes for m in lane.members.values()}
+        self.members = {m.key.id: m for group in self.groups for m in group.members.values()}
         self.cache = ResultCache(config.cache_ttl_ms / 1000, shared.now)
 
         self._shared = shared
@@ -33,10 +33,10 @@ class Plan:
             *(member.key.credential.secrets() for member in self.members.values())
         )
         self._loaders: dict[str, Callable[[], None]] = {}
-        for lane in self.lanes:
-            for account in lane.rotation.accounts:
-                self._loaders[PACE + account.name] = partial(self._load_pace, lane, account)
-            for member in lane.members.values():
+        for group in self.groups:
+            for account in group.rotation.accounts:
+                self._loaders[PACE + account.name] = partial(self._load_pace, group, account)
+            for member in group.members.values():
                 self._loaders[member.health_record] = partial(self._load_health, member)
         for load in self._loaders.values():
             load()
@@ -45,14 +45,14 @@ class Plan:
         if load := self._loaders.get(name):
             load()
 
-    def redact(self, text: str, member: Member) -> str:
+    def redact(self, text: str, member: PooledKey) -> str:
         """Mask every secret that a call with this key could have brought to light."""
         return redact(text, (*member.key.credential.secrets(), *self._other_secrets))
 
-    def _load_pace(self, lane: Lane, account: Account) -> None:
+    def _load_pace(self, group: KeyGroup, account: Account) -> None:
         pace = self._shared.pace(PACE + account.name)
-        lane.rotation.set_pace(account, pace, self._shared.now())
+        group.rotation.set_pace(account, pace, self._shared.now())
 
-    def _load_health(self, member: Member) -> None:
+    def _load_health(self, member: PooledKey) -> None:
         health = Health.decode(self._shared.record(member.health_record))
-        member.lane.rotation.set_health(member.key.fingerprint, health, self._shared.now())
+        member.group.rotation.set_health(member.key.fingerprint, health, self._shared.now())

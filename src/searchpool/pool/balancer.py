@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from searchpool.pool.budget import BOOKING_HORIZON, BatchBudget
 from searchpool.pool.commons import Commons
-from searchpool.pool.lane import Lane, Member
-from searchpool.pool.tab import BOOKING_HORIZON, Tab
+from searchpool.pool.groups import KeyGroup, PooledKey
 from searchpool.scheduling.departures import Departure
 from searchpool.scheduling.pace import ARRIVAL_MARGIN
 from searchpool.scheduling.rotation import Account, Pick
@@ -28,32 +28,32 @@ _SHORTEST_SLEEP = 0.001
 
 
 @dataclass(slots=True)
-class Budget:
+class Deadline:
     """The time that one search has, over all its passes."""
 
-    deadline: float
+    at: float
     """On the event loop's clock, which never jumps."""
     wait: float
-    tab: Tab | None = None
+    budget: BatchBudget | None = None
     """That of the batch to which the search belongs."""
 
     @property
     def left(self) -> float:
-        return self.deadline - _loop_time()
+        return self.at - _loop_time()
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
         """Give back the time spent inside."""
         left = self.left
         yield
-        self.deadline += left - self.left
+        self.at += left - self.left
 
 
 @dataclass(slots=True, eq=False)
-class Turn:
+class Lease:
     """The right to make one call now."""
 
-    member: Member
+    member: PooledKey
     probe: bool
     prepaid: float
     began: float
@@ -67,7 +67,7 @@ class Turn:
 
 
 class Choice(NamedTuple):
-    lane: Lane
+    group: KeyGroup
     pick: Pick
     rests_until: float = 0.0
     despite_breaker: bool = False
@@ -77,13 +77,13 @@ class Choice(NamedTuple):
         return max(self.pick.free_at, self.rests_until)
 
 
-class Chooser:
+class Balancer:
     def __init__(
         self,
         commons: Commons,
-        tiers: Sequence[Sequence[Lane]],
-        budget: Budget,
-        cost: Callable[[Lane], float],
+        tiers: Sequence[Sequence[KeyGroup]],
+        deadline: Deadline,
+        cost: Callable[[KeyGroup], float],
     ) -> None:
         """A later tier serves only when an earlier one cannot within the time allowed."""
         self.tried: set[str] = set()
@@ -92,80 +92,80 @@ class Chooser:
         self._shared = commons.shared
         self._keeper = commons.keeper
         self._tiers = [list(tier) for tier in tiers if tier]
-        self._budget = budget
+        self._deadline = deadline
         self._cost = cost
         self._started_at = self._shared.now()
-        self._second_chances: dict[Member, float] | None = {}
+        self._second_chances: dict[PooledKey, float] | None = {}
         self._rebookings = 0
 
-    def demote(self, lane: Lane) -> None:
+    def demote(self, group: KeyGroup) -> None:
         """Let the other providers go before this one's other keys."""
-        if lane in self._lanes:
-            self.drop(lane)
-            self._tiers[-1].append(lane)
+        if group in self._groups:
+            self.drop(group)
+            self._tiers[-1].append(group)
 
-    def drop(self, lane: Lane) -> None:
-        self._tiers = [[other for other in tier if other is not lane] for tier in self._tiers]
+    def drop(self, group: KeyGroup) -> None:
+        self._tiers = [[other for other in tier if other is not group] for tier in self._tiers]
 
-    def allow_retry(self, member: Member, delay: float) -> None:
-        if self._second_chances is not None and member.lane.provider.settings.retry:
+    def allow_retry(self, member: PooledKey, delay: float) -> None:
+        if self._second_chances is not None and member.group.provider.settings.retry:
             self._second_chances[member] = self._shared.now() + delay
 
-    async def next_turn(self) -> Turn | None:
-        budget = self._budget
-        if budget.tab is None:
-            return await self._find_turn()
+    async def next_lease(self) -> Lease | None:
+        deadline = self._deadline
+        if deadline.budget is None:
+            return await self._find_lease()
         # A batch is in no hurry, so its deadline stands still while it waits for a key.
-        with budget.stopped():
-            line = budget.tab.line([lane.name for lane in self._lanes], self.tried)
+        with deadline.stopped():
+            line = deadline.budget.line([group.name for group in self._groups], self.tried)
             await line.acquire()
         try:
-            with budget.stopped():
-                return await self._find_turn()
+            with deadline.stopped():
+                return await self._find_lease()
         finally:
             line.release()
 
-    async def _find_turn(self) -> Turn | None:
-        tab = self._budget.tab
-        while (left := self._budget.left) > 0:
+    async def _find_lease(self) -> Lease | None:
+        budget = self._deadline.budget
+        while (left := self._deadline.left) > 0:
             now = self._shared.now()
-            within = max(0.0, min(self._budget.wait, left))
+            within = max(0.0, min(self._deadline.wait, left))
             choice = self._choose(now, within)
             if choice is None:
                 if not self._probe_under_way(now):
                     return None
                 await asyncio.sleep(min(_PROBE_POLL_SECONDS, left))
                 await self._shared.sync()
-            elif tab and not tab.affords(price := self._cost(choice.lane)):
-                await tab.wait_for_refund(price)
-            elif tab and choice.at - now > BOOKING_HORIZON:
+            elif budget and not budget.affords(price := self._cost(choice.group)):
+                await budget.wait_for_refund(price)
+            elif budget and choice.at - now > BOOKING_HORIZON:
                 await self._wait(min(choice.at - now - BOOKING_HORIZON, _BATCH_POLL_SECONDS))
             elif choice.rests_until > now:
                 await self._wait(choice.rests_until - now)
-            elif turn := await self._take(choice, within):
-                return turn
+            elif lease := await self._take(choice, within):
+                return lease
         return None
 
-    async def free_turn(self) -> Turn | None:
-        """A turn on a healthy key, if one needs no waiting."""
+    async def free_lease(self) -> Lease | None:
+        """A lease on a healthy key, if one needs no waiting."""
         now = self._shared.now()
         choice = self._healthy(now, 0.0)
         if not choice or choice.at > now or choice.pick.account.departures.delay(_loop_time()):
             return None
         return await self._take(choice, 0.0)
 
-    async def insist_on(self, member: Member) -> Turn | None:
-        """A turn on this very key, whatever its health, though within its limits."""
-        pick = member.lane.rotation.pick_key(member.key.fingerprint, self._shared.now())
-        choice = Choice(member.lane, pick)
-        if await self._reach_slot(choice, self._budget.wait) is None:
+    async def insist_on(self, member: PooledKey) -> Lease | None:
+        """A lease on this very key, whatever its health, though within its limits."""
+        pick = member.group.rotation.pick_key(member.key.fingerprint, self._shared.now())
+        choice = Choice(member.group, pick)
+        if await self._reach_slot(choice, self._deadline.wait) is None:
             self.too_far_off = choice
             return None
         return await self._start(member, probe=False)
 
     @property
-    def _lanes(self) -> list[Lane]:
-        return [lane for tier in self._tiers for lane in tier]
+    def _groups(self) -> list[KeyGroup]:
+        return [group for tier in self._tiers for group in tier]
 
     def _choose(self, now: float, within: float) -> Choice | None:
         self.too_far_off = None
@@ -187,69 +187,69 @@ class Chooser:
     def _healthy(self, now: float, within: float) -> Choice | None:
         busy = []
         for tier in self._tiers:
-            for lane in tier:
-                if pick := lane.rotation.pick(now, self.tried):
+            for group in tier:
+                if pick := group.rotation.pick(now, self.tried):
                     if pick.free_at <= now:
-                        return Choice(lane, pick)
-                    busy.append(Choice(lane, pick))
+                        return Choice(group, pick)
+                    busy.append(Choice(group, pick))
             if any(choice.at - now <= within for choice in busy):
                 break
         return _earliest(busy)
 
     def _cooling(self, now: float) -> Iterator[Choice]:
-        for lane in self._lanes:
-            for pick, health in lane.rotation.troubled("rate_limit", now):
+        for group in self._groups:
+            for pick, health in group.rotation.troubled("rate_limit", now):
                 if pick.key not in self.tried:
-                    yield Choice(lane, pick, health.retry_at)
+                    yield Choice(group, pick, health.retry_at)
 
     def _open_breakers(self, now: float) -> Iterator[Choice]:
-        for lane in self._lanes:
-            for pick, health in lane.rotation.troubled("outage", now):
+        for group in self._groups:
+            for pick, health in group.rotation.troubled("outage", now):
                 # A probe that failed during this search has answered for this search too.
                 stale = health.since <= self._started_at
                 if stale and pick.key not in self.tried and health.probing_until <= now:
-                    yield Choice(lane, pick, despite_breaker=True)
+                    yield Choice(group, pick, despite_breaker=True)
 
     def _retries(self, now: float) -> Iterator[Choice]:
         for member, retry_at in (self._second_chances or {}).items():
             health = self._keeper.health(member)
             parked = health.cause in ("quota", "bad_key") or health.probing_until > now
-            if not parked and member.lane in self._lanes and member.account.paused_until <= now:
-                pick = member.lane.rotation.pick_key(member.key.fingerprint, now)
-                yield Choice(member.lane, pick, max(retry_at, health.retry_at), True)
+            if not parked and member.group in self._groups and member.account.paused_until <= now:
+                pick = member.group.rotation.pick_key(member.key.fingerprint, now)
+                yield Choice(member.group, pick, max(retry_at, health.retry_at), True)
 
     def _probe_under_way(self, now: float) -> bool:
         """Whether another search is probing a key that this one could then use."""
         retryable = {member.key.fingerprint for member in self._second_chances or ()}
         return not self.too_far_off and any(
             health.probing_until > now and (pick.key not in self.tried or pick.key in retryable)
-            for lane in self._lanes
+            for group in self._groups
             for cause in ("outage", "quota", "bad_key")
-            for pick, health in lane.rotation.troubled(cause, now)
+            for pick, health in group.rotation.troubled(cause, now)
         )
 
-    async def _take(self, choice: Choice, within: float) -> Turn | None:
-        """Turn a choice into a turn, unless it has been overtaken by events."""
+    async def _take(self, choice: Choice, within: float) -> Lease | None:
+        """Lease a choice into a lease, unless it has been overtaken by events."""
         start_at = await self._reach_slot(choice, within)
         if start_at is None or self._overslept(choice, start_at):
             return None
         if not await self._clear_of_late_calls(choice.pick.account):
             return None
-        member = choice.lane.members[choice.pick.key]
+        member = choice.group.members[choice.pick.key]
         health, now = self._keeper.health(member), self._shared.now()
         if health.needs_probe:
             due = health.until <= now or (choice.despite_breaker and health.cause == "outage")
-            lease = min(choice.lane.timeout, self._budget.left) + 1
+            seconds = min(choice.group.timeout, self._deadline.left) + 1
             if not due or health.probing_until > now:
                 return None
             return await self._keeper.start_probe(
-                member, lease, lambda: self._start(member, probe=True)
+                member, seconds, lambda: self._start(member, probe=True)
             )
         return None if health.retry_at > now else await self._start(member, probe=False)
 
     async def _reach_slot(self, choice: Choice, within: float) -> float | None:
         """Book the key's next slot and wait for it. Returns its time."""
-        rotation, pick, account = choice.lane.rotation, choice.pick, choice.pick.account
+        rotation, pick, account = choice.group.rotation, choice.pick, choice.pick.account
         rotation.served(pick)
         start_at: float | None = pick.free_at
         if not pick.booked:
@@ -278,29 +278,29 @@ class Chooser:
     async def _clear_of_late_calls(self, account: Account) -> bool:
         """Wait out the second in which they arrived. False if the deadline came first."""
         while delay := account.departures.delay(_loop_time()):
-            await self._wait(min(delay, self._budget.left))
-            if self._budget.left <= 0:
+            await self._wait(min(delay, self._deadline.left))
+            if self._deadline.left <= 0:
                 return False
         return True
 
-    async def _start(self, member: Member, *, probe: bool) -> Turn | None:
+    async def _start(self, member: PooledKey, *, probe: bool) -> Lease | None:
         departure = member.account.departures.add(_loop_time())
-        tab, prepaid = self._budget.tab, 0.0
-        if tab and not tab.hold(self._cost(member.lane)):
+        budget, prepaid = self._deadline.budget, 0.0
+        if budget and not budget.hold(self._cost(member.group)):
             return None
-        if member.account in member.lane.allowances:
-            prepaid = self._cost(member.lane)
+        if member.account in member.group.allowances:
+            prepaid = self._cost(member.group)
             if not await self._keeper.prepay(member, prepaid):
-                if tab:
-                    tab.settle(prepaid, 0)
+                if budget:
+                    budget.settle(prepaid, 0)
                 return None
         if member.key.fingerprint in self.tried:
             self._second_chances = None
         self.tried.add(member.key.fingerprint)
-        return Turn(member, probe, prepaid, _loop_time(), departure)
+        return Lease(member, probe, prepaid, _loop_time(), departure)
 
     async def _wait(self, seconds: float) -> None:
-        self._budget.wait -= seconds
+        self._deadline.wait -= seconds
         await asyncio.sleep(max(seconds, _SHORTEST_SLEEP))
         await self._shared.sync()
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 HEDGES_PER_CALL = 0.05
-SHORTEST_PATIENCE = 0.2
+SHORTEST_HEDGE_DELAY = 0.2
 """Below this, a delay is more likely this machine's than the vendor's, and nobody feels it."""
 
 _SAMPLES_NEEDED = 5
@@ -11,7 +11,7 @@ _SAMPLES_REMEMBERED = 16
 _MOST_HEDGES_SAVED = 10.0
 
 
-class Tempo(NamedTuple):
+class Latency(NamedTuple):
     mean: float = 0.0
     deviation: float = 0.0
     samples: float = 0
@@ -26,25 +26,25 @@ class Tempo(NamedTuple):
         return " ".join(map(repr, self))
 
     @property
-    def patience(self) -> float | None:
+    def hedge_delay(self) -> float | None:
         """The seconds after which a call is unusually slow, once that is known."""
         if self.samples < _SAMPLES_NEEDED:
             return None
-        return max(SHORTEST_PATIENCE, 1.5 * self.mean, self.mean + 4 * self.deviation)
+        return max(SHORTEST_HEDGE_DELAY, 1.5 * self.mean, self.mean + 4 * self.deviation)
 
-    def after_call(self, seconds: float) -> "Tempo":
-        if patience := self.patience:
+    def after_call(self, seconds: float) -> "Latency":
+        if hedge_delay := self.hedge_delay:
             # One stall must not teach us to sit out the next.
-            seconds = min(seconds, 2 * patience)
+            seconds = min(seconds, 2 * hedge_delay)
         samples = min(self.samples + 1, _SAMPLES_REMEMBERED)
         error = seconds - self.mean
         spread = abs(error) if self.samples else 0.0
-        return Tempo(
+        return Latency(
             self.mean + error / samples,
             self.deviation + (spread - self.deviation) / samples,
             samples,
             min(self.hedges + HEDGES_PER_CALL, _MOST_HEDGES_SAVED),
         )
 
-    def after_hedge(self) -> "Tempo":
+    def after_hedge(self) -> "Latency":
         return self._replace(hedges=self.hedges - 1)

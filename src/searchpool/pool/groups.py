@@ -1,4 +1,4 @@
-"""A lane: one provider's keys, or its anonymous tier, ready to be chosen from."""
+"""A group: one provider's keys, or its anonymous tier, ready to be chosen from."""
 
 import hashlib
 import math
@@ -27,19 +27,19 @@ class Rates(NamedTuple):
     qps: float | None
 
 
-class Member:
-    """A key in its lane."""
+class PooledKey:
+    """A key in its group."""
 
-    def __init__(self, key: Key, lane: "Lane", account: Account) -> None:
+    def __init__(self, key: Key, group: "KeyGroup", account: Account) -> None:
         self.key = key
-        self.lane = lane
+        self.group = group
         self.account = account
         self.health_record = f"health:{key.fingerprint}"
         self.usage_record = f"usage:{key.fingerprint}"
 
     @property
-    def account_members(self) -> list["Member"]:
-        return [self.lane.members[fingerprint] for fingerprint in self.account.keys]
+    def account_members(self) -> list["PooledKey"]:
+        return [self.group.members[fingerprint] for fingerprint in self.account.keys]
 
     def scrub(self, body: bytes) -> bytes:
         """A reply without the credential, before any of it can be cut short or passed on."""
@@ -52,7 +52,7 @@ class Member:
         return [text.encode() for text in spellings_to_mask(self.key.credential.secrets())]
 
 
-class Lane:
+class KeyGroup:
     def __init__(
         self,
         provider: AnyProvider,
@@ -66,8 +66,8 @@ class Lane:
         self.name = provider.name
         self.anonymous = anonymous
         self.broken_keys = broken_keys
-        self.tempo_record = f"tempo:{provider.name}{':anonymous' if anonymous else ''}"
-        self.members: dict[str, Member] = {}
+        self.latency_record = f"tempo:{provider.name}{':anonymous' if anonymous else ''}"
+        self.members: dict[str, PooledKey] = {}
         self.rates: dict[str, Rates] = {}
         self.allowances: dict[Account, int] = {}
         self._snapshot = snapshot
@@ -97,25 +97,25 @@ class Lane:
         fingerprints = deque(dict.fromkeys(key.fingerprint for key in keys))
         account = Account(name, Limit.of(*self.rates[name]), fingerprints)
         for key in keys:
-            self.members.setdefault(key.fingerprint, Member(key, self, account))
+            self.members.setdefault(key.fingerprint, PooledKey(key, self, account))
         allowances = [e.monthly_allowance for e in entries if e.monthly_allowance is not None]
         if allowances:
             self.allowances[account] = min(allowances)
         return account
 
 
-def lanes_of(setup: Setup, snapshot: Snapshot) -> list[Lane]:
-    """A provider's keyed lane, then its anonymous one."""
+def groups_of(setup: Setup, snapshot: Snapshot) -> list[KeyGroup]:
+    """A provider's keyed group, then its anonymous one."""
     provider = setup.provider.adapted_to([key.credential for key in setup.keys])
     keyed = [key for key in setup.keys if not key.entry.anonymous]
     anonymous = [key for key in setup.keys if key.entry.anonymous]
-    lanes = []
+    groups = []
     if keyed or setup.broken_keys:
-        lanes.append(Lane(provider, keyed, snapshot, broken_keys=setup.broken_keys))
+        groups.append(KeyGroup(provider, keyed, snapshot, broken_keys=setup.broken_keys))
     if anonymous and provider.anonymous_tier:
         tier = provider.anonymous_tier(provider.settings)
-        lanes.append(Lane(tier, anonymous, snapshot, anonymous=True))
-    return lanes
+        groups.append(KeyGroup(tier, anonymous, snapshot, anonymous=True))
+    return groups
 
 
 def rates(entries: Sequence[KeyEntry], provider: AnyProvider, *, anonymous: bool) -> Rates:

@@ -5,32 +5,32 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-PATIENCE_SECONDS = 0.15
+TIMEOUT_SECONDS = 0.15
 
 
 @dataclass(slots=True, eq=False)
-class Patience:
+class StoreTimeout:
     left: float
     ended: bool = False
     """The search is over. Background tasks that it started still see its context."""
 
 
-_of_search: ContextVar[Patience | None] = ContextVar("patience", default=None)
+_of_search: ContextVar[StoreTimeout | None] = ContextVar("timeout", default=None)
 
 
-def current_patience() -> Patience:
+def current_timeout() -> StoreTimeout:
     """That of the search under way. A step outside any search has its own."""
-    patience = _of_search.get()
-    return Patience(PATIENCE_SECONDS) if patience is None or patience.ended else patience
+    timeout = _of_search.get()
+    return StoreTimeout(TIMEOUT_SECONDS) if timeout is None or timeout.ended else timeout
 
 
 @contextmanager
 def one_search() -> Iterator[None]:
-    """Let every step inside, in any task, draw on one `Patience`."""
-    patience = Patience(current_patience().left)
-    token = _of_search.set(patience)
+    """Let every step inside, in any task, draw on one `StoreTimeout`."""
+    timeout = StoreTimeout(current_timeout().left)
+    token = _of_search.set(timeout)
     try:
         yield
     finally:
-        patience.ended = True
+        timeout.ended = True
         _of_search.reset(token)

@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import TypeVar
 
 from searchpool.model import AttemptCode
-from searchpool.pool.lane import Member
-from searchpool.pool.plan import Plan
+from searchpool.pool.groups import PooledKey
+from searchpool.pool.keys import KeySet
 from searchpool.providers.base import next_month
 from searchpool.scheduling.health import Health, Outcome, after, after_top_up
 from searchpool.scheduling.quota import Balance, Spend, Usage
@@ -28,34 +28,34 @@ class Keeper:
     def __init__(self, shared: SharedState, ledger: Ledger) -> None:
         self._shared = shared
         self._ledger = ledger
-        self._lately_charged: dict[Member, Plan] = {}
+        self._lately_charged: dict[PooledKey, KeySet] = {}
 
     @property
     def month(self) -> Group:
         """The counters of this calendar month, in UTC."""
         return _month_of(int(self._shared.now() // _DAY))
 
-    def health(self, member: Member) -> Health:
-        return member.lane.rotation.health(member.key.fingerprint, self._shared.now())
+    def health(self, member: PooledKey) -> Health:
+        return member.group.rotation.health(member.key.fingerprint, self._shared.now())
 
-    def usage(self, member: Member) -> Usage:
+    def usage(self, member: PooledKey) -> Usage:
         return _decode_usage(self._shared.record(member.usage_record))
 
-    def spend(self, member: Member) -> Spend:
+    def spend(self, member: PooledKey) -> Spend:
         month, known = self.month, self._ledger.known
         key, account = _key_field(member), _account_field(member)
         return Spend(month.name, known(month, key), known(month, account))
 
-    def dollars(self, member: Member) -> float:
+    def dollars(self, member: PooledKey) -> float:
         return self._ledger.known(self.month, _dollar_field(member))
 
-    def balance(self, member: Member) -> Balance | None:
+    def balance(self, member: PooledKey) -> Balance | None:
         """The vendor's last figures, counted down by what the pool has spent since."""
         usage = self.usage(member)
         return usage.counted_down(self.spend(member)) if usage.balance else None
 
     async def report(
-        self, plan: Plan, member: Member, outcome: Outcome, *, key_only: bool = False
+        self, plan: KeySet, member: PooledKey, outcome: Outcome, *, key_only: bool = False
     ) -> None:
         """Move the key's health on, and its account's where the vendor counts them together."""
         if outcome.code is AttemptCode.OK and not self._shared.record(member.health_record):
@@ -71,7 +71,7 @@ class Keeper:
                 )
 
     async def start_probe(
-        self, member: Member, seconds: float, start: Callable[[], Awaitable[T | None]]
+        self, member: PooledKey, seconds: float, start: Callable[[], Awaitable[T | None]]
     ) -> T | None:
         """Become the one search, in any process, that tries a resting key, and `start` it.
 
@@ -94,26 +94,26 @@ class Keeper:
         await replace(claimed, seen)
         return None
 
-    async def prepay(self, member: Member, credits: float) -> bool:
+    async def prepay(self, member: PooledKey, credits: float) -> bool:
         """Count a call before it is made, unless it would pass the account's allowance."""
         month, field = self.month, _account_field(member)
-        allowance = member.lane.allowances[member.account]
+        allowance = member.group.allowances[member.account]
         if await self._ledger.add_now(month, field, credits) <= allowance:
             return True
         now = self._shared.now()
-        member.lane.rotation.pause(member.account, next_month(now), now)
+        member.group.rotation.pause(member.account, next_month(now), now)
         await self._ledger.add_now(month, field, -credits)
         return False
 
     async def charge(
-        self, plan: Plan, member: Member, credits: float, dollars: float, prepaid: float
+        self, plan: KeySet, member: PooledKey, credits: float, dollars: float, prepaid: float
     ) -> None:
         amounts = {_key_field(member): credits, _account_field(member): credits - prepaid}
         if dollars:
             amounts[_dollar_field(member)] = dollars
         self._ledger.add(self.month, amounts)
         if credits < prepaid and member.account.paused_until:
-            member.lane.rotation.pause(member.account, 0.0, self._shared.now())
+            member.group.rotation.pause(member.account, 0.0, self._shared.now())
         if credits and _shows_limit(self.usage(member)):
             self._lately_charged[member] = plan
             await self._park_if_low(plan, member)
@@ -124,17 +124,17 @@ class Keeper:
             member, plan = self._lately_charged.popitem()
             await self._park_if_low(plan, member)
 
-    async def figures_arrived(self, plan: Plan, member: Member) -> None:
+    async def figures_arrived(self, plan: KeySet, member: PooledKey) -> None:
         usage = self.usage(member)
         if not await self._park_if_low(plan, member) and _shows_limit(usage):
             await self._change_health(member, lambda old: after_top_up(old, usage.fetched_at))
 
-    async def reset(self, member: Member) -> None:
+    async def reset(self, member: PooledKey) -> None:
         """Forget the key's troubles, and the figures that may have caused them."""
         for record in (member.health_record, member.usage_record):
             await self._shared.update(record, lambda _: "")
 
-    async def _park_if_low(self, plan: Plan, member: Member) -> bool:
+    async def _park_if_low(self, plan: KeySet, member: PooledKey) -> bool:
         usage, spend = self.usage(member), self.spend(member)
         balance = usage.counted_down(spend)
         if balance is None or (left := balance.tightest.left) is None:
@@ -149,13 +149,13 @@ class Keeper:
         await self.report(plan, member, low, key_only=balance.tightest is not balance.account)
         return True
 
-    def _with_quota_facts(self, member: Member, outcome: Outcome, now: float) -> Outcome:
-        if outcome.retry_after is None and (reset := member.lane.provider.quota_resets_at(now)):
+    def _with_quota_facts(self, member: PooledKey, outcome: Outcome, now: float) -> Outcome:
+        if outcome.retry_after is None and (reset := member.group.provider.quota_resets_at(now)):
             outcome = outcome._replace(retry_after=reset - now)
         usage = self.usage(member)
         return outcome._replace(watched=_shows_limit(usage) and not usage.problem)
 
-    async def _change_health(self, member: Member, change: Callable[[Health], Health]) -> bool:
+    async def _change_health(self, member: PooledKey, change: Callable[[Health], Health]) -> bool:
         def on_text(text: str) -> str:
             return change(Health.decode(text).seen_at(self._shared.now())).encode()
 
@@ -171,13 +171,13 @@ def _shows_limit(usage: Usage) -> bool:
     return usage.balance is not None and usage.balance.tightest.limit is not None
 
 
-def _key_field(member: Member) -> str:
+def _key_field(member: PooledKey) -> str:
     return f"key {member.key.fingerprint}"
 
 
-def _dollar_field(member: Member) -> str:
+def _dollar_field(member: PooledKey) -> str:
     return f"dollars {member.key.fingerprint}"
 
 
-def _account_field(member: Member) -> str:
+def _account_field(member: PooledKey) -> str:
     return f"account {member.account.name}"

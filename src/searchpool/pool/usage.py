@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 
 from searchpool.model import AttemptCode
 from searchpool.pool.commons import Commons
-from searchpool.pool.flights import cancel
-from searchpool.pool.lane import Lane, Member
-from searchpool.pool.plan import Plan
+from searchpool.pool.groups import KeyGroup, PooledKey
+from searchpool.pool.keys import KeySet
+from searchpool.pool.single_flight import cancel
 from searchpool.providers.usage import ReportsUsage
 from searchpool.scheduling.pace import Limit
 from searchpool.scheduling.quota import REFRESH_SECONDS, Balance, Usage
@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.05
 log = logging.getLogger(__name__)
 
 
-class Refresher:
+class UsageRefresher:
     def __init__(self, commons: Commons) -> None:
         self.cut_short = False
         """Closing interrupted a refresh, so some figures are still stale."""
@@ -34,18 +34,18 @@ class Refresher:
         self._shared = commons.shared
         self._keeper = commons.keeper
         self._tasks: set[asyncio.Task[None]] = set()
-        self._next_look: WeakKeyDictionary[Lane, float] = WeakKeyDictionary()
+        self._next_look: WeakKeyDictionary[KeyGroup, float] = WeakKeyDictionary()
 
-    def poke(self, plan: Plan, lanes: Iterable[Lane]) -> None:
-        """Start refreshing whichever of these lanes' figures are stale, and return at once."""
+    def poke(self, plan: KeySet, groups: Iterable[KeyGroup]) -> None:
+        """Start refreshing whichever of these groups' figures are stale, and return at once."""
         now = self._shared.now()
-        for lane in lanes:
-            if self._next_look.get(lane, 0.0) <= now:
-                self._look_at(plan, lane, now)
+        for group in groups:
+            if self._next_look.get(group, 0.0) <= now:
+                self._look_at(plan, group, now)
 
-    async def refresh_now(self, plan: Plan) -> None:
+    async def refresh_now(self, plan: KeySet) -> None:
         """Refresh every figure, stale or not. One that is being fetched already is awaited."""
-        members = [m for m in plan.members.values() if isinstance(m.lane.provider, ReportsUsage)]
+        members = [m for m in plan.members.values() if isinstance(m.group.provider, ReportsUsage)]
         give_up = asyncio.get_running_loop().time() + REFRESH_SECONDS + _LEASE_MARGIN
         await self._refresh(plan, members, lifetime=0.0)
         while asyncio.get_running_loop().time() < give_up and self._being_fetched(members):
@@ -60,22 +60,22 @@ class Refresher:
             self.cut_short = bool(unfinished)
             await cancel(unfinished)
 
-    def _look_at(self, plan: Plan, lane: Lane, now: float) -> None:
-        if not isinstance(lane.provider, ReportsUsage):
-            self._next_look[lane] = float("inf")
+    def _look_at(self, plan: KeySet, group: KeyGroup, now: float) -> None:
+        if not isinstance(group.provider, ReportsUsage):
+            self._next_look[group] = float("inf")
             return
-        self._next_look[lane] = now + _RECHECK_SECONDS
+        self._next_look[group] = now + _RECHECK_SECONDS
         lifetime = plan.config.usage_cache_ms / 1000
         usage = self._keeper.usage
-        if stale := [m for m in lane.members.values() if usage(m).stale_at(lifetime, now) <= now]:
+        if stale := [m for m in group.members.values() if usage(m).stale_at(lifetime, now) <= now]:
             task = asyncio.create_task(self._refresh(plan, stale, lifetime))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-    def _being_fetched(self, members: Sequence[Member]) -> bool:
+    def _being_fetched(self, members: Sequence[PooledKey]) -> bool:
         return any(self._keeper.usage(m).refreshing_until > self._shared.now() for m in members)
 
-    async def _refresh(self, plan: Plan, members: Sequence[Member], lifetime: float) -> None:
+    async def _refresh(self, plan: KeySet, members: Sequence[PooledKey], lifetime: float) -> None:
         give_up = self._shared.now() + REFRESH_SECONDS
         queue = iter(members)
 
@@ -89,7 +89,7 @@ class Refresher:
         await self._commons.ledger.totals(self._keeper.month)
         await asyncio.gather(*(work() for _ in range(min(len(members), _CALLS_AT_ONCE))))
 
-    async def _claim(self, member: Member, lifetime: float, give_up: float) -> bool:
+    async def _claim(self, member: PooledKey, lifetime: float, give_up: float) -> bool:
         def claim(text: str) -> str:
             usage, now = Usage.decode(text), self._shared.now()
             if usage.stale_at(lifetime, now) > now:
@@ -98,7 +98,7 @@ class Refresher:
 
         return await self._shared.update(member.usage_record, claim)
 
-    async def _refresh_one(self, plan: Plan, member: Member, give_up: float) -> None:
+    async def _refresh_one(self, plan: KeySet, member: PooledKey, give_up: float) -> None:
         asked_at, spend = self._shared.now(), self._keeper.spend(member)
         usage = replace(self._keeper.usage(member), refreshing_until=0.0)
         try:
@@ -108,15 +108,15 @@ class Refresher:
             late = self._shared.now() >= give_up - _POLL_SECONDS
             code = "USAGE_REFRESH_FAILED" if late else "USAGE_QUERY_FAILED"
             problem = f"{code}: {plan.redact(error.message, member)}"
-            log.info("%s %s %r", member.lane.name, member.key.id, problem)
+            log.info("%s %s %r", member.group.name, member.key.id, problem)
             usage = replace(usage, tried_at=asked_at, problem=problem)
         finally:  # Also when cancelled, so that the next process need not wait for the lease.
             await self._shared.update(member.usage_record, lambda _: usage.encode())
         if not usage.problem:
             await self._keeper.figures_arrived(plan, member)
 
-    async def _fetch(self, member: Member, seconds: float) -> Balance:
-        lane, provider = member.lane, cast("ReportsUsage", member.lane.provider)
+    async def _fetch(self, member: PooledKey, seconds: float) -> Balance:
+        group, provider = member.group, cast("ReportsUsage", member.group.provider)
         calls, window = provider.usage_limit
         limit = Limit(window / calls, calls, calls, window + 1)
         if await self._shared.book(PACE + member.usage_record, limit, 0.0, 0.0) is None:
@@ -126,7 +126,7 @@ class Refresher:
             )
         request = provider.usage_request(member.key.credential)
         reply = await self._commons.transport.send(
-            request, proxy=lane.proxy(request.url), timeout=seconds
+            request, proxy=group.proxy(request.url), timeout=seconds
         )
         reply.body = member.scrub(reply.body)
         return provider.read_usage(reply)

@@ -11,7 +11,7 @@ BOOKING_HORIZON = 0.1
 """A batch books a slot only this many seconds ahead, so any other search gets there first."""
 
 
-class Tab:
+class BatchBudget:
     """A call's price is held before it starts and settled when it ends, so none overdraws."""
 
     def __init__(self, limit: float = math.inf) -> None:
