@@ -1,14 +1,14 @@
 import pytest
 
 from searchpool.server.admin import routes
-from searchpool.server.dashboard import passes
+from searchpool.server.dashboard import sessions
 from tests.support.gateway import bearer
 
 CALLS = [(min(route.methods), route.path) for route in routes()]
 
 
 def sign_in(served):
-    code = passes.sign_in_url(served.url, served.admin_token).partition("#code=")[2]
+    code = sessions.sign_in_url(served.url, served.admin_token).partition("#code=")[2]
     return code, served.http.post("/dashboard/sign-in", json={"code": code})
 
 
@@ -36,7 +36,7 @@ def test_a_link_signs_in_once(start):
 
 
 def test_an_old_link_is_refused(start, monkeypatch):
-    monkeypatch.setattr(passes, "CODE_SECONDS", -1)
+    monkeypatch.setattr(sessions, "CODE_SECONDS", -1)
     assert sign_in(start().served)[1].status_code == 401
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import Error, expect
 
-from searchpool.server.dashboard.passes import sign_in_url
+from searchpool.server.dashboard.sessions import sign_in_url
 from searchpool.sim import Page, faults
 from tests.dashboard import steps
 from tests.support.sim import entry, write_home

@@ -27,7 +27,7 @@ def test_only_connected_hosts_are_checked(command, findings):
     assert findings(0) == []
 
 
-def test_a_trap_fails_the_check_and_hides_no_other_host(command, findings, user, monkeypatch):
+def test_a_diagnostic_fails_the_check_and_hides_no_other_host(command, findings, user, monkeypatch):
     for host in "pi", "codex", "cursor":
         command("connect", host)
     save(user / ".pi/agent/settings.json", '{"packages": ["npm:pi-web-access"]}')

@@ -12,8 +12,8 @@ import pytest
 import trustme
 
 from searchpool.config.home import Home
-from searchpool.gateway.find import find_all
-from searchpool.gateway.lifecycle import stop
+from searchpool.launcher.find import find_all
+from searchpool.launcher.lifecycle import stop
 from searchpool.sim import Page
 from tests.hosts.files import save, text, tree
 from tests.support.model import ScriptedModel, call

@@ -28,7 +28,7 @@ def installed(user):
 
 
 @pytest.fixture
-def traps(home):
+def diagnostics(home):
     return lambda: " ".join(
         f"{t.problem} {t.fix}" for t in check_host(Pi(), Context(Home(home, home)))
     )
@@ -79,11 +79,11 @@ def test_a_port_left_to_chance_is_refused(command, home):
     assert "server.port" in command("connect", "pi", code=2)
 
 
-def test_a_sound_connection_has_no_traps(command, installed, traps, set_up, sim):
+def test_a_sound_connection_has_no_diagnostics(command, installed, diagnostics, set_up, sim):
     set_up(exa=[sim.exa.add_key()])
     installed()
     assert "Warning" not in command("connect", "pi", "--provider", "exa")
-    assert traps() == ""
+    assert diagnostics() == ""
 
 
 @pytest.mark.parametrize(
@@ -95,13 +95,15 @@ def test_a_sound_connection_has_no_traps(command, installed, traps, set_up, sim)
         ("EXA_API_KEY", "Only this shell has EXA_API_KEY"),
     ],
 )
-def test_a_variable_set_since_is_a_trap(command, installed, traps, monkeypatch, variable, words):
+def test_a_variable_set_since_is_a_diagnostic(
+    command, installed, diagnostics, monkeypatch, variable, words
+):
     installed()
     command("connect", "pi")
     monkeypatch.setenv(variable, "SECRET")
-    assert variable in traps()
-    assert words in traps()
-    assert "SECRET" not in traps()
+    assert variable in diagnostics()
+    assert words in diagnostics()
+    assert "SECRET" not in diagnostics()
 
 
 @pytest.mark.parametrize(
@@ -112,7 +114,9 @@ def test_a_variable_set_since_is_a_trap(command, installed, traps, monkeypatch, 
         ("0.48.0", "npm:other", "pi install npm:pi-web-access"),
     ],
 )
-def test_a_package_that_is_missing_or_too_old_is_a_trap(command, installed, version, source, words):
+def test_a_package_that_is_missing_or_too_old_is_a_diagnostic(
+    command, installed, version, source, words
+):
     installed(version, source)
     assert words in command("connect", "pi")
 
@@ -127,7 +131,9 @@ def test_a_package_that_is_missing_or_too_old_is_a_trap(command, installed, vers
         ("~/forks/pi-web-access", "../../forks/pi-web-access"),
     ],
 )
-def test_an_old_fork_is_a_trap_wherever_it_came_from(command, installed, user, source, folder):
+def test_an_old_fork_is_a_diagnostic_wherever_it_came_from(
+    command, installed, user, source, folder
+):
     installed("0.48.0", source)  # Left over from npm, and not the one in use.
     save(user / ".pi/agent" / folder / "package.json", '{"version": "0.21.0"}')
     assert "pi-web-access 0.21.0 cannot" in command("connect", "pi")
@@ -144,7 +150,7 @@ def test_an_old_fork_is_a_trap_wherever_it_came_from(command, installed, user, s
         ({"HTTPS_PROXY": PROXY}, None, None),
     ],
 )
-def test_a_proxy_between_pi_and_the_gateway_is_a_trap(
+def test_a_proxy_between_pi_and_the_gateway_is_a_diagnostic(
     command, user, monkeypatch, variables, own_proxy, fix
 ):
     for name, value in variables.items():
@@ -154,12 +160,12 @@ def test_a_proxy_between_pi_and_the_gateway_is_a_trap(
     assert advice == ([fix] if fix else [])
 
 
-def test_the_port_is_a_trap_only_in_a_strangers_hands(command, set_up, traps, serve):
+def test_the_port_is_a_diagnostic_only_in_a_strangers_hands(command, set_up, diagnostics, serve):
     port = set_up()
     with socket.create_server(("127.0.0.1", port)):
         assert f"Another program has port {port}" in command("connect", "pi")
     serve(port=port)
-    assert "Another program" not in traps()
+    assert "Another program" not in diagnostics()
 
 
 @pytest.mark.parametrize(
@@ -170,16 +176,18 @@ def test_the_port_is_a_trap_only_in_a_strangers_hands(command, set_up, traps, se
         ({"tools": {"webSearch": {"enabled": True}}, "webSearch": {"enabled": False}}, False),
     ],
 )
-def test_a_tool_that_is_switched_off_is_a_trap(command, user, settings, off):
+def test_a_tool_that_is_switched_off_is_a_diagnostic(command, user, settings, off):
     save(user / USUAL, json.dumps(settings))
     assert ("switched off" in command("connect", "pi")) == off
 
 
-def test_a_port_changed_since_is_a_trap_whose_fix_keeps_the_pin(command, set_up, traps, home):
+def test_a_port_changed_since_is_a_diagnostic_whose_fix_keeps_the_pin(
+    command, set_up, diagnostics, home
+):
     set_up()
     command("connect", "pi", "--provider", "exa")
     save(home / "config.toml", "[server]\nport = 9\n")
-    assert "searchpool connect pi --provider exa" in traps()
+    assert "searchpool connect pi --provider exa" in diagnostics()
 
 
 def test_comments_are_kept_though_pi_cannot_read_them(command, user):

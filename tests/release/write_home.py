@@ -16,7 +16,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
 from searchpool.config.home import Home
-from searchpool.gateway import ensure_running
+from searchpool.launcher import ensure_running
 from searchpool.sim import Simulator, faults
 from tests.support.cli import searchpool
 from tests.support.redis import RedisServer

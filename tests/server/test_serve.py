@@ -13,7 +13,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from searchpool.config.home import Home
-from searchpool.gateway.addresses import announced
+from searchpool.launcher.addresses import announced
 from searchpool.server.app import routes
 from searchpool.server.tokens import Tokens
 from searchpool.sim import faults

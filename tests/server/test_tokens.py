@@ -8,7 +8,7 @@ import pytest
 
 from searchpool.cli.app import run
 from searchpool.config.home import Home
-from searchpool.gateway.admin_token import search_token
+from searchpool.launcher.admin_token import search_token
 from searchpool.server.tokens import Tokens
 from searchpool.sim import faults
 from tests.support.gateway import bearer, eventually, raw_request

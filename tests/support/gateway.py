@@ -22,12 +22,12 @@ import uvicorn
 
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
-from searchpool.gateway.addresses import Address, announced
-from searchpool.gateway.admin_token import read_admin_token
-from searchpool.gateway.find import find_all, identify
-from searchpool.gateway.lifecycle import stop
+from searchpool.launcher.addresses import Address, announced
+from searchpool.launcher.admin_token import read_admin_token
+from searchpool.launcher.find import find_all, identify
+from searchpool.launcher.lifecycle import stop
 from searchpool.pool.engine import Engine
-from searchpool.server.dashboard.passes import sign_in_url
+from searchpool.server.dashboard.sessions import sign_in_url
 from searchpool.server.service import Launch
 
 PATIENCE = 90

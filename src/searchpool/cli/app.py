@@ -113,7 +113,7 @@ def _searchpool(
 def _as_search_error(error: Exception) -> "SearchError | None":
     """None stands for a fault of ours, whose traceback is worth having."""
     from searchpool.errors import ConfigError, InvalidRequestError, SearchError
-    from searchpool.gateway import GatewayError
+    from searchpool.launcher import GatewayError
 
     match error:
         case SearchError():

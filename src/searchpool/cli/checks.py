@@ -101,11 +101,11 @@ def network(_: Home) -> list[Finding]:
 
 def hosts(home: Home) -> Iterator[Finding]:
     for host in connected_hosts(home):
-        traps = list(check_host(host, Context(home)))
-        for trap in traps:
-            level: Level = "problem" if trap.certain else "warning"
-            yield Finding(level, f"{host.name}: {trap.problem} {trap.fix}")
-        if not traps:
+        diagnostics = list(check_host(host, Context(home)))
+        for diagnostic in diagnostics:
+            level: Level = "problem" if diagnostic.certain else "warning"
+            yield Finding(level, f"{host.name}: {diagnostic.problem} {diagnostic.fix}")
+        if not diagnostics:
             yield Finding("ok", f"{host.title} is connected.")
 
 

@@ -38,7 +38,7 @@ def connect(
     from searchpool.config.home import Home
     from searchpool.hosts import find_host
     from searchpool.hosts.base import Context
-    from searchpool.hosts.checks import pin_traps
+    from searchpool.hosts.checks import pin_diagnostics
     from searchpool.hosts.connection import plan_connect
 
     host = find_host(name)
@@ -60,8 +60,11 @@ def connect(
         say(f"To undo this, run: searchpool disconnect {host.name}")
     if not dry_run:
         host.warm_up()
-        for trap in (*pin_traps(context.provider, Draft(context.home)), *host.traps(context)):
-            warn(f"{trap.problem} {trap.fix}")
+        for diagnostic in (
+            *pin_diagnostics(context.provider, Draft(context.home)),
+            *host.diagnostics(context),
+        ):
+            warn(f"{diagnostic.problem} {diagnostic.fix}")
 
 
 def disconnect(name: HostName, dry_run: DryRun = False) -> None:

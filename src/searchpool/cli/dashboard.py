@@ -16,7 +16,7 @@ Browser = Annotated[
 def dashboard(browser: Browser = True) -> None:
     """Open the page that manages keys and shows the pool's health."""
     from searchpool.config.home import Home
-    from searchpool.gateway import ensure_running
+    from searchpool.launcher import ensure_running
 
     gateway = ensure_running(Home.find())
     _show(gateway.url, gateway.admin_token, browser)
@@ -40,7 +40,7 @@ def demo(
 
 
 def _show(url: str, admin_token: str, browser: bool) -> None:
-    from searchpool.server.dashboard.passes import CODE_SECONDS, sign_in_url
+    from searchpool.server.dashboard.sessions import CODE_SECONDS, sign_in_url
 
     opened = browser and _open(sign_in_url(url, admin_token))
     lead = f"Opened {url}. If no page appeared, use" if opened else "Open"

@@ -19,6 +19,6 @@ def bundle() -> None:
 def gateway() -> None:
     """Start the gateway if need be, and print its address and tokens. The plugin runs this."""
     from searchpool.config.home import Home
-    from searchpool.gateway import ensure_running
+    from searchpool.launcher import ensure_running
 
     print_json(ensure_running(Home.find()).access())

@@ -33,7 +33,7 @@ def serve(
 def stop() -> None:
     """Stop the gateway, once it has answered the searches that it has."""
     from searchpool.config.home import Home
-    from searchpool.gateway import find, lifecycle
+    from searchpool.launcher import find, lifecycle
 
     gateways = find.find_all(Home.find())
     for gateway in gateways:

@@ -17,7 +17,7 @@ from searchpool.config.live import LiveConfig
 from searchpool.demo.traffic import keep_searching, seed_history
 from searchpool.demo.transport import SimulatedTransport
 from searchpool.demo.world import furnish
-from searchpool.gateway.addresses import Address
+from searchpool.launcher.addresses import Address
 from searchpool.pool.engine import Engine
 from searchpool.pool.single_flight import cancel
 from searchpool.server.app import create_app

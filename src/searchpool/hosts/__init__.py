@@ -1,6 +1,6 @@
 """The agents that searchpool can set up as its clients.
 
-A host (`base.Host`) only says which files should hold what (`changes`), and which traps it sees.
+A host (`base.Host`) only says which files should hold what (`changes`), and what it finds amiss.
 `connection` works out the writes, applies them, and keeps the record that can undo them.
 """
 

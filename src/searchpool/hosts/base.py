@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from searchpool import gateway
+from searchpool import launcher
 from searchpool.config.home import Home
 from searchpool.hosts.changes import Change
 from searchpool.hosts.syntax import Syntax
@@ -29,7 +29,7 @@ class Context:
     @property
     def gateway_command(self) -> list[str]:
         """Starts our gateway if need be, from any folder and with any environment."""
-        return gateway.command(self.home)
+        return launcher.command(self.home)
 
     @property
     def authorities(self) -> dict[str, str]:
@@ -39,7 +39,7 @@ class Context:
 
 
 @dataclass(frozen=True, slots=True)
-class Trap:
+class Diagnostic:
     """Something that keeps a host from searching through the pool."""
 
     problem: str
@@ -80,7 +80,7 @@ class Host(ABC):
         """Whether the host's own plugin manager has done what `connect` would."""
         return False
 
-    def traps(self, context: Context) -> Iterable[Trap]:
+    def diagnostics(self, context: Context) -> Iterable[Diagnostic]:
         """Shown after `connect` and by `doctor`, which itself checks that the plan is in place."""
         return ()
 

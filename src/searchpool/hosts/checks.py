@@ -7,7 +7,7 @@ from searchpool.config.draft import Draft
 from searchpool.config.home import Home
 from searchpool.errors import ConfigError
 from searchpool.hosts import HOSTS, find_host
-from searchpool.hosts.base import Context, Host, Trap
+from searchpool.hosts.base import Context, Diagnostic, Host
 from searchpool.hosts.connection import plan_connect
 from searchpool.hosts.record import read_record, record_file
 from searchpool.hosts.shell import find_shell_only
@@ -22,46 +22,46 @@ def connected_hosts(home: Home) -> list[Host]:
     ]
 
 
-def check_host(host: Host, context: Context) -> Iterator[Trap]:
-    """Raises `ConfigError` only for searchpool's own settings. A host's broken file is a trap."""
+def check_host(host: Host, context: Context) -> Iterator[Diagnostic]:
+    """Raises `ConfigError` only for searchpool's own settings. A host's broken file is reported."""
     draft = Draft(context.home, context.environ)
     draft.snapshot()
     try:
         record = read_record(context.home, host.name)
         if record is None and host.has_installed_us(context):
-            yield from host.traps(context)
+            yield from host.diagnostics(context)
             return
         context = replace(context, provider=record.provider if record else None)
         pin = f" --provider {context.provider}" if context.provider else ""
         again = f"searchpool connect {host.name}{pin}"
         if writes := plan_connect(host, context).writes:
             stale = f"{writes[0].path} does not hold what {host.title} needs now."
-            yield Trap(stale, f"Run: {again}")
+            yield Diagnostic(stale, f"Run: {again}")
         if names := find_shell_only(draft).names:
-            yield Trap(
+            yield Diagnostic(
                 f"Only this shell has {', '.join(names)}, and {host.title} may not pass that on.",
                 f"Either {host.without_stored_secrets}, or run: {again} --store-secrets",
                 certain=False,
             )
-        yield from pin_traps(context.provider, draft)
-        yield from host.traps(context)
+        yield from pin_diagnostics(context.provider, draft)
+        yield from host.diagnostics(context)
     except ConfigError as error:
-        yield Trap(error.message, f"Then run: searchpool connect {host.name}")
+        yield Diagnostic(error.message, f"Then run: searchpool connect {host.name}")
 
 
-def pin_traps(provider: str | None, draft: Draft) -> Iterator[Trap]:
+def pin_diagnostics(provider: str | None, draft: Draft) -> Iterator[Diagnostic]:
     """A pinned search never falls back, so it fails for as long as its provider cannot serve."""
     if provider is None:
         return
     snapshot = draft.snapshot()
     setup = snapshot.setups.get(provider)
     if not snapshot.config.allows(provider):
-        yield Trap(
+        yield Diagnostic(
             f"Searches are pinned to {provider}, which {draft.home.config_file} rules out.",
             "Allow and enable it there.",
         )
     elif not (setup and setup.keys):
-        yield Trap(
+        yield Diagnostic(
             f"Searches are pinned to {provider}, and fail until it has a key.",
             f"Run: searchpool keys add {provider}",
         )

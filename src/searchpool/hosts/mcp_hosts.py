@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from searchpool.config.draft import Draft
 from searchpool.config.resolve import STATE_URL_VARIABLE, listed_variables
-from searchpool.hosts.base import Context, Host, Trap
+from searchpool.hosts.base import Context, Diagnostic, Host
 from searchpool.hosts.changes import Edit, Setting
 from searchpool.hosts.document import Document
 from searchpool.hosts.shell import PROXY_VARIABLES
@@ -47,11 +47,13 @@ class McpHost(Host):
         entry |= {name: value for name, value in self.defaults.items() if name not in entry}
         yield Edit(document.path, [Setting(self.place(document), entry, owned=True)])
 
-    def traps(self, context: Context) -> Iterator[Trap]:
+    def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
         document = Document.read(self.file(context), self.syntax)
         entry = self._entry(document)
         if entry.get("enabled") is False or entry.get("disabled") is True:
-            yield Trap(f"The server is switched off in {document.path}.", "Switch it on there.")
+            yield Diagnostic(
+                f"The server is switched off in {document.path}.", "Switch it on there."
+            )
 
     def _entry(self, document: Document) -> Mapping[str, Any]:
         """Our entry as it is now. One that leads to an HTTP server has nothing worth keeping."""

@@ -9,13 +9,13 @@ from pathlib import Path
 from searchpool.config.draft import Draft
 from searchpool.config.proxies import is_loopback
 from searchpool.errors import ConfigError
-from searchpool.gateway.addresses import Address
-from searchpool.hosts import pi_traps
-from searchpool.hosts.base import Context, Host, Trap
+from searchpool.hosts import pi_diagnostics
+from searchpool.hosts.base import Context, Diagnostic, Host
 from searchpool.hosts.changes import Edit, Setting
 from searchpool.hosts.document import Document
 from searchpool.hosts.syntax import ABSENT
 from searchpool.hosts.syntax.jsonc import Json
+from searchpool.launcher.addresses import Address
 
 _FILE = "web-search.json"
 
@@ -48,14 +48,14 @@ class Pi(Host):
         # Some installers leave compiling to the first import, and Pi gives a start five seconds.
         import_module("searchpool.server.runner")
 
-    def traps(self, context: Context) -> Iterator[Trap]:
+    def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
         address = _address(context)
         settings = Document.read(_agent_folder(context) / "settings.json", self.syntax)
-        yield from pi_traps.in_packages(settings, address)
-        yield from pi_traps.in_search_file(Document.read(_search_file(context), self.syntax))
-        yield from pi_traps.in_variables(context.environ)
-        yield from pi_traps.in_proxy(context.environ, settings, address)
-        yield from pi_traps.in_port(context.home, address)
+        yield from pi_diagnostics.in_packages(settings, address)
+        yield from pi_diagnostics.in_search_file(Document.read(_search_file(context), self.syntax))
+        yield from pi_diagnostics.in_variables(context.environ)
+        yield from pi_diagnostics.in_proxy(context.environ, settings, address)
+        yield from pi_diagnostics.in_port(context.home, address)
 
 
 def _address(context: Context) -> Address:

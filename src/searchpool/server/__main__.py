@@ -1,9 +1,9 @@
-"""The process that `searchpool.gateway` starts on demand."""
+"""The process that `searchpool.launcher` starts on demand."""
 
 import sys
 
 from searchpool.errors import SearchError
-from searchpool.gateway.arguments import home_from, parser_with_home
+from searchpool.launcher.arguments import home_from, parser_with_home
 from searchpool.server.serve import serve
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from searchpool.config.live import LiveConfig
 from searchpool.errors import ConfigError
-from searchpool.gateway.admin_token import make_admin_token, read_admin_token, search_token
+from searchpool.launcher.admin_token import make_admin_token, read_admin_token, search_token
 from searchpool.server.origins import tokens_required
 from searchpool.server.replies import RefusalError
 from searchpool.server.tokens import Token, Tokens

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 
 from searchpool.config.home import Home
 from searchpool.errors import ConfigError
-from searchpool.gateway.addresses import Address, announce, withdraw
-from searchpool.gateway.find import identify
-from searchpool.gateway.lifecycle import stop
+from searchpool.launcher.addresses import Address, announce, withdraw
+from searchpool.launcher.find import identify
+from searchpool.launcher.lifecycle import stop
 
 BACKLOG = 4096
 

@@ -5,7 +5,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from searchpool.gateway.admin_token import proof
+from searchpool.launcher.admin_token import proof
 from searchpool.model import SearchResult
 from searchpool.server.body import read_json
 from searchpool.server.json_types import check_types

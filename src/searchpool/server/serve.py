@@ -10,7 +10,7 @@ from contextlib import suppress
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.config.schema import ServerSettings
-from searchpool.gateway.addresses import Address
+from searchpool.launcher.addresses import Address
 from searchpool.server.listener import listening
 from searchpool.server.logs import start_logging
 from searchpool.server.origins import tokens_required

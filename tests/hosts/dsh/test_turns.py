@@ -6,8 +6,8 @@ import re
 import pytest
 
 from searchpool.config.home import Home
-from searchpool.gateway.find import find_all
 from searchpool.hosts.dsh import BUNDLE
+from searchpool.launcher.find import find_all
 from tests.hosts.dsh.harness import CURRENT, OLDER, search, searchpool, tool
 from tests.support.model import ScriptedModel, call
 

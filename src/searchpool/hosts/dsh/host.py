@@ -8,10 +8,10 @@ from pathlib import Path
 from searchpool.config.draft import Draft, edit
 from searchpool.config.files import read_text
 from searchpool.errors import ConfigError
-from searchpool.hosts.base import Context, Host, Offer, Trap
+from searchpool.hosts.base import Context, Diagnostic, Host, Offer
 from searchpool.hosts.changes import Change, Copy, Edit, Setting
 from searchpool.hosts.document import read_exactly
-from searchpool.hosts.dsh import PROVIDER_ID, plugin_files, traps
+from searchpool.hosts.dsh import PROVIDER_ID, diagnostics, plugin_files
 from searchpool.hosts.dsh.importing import import_old_plugins
 from searchpool.hosts.dsh.layers import (
     PATCH,
@@ -75,17 +75,17 @@ class Dsh(Host):
     def has_installed_us(self, context: Context) -> bool:
         return bool(_added_plugins(dsh_home(context)))
 
-    def traps(self, context: Context) -> Iterator[Trap]:
+    def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
         home = dsh_home(context)
         profiles, home_layer = profile_layers(home), read_layer(home / PATCH)
-        found = list(traps.in_switch(home / _SWITCH))
+        found = list(diagnostics.in_switch(home / _SWITCH))
         if not record_file(context.home, self.name).exists():
             added = _added_plugins(home)
             profiles = {name: layers for name, layers in profiles.items() if name in added}
             for folder in added.values():
-                found += traps.in_added_plugin(folder, context.environ)
+                found += diagnostics.in_added_plugin(folder, context.environ)
         for layers in list(profiles.values()) or [[]]:
-            found += traps.in_profile(layers, home_layer)
+            found += diagnostics.in_profile(layers, home_layer)
         yield from dict.fromkeys(found)
 
     def offers(self, context: Context) -> Iterator[Offer]:

@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from searchpool.server import admin
 from searchpool.server.body import read_json
-from searchpool.server.dashboard.passes import CODE_SECONDS, is_code, is_session, new_session
+from searchpool.server.dashboard.sessions import CODE_SECONDS, is_code, is_session, new_session
 from searchpool.server.replies import RefusalError, json_reply
 from searchpool.server.service import Service
 from searchpool.state.ledger import Group

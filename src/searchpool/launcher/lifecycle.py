@@ -10,9 +10,9 @@ from typing import TypeVar
 import filelock
 
 from searchpool.config.home import Home
-from searchpool.gateway.addresses import announced, withdraw
-from searchpool.gateway.arguments import home_arguments
-from searchpool.gateway.find import (
+from searchpool.launcher.addresses import announced, withdraw
+from searchpool.launcher.arguments import home_arguments
+from searchpool.launcher.find import (
     Gateway,
     GatewayError,
     challenge,

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Mapping
 
 from searchpool.config.home import Home
-from searchpool.gateway.arguments import home_arguments
-from searchpool.gateway.find import Gateway, GatewayError, find_running, find_token
+from searchpool.launcher.arguments import home_arguments
+from searchpool.launcher.find import Gateway, GatewayError, find_running, find_token
 
 __all__ = ["Gateway", "GatewayError", "command", "ensure_running", "ensure_token", "find_running"]
 
@@ -23,7 +23,7 @@ def ensure_running(
     """
     if gateway := find_running(home, port):
         return gateway
-    from searchpool.gateway.lifecycle import start
+    from searchpool.launcher.lifecycle import start
 
     return start(home, port, find_running, environ)
 
@@ -32,7 +32,7 @@ def ensure_token(home: Home, port: int | None) -> str:
     """The same for a host that waits only seconds, and needs only the token for searching."""
     if token := find_token(home, port):
         return token
-    from searchpool.gateway.lifecycle import start
+    from searchpool.launcher.lifecycle import start
 
     return start(home, port, find_token)
 

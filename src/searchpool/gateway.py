@@ -1,11 +1,14 @@
-"""For hosts: make sure that our gateway listens, and print what is needed to reach it."""
+"""For hosts: make sure that our gateway listens, and print what is needed to reach it.
+
+`connect` writes `python -m searchpool.gateway` into hosts' settings, so this name must stay.
+"""
 
 import gc
 import json
 import sys
 
-from searchpool.gateway import GatewayError, ensure_running, ensure_token
-from searchpool.gateway.arguments import home_from, parser_with_home
+from searchpool.launcher import GatewayError, ensure_running, ensure_token
+from searchpool.launcher.arguments import home_from, parser_with_home
 
 
 def main() -> None:

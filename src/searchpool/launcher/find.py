@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from searchpool.config.home import Home
-from searchpool.gateway.addresses import Address, announced
-from searchpool.gateway.admin_token import make_admin_token, proof, read_admin_token, search_token
+from searchpool.launcher.addresses import Address, announced
+from searchpool.launcher.admin_token import make_admin_token, proof, read_admin_token, search_token
 
 _ANSWER_SECONDS = 3.0
 # A listener on this machine accepts at once, but Windows takes 2 s to admit that there is none.

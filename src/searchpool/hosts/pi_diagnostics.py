@@ -9,11 +9,11 @@ from pathlib import Path
 
 from searchpool.config.home import Home
 from searchpool.config.proxies import is_loopback
-from searchpool.gateway import find_running
-from searchpool.gateway.addresses import Address
-from searchpool.hosts.base import Trap
+from searchpool.hosts.base import Diagnostic
 from searchpool.hosts.document import Document
 from searchpool.hosts.syntax.jsonc import Json
+from searchpool.launcher import find_running
+from searchpool.launcher.addresses import Address
 
 _PACKAGE = "pi-web-access"
 _FIRST_WITH_LOOPBACK = (0, 31, 0)
@@ -21,46 +21,48 @@ _FIRST_WITH_PLAIN_HTTP = (0, 45, 0)
 _KEY_SLOTS = [f"TAVILY_API_KEY_{number}" for number in range(1, 21)]
 
 
-def in_variables(environ: Mapping[str, str]) -> Iterator[Trap]:
+def in_variables(environ: Mapping[str, str]) -> Iterator[Diagnostic]:
     if "TAVILY_BASE_URL" in environ:
-        yield Trap(
+        yield Diagnostic(
             "TAVILY_BASE_URL is set, and Pi sends its searches there instead of to the pool.",
             "Unset it in the shell that starts Pi.",
         )
     if slots := [name for name in _KEY_SLOTS if environ.get(name, "").strip()]:
-        yield Trap(
+        yield Diagnostic(
             f"Pi finds {', '.join(slots)} in its environment, and so never starts the gateway.",
             "Once those keys are stored in searchpool, unset them in the shell that starts Pi.",
         )
 
 
-def in_proxy(environ: Mapping[str, str], settings: Document, address: Address) -> Iterator[Trap]:
+def in_proxy(
+    environ: Mapping[str, str], settings: Document, address: Address
+) -> Iterator[Diagnostic]:
     """Pi makes no exception for loopback, and in NO_PROXY it knows hosts but no networks."""
     own = settings.get("httpProxy")
     proxy = environ.get("http_proxy", environ.get("HTTP_PROXY", isinstance(own, str) and own))
     variable = "no_proxy" if "no_proxy" in environ else "NO_PROXY"
     exempt = set(re.split(r"[,\s]", environ.get(variable, "")))
     if proxy and not exempt & {"*", address.host, f"[{address.host}]", str(address)}:
-        yield Trap(
+        yield Diagnostic(
             f"Pi would ask its HTTP proxy for {address}, which only a local proxy can reach.",
             f"Add {address.host} to {variable} in the shell that starts Pi.",
             certain=False,
         )
 
 
-def in_port(home: Home, address: Address) -> Iterator[Trap]:
+def in_port(home: Home, address: Address) -> Iterator[Diagnostic]:
     if _is_taken(address) and not find_running(home, address.port):
-        yield Trap(
+        yield Diagnostic(
             f"Another program has port {address.port}, so Pi cannot start the gateway.",
             f"End it, or set another server.port in {home.config_file} and connect again.",
         )
 
 
-def in_search_file(document: Document) -> Iterator[Trap]:
+def in_search_file(document: Document) -> Iterator[Diagnostic]:
     try:
         json.loads(document.text or "{}")
     except ValueError:
-        yield Trap(
+        yield Diagnostic(
             f"Pi cannot read {document.path}, because it takes only plain JSON.",
             "Remove comments and trailing commas, and save it as UTF-8 without a BOM.",
         )
@@ -69,14 +71,14 @@ def in_search_file(document: Document) -> Iterator[Trap]:
         if isinstance(enabled := document.get(*keys), bool):
             if not enabled:
                 problem = f"web_search is switched off in {document.path}."
-                yield Trap(problem, f"Delete {'.'.join(keys)} there.")
+                yield Diagnostic(problem, f"Delete {'.'.join(keys)} there.")
             break
 
 
-def in_packages(settings: Document, address: Address) -> Iterator[Trap]:
+def in_packages(settings: Document, address: Address) -> Iterator[Diagnostic]:
     sources = _sources(settings)
     if not sources:
-        yield Trap(
+        yield Diagnostic(
             f"Pi's web_search comes from {_PACKAGE}, which is not among the user's packages.",
             f"Run: pi install npm:{_PACKAGE}",
             certain=False,  # A project can install it for itself.
@@ -85,7 +87,7 @@ def in_packages(settings: Document, address: Address) -> Iterator[Trap]:
     for source in sources:
         version = _version(source, settings.path.parent)
         if version and version < needed:
-            yield Trap(
+            yield Diagnostic(
                 f"{_PACKAGE} {_dotted(version)} cannot reach the gateway over plain HTTP, "
                 f"which takes version {_dotted(needed)} or later.",
                 f"Take it out with `pi remove`, then run: pi install npm:{_PACKAGE}",

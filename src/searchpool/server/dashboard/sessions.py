@@ -13,7 +13,7 @@ import time
 CODE_SECONDS = 300
 SESSION_SECONDS = 7 * 86_400
 
-_PASS = re.compile(r"(?P<claim>(?P<expiry>[0-9]{1,12})\.[0-9a-f]+)\.(?P<signature>[0-9a-f]+)")
+_SIGNED = re.compile(r"(?P<claim>(?P<expiry>[0-9]{1,12})\.[0-9a-f]+)\.(?P<signature>[0-9a-f]+)")
 
 
 def sign_in_url(gateway_url: str, admin_token: str) -> str:
@@ -45,7 +45,7 @@ def _issue(admin_token: str, purpose: str, seconds: int) -> str:
 
 
 def _holds(text: str, admin_token: str, purpose: str) -> bool:
-    parts = _PASS.fullmatch(text)
+    parts = _SIGNED.fullmatch(text)
     if not parts or int(parts["expiry"]) < time.time():
         return False
     return hmac.compare_digest(parts["signature"], _signature(admin_token, purpose, parts["claim"]))

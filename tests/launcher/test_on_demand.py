@@ -11,10 +11,10 @@ import pytest
 
 from searchpool.cli.app import run
 from searchpool.config.home import Home
-from searchpool.gateway import Gateway, GatewayError, command, ensure_running, find_running
-from searchpool.gateway.addresses import Address, announce, announced
-from searchpool.gateway.find import find_all, identify
-from searchpool.gateway.lifecycle import stop
+from searchpool.launcher import Gateway, GatewayError, command, ensure_running, find_running
+from searchpool.launcher.addresses import Address, announce, announced
+from searchpool.launcher.find import find_all, identify
+from searchpool.launcher.lifecycle import stop
 from searchpool.server import logs
 from tests.support.gateway import PATIENCE, Served, bearer, eventually
 from tests.support.programs import NOBODY_LISTENS, free_port
