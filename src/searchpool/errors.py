@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from searchpool.messages import Message, message_of
 from searchpool.model import Attempt, AttemptCode
 
 Reason = Literal["busy", "quota", "bad_key", "outage", "config", "request"]
@@ -47,7 +48,7 @@ class SearchError(Exception):
         attempts: Sequence[Attempt] = (),
     ) -> None:
         super().__init__(message)
-        self.message = message
+        self.message = str(message)
         self.reason = reason or self.reason
         self.retry_after_ms = retry_after_ms
         self.attempts = tuple(attempts)
@@ -128,17 +129,23 @@ def explain(error: ValidationError, known_fields: Iterable[str], *, prefix: str 
     """Name each wrong field and what it accepts, but never its value, which may be a secret."""
     known = list(known_fields)
     problems = error.errors(include_url=False, include_input=False)[:_PROBLEMS_SHOWN]
-    return " ".join(_explain_one(problem, known, prefix) for problem in problems)
+    return Message("sentences", items=tuple(_explain_one(p, known, prefix) for p in problems))
+
+
+def cause_of(problem: ErrorDetails) -> str:
+    """What one of our validators raised, or else pydantic's own words."""
+    raised = problem.get("ctx", {}).get("error")
+    return message_of(raised) if isinstance(raised, ValueError) else problem["msg"]
 
 
 def _explain_one(problem: ErrorDetails, known: list[str], prefix: str) -> str:
     field = ".".join(_shown(str(part)) for part in problem["loc"])
     if problem["type"] == "extra_forbidden":
         return unknown_field(field, known, prefix)
-    cause = _PLAINER.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+    cause = _PLAINER.get(problem["type"]) or cause_of(problem)
     if problem["type"].startswith("date_"):
         cause = "Input should be a date such as 2026-05-10"
-    return f"{prefix}{field}: {cause}." if field else f"{cause}."
+    return Message("about", field=prefix + field, why=cause) if field else f"{cause}."
 
 
 def _shown(name: str) -> str:

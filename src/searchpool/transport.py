@@ -10,13 +10,13 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from searchpool.messages import Message
 from searchpool.model import AttemptCode
 from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 MAX_REPLY_BYTES = 8 * 1024 * 1024
 
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
-_PROXY_FIX = "check the proxy setting and HTTPS_PROXY"
 
 
 class Transport:
@@ -37,7 +37,8 @@ class Transport:
             async with asyncio.timeout(timeout):
                 return await self._exchange(request, proxy)
         except TimeoutError:
-            raise AttemptError(AttemptCode.TIMEOUT, f"no reply within {timeout:.3g} s") from None
+            cause = Message("no_reply", seconds=f"{timeout:.3g}")
+            raise AttemptError(AttemptCode.TIMEOUT, cause) from None
         except AttemptError:
             raise
         except Exception as error:  # The SOCKS library's errors share no base with aiohttp's.
@@ -61,11 +62,7 @@ class Transport:
             trace_request_ctx=request,
         ) as response:
             if response.status in _REDIRECTS:
-                raise AttemptError(
-                    AttemptCode.ERROR,
-                    f"HTTP {response.status}, a redirect, which is never followed because it "
-                    "would carry the key elsewhere; check base_url",
-                )
+                raise AttemptError(AttemptCode.ERROR, Message("redirected", status=response.status))
             body = await _read_capped(response.content)
             return HttpReply(response.status, response.headers, body, time.time())
 
@@ -104,7 +101,8 @@ async def _read_capped(stream: aiohttp.StreamReader) -> bytes:
     while not stream.at_eof():
         body += await stream.readany()
         if len(body) > MAX_REPLY_BYTES:
-            raise AttemptError(AttemptCode.ERROR, "the reply is larger than 8 MiB")
+            cause = Message("reply_too_large", mebibytes=MAX_REPLY_BYTES >> 20)
+            raise AttemptError(AttemptCode.ERROR, cause)
     return bytes(body)
 
 
@@ -112,17 +110,16 @@ def _classed(error: Exception, request: HttpRequest, proxy: str | None) -> Attem
     """Describe a fault in our own words, since a library's may quote the URL or the proxy."""
     match error:
         case aiohttp.ClientHttpProxyError():
-            cause = f"the proxy answered HTTP {error.status}; {_PROXY_FIX}"
+            cause = Message("proxy_refused", status=error.status)
         case aiohttp.ClientPayloadError():
-            return AttemptError(AttemptCode.ERROR, "the reply was cut short or badly compressed")
+            return AttemptError(AttemptCode.ERROR, Message("reply_cut"))
         case aiohttp.ClientResponseError():
-            return AttemptError(AttemptCode.ERROR, "the reply is not HTTP; check base_url")
+            return AttemptError(AttemptCode.ERROR, Message("not_http"))
         case ValueError() if not isinstance(error, OSError):
-            return AttemptError(AttemptCode.ERROR, "the address or key cannot be sent; check both")
+            return AttemptError(AttemptCode.ERROR, Message("cannot_send"))
         case _:
-            route = f" through the proxy; {_PROXY_FIX}" if proxy else ""
-            host = urlsplit(request.url).hostname
-            cause = f"the connection to {host} failed ({_reason(error)}){route}"
+            code = "proxy_failed" if proxy else "connection_failed"
+            cause = Message(code, host=str(urlsplit(request.url).hostname), why=_reason(error))
     return AttemptError(AttemptCode.ERROR, cause, unreachable=True)
 
 
@@ -130,13 +127,13 @@ def _reason(error: BaseException) -> str:
     """Each library wraps the fault in an error of its own, so this looks beneath those."""
     match error:
         case ssl.SSLCertVerificationError():
-            return "its certificate is not trusted; SSL_CERT_FILE can name your own authority"
+            return Message("untrusted")
         case ssl.SSLError():
-            return "TLS error"
+            return Message("tls_error")
         case aiohttp.ClientConnectorDNSError() | socket.gaierror():
-            return "name not found"
+            return Message("name_not_found")
         case aiohttp.ServerDisconnectedError():
-            return "closed without a reply"
+            return Message("closed_early")
         case _ if hasattr(error, "error_code"):  # A SOCKS refusal, whose text is a fixed phrase.
             return str(error)
         case _ if error.__cause__:

@@ -17,10 +17,10 @@ from searchpool.config.snapshot import Snapshot
 from searchpool.errors import ConfigError
 from searchpool.hosts.base import Context
 from searchpool.hosts.checks import check_host, connected_hosts
+from searchpool.messages import counted
 from searchpool.model import AttemptCode
 from searchpool.pool.engine import Engine
 from searchpool.pool.groups import KeyGroup, PooledKey
-from searchpool.query.text import counted
 from searchpool.redact import redact
 from searchpool.wire import AttemptError, HttpRequest
 

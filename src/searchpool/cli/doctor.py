@@ -12,7 +12,7 @@ def doctor(as_json: AsJson = False) -> None:
     from searchpool.cli.checks import CHECKS, Finding
     from searchpool.config.home import Home
     from searchpool.errors import ConfigError
-    from searchpool.query.text import counted
+    from searchpool.messages import counted
 
     home, findings = Home.find(), list[tuple[str, Finding]]()
     unreadable = set[str]()

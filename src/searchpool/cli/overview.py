@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from searchpool.cli.terminal import Part, Styled, aligned, is_unicode, say, say_row
-from searchpool.pool.failure import duration
+from searchpool.messages import counted, duration
 from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS
 from searchpool.providers.usage import ReportsUsage
-from searchpool.query.text import counted
 from searchpool.status import KeyReason, KeyState, KeyStatus, PoolStatus, ProviderStatus, Quota
 
 KEYLESS = (

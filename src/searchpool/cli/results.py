@@ -4,8 +4,9 @@ import sys
 from collections.abc import Sequence
 
 from searchpool.cli.terminal import Part, Styled, aligned, say, say_row
+from searchpool.messages import counted
 from searchpool.model import Attempt, AttemptCode, SearchResult, Source
-from searchpool.query.text import counted, shorten
+from searchpool.query.text import shorten
 
 _GLANCE_CELLS = 300
 _DATE_CHARS = len("2026-05-10")

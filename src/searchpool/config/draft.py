@@ -25,6 +25,7 @@ from searchpool.config.schema import Config
 from searchpool.config.snapshot import Snapshot
 from searchpool.config.variables import Variables, digest
 from searchpool.errors import ConfigError
+from searchpool.messages import message_of
 from searchpool.providers import PROVIDERS, canonical_name
 from searchpool.providers.settings import check_variable_name
 
@@ -133,7 +134,7 @@ class Draft:
         try:
             check_variable_name(name)
         except ValueError as error:
-            raise SettingsError({"variable": f"{error}."}) from None
+            raise SettingsError({"variable": message_of(error)}) from None
         self._stored[name] = value
 
     def forget(self, name: str) -> None:

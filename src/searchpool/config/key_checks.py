@@ -11,8 +11,9 @@ from searchpool.config.proxies import proxy_variables
 from searchpool.config.resolve import STATE_URL_VARIABLE
 from searchpool.config.schema import unusable_settings
 from searchpool.config.variables import TOKEN_PREFIX, trim, vendor_keys
+from searchpool.messages import Message, message_of
 from searchpool.providers import PROVIDERS
-from searchpool.providers.base import Credential
+from searchpool.providers.base import Credential, CredentialError
 from searchpool.providers.settings import KeyEntry
 
 VARIABLE_FIELDS = ("api_key_env", "endpoint_env")
@@ -42,7 +43,7 @@ def checked_fields(
         for other in key_lists(draft).values()
         for key in other.keys
     ):
-        problems["id"] = "Another key has this id. Choose a different one."
+        problems["id"] = Message("id_taken")
     own = {key_variable(kind, entry) for entry in keys.entries}
     own |= {endpoint_variable(kind, entry) for entry in keys.entries}
     for field, value in zip(VARIABLE_FIELDS, (trim(secret), endpoint), strict=True):
@@ -52,11 +53,11 @@ def checked_fields(
         stored = trim(draft.variables.stored.get(name, ""))
         in_use = draft.variables.value(name) if name in own else stored
         if _gives_a_setting(name):
-            problems[field] = "searchpool reads this variable as a setting. Choose another name."
+            problems[field] = Message("variable_is_setting")
         elif value and in_use not in ("", value):
-            problems[field] = "This variable already holds another value. Choose a different name."
+            problems[field] = Message("variable_taken")
         elif draft.remote and stored and not value and name not in own:
-            problems[field] = "This variable is stored for something else. Enter its value again."
+            problems[field] = Message("variable_foreign")
     if problems:
         raise SettingsError(problems)
     if draft.remote and not changes.keys().isdisjoint(VARIABLE_FIELDS):
@@ -72,13 +73,11 @@ def _gives_a_setting(variable: str) -> bool:
 
 def check_new_secrets(draft: Draft, keys: KeyList, entry: KeyEntry, secrets: list[str]) -> None:
     if vendor_keys(",".join(secrets)) != secrets:
-        raise SettingsError(
-            {"secret": f"{TOKEN_PREFIX} starts a searchpool client token. Enter the vendor's key."}
-        )
+        raise SettingsError({"secret": Message("key_is_token", prefix=TOKEN_PREFIX)})
     name = endpoint_variable(keys.provider, entry)
     endpoint = draft.variables.value(name, stored_only=entry.stored_only)
     if name and not endpoint:
-        raise SettingsError({"endpoint": f"Enter the endpoint that {keys.provider.title} gave."})
+        raise SettingsError({"endpoint": Message("enter_endpoint", title=keys.provider.title)})
     credentials = [Credential(secret, endpoint) for secret in secrets]
     for credential in credentials:
         check_form(keys, credential)
@@ -88,16 +87,12 @@ def check_new_secrets(draft: Draft, keys: KeyList, entry: KeyEntry, secrets: lis
 def check_form(keys: KeyList, credential: Credential) -> None:
     try:
         check_credential(keys.provider, credential)
-    except ValueError as error:
-        cause = str(error).rstrip(".")
-        field = "endpoint" if cause.startswith("the endpoint") else "secret"
-        raise SettingsError({field: f"{cause[:1].upper()}{cause[1:]}."}) from None
+    except CredentialError as error:
+        raise SettingsError({error.field: Message("clause", text=message_of(error))}) from None
 
 
 def refuse_duplicates(keys: KeyList, credentials: list[Credential]) -> None:
     known = {key.credential: key.id for key in keys.keys}
     for credential in credentials:
         if credential in known:
-            raise SettingsError(
-                {"secret": f"This key is already in the pool, as {known[credential]}."}
-            )
+            raise SettingsError({"secret": Message("key_exists", id=known[credential])})

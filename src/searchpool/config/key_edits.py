@@ -22,6 +22,7 @@ from searchpool.config.schema import known_provider
 from searchpool.config.snapshot import BrokenKey, Key
 from searchpool.config.variables import split_keys, trim
 from searchpool.errors import did_you_mean
+from searchpool.messages import Message
 from searchpool.model import AttemptCode
 from searchpool.providers.base import Credential
 from searchpool.providers.settings import KeyEntry
@@ -66,7 +67,7 @@ def add_key(
     if entry.anonymous or kind.key_variable is None:
         _add_keyless(draft, keys, entry, has_secret=bool(secrets))
     elif not secrets and not entry.api_key_env:
-        raise SettingsError({"secret": f"Enter {kind.title}'s key."})
+        raise SettingsError({"secret": Message("enter_key", title=kind.title)})
     else:
         if kind.endpoint_variable:
             given["endpoint_env"] = entry.endpoint_env or (
@@ -100,7 +101,7 @@ def update_key(
     draft.entered.update(secrets, [endpoint])
     position = keys.position(key.entry)
     if len(secrets) > 1:
-        raise SettingsError({"secret": "Enter one key. Add the others as keys of their own."})
+        raise SettingsError({"secret": Message("enter_one_key")})
     if secrets and (key.entry.anonymous or keys.provider.key_variable is None):
         raise SettingsError({"secret": "This entry takes no secret. Add a key instead."})
     changes = checked_fields(draft, keys, key.entry, fields or {}, secret=secret, endpoint=endpoint)
@@ -173,10 +174,10 @@ def _add_keyless(draft: Draft, keys: KeyList, entry: KeyEntry, *, has_secret: bo
     if has_secret:
         raise SettingsError({"secret": "This entry takes no secret. Leave it out."})
     if any(other.anonymous == entry.anonymous for other in keys.entries):
-        raise SettingsError({"provider": "It already has its keyless entry. Change that instead."})
+        raise SettingsError({"provider": Message("keyless_exists")})
     keys.append(entry)
     if not entry.anonymous and not bind(keys.provider, draft.config(), draft.variables).address:
-        raise SettingsError({"base_url": f"Enter the address of {keys.provider.title}."})
+        raise SettingsError({"base_url": Message("enter_address", title=keys.provider.title)})
 
 
 def _add_secrets(draft: Draft, keys: KeyList, given: dict[str, Any], secrets: list[str]) -> None:
@@ -184,7 +185,7 @@ def _add_secrets(draft: Draft, keys: KeyList, given: dict[str, Any], secrets: li
     entry = checked_entry(given)
     if not secrets:
         if any(key_variable(keys.provider, other) == entry.api_key_env for other in keys.entries):
-            raise SettingsError({"api_key_env": "A key already reads this variable."})
+            raise SettingsError({"api_key_env": Message("variable_read")})
         refuse_duplicates(keys, keys.credentials(entry))
         keys.append(entry)
         return

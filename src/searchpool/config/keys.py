@@ -6,8 +6,9 @@ from typing import Final
 
 from searchpool.config.snapshot import BrokenKey, Key, Origin
 from searchpool.config.variables import Variables, digest, vendor_keys
+from searchpool.messages import Message, message_of
 from searchpool.model import AttemptCode
-from searchpool.providers.base import AnyProvider, Credential
+from searchpool.providers.base import AnyProvider, Credential, CredentialError
 from searchpool.providers.settings import KeyEntry, check_variable_name
 
 _MAX_SECRET_CHARS = 4096
@@ -62,19 +63,18 @@ def find_secrets(
 
 
 def check_credential(provider: type[AnyProvider], credential: Credential) -> None:
-    """Raise `ValueError`, quoting no secret, if the credential cannot be right."""
-    for part, text in (("key", credential.secret), ("endpoint", credential.endpoint)):
+    """Raise `CredentialError` if the credential cannot be right."""
+    for field, part in (("secret", "key"), ("endpoint", "endpoint")):
+        text = getattr(credential, field)
         if len(text) > _MAX_SECRET_CHARS:
-            raise ValueError(f"the {part} is longer than {_MAX_SECRET_CHARS} characters")
+            problem = Message("secret_too_long", part=part, limit=_MAX_SECRET_CHARS)
+            raise CredentialError(problem, field=field)
         if text and not _FITS_A_HEADER.fullmatch(text):
-            raise ValueError(
-                f"the {part} has a space or a character outside ASCII in it. Copy it again, "
-                "and put commas between several keys"
-            )
+            raise CredentialError(Message("secret_not_ascii", part=part), field=field)
     if "://" in credential.secret:
-        raise ValueError("the key is a web address. Give the key itself")
+        raise CredentialError(Message("key_is_address"))
     if "***" in credential.secret:
-        raise ValueError("the key is partly hidden by asterisks. Copy the whole key")
+        raise CredentialError(Message("key_is_masked"))
     provider.check(credential)
 
 
@@ -133,8 +133,8 @@ class KeyFinder:
             self.secrets.update(key.credential.secrets())
         except ValueError as error:
             names = key_variable(provider, key.entry), endpoint_variable(provider, key.entry)
-            source = " and ".join(filter(None, names)) or "api_key"
-            message = f"{provider.title} cannot use {source}: {str(error).rstrip('.')}."
+            variables, why = tuple(filter(None, names)) or ("api_key",), message_of(error)
+            message = Message("secret_unusable", title=provider.title, variables=variables, why=why)
             code: Final = AttemptCode.KEY_RESOLVE_FAILED
             return BrokenKey(key.id, key.provider, key.entry, code, message, key.credential)
         return key
@@ -153,11 +153,8 @@ class KeyFinder:
             names.append(name)
         if not names:
             return None
-        place = "credentials.env" if entry.stored_only else "credentials.env or the environment"
-        message = (
-            f"{kind.title} needs {' and '.join(names)} to be set in {place}. "
-            f"Or run: searchpool keys add {kind.name}"
-        )
+        code = "stored_secret_missing" if entry.stored_only else "secret_missing"
+        message = Message(code, title=kind.title, variables=tuple(names), provider=kind.name)
         if not has_secret and self._variables.value(names[0], stored_only=entry.stored_only):
             return f"{names[0]} holds only searchpool client tokens or removed keys. {message}"
         return message

@@ -8,20 +8,19 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from searchpool.errors import ConfigError, did_you_mean
+from searchpool.errors import ConfigError, cause_of, did_you_mean
 from searchpool.providers.settings import Table
 
 _PROBLEMS_SHOWN = 5
 _NAME_CHARS_SHOWN = 60
-_PLAIN_WORDS = {
-    "tuple_type": "Input should be a list in square brackets",
-    "dict_type": "Input should be a table",
-    "model_type": "Input should be a table of the form { name = value }",
-    "int_parsing": "Input should be a whole number, with no unit or separator",
-    "float_parsing": "Input should be a number, with no unit or separator",
-    "bool_parsing": "Input should be true or false",
-    "string_type": "Input should be text in quotes",
-    "missing": "This setting is required",
+_EXPECTED = {
+    "tuple_type": "a list in square brackets",
+    "dict_type": "a table",
+    "model_type": "a table of the form { name = value }",
+    "int_parsing": "a whole number, with no unit or separator",
+    "float_parsing": "a number, with no unit or separator",
+    "bool_parsing": "true or false",
+    "string_type": "text in quotes",
 }
 _NOT_AN_ENTRY = (
     'An entry is a table, such as { api_key_env = "MY_SEARCH_KEY" }, and its secret goes in '
@@ -69,6 +68,7 @@ def problems_in(
     for detail in error.errors(include_url=False, include_input=False):
         steps = list(_steps(detail, data))
         path = ".".join(map(shorten, (*at, *steps)))
+        expected = _EXPECTED.get(detail["type"])
         if detail["type"] == "extra_forbidden":
             known = list(_table_at(table, steps[:-1]).model_fields)
             name = str(steps[-1])
@@ -76,12 +76,14 @@ def problems_in(
             message = f"Unknown setting. {hint}"
         elif detail["type"] == "model_type" and steps[:1] == ["keys"]:
             message = _NOT_AN_ENTRY
+        elif detail["type"] == "missing":
+            message = "This setting is required."
+        elif path in problems:  # Each member of a union has its say.
+            other = expected or cause_of(detail).removeprefix("Input should be ")  # pydantic's.
+            message = f"{problems[path][:-1]}, or {other}"
         else:
-            cause = _PLAIN_WORDS.get(detail["type"], detail["msg"]).removeprefix("Value error, ")
-            message = cause if cause.endswith((".", "?")) else f"{cause}."
-        if path in problems:  # Each member of a union has its say.
-            message = f"{problems[path][:-1]}, or {message.removeprefix('Input should be ')}"
-        problems[path] = message
+            message = f"Input should be {expected}" if expected else cause_of(detail)
+        problems[path] = message if message.endswith((".", "?")) else f"{message}."
     # Where one item of a list is wrong, a union's other members have nothing to add.
     parents = {path.rpartition(".")[0] for path in problems if "." in path}
     return {path: message for path, message in problems.items() if path not in parents}

@@ -64,7 +64,7 @@ def _read_variable(kind: str, address: str) -> str:
     try:
         return normalize_proxy(address)
     except ValueError as error:
-        raise ConfigError(f"{kind.upper()}_PROXY is not a proxy's address. {error}.") from None
+        raise ConfigError(f"{kind.upper()}_PROXY is not a proxy's address. {error}") from None
 
 
 def _is_exempt(target: SplitResult, no_proxy: str) -> bool:

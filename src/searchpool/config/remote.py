@@ -8,6 +8,7 @@ from searchpool.config.resolve import all_keys, bind
 from searchpool.config.schema import Config
 from searchpool.config.snapshot import Key
 from searchpool.config.variables import Variables
+from searchpool.messages import Message
 from searchpool.providers import PROVIDERS
 from searchpool.providers.settings import DIRECT, Settings
 
@@ -63,9 +64,5 @@ def check_routes(
             ids.setdefault(setting, {})[key_id] = None
     if ids:
         raise SettingsError(
-            {
-                setting: f"This changes where secrets go. Enter those of {', '.join(keys)} again "
-                "with it, or edit the file itself."
-                for setting, keys in ids.items()
-            }
+            {setting: Message("secrets_moved", ids=tuple(keys)) for setting, keys in ids.items()}
         )

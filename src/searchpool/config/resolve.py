@@ -12,6 +12,7 @@ from searchpool.config.proxies import is_loopback, proxy_variables, proxy_warnin
 from searchpool.config.schema import Config, check_state_url
 from searchpool.config.snapshot import BrokenKey, Key, Setup, Snapshot
 from searchpool.config.variables import Variables, vendor_keys
+from searchpool.messages import Message
 from searchpool.model import AttemptCode
 from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS
 from searchpool.providers.base import AnyProvider
@@ -158,7 +159,7 @@ def _state_url(config: Config, variables: Variables) -> str | None:
     try:
         return check_state_url(found[0][0]) if found else None
     except ValueError as error:
-        fix = f"{error}. Correct the variable {STATE_URL_VARIABLE}, which sets it."
+        fix = f"{error} Correct the variable {STATE_URL_VARIABLE}, which sets it."
         raise SettingsError({"state_url": fix}) from None
 
 
@@ -173,16 +174,13 @@ def _passwords(addresses: Iterable[str]) -> Iterator[str]:
 def _warnings(config: Config, setups: Mapping[str, Setup], variables: Variables) -> Iterator[str]:
     for name, table in config.providers.items():
         if any(entry.api_key for entry in table.keys or ()):
-            yield (
-                f"providers.{name}.keys holds a secret in api_key. "
-                "Move it to credentials.env, and name its variable in api_key_env."
-            )
+            yield Message("secret_in_config", provider=name)
     yield from _unused_keys(config, variables)
     for setup in setups.values():
         for key in setup.keys:
             parts = urlsplit(key.credential.endpoint or setup.provider.address)
             if key.credential.secret and parts.scheme == "http" and not is_loopback(parts.hostname):
-                yield f"{setup.provider.title}'s keys travel unencrypted. Use an https:// address."
+                yield Message("unencrypted", title=setup.provider.title)
                 break
 
 
@@ -199,10 +197,7 @@ def _unused_keys(config: Config, variables: Variables) -> Iterator[str]:
             continue
         for name, provider in PROVIDERS.items():
             if provider.key_variable and _is_named_for(name, variable):
-                yield (
-                    f"{variable} in credentials.env is not used. "
-                    f"To use it, run: searchpool keys add {name} --env {variable}"
-                )
+                yield Message("variable_unused", variable=variable, provider=name)
 
 
 def _is_named_for(provider: str, variable: str) -> bool:

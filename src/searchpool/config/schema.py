@@ -16,6 +16,7 @@ from pydantic import (
 
 from searchpool.config.problems import SettingsError, problems_in, shorten
 from searchpool.errors import did_you_mean
+from searchpool.messages import Message
 from searchpool.providers import PROVIDERS, canonical_name
 from searchpool.providers.settings import KeyEntry, Label, Milliseconds, Proxy, Settings, Table
 
@@ -31,9 +32,7 @@ def known_provider(name: str) -> str:
 
 def check_state_url(url: str) -> str:
     if not re.fullmatch(r"(rediss?|unix)://\S+", url):
-        raise ValueError(
-            "Write an address such as redis://127.0.0.1:6379/0 (or rediss://, unix://)"
-        )
+        raise ValueError(Message("state_url_form"))
     return url
 
 
@@ -55,7 +54,7 @@ def _as_names(value: object) -> object:
 
 def _check_host_name(name: str) -> str:
     if "*" in name:
-        raise ValueError("A wildcard matches nothing. List each name, such as search.example.com")
+        raise ValueError(Message("wildcard"))
     return name
 
 
@@ -189,13 +188,9 @@ class Config(Table):
 
     def _contradictions(self) -> Iterator[tuple[str, str]]:
         if self.allowed_providers == ():
-            yield "allowed_providers", "Name at least one provider, or remove it to allow all."
+            yield "allowed_providers", Message("none_allowed")
         elif (pinned := self.default_provider) and not self.allows(pinned):
-            yield (
-                "default_provider",
-                f"{pinned} is ruled out by allowed_providers or by its own enabled = false. "
-                "Allow it, or pin another provider.",
-            )
+            yield "default_provider", Message("pin_ruled_out", provider=pinned)
         ids: set[str] = set()
         for name, settings in self.providers.items():
             for position, entry in enumerate(settings.keys or ()):
@@ -206,7 +201,7 @@ class Config(Table):
                         f"{PROVIDERS[name].title} has no use for it. Remove it.",
                     )
                 if entry.id in ids:
-                    yield f"{path}.id", "Another key has this id. Choose a different one."
+                    yield f"{path}.id", Message("id_taken")
                 elif entry.id:
                     ids.add(entry.id)
 

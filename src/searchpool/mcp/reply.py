@@ -3,9 +3,10 @@
 import bisect
 import json
 
+from searchpool.messages import Message, counted
 from searchpool.model import SearchResult, Source
 from searchpool.query.clean import join_snippets
-from searchpool.query.text import counted, shorten
+from searchpool.query.text import shorten
 
 CUT_MARK = " […]"
 
@@ -72,11 +73,8 @@ def _cut(result: SearchResult, count: int, length: int, max_chars: int) -> Searc
         for source in result.sources[:count]
     )
     left_out = len(result.sources) - count
-    notice = (
-        f"Cut to fit {max_chars} characters, at each{CUT_MARK}"
-        + (f", and left out {counted(left_out, 'result')}" if left_out else "")
-        + ". To see more, ask for fewer results or raise max_chars."
-    )
+    code = "cut_and_left_out" if left_out else "cut_to_fit"
+    notice = Message(code, limit=max_chars, mark=CUT_MARK, count=left_out)
     return result.model_copy(
         update={
             "query": cut(result.query),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 from pydantic import TypeAdapter, ValidationError
 
 from searchpool.errors import InvalidRequestError
+from searchpool.messages import Message
 from searchpool.model import MAX_RESULTS, SearchRequest, TimeRange, Topic
 from searchpool.pool.engine import parse_request
 from searchpool.query.text import plain
@@ -101,7 +102,7 @@ def read_call(arguments: Mapping[str, Any]) -> Call:
             fields[field] = _joined(value, earlier) if name == field else _joined(earlier, value)
     max_chars = _max_chars(fields.pop("max_chars", None) or DEFAULT_CHARS)
     names = plain(", ".join(ignored)[:_IGNORED_CHARS_SHOWN])
-    notices = (f"Ignored what {NAME} does not take: {names}.",) if ignored else ()
+    notices = (Message("arguments_ignored", tool=NAME, names=names),) if ignored else ()
     return Call(parse_request(fields), max_chars, notices)
 
 

@@ -30,6 +30,14 @@ class Credential:
         return tuple(filter(None, (self.secret, self.endpoint, *token)))
 
 
+class CredentialError(ValueError):
+    """A credential cannot be right. The message quotes no secret."""
+
+    def __init__(self, message: str, *, field: str = "secret") -> None:
+        super().__init__(message)
+        self.field = field
+
+
 class Provider(ABC, Generic[SettingsT]):
     """One vendor's search API, bound to the user's settings for it."""
 
@@ -78,7 +86,7 @@ class Provider(ABC, Generic[SettingsT]):
 
     @classmethod
     def check(cls, credential: Credential) -> None:
-        """Raise `ValueError`, quoting no secret, if the credential cannot be right."""
+        """Raise `CredentialError` if the credential cannot be right."""
         return
 
     def adapted_to(self, credentials: Sequence[Credential]) -> Self:

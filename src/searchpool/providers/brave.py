@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from searchpool.messages import Message
 from searchpool.model import AttemptCode
 from searchpool.providers.base import Credential, Provider
 from searchpool.providers.fields import base_language, chinese_script, date_span, given
@@ -108,7 +109,7 @@ class Brave(Provider[BraveSettings]):
             ("language", query.language, _language(query)),
         )
         notices = [
-            f"Left out {field} {asked}, which Brave does not offer."
+            Message("value_ignored", field=field, value=asked, title=self.title)
             for field, asked, sent in choices
             if asked and not sent
         ]

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from searchpool.providers.base import Credential, Provider
+from searchpool.messages import Message
+from searchpool.providers.base import Credential, CredentialError, Provider
 from searchpool.providers.fields import bearer, given, language_and_region
 from searchpool.providers.replies import (
     as_amount,
@@ -79,7 +80,7 @@ class CloudsWay(Provider[CloudsWaySettings]):
     @classmethod
     def check(cls, credential: Credential) -> None:
         if not (_TOKEN.fullmatch(credential.endpoint) or _is_url(credential.endpoint)):
-            raise ValueError(f"the endpoint should be a URL like {_FORM}, or TOKEN alone")
+            raise CredentialError(Message("endpoint_form", form=_FORM), field="endpoint")
 
     def adapted_to(self, credentials: Sequence[Credential]) -> Self:
         if credentials and all(_is_serp(credential.endpoint) for credential in credentials):

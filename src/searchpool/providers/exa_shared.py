@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from searchpool.messages import Message
 from searchpool.providers.fields import given
 from searchpool.providers.replies import (
     as_amount,
@@ -112,5 +113,5 @@ def read_results(reply: HttpReply, body: object, query: ProviderQuery) -> Provid
     relaxed = any(
         notice.get("code") == "RESTRICTIONS_RELAXED" for notice in records(dig(body, "notices"))
     )
-    notices = ["Exa dropped a site: or a quoted phrase that matched nothing."] if relaxed else []
+    notices = [Message("exa_relaxed")] if relaxed else []
     return ProviderResults(hits, notices=notices, dollars=dollars(body))

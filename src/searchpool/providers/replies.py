@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, timedelta, timezone
 from typing import Any
 
+from searchpool.messages import Message
 from searchpool.model import AttemptCode
 from searchpool.wire import AttemptError, HttpReply
 
@@ -154,4 +155,4 @@ def failure(
 def unreadable(reply: HttpReply) -> AttemptError:
     """The failure for a reply that claims success but is not in the vendor's form."""
     said = excerpt(reply.text) or "(no body)"
-    return AttemptError(AttemptCode.ERROR, f"HTTP {reply.status}, but not this API's reply: {said}")
+    return AttemptError(AttemptCode.ERROR, Message("unreadable", status=reply.status, text=said))

@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from searchpool.messages import Message
 from searchpool.query.domains import normalize_domain
 from searchpool.query.provider import Policy, Switch
 
@@ -47,9 +48,7 @@ def check_variable_name(name: str) -> str:
         for word in _LONG_WORD.findall(name)
     )
     if random_looking or not _VARIABLE_NAME.fullmatch(name):
-        raise ValueError(
-            "Give the name of a variable, such as MY_SEARCH_KEY, and not the secret itself"
-        )
+        raise ValueError(Message("variable_form"))
     return name
 
 
@@ -60,10 +59,7 @@ def normalize_proxy(address: str) -> str:
     parts = _split_url(address if "://" in address else f"http://{address}")
     # A bare word, such as "none", is more likely a wrong switch than a host.
     if not parts or parts.scheme not in _PROXY_SCHEMES or ":" not in address or parts.path[1:]:
-        raise ValueError(
-            "Write the proxy as http://HOST:PORT or socks5://HOST:PORT, "
-            "with any special character of a password percent-encoded"
-        )
+        raise ValueError(Message("proxy_form"))
     scheme = _PROXY_SCHEMES[parts.scheme]
     if scheme.startswith("socks") and parts.port is None:
         return f"{scheme}://{parts.netloc.rstrip(':')}:{_SOCKS_PORT}"
@@ -82,7 +78,7 @@ def _split_url(url: str) -> SplitResult | None:
 
 def _check_label(text: str) -> str:
     if not text.isprintable():
-        raise ValueError("Use one line of printable text")
+        raise ValueError(Message("label_form"))
     return text
 
 
@@ -234,9 +230,9 @@ class Settings(Options):
             return None
         parts = _split_url(url)
         if not parts or parts.scheme not in ("http", "https"):
-            raise ValueError("Write a whole address, such as https://search.example.com")
+            raise ValueError(Message("address_form"))
         if info.field_name != "base_url":
             return url
         if "?" in url:
-            raise ValueError("Leave out the ? and all that follows it")
+            raise ValueError(Message("address_has_query"))
         return url.rstrip("/")

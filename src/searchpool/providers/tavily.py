@@ -4,6 +4,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
+from searchpool.messages import Message
 from searchpool.model import AttemptCode
 from searchpool.providers.base import Credential, Provider, next_month
 from searchpool.providers.extract import Extracted, ExtractQuery, Extracts, Page
@@ -202,8 +203,13 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Extracts):
             hits, answer=body.get("answer"), credits=credits, extras=extras or None
         )
         if query.country and not _country(query):
-            why = "takes only without a topic" if query.topic else "does not offer"
-            found.notices.append(f"Left out country {query.country}, which Tavily {why}.")
+            found.notices.append(
+                Message("country_ignored", country=query.country, title=self.title)
+                if query.topic
+                else Message(
+                    "value_ignored", field="country", value=query.country, title=self.title
+                )
+            )
         return found
 
     def extract_request(self, query: ExtractQuery, credential: Credential) -> HttpRequest:

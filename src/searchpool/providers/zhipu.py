@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from searchpool.messages import Message
 from searchpool.model import AttemptCode
 from searchpool.providers.base import Credential, Provider
 from searchpool.providers.fields import bearer, given, one_range
@@ -24,7 +25,6 @@ _CODES = {
     "1702": AttemptCode.ERROR,
 }
 _ADVICE = {"1113": "A Coding Plan key gets this answer too: it does not cover this API."}
-_NO_LINKS = "Zhipu gave results with no link. Another search_engine may give more."
 
 
 class ZhipuOptions(Options):
@@ -98,5 +98,5 @@ class Zhipu(Provider[ZhipuSettings]):
             )
             for result in required_list(reply, dig(body, "search_result"))
         ]
-        notices = [_NO_LINKS] if any(hit.url == "" for hit in hits) else []
+        notices = [Message("zhipu_no_links")] if any(hit.url == "" for hit in hits) else []
         return ProviderResults(hits, zone=CHINA_TIME, notices=notices)

@@ -6,19 +6,18 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from searchpool.messages import Message
 from searchpool.model import Source
 from searchpool.query.dates import iso_date
 from searchpool.query.domains import covers
 from searchpool.query.fit import Fitted
 from searchpool.query.provider import Hit, ProviderResults
-from searchpool.query.text import counted, plain, shorten
+from searchpool.query.text import plain, shorten
 from searchpool.query.urls import MAX_URL_CHARS, locate
 
 MAX_TITLE_CHARS = 300
 MAX_ANSWER_CHARS = 20_000
 MAX_CONTENT_CHARS = 200_000
-_MAX_NOTICE_CHARS = 500
-_MAX_VENDOR_NOTICES = 10
 
 
 @dataclass(slots=True)
@@ -28,7 +27,7 @@ class Cleaned:
     sources: tuple[Source, ...]
     answer: str | None
     truncated: bool
-    notices: tuple[str, ...]
+    notices: tuple[Message, ...]
     """The vendor's and cleaning's own. Those of fitting stay on `Fitted`."""
 
 
@@ -52,8 +51,7 @@ def clean(found: ProviderResults, fitted: Fitted) -> Cleaned:
         answer = join_snippets(sources) or None
     else:
         answer = cleaning.text(found.answer, MAX_ANSWER_CHARS, "answer")
-    notices = [_line(notice, _MAX_NOTICE_CHARS) for notice in found.notices[:_MAX_VENDOR_NOTICES]]
-    return Cleaned(tuple(sources), answer, truncated, (*filter(None, notices), *cleaning.notices()))
+    return Cleaned(tuple(sources), answer, truncated, (*found.notices, *cleaning.notices()))
 
 
 def join_snippets(sources: Iterable[Source]) -> str:
@@ -80,21 +78,21 @@ class _Cleaning:
         fitted = self._fitted
         url = _url(hit.url)
         if not (located := locate(url)):
-            return self._drop("without a web address")
+            return self._drop("no_address")
         host, page = located
         if (fitted.allowed and not covers(fitted.allowed, host)) or (
             fitted.blocked and covers(fitted.blocked, host)
         ):
-            return self._drop("outside the domain filter")
+            return self._drop("outside_domains")
         published = iso_date(hit.published, self._zone)
         if (
             fitted.period
             and published
             and datetime.date.fromisoformat(published[:10]) not in fitted.period
         ):
-            return self._drop("outside the time filter")
+            return self._drop("outside_period")
         if page in self._seen:
-            return self._drop("that repeated another")
+            return self._drop("repeated")
         self._seen.add(page)
         return url, published
 
@@ -120,12 +118,13 @@ class _Cleaning:
             self._cut.append((noun, limit))
         return text or None
 
-    def notices(self) -> list[str]:
+    def notices(self) -> list[Message]:
         if not (self._dropped or self._cut):
             return []
         dropped, cut = Counter(self._dropped).items(), Counter(self._cut).items()
-        return [f"Dropped {counted(n, 'result')} {reason}." for reason, n in dropped] + [
-            f"Cut {counted(n, noun)} to {limit} characters." for (noun, limit), n in cut
+        return [Message("dropped", count=n, why=Message(reason)) for reason, n in dropped] + [
+            Message("cut" if n == 1 else "cut_several", count=n, part=noun, limit=limit)
+            for (noun, limit), n in cut
         ]
 
     def _drop(self, reason: str) -> tuple[str, str | None] | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from collections.abc import Set as AbstractSet
 
+from searchpool.messages import Message
 from searchpool.query.urls import MAX_URL_CHARS, ascii_host
 
 _DECORATION = re.compile(r"(?:site[:：]\s*)?(?:[a-z][a-z0-9+.-]*://|//)?", re.IGNORECASE)
@@ -56,6 +57,4 @@ def _parents(host: str) -> Iterator[str]:
 def _no_domain(entry: str) -> ValueError:
     # What comes before an @ may be a password.
     shown = entry.rpartition("@")[2][:_CHARS_SHOWN]
-    return ValueError(
-        f"{shown!r} is not a domain; give one per entry, such as example.com, or .gov for a suffix"
-    )
+    return ValueError(Message("domain_form", entry=repr(shown)))

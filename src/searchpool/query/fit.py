@@ -6,6 +6,7 @@ For each filter the request comes first, then the provider's fixed setting, then
 import datetime
 from dataclasses import dataclass
 
+from searchpool.messages import Message
 from searchpool.model import Topic
 from searchpool.query.domains import covers, is_suffix
 from searchpool.query.period import Period
@@ -27,7 +28,7 @@ class Fitted:
     parsed: ParsedRequest
     provider: str
     query: ProviderQuery
-    notices: tuple[str, ...] = ()
+    notices: tuple[Message, ...] = ()
     honours_request: bool = True
     """The provider itself applies every explicit filter."""
     guessed: bool = False
@@ -60,7 +61,7 @@ def fit(
     fitting.fit_time()
     fitting.fit_topic()
     if request.max_results > capabilities.results:
-        fitting.note(f"{provider} gives at most {capabilities.results} results.")
+        fitting.note(Message("fewer_results", provider=provider, count=capabilities.results))
     return fitting.fitted
 
 
@@ -73,11 +74,12 @@ class _Fitting:
         self.fitted = fitted
         self.parsed = fitted.parsed
         self.query = fitted.query
+        self.provider = fitted.provider
         self.policy = policy
         self.capabilities = capabilities
         self.may_guess = may_guess
 
-    def note(self, notice: str) -> None:
+    def note(self, notice: Message) -> None:
         self.fitted.notices += (notice,)
 
     def fit_query_and_domains(self) -> None:
@@ -94,10 +96,8 @@ class _Fitting:
             return
         kept = self._within_limits(words, beside=operators)
         if kept != words:
-            self.note(
-                f"Shortened the query from {len(words)} to {len(kept)} characters"
-                f" to fit {self.fitted.provider}'s limit."
-            )
+            lengths = {"before": len(words), "after": len(kept)}
+            self.note(Message("query_shortened", provider=self.provider, **lengths))
         query.text = f"{kept} {operators}" if operators else kept
 
     def fit_preferences(self) -> None:
@@ -113,13 +113,13 @@ class _Fitting:
             ("include_content", parsed.request.include_content, can.content),
         ):
             if wanted and not able:
-                self.note(f"Left out {name}, which {self.fitted.provider} does not take.")
+                self.note(Message("field_ignored", field=name, provider=self.provider))
 
     def fit_time(self) -> None:
         parsed, setting = self.parsed, self.policy.time
         if parsed.period:
             if parsed.request.time_range and not parsed.period.time_range:
-                self.note("Left out time_range, since a date was given too.")
+                self.note(Message("range_ignored"))
             self.fitted.honours_request &= self._require(parsed.period)
         elif isinstance(setting, datetime.date):
             self._require(Period(setting))
@@ -131,7 +131,8 @@ class _Fitting:
             and parsed.intent.period
             and (sent := self._send_period(parsed.intent.period))
         ):
-            self._note_guess(parsed.intent.period_words, f"pages from {sent}")
+            words = parsed.intent.period_words
+            self._note_guess(Message("inferred_period", words=words, period=sent.described))
 
     def fit_topic(self) -> None:
         parsed, setting = self.parsed, self.policy.topic
@@ -141,7 +142,7 @@ class _Fitting:
                 self.query.topic = topic
             elif topic != "general" and parsed.request.topic:
                 self.fitted.honours_request = False
-                self.note(f"Left out the topic {topic}, which {self.fitted.provider} lacks.")
+                self.note(Message("topic_ignored", topic=topic, provider=self.provider))
         # A vendor may take a country only without a topic, and what was asked for beats a guess.
         elif (
             setting == "auto"
@@ -149,8 +150,10 @@ class _Fitting:
             and parsed.intent.topic in self.capabilities.topics
             and not self.query.country
         ):
-            self.query.topic = parsed.intent.topic
-            self._note_guess(parsed.intent.topic_words, f"the topic {parsed.intent.topic}")
+            self.query.topic = topic = parsed.intent.topic
+            self._note_guess(
+                Message("inferred_topic", words=parsed.intent.topic_words, topic=topic)
+            )
 
     def _choose_domains(self) -> tuple[tuple[str, ...], tuple[str, ...], str]:
         """The allow list, the block list, and the query without the operators that fed them."""
@@ -159,9 +162,9 @@ class _Fitting:
         exclude, words = parsed.exclude_domains, parsed.query
         if parsed.sites and setting not in ("off", ()):
             if include and parsed.sites.include and set(include) != set(parsed.sites.include):
-                self.note("Left out the query's site:, since include_domains is set.")
+                self.note(Message("site_ignored"))
             else:
-                self.note("Read site: in the query as a domain filter.")
+                self.note(Message("site_read"))
             include = include or parsed.sites.include
             exclude, words = exclude + parsed.sites.exclude, parsed.sites.rest
         return include, tuple(dict.fromkeys(exclude + self.policy.exclude_domains)), words
@@ -175,14 +178,14 @@ class _Fitting:
             include = still_allowed
         elif include:
             exclude = ()
-            self.note("Every included domain is also excluded, so nothing can be found.")
+            self.note(Message("all_excluded"))
 
         terms: list[str] = []
         # Part of an allow list would hide the other domains, so it goes whole or not at all.
         if len(include) <= can.include_domains and not any(map(is_suffix, include)):
             query.include_domains = include
         elif len(include) > _MAX_OPERATORS or not self._add_operator(terms, only_these(include)):
-            self._filter_here("include_domains")
+            self._filter_here("domains_filtered_here", field="include_domains")
             fitted.honours_request &= not self._is_requested(include)
 
         if can.both_domain_lists or not query.include_domains:
@@ -196,7 +199,7 @@ class _Fitting:
             and (not query.include_domains or covers(fitted.allowed, domain))
         ]
         if unsent := tuple(d for d in unlisted if not self._add_operator(terms, not_this(d))):
-            self._filter_here("exclude_domains")
+            self._filter_here("domains_filtered_here", field="exclude_domains")
             fitted.honours_request &= not self._is_requested(unsent)
         return " ".join(terms)
 
@@ -234,7 +237,7 @@ class _Fitting:
         if period.has_same_days(self._send_period(period), self.parsed.today):
             return True
         self.fitted.period = period
-        self._filter_here(f"the time filter ({period})", "; undated pages stay")
+        self._filter_here("time_filtered_here", period=period.described)
         return False
 
     def _send_period(self, period: Period) -> Period | None:
@@ -245,14 +248,11 @@ class _Fitting:
             self.query.start_date, self.query.end_date = sent.start, sent.end
         return sent
 
-    def _filter_here(self, what: str, caveat: str = "") -> None:
+    def _filter_here(self, notice: str, **values: str) -> None:
         wanted = self.parsed.request.max_results * _EXTRA_RESULTS_FACTOR
         self.query.count = min(wanted, self.capabilities.results)
-        self.note(
-            f"{self.fitted.provider} cannot apply {what} in full,"
-            f" so its results were filtered afterwards{caveat}."
-        )
+        self.note(Message(notice, provider=self.provider, **values))
 
-    def _note_guess(self, words: str, meaning: str) -> None:
+    def _note_guess(self, notice: Message) -> None:
         self.fitted.guessed = True
-        self.note(f'Inferred from "{words}": {meaning}.')
+        self.note(notice)

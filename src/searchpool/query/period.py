@@ -4,6 +4,7 @@ import datetime
 from dataclasses import dataclass
 from typing import Self
 
+from searchpool.messages import Message
 from searchpool.model import TimeRange
 from searchpool.query.provider import Capabilities
 
@@ -26,12 +27,15 @@ class Period:
     def __contains__(self, day: datetime.date) -> bool:
         return (self.start or day) <= day <= (self.end or day)
 
-    def __str__(self) -> str:
+    @property
+    def described(self) -> Message:
         if self.time_range:
-            return f"the past {self.time_range}"
+            return Message("past", time_range=self.time_range)
         if self.start and self.end:
-            return f"{self.start} to {self.end}"
-        return f"{self.start} onwards" if self.start else f"{self.end} or earlier"
+            return Message("between", start=str(self.start), end=str(self.end))
+        if self.start:
+            return Message("since", start=str(self.start))
+        return Message("until", end=str(self.end))
 
     def as_taken_by(self, capabilities: Capabilities, today: datetime.date) -> "Period | None":
         """The narrowest period around this one that the provider can filter by."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from searchpool.messages import Message
 from searchpool.model import MAX_RESULTS, TimeRange, Topic
 
 Switch = Literal["auto", "off"]
@@ -95,7 +96,7 @@ class ProviderResults:
     """Join the snippets that survive cleaning into the answer."""
     zone: datetime.tzinfo | None = None
     """The zone of times that name none. Where it is unknown, only their date is kept."""
-    notices: list[str] = field(default_factory=list)
+    notices: list[Message] = field(default_factory=list)
     credits: float | None = None
     """What the vendor says that it charged, where that may differ from `Provider.credits`."""
     dollars: float | None = None

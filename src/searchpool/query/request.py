@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from searchpool.errors import InvalidRequestError
+from searchpool.messages import Message, message_of
 from searchpool.model import SearchRequest
 from searchpool.query.domains import normalize_domain
 from searchpool.query.intent import NO_INTENT, Intent, read_intent
@@ -90,7 +91,8 @@ def _domain_lists(request: SearchRequest) -> tuple[tuple[str, ...], tuple[str, .
             try:
                 domain = normalize_domain(entry.removeprefix("-"))
             except ValueError as error:
-                raise InvalidRequestError(f"{field}: {error}.") from None
+                problem = Message("about", field=field, why=message_of(error))
+                raise InvalidRequestError(problem) from None
             (exclude if entry.startswith("-") else usual)[domain] = None
     return tuple(include), tuple(exclude)
 

@@ -32,8 +32,3 @@ def shorten(text: str, limit: int) -> str:
         if end > 0:
             return text[: end + 1].rstrip()
     return text[:limit].rstrip()
-
-
-def counted(number: int, noun: str) -> str:
-    """`1 result`, `2 results`."""
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

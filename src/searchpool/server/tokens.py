@@ -14,6 +14,7 @@ from searchpool.config.files import locked, read_text, write_atomically
 from searchpool.config.home import Home
 from searchpool.config.variables import TOKEN_PREFIX
 from searchpool.errors import ConfigError, InvalidRequestError, did_you_mean
+from searchpool.messages import Message
 from searchpool.model import Model
 
 Cap = Annotated[int, Field(ge=1, le=10**9)]
@@ -59,9 +60,7 @@ class Tokens:
     ) -> str:
         """Returns the token itself, which cannot be had again."""
         if not _NAME.fullmatch(name):
-            raise InvalidRequestError(
-                "A token's name is up to 64 letters, digits, dots, dashes and @, such as `laptop`."
-            )
+            raise InvalidRequestError(Message("token_name_form"))
         secret = TOKEN_PREFIX + secrets.token_hex(24)
         token = Token(
             name=name,
@@ -73,9 +72,7 @@ class Tokens:
         with locked(self.file):
             tokens = self.all()
             if any(other.name == name for other in tokens):
-                raise InvalidRequestError(
-                    f"A token named {name} exists. Choose another name, or revoke it first."
-                )
+                raise InvalidRequestError(Message("token_exists", name=name))
             self._write((*tokens, token))
         return secret
 

@@ -2,6 +2,7 @@
 
 from searchpool.config.problems import SettingsError, shorten
 from searchpool.config.remote import HIDDEN_PART
+from searchpool.messages import Message
 
 MASK = "••••••"
 
@@ -16,4 +17,4 @@ def masked(path: str, value: object) -> object:
 def refuse_masked(path: str, value: object) -> None:
     """The hidden part is never put back, or it could be sent to a host of the caller's choice."""
     if isinstance(value, str) and MASK[0] in value:
-        raise SettingsError({shorten(path): "Enter the whole address, with its hidden part."})
+        raise SettingsError({shorten(path): Message("address_masked")})

@@ -1,0 +1,157 @@
+"""The English of each notice and cause, by code. The Chinese is the dashboard's `zh/messages.js`.
+
+`messages.py` says how a blank is filled. A code may be stored, so its blanks keep their names.
+"""
+
+SENTENCES = {
+    # Notices of a search
+    "keyless": "No key is set up, so the anonymous tier answered, which allows one search a "
+    "second. Add a key with `searchpool keys add`.",
+    "inferred_period": 'Inferred from "{words}": pages from {period}.',
+    "inferred_topic": 'Inferred from "{words}": the topic {topic}.',
+    "guess_dropped": "The filter inferred from the query found nothing, so it was dropped.",
+    "site_read": "Read site: in the query as a domain filter.",
+    "site_ignored": "Left out the query's site:, since include_domains is set.",
+    "all_excluded": "Every included domain is also excluded, so nothing can be found.",
+    "range_ignored": "Left out time_range, since a date was given too.",
+    "topic_ignored": "Left out the topic {topic}, which {provider} lacks.",
+    "field_ignored": "Left out {field}, which {provider} does not take.",
+    "value_ignored": "Left out {field} {value}, which {title} does not offer.",
+    "country_ignored": "Left out country {country}, which {title} takes only without a topic.",
+    "arguments_ignored": "Ignored what {tool} does not take: {names}.",
+    "too_slow": "Left out: {provider} was too slow.",
+    "left_out": "Left out: {why:sentence}",
+    "skipped": "Skipped {provider}, which {trouble}.",
+    "query_shortened": "Shortened the query from {before} to {after} characters to fit "
+    "{provider}'s limit.",
+    "fewer_results": "{provider} gives at most {count} results.",
+    "time_filtered_here": "{provider} cannot apply the time filter ({period}) in full, so its "
+    "results were filtered afterwards; undated pages stay.",
+    "domains_filtered_here": "{provider} cannot apply {field} in full, so its results were "
+    "filtered afterwards.",
+    "dropped": "Dropped {count:result} {why}.",
+    "no_address": "without a web address",
+    "outside_domains": "outside the domain filter",
+    "outside_period": "outside the time filter",
+    "repeated": "that repeated another",
+    "cut": "Cut {count} {part} to {limit} characters.",
+    "cut_several": "Cut {count} {part}s to {limit} characters.",
+    "cut_to_fit": "Cut to fit {limit} characters, at each{mark}. To see more, ask for fewer "
+    "results or raise max_chars.",
+    "cut_and_left_out": "Cut to fit {limit} characters, at each{mark}, and left out "
+    "{count:result}. To see more, ask for fewer results or raise max_chars.",
+    "exa_relaxed": "Exa dropped a site: or a quoted phrase that matched nothing.",
+    "zhipu_no_links": "Zhipu gave results with no link. Another search_engine may give more.",
+    "past": "the past {time_range}",
+    "between": "{start} to {end}",
+    "since": "{start} onwards",
+    "until": "{end} or earlier",
+    # Why a call failed, or a key rests
+    "no_reply": "no reply within {seconds} s",
+    "connection_failed": "the connection to {host} failed ({why})",
+    "proxy_failed": "the connection to {host} failed ({why}) through the proxy; check the proxy "
+    "setting and HTTPS_PROXY",
+    "proxy_refused": "the proxy answered HTTP {status}; check the proxy setting and HTTPS_PROXY",
+    "untrusted": "its certificate is not trusted; SSL_CERT_FILE can name your own authority",
+    "tls_error": "TLS error",
+    "name_not_found": "name not found",
+    "closed_early": "closed without a reply",
+    "cannot_send": "the address or key cannot be sent; check both",
+    "redirected": "HTTP {status}, a redirect, which is never followed because it would carry the "
+    "key elsewhere; check base_url",
+    "reply_too_large": "the reply is larger than {mebibytes} MiB",
+    "reply_cut": "the reply was cut short or badly compressed",
+    "not_http": "the reply is not HTTP; check base_url",
+    "unreadable": "HTTP {status}, but not this API's reply: {text}",
+    "outraced": "another call answered first",
+    "stalling": "it keeps stalling",
+    "credits_low": "usage shows {left} credits left",
+    "allowance_used": "its monthly_allowance of {allowance} is used",
+    "usage_failed": "USAGE_QUERY_FAILED: {why}",
+    "usage_late": "USAGE_REFRESH_FAILED: {why}",
+    "usage_limited": "the usage endpoint takes {calls} calls in {minutes} minutes; try later",
+    "secret_missing": "{title} needs {variables: and } to be set in credentials.env or the "
+    "environment. Or run: searchpool keys add {provider}",
+    "stored_secret_missing": "{title} needs {variables: and } to be set in credentials.env. "
+    "Or run: searchpool keys add {provider}",
+    "secret_unusable": "{title} cannot use {variables: and }: {why}.",
+    # Why a search failed, and what to do
+    "failure": "{summary:sentence} {rest: }",
+    "troubles": "{items:; }",
+    "trouble": "{provider} {trouble}",
+    "is_busy": "is at its rate limit",
+    "is_limited": "is rate-limited",
+    "is_spent": "is out of quota",
+    "is_held_back": "has used its monthly_allowance",
+    "is_failing": "is failing",
+    "has_no_key": "has no usable key",
+    "refused_key": "refused the key",
+    "refused_request": "refused the request",
+    "timed_out": "timed out",
+    "failed": "failed",
+    "deadline_reached": "The search reached its deadline_ms.",
+    "wait": "Try again in {duration}, or add keys or raise their rpm.",
+    "check_network": "Try again shortly; if it lasts, check the network with `searchpool doctor`.",
+    "top_up": "Retrying will not help: top up, or add a key with `searchpool keys add`.",
+    "replace_key": "Retrying will not help: replace the key with `searchpool keys add`.",
+    "change_request": "Change the request.",
+    "add_key": "Add one with `searchpool keys add`.",
+    "about_key": "{provider} key {key_id}: {why:sentence}",
+    "and_more": "And {count} more.",
+    "seconds": "{count} s",
+    "minutes": "{count} min",
+    "hours": "{count} h",
+    "days": "{count} days",
+    # Warnings
+    "unencrypted": "{title}'s keys travel unencrypted. Use an https:// address.",
+    "secret_in_config": "providers.{provider}.keys holds a secret in api_key. Move it to "
+    "credentials.env, and name its variable in api_key_env.",
+    "variable_unused": "{variable} in credentials.env is not used. To use it, run: searchpool "
+    "keys add {provider} --env {variable}",
+    "not_shared": "Limits are not shared with other processes: {why}",
+    "usage_not_shared": "USAGE_PUBLISH_FAILED: only this process has the usage figures.",
+    # A wrong key
+    "enter_key": "Enter {title}'s key.",
+    "enter_address": "Enter the address of {title}.",
+    "enter_endpoint": "Enter the endpoint that {title} gave.",
+    "enter_one_key": "Enter one key. Add the others as keys of their own.",
+    "secret_too_long": "the {part} is longer than {limit} characters",
+    "secret_not_ascii": "the {part} has a space or a character outside ASCII in it. Copy it "
+    "again, and put commas between several keys",
+    "key_is_address": "the key is a web address. Give the key itself",
+    "key_is_masked": "the key is partly hidden by asterisks. Copy the whole key",
+    "endpoint_form": "the endpoint should be a URL like {form}, or TOKEN alone",
+    "key_is_token": "{prefix} starts a searchpool client token. Enter the vendor's key.",
+    "key_exists": "This key is already in the pool, as {id}.",
+    "keyless_exists": "It already has its keyless entry. Change that instead.",
+    "id_taken": "Another key has this id. Choose a different one.",
+    "variable_read": "A key already reads this variable.",
+    "variable_taken": "This variable already holds another value. Choose a different name.",
+    "variable_foreign": "This variable is stored for something else. Enter its value again.",
+    "variable_is_setting": "searchpool reads this variable as a setting. Choose another name.",
+    "variable_form": "Give the name of a variable, such as MY_SEARCH_KEY, and not the secret "
+    "itself.",
+    # A wrong setting or token
+    "secrets_moved": "This changes where secrets go. Enter those of {ids:, } again with it, or "
+    "edit the file itself.",
+    "address_masked": "Enter the whole address, with its hidden part.",
+    "address_form": "Write a whole address, such as https://search.example.com.",
+    "address_has_query": "Leave out the ? and all that follows it.",
+    "proxy_form": "Write the proxy as http://HOST:PORT or socks5://HOST:PORT, with any special "
+    "character of a password percent-encoded.",
+    "state_url_form": "Write an address such as redis://127.0.0.1:6379/0 (or rediss://, unix://).",
+    "domain_form": "{entry} is not a domain; give one per entry, such as example.com, or .gov for "
+    "a suffix.",
+    "label_form": "Use one line of printable text.",
+    "wildcard": "A wildcard matches nothing. List each name, such as search.example.com.",
+    "none_allowed": "Name at least one provider, or remove it to allow all.",
+    "pin_ruled_out": "{provider} is ruled out by allowed_providers or by its own enabled = false. "
+    "Allow it, or pin another provider.",
+    "token_name_form": "A token's name is up to 64 letters, digits, dots, dashes and @, such as "
+    "`laptop`.",
+    "token_exists": "A token named {name} exists. Choose another name, or revoke it first.",
+    # Joining the others
+    "about": "{field}: {why:sentence}",
+    "clause": "{text:capital}.",
+    "sentences": "{items: }",
+}

@@ -1,0 +1,95 @@
+"""Notices and causes as data: a code with its values, from which each language makes a sentence.
+
+A `Message` is also its English sentence, so it goes wherever text does. Whatever must know more
+reads `code` and `values`, and never the words. The public models hold plain strings.
+
+    {count:result}   1 result, 2 results        {why:sentence}   ends with a full stop
+    {items:; }       a tuple, joined by "; "    {text:capital}   starts with a capital
+"""
+
+import math
+from collections.abc import Callable
+from string import Formatter
+from typing import Any, Self
+
+from searchpool.english import SENTENCES
+
+
+class Message(str):
+    code: str
+    values: dict[str, Any]
+    """Each is text, a whole number, another message, or a tuple of those."""
+
+    def __new__(cls, code: str, /, **values: Any) -> Self:
+        message = super().__new__(cls, _ENGLISH.vformat(SENTENCES[code], (), values))
+        message.code, message.values = code, values
+        return message
+
+    def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, Any]]:
+        return (self.code,), self.values
+
+
+def message_of(error: Exception) -> str:
+    """What an error was raised with, which may be a `Message`."""
+    message: str = error.args[0]
+    return message
+
+
+def rewritten(text: Any, change: Callable[[str], str], *, only: str | None = None) -> Any:
+    """Apply `change` to plain text, or to the text in a message's values: all, or `only` one."""
+    if isinstance(text, Message):
+        values = {
+            name: rewritten(value, change, only=None if name == only else only)
+            for name, value in text.values.items()
+        }
+        return Message(text.code, **values)
+    if isinstance(text, tuple):
+        return tuple(rewritten(item, change, only=only) for item in text)
+    return change(text) if isinstance(text, str) and not only else text
+
+
+def to_data(text: object) -> object:
+    """The JSON form of a message. Any other value is its own."""
+    if isinstance(text, Message):
+        return {"code": text.code, "values": {n: to_data(v) for n, v in text.values.items()}}
+    return list(map(to_data, text)) if isinstance(text, tuple) else text
+
+
+def from_data(data: Any, english: str) -> str:
+    """A stored message, or else its `english`: another release may have other codes, or none."""
+    try:
+        return _from_data(data) if isinstance(data, dict) else english
+    except (LookupError, TypeError, AttributeError, ValueError):
+        return english
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 result`, `2 results`."""
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def duration(seconds: float) -> Message:
+    for unit, size in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return Message(unit, count=round(seconds / size))
+    return Message("seconds", count=math.ceil(round(seconds, 3)))
+
+
+def _from_data(data: Any) -> Any:
+    if isinstance(data, dict):
+        return Message(data["code"], **{n: _from_data(v) for n, v in data["values"].items()})
+    return tuple(map(_from_data, data)) if isinstance(data, list) else data
+
+
+class _English(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if isinstance(value, tuple):
+            return format_spec.join(value)
+        if format_spec == "sentence":
+            return str(value) if value.endswith("?") else f"{value.rstrip('. ')}."
+        if format_spec == "capital":
+            return f"{value[:1].upper()}{value[1:]}"
+        return counted(value, format_spec) if format_spec else str(value)
+
+
+_ENGLISH = _English()
