@@ -112,6 +112,29 @@ class ConfigError(SearchError):
     reason = "config"
 
 
+class RefusalError(SearchError):
+    """Private: the gateway, or a token's cap, turns a request down."""
+
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        *,
+        reason: Reason = "request",
+        retry_after_ms: int | None = None,
+    ) -> None:
+        super().__init__(message, reason=reason, retry_after_ms=retry_after_ms)
+        self._status = status
+
+    @property
+    def code(self) -> str:  # type: ignore[override]
+        return "WEB_INVALID_REQUEST" if self.reason == "request" else "WEB_PROVIDER_UNAVAILABLE"
+
+    @property
+    def http_status(self) -> int:
+        return self._status
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """The sentence that follows "unknown X": the nearest known name, or else all of them."""
     names = sorted(known)

@@ -10,7 +10,7 @@ reads `code` and `values`, and never the words. The public models hold plain str
 import math
 from collections.abc import Callable
 from string import Formatter
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from searchpool.english import SENTENCES
 
@@ -35,17 +35,17 @@ def message_of(error: Exception) -> str:
     return message
 
 
-def rewritten(text: Any, change: Callable[[str], str], *, only: str | None = None) -> Any:
+def rewritten(text: str, change: Callable[[str], str], *, only: str | None = None) -> str:
     """Apply `change` to plain text, or to the text in a message's values: all, or `only` one."""
-    if isinstance(text, Message):
-        values = {
-            name: rewritten(value, change, only=None if name == only else only)
-            for name, value in text.values.items()
-        }
-        return Message(text.code, **values)
-    if isinstance(text, tuple):
-        return tuple(rewritten(item, change, only=only) for item in text)
-    return change(text) if isinstance(text, str) and not only else text
+
+    def visit(value: Any, name: str | None = None) -> Any:
+        if isinstance(value, Message):
+            return Message(value.code, **{n: visit(v, n) for n, v in value.values.items()})
+        if isinstance(value, tuple):
+            return tuple(visit(item, name) for item in value)
+        return change(value) if isinstance(value, str) and only in (None, name) else value
+
+    return cast("str", visit(text))
 
 
 def to_data(text: object) -> object:
@@ -56,11 +56,12 @@ def to_data(text: object) -> object:
 
 
 def from_data(data: Any, english: str) -> str:
-    """A stored message, or else its `english`: another release may have other codes, or none."""
+    """The message that was stored as `english`, unless another release wrote it, in its own way."""
     try:
-        return _from_data(data) if isinstance(data, dict) else english
+        message = _from_data(data)
     except (LookupError, TypeError, AttributeError, ValueError):
         return english
+    return message if message == english else english
 
 
 def counted(number: int, noun: str) -> str:

@@ -17,6 +17,8 @@ ALL_PROVIDERS = "all"
 TimeRange = Literal["day", "week", "month", "year"]
 Topic = Literal["general", "news", "finance"]
 Domains = Annotated[tuple[str, ...], Field(max_length=MAX_DOMAINS, fail_fast=True)]
+Private = Annotated[SkipJsonSchema[Any], Field(exclude=True, repr=False)]
+"""A field that is neither public nor in any JSON."""
 
 
 class AttemptCode(StrEnum):
@@ -135,8 +137,8 @@ class Source(Model):
     score: float | None = None
     content: str | None = None
     providers: tuple[str, ...] | None = Field(default=None, description="Who found it, with `all`.")
-    # Private: vendor fields that only the gateway's drop-in dialects hand on.
-    extras: SkipJsonSchema[dict[str, Any] | None] = Field(default=None, exclude=True, repr=False)
+    extras: Private = None
+    """Vendor fields that only the gateway's dialects hand on."""
 
 
 class Attempt(Model):
@@ -147,8 +149,11 @@ class Attempt(Model):
     code: AttemptCode
     ms: int
     message: str | None = None
-    # Private: what the call is taken to have cost, in the unit of the vendor's quota.
-    credits: SkipJsonSchema[float] = Field(default=0, exclude=True, repr=False)
+    credits: Private = 0
+    cause: Private = None
+    """`message` as data."""
+    record: Private = None
+    """The `AttemptRecord`, if a call was made."""
 
 
 class SearchResult(Model):
@@ -163,5 +168,6 @@ class SearchResult(Model):
     sources: tuple[Source, ...] = ()
     notices: tuple[str, ...] = Field(default=(), description="What was inferred, cut or dropped.")
     attempts: tuple[Attempt, ...] = ()
-    # Private, as on `Source`.
-    extras: SkipJsonSchema[dict[str, Any] | None] = Field(default=None, exclude=True, repr=False)
+    extras: Private = None
+    messages: Private = ()
+    """`notices` as data."""

@@ -5,7 +5,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from searchpool.model import Model
+from searchpool.model import Model, Private
+
+HOURS_KEPT = 24
+"""How far back the pool's history goes."""
 
 KeyState = Literal["ready", "busy", "cooling", "parked", "missing"]
 KeyReason = Literal["rate_limit", "outage", "quota", "allowance", "bad_key", "config"]
@@ -67,3 +70,7 @@ class PoolStatus(Model):
     providers: tuple[ProviderStatus, ...]
     store: str
     warnings: tuple[str, ...] = ()
+    reason: Private = None
+    """The `Reason` of the `problem`."""
+    messages: Private = ()
+    """The sentences anywhere in this status, as data."""

@@ -8,7 +8,7 @@ import pytest
 
 from searchpool.errors import InvalidRequestError, SearchError
 from searchpool.pool.batch import MOST_AT_ONCE, Batch
-from tests.support.world import HANG, UNREACHABLE, World, busiest, elapsed, fake_time, key
+from tests.support.world import CALLER, HANG, UNREACHABLE, World, busiest, elapsed, fake_time, key
 
 
 def queries(count):
@@ -17,7 +17,7 @@ def queries(count):
 
 class Ran:
     def __init__(self, world, requests, max_credits=None, **options):
-        self.batch = Batch(world.engine, requests, options, max_credits)
+        self.batch = Batch(world.engine, CALLER, requests, options, max_credits)
         self.answered, self.failed, self.stop = [], [], None
 
     async def out(self):
@@ -90,7 +90,7 @@ async def test_it_reads_only_as_far_ahead_as_it_searches_and_leaving_cancels(hom
     taken = itertools.count()
     only = key("a", latency=lambda: 0.1 if len(only.calls) <= 20 else HANG)
     async with World(home, tavily=[only]) as world:
-        batch = Batch(world.engine, (f"query {n}" for n in taken), {})
+        batch = Batch(world.engine, CALLER, (f"query {n}" for n in taken), {})
         async with aclosing(batch.outcomes()) as outcomes:
             for _ in range(20):
                 await anext(outcomes)
@@ -221,7 +221,7 @@ async def test_wrong_arguments_are_refused_before_any_search(home):
             (["q"], {}, float("nan")),
         ]:
             with pytest.raises(InvalidRequestError):
-                Batch(world.engine, requests, options, credits)
+                Batch(world.engine, CALLER, requests, options, credits)
         assert (await run(world, queries(50), provider="tavly")).counts == (0, 0, "request")
         assert (await run(world, queries(50), provider="exa")).counts == (0, 0, "config")
 

@@ -1,6 +1,5 @@
 """No text lacks its Chinese, and no Chinese outlives its text."""
 
-import ast
 import re
 from pathlib import Path
 
@@ -8,11 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 import searchpool
-from searchpool.config.draft import Draft
-from searchpool.config.home import Home
-from searchpool.config.key_edits import add_key
-from searchpool.config.problems import SettingsError
-from searchpool.config.schema import Config
+from searchpool import SearchError, SyncSearchPool
+from searchpool.english import SENTENCES
 from searchpool.sim import faults
 from tests.dashboard import steps
 
@@ -36,8 +32,9 @@ FORM_TEXTS = """async (fields) => {
         ...fieldType(name, schema).choices.map(choiceText),
     ]);
 }"""
-TRANSLATE = """async (sentences) => {
-    const { setLanguage, translate } = await import("/dashboard/core/i18n.js");
+TRANSLATE = """async ([replies, sentences]) => {
+    const { learn, setLanguage, translate } = await import("/dashboard/core/i18n.js");
+    for (const reply of replies) learn(reply.messages);
     setLanguage("zh");
     return sentences.map(translate);
 }"""
@@ -77,44 +74,58 @@ def test_every_text_of_the_page_and_its_forms(served, page):
         assert set(BLANK.findall(text)) == set(BLANK.findall(english)), english
 
 
-def test_every_sentence_of_the_gateway_is_still_written_there(served, page):
-    nodes = (n for f in SOURCE.rglob("*.py") for n in ast.walk(ast.parse(f.read_text("utf-8"))))
-    written = "\n".join(
-        n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)
-    )
-    written = written.lower()
-    for english, text in chinese(page, "gateway").items():
-        assert set(BLANK.findall(text)) <= set(BLANK.findall(english)), english
-        words = re.findall(r"[a-z_]{3,}", BLANK.sub("", english).lower())
-        assert [word for word in words if word not in written] == [], english
+def test_every_message_has_its_chinese_with_the_same_blanks(served, page):
+    def blanks(sentence):
+        return set(re.findall(r"\{(\w+)", sentence))
 
-
-def test_every_notice_of_fitting_a_search(served, page):
-    tree = ast.parse((SOURCE / "query/fit.py").read_text("utf-8"))
-    notes = [
-        "".join(p.value if isinstance(p, ast.Constant) else "7" for p in parts)
-        for call in ast.walk(tree)
-        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "note"
-        for parts in [getattr(call.args[0], "values", call.args)]
-    ]
-    notes = [note.replace("afterwards7", "afterwards") for note in notes]  # An optional clause.
-    assert len(notes) > 8
-    translated = page.evaluate(TRANSLATE, notes)
-    assert [note for note, text in zip(notes, translated, strict=True) if note == text] == []
+    known = chinese(page, "messages")
+    assert known.keys() == SENTENCES.keys()
+    for code, text in known.items():
+        # On the page, there is no command to name.
+        unused = {"provider"} if code.endswith("secret_missing") else set()
+        assert blanks(text) == blanks(SENTENCES[code]) - unused, code
 
 
 def test_a_newcomers_slips_are_explained_in_chinese(served, page, home):
     (home / "credentials.env").write_text("TAVILY_KEY=tvly-unused\n")
-    sentences = served.admin.get("/admin/status").json()["warnings"]
-    for secret in "tvly-****abcd", "http://127.0.0.1:9":
-        with pytest.raises(SettingsError) as refusal:
-            add_key(Draft(Home(home, home)), "tavily", secret=secret)
-        sentences += refusal.value.problems.values()
-    with pytest.raises(SettingsError) as refusal:
-        Config(server={"allowed_hosts": ["*"]})
-    sentences += refusal.value.problems.values()
+    replies = [served.admin.get("/admin/status").json()]
+    sentences = [*replies[0]["warnings"]]
+    for path, body in (
+        ("keys/add", {"provider": "tavily", "secret": "tvly-****abcd"}),
+        ("keys/add", {"provider": "tavily", "secret": "http://127.0.0.1:9"}),
+        ("settings", {"changes": {"server.allowed_hosts": ["*"]}}),
+    ):
+        replies.append(served.admin.post(f"/admin/{path}", json=body).json())
+        sentences += replies[-1]["error"]["problems"].values()
     assert len(sentences) == 4
-    assert [text for text in page.evaluate(TRANSLATE, sentences) if text.isascii()] == []
+    assert [text for text in page.evaluate(TRANSLATE, [replies, sentences]) if text.isascii()] == []
+
+
+def test_causes_that_another_process_stored_are_in_chinese(start, page, sim):
+    sim.tavily.fail(faults.stall())
+    sim.tavily.fail(faults.html(), on="usage")
+    served = start(tavily=[sim.tavily.add_key()], request_timeout_ms=50, allowed_fails=1)
+    with SyncSearchPool() as pool:
+        pool.refresh_usage()
+        with pytest.raises(SearchError):
+            pool.search("tides")
+
+    status, log = (served.admin.get(f"/admin/{path}").json() for path in ("status", "attempts"))
+    [key] = status["providers"][0]["keys"]
+    english = [
+        key["message"],
+        log["attempts"][0]["message"],
+        status["problem"],
+        key["usage_problem"],
+    ]
+    *causes, usage = page.evaluate(TRANSLATE, [[status, log], english])
+    assert causes == [
+        "0.05 秒内没有响应",
+        "0.05 秒内没有响应",
+        "tavily 故障中。请稍后重试；如果持续失败，可运行 searchpool doctor 检查网络。"
+        "tavily 的密钥 SIM_TAVILY_1：0.05 秒内没有响应。",
+    ]
+    assert usage.startswith("额度查询失败（USAGE_QUERY_FAILED）：HTTP")
 
 
 def test_a_chinese_browser_gets_notices_and_problems_in_chinese(start, page, sim):

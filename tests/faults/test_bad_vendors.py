@@ -114,7 +114,7 @@ async def test_cancelling_after_any_number_of_steps_leaves_no_task_socket_or_pro
     write_home(home, sim, exa=keys, allowed_fails=1, **url)
     tasks, sockets = asyncio.all_tasks(), open_sockets()
     async with SearchPool() as pool:
-        [member] = pool._engine.plan().members.values()
+        [key] = pool._engine.keys().by_id.values()
         with pytest.raises(SearchError):
             await pool.search("opens the breaker, so that each search is a probe")
         for steps in range(10_000):
@@ -126,6 +126,6 @@ async def test_cancelling_after_any_number_of_steps_leaves_no_task_socket_or_pro
                 break
             await asyncio.wait([search])
             await pool.status()
-            assert not pool._engine.commons.keeper.health(member).probing_until, steps
+            assert not pool._engine._health.of(key).probing_until, steps
     assert asyncio.all_tasks() == tasks
     await until(lambda: open_sockets() <= sockets)

@@ -18,11 +18,13 @@ from searchpool import SyncSearchPool
 from searchpool.config.draft import edit
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
-from searchpool.pool.engine import Engine, parse_request
+from searchpool.pool.engine import Engine
+from searchpool.pool.operations import search_for
+from searchpool.query.request import parse_request
 from searchpool.sim import faults
 from tests.support.gateway import eventually
 from tests.support.sim import entry, write_home
-from tests.support.world import HANG, World, as_if_killed, elapsed, fake_time, key
+from tests.support.world import CALLER, HANG, World, as_if_killed, elapsed, fake_time, key
 
 # Runs an edit again and again from the same files, each time in a child that is killed one call of
 # the standard library's C code later, and keeps what each child left.
@@ -140,7 +142,8 @@ async def test_the_probe_and_refresh_of_a_killed_process_pass_to_the_next(sim, h
 
     live = LiveConfig(Home(home, home))
     async with Engine(live, clock=lambda: time.time() + 21) as once_the_leases_end:
-        assert (await once_the_leases_end.search(parse_request({"query": "tides"}))).sources
+        search = search_for(parse_request({"query": "tides"}))
+        assert (await once_the_leases_end.run(search, CALLER)).sources
         assert (await once_the_leases_end.refresh_usage()).providers[0].quota.limit == 500
 
 

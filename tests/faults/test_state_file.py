@@ -96,7 +96,7 @@ async def test_no_stray_byte_fails_a_search_or_a_report(home, caplog):
         async with world() as later:
             assert (await later.search()).sources
             await later.engine.status()
-            await later.engine.commons.history.minutes(1)
+            await later.engine.history(1)
     assert not caplog.records
 
 

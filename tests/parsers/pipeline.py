@@ -7,17 +7,16 @@ from searchpool.errors import InvalidRequestError
 from searchpool.mcp import tool
 from searchpool.mcp.reply import as_text, within_budget
 from searchpool.model import SearchResult
-from searchpool.pool.engine import parse_request
 from searchpool.pool.routing import option_overrides
 from searchpool.providers.extract import Extracts
 from searchpool.query.clean import clean
 from searchpool.query.fit import fit
-from searchpool.query.request import understand
+from searchpool.query.request import parse_request, understand
 from searchpool.server.body import parse_json
-from searchpool.server.json_types import check_types
-from searchpool.server.searxng import mapping as searxng
-from searchpool.server.tavily import extract as tavily_extract
-from searchpool.server.tavily import search as tavily
+from searchpool.server.dialects import searxng
+from searchpool.server.dialects.json_types import check_types
+from searchpool.server.dialects.tavily import extract as tavily_extract
+from searchpool.server.dialects.tavily import search as tavily
 from searchpool.wire import AttemptError
 from tests.providers.harness import CREDENTIAL, VARIANTS, build
 

@@ -9,7 +9,7 @@ from searchpool.model import SearchRequest
 from searchpool.providers import PROVIDERS
 from searchpool.providers.tavily import TavilyOptions
 from searchpool.server.body import parse_json
-from searchpool.server.tavily.extract import ExtractBody
+from searchpool.server.dialects.tavily.extract import ExtractBody
 from tests.parsers import pieces
 from tests.parsers.pieces import made_of
 from tests.parsers.pipeline import DIALECTS, EVERY_PROVIDER, extract, on_the_wire, search

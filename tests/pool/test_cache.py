@@ -89,5 +89,6 @@ def test_the_oldest_results_make_room_once_the_bytes_are_used(monkeypatch):
     results = cache.ResultCache(300, clock=lambda: 0)
     page = Source(url="https://example.com", content="字" * 50_000)
     for number in range(30):
-        results.put(str(number), SearchResult(query="q", provider="exa", sources=(page,)))
+        result = SearchResult(query="q", provider="exa", sources=(page,))
+        results.put(str(number), result, size=102_000)
     assert [number for number in range(30) if results.get(str(number))] == list(range(21, 30))

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from searchpool import InvalidRequestError, ProviderError, SearchResult, UnavailableError
+from searchpool.pool.operations import KeyTest
 from tests.support.world import HANG, UNREACHABLE, World, codes, elapsed, fake_time, key
 
 
@@ -212,10 +213,10 @@ async def test_testing_a_parked_key_calls_it_and_the_outcome_counts(home):
     parked.script = [401]
     async with World(home, tavily=[parked, key("other")]) as world:
         await world.search()
-        assert (await world.engine.test_key("parked")).code == "OK"
+        assert (await world.run(KeyTest("parked")))[0].code == "OK"
         assert (await world.key_status("parked")).state == "ready"
         with pytest.raises(InvalidRequestError, match="Did you mean parked"):
-            await world.engine.test_key("parkd")
+            await world.run(KeyTest("parkd"))
 
 
 @pytest.mark.parametrize("request_timeout_ms", [0, 4000, 20_000])

@@ -61,7 +61,7 @@ async def test_closing_does_not_hang_on_a_refresh_and_leaves_it_free_for_the_nex
     async with World(home, tavily=[slow]) as world:
         await world.search()
     assert elapsed() < 1
-    assert world.engine.refresher.cut_short
+    assert world.engine.refresh_cut_short
     async with World(home, tavily=[slow]) as world:
         await world.search()
         await asyncio.sleep(3)

@@ -148,7 +148,7 @@ def test_a_key_added_while_serving_is_used_by_the_next_search(sim, home, gateway
 
 
 def test_a_fault_of_ours_points_to_the_log_and_tells_nothing_else(served, monkeypatch, caplog):
-    monkeypatch.setattr(served.service.engine, "plan", lambda: {}["private detail"])
+    monkeypatch.setattr(served.service.engine, "keys", lambda _: {}["private detail"])
     reply = served.search()
     assert reply.status_code == 500
     assert reply.headers["x-request-id"] in reply.text

@@ -4,8 +4,8 @@ import pytest
 
 from searchpool.errors import InvalidRequestError
 from searchpool.model import SearchResult, Source
-from searchpool.server.tavily.extract import read_extract
-from searchpool.server.tavily.search import read_search, write_search
+from searchpool.server.dialects.tavily.extract import read_extract
+from searchpool.server.dialects.tavily.search import read_search, write_search
 
 TODAY = datetime.date(2026, 5, 10)
 SIX = Source(url="https://a.com/", title="Tides", snippet="At six.")

@@ -14,11 +14,15 @@ from searchpool.config.live import LiveConfig
 from searchpool.config.schema import Config
 from searchpool.errors import SearchError
 from searchpool.model import AttemptCode
-from searchpool.pool.engine import Engine, parse_request
+from searchpool.pool.caller import Caller
+from searchpool.pool.engine import Engine
+from searchpool.pool.operations import search_for
+from searchpool.query.request import parse_request
 from searchpool.wire import AttemptError, HttpReply
 
 START = datetime(2026, 5, 10, 12, tzinfo=UTC).timestamp()
 NOWHERE = "http://127.0.0.1:9"
+CALLER = Caller("test")
 HANG = 1e6
 UNREACHABLE = "unreachable"
 
@@ -122,9 +126,12 @@ class World:
     async def search(self, query=None, **fields):
         """Without a query, one that nobody has asked before."""
         self._queries += 1
-        return await self.engine.search(
-            parse_request({"query": query or f"q{self._queries}", **fields})
+        return await self.run(
+            search_for(parse_request({"query": query or f"q{self._queries}", **fields}))
         )
+
+    async def run(self, operation):
+        return await self.engine.run(operation, CALLER)
 
     async def outcome(self, query=None, **fields):
         try:

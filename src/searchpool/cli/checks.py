@@ -13,15 +13,18 @@ from searchpool.cli.overview import KEYLESS, why_not_ready
 from searchpool.cli.pooled import with_engine
 from searchpool.config.draft import Draft
 from searchpool.config.home import Home
-from searchpool.config.snapshot import Snapshot
+from searchpool.config.live import LiveConfig
+from searchpool.config.proxies import proxy_for
+from searchpool.config.snapshot import Key, Snapshot
 from searchpool.errors import ConfigError
 from searchpool.hosts.base import Context
 from searchpool.hosts.checks import check_host, connected_hosts
 from searchpool.messages import counted
 from searchpool.model import AttemptCode
 from searchpool.pool.engine import Engine
-from searchpool.pool.groups import KeyGroup, PooledKey
+from searchpool.providers.base import AnyProvider
 from searchpool.redact import redact
+from searchpool.transport import Transport
 from searchpool.wire import AttemptError, HttpRequest
 
 _PROBE_SECONDS = 10
@@ -79,24 +82,27 @@ def keys(_: Home) -> Iterator[Finding]:
 
 
 def state(_: Home) -> list[Finding]:
-    async def look(engine: Engine) -> list[Finding]:
-        store = (await engine.status()).store
-        if problem := engine.commons.shared.problem:
-            return [Finding("problem", f"Limits are not shared with other processes: {problem}")]
-        return [Finding("ok", f"Limits are shared through {store}.")]
-
-    return with_engine(look, quiet=True)
+    pool = with_engine(Engine.status, quiet=True)
+    problems = [Finding("problem", m) for m in pool.messages if m.code == "not_shared"]
+    return problems or [Finding("ok", f"Limits are shared through {pool.store}.")]
 
 
-def network(_: Home) -> list[Finding]:
-    async def probe_all(engine: Engine) -> list[Finding]:
-        plan = engine.plan()
-        targets = dict.fromkeys(
-            (group, _server(member)) for group in plan.groups for member in group.members.values()
-        )
-        return await asyncio.gather(*(_probe(engine, plan.snapshot, *each) for each in targets))
+def network(home: Home) -> list[Finding]:
+    snapshot = LiveConfig(home).current()
+    targets = dict.fromkeys(
+        (setup.provider, _server(setup.provider, key))
+        for setup in snapshot.setups.values()
+        for key in setup.keys
+    )
 
-    return with_engine(probe_all, quiet=True)
+    async def probe_all() -> list[Finding]:
+        transport = Transport()
+        try:
+            return await asyncio.gather(*(_probe(transport, snapshot, *each) for each in targets))
+        finally:
+            await transport.close()
+
+    return asyncio.run(probe_all())
 
 
 def hosts(home: Home) -> Iterator[Finding]:
@@ -129,9 +135,11 @@ def _open_to_others(mode: int) -> bool:
     return os.name == "posix" and bool(mode & (stat.S_IRWXG | stat.S_IRWXO))
 
 
-def _server(member: PooledKey) -> str:
-    endpoint = member.key.credential.endpoint
-    return _origin(endpoint if "://" in endpoint else member.group.provider.address)
+def _server(provider: AnyProvider, key: Key) -> str:
+    if key.entry.anonymous and provider.anonymous_tier:
+        provider = provider.anonymous_tier(provider.settings)
+    endpoint = key.credential.endpoint
+    return _origin(endpoint if "://" in endpoint else provider.address)
 
 
 def _origin(url: str) -> str:
@@ -140,20 +148,22 @@ def _origin(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
-async def _probe(engine: Engine, snapshot: Snapshot, group: KeyGroup, origin: str) -> Finding:
+async def _probe(
+    transport: Transport, snapshot: Snapshot, provider: AnyProvider, origin: str
+) -> Finding:
     """Any reply to a request that carries no key and no query shows that the way is open."""
     try:
-        proxy = group.proxy(origin)
+        proxy = proxy_for(origin, provider.settings.proxy, snapshot)
     except ConfigError as error:
-        return Finding("problem", f"{group.name}: {error.message}")
-    route = f"{group.name}: {origin}"
+        return Finding("problem", f"{provider.name}: {error.message}")
+    route = f"{provider.name}: {origin}"
     if proxy:
         route += f", through the proxy {_origin(proxy)},"
     try:
-        reply = await engine.commons.transport.send(
+        reply = await transport.send(
             HttpRequest("GET", origin + _PROBE_PATH),
             proxy=proxy,
-            timeout=min(_PROBE_SECONDS, group.timeout),
+            timeout=min(_PROBE_SECONDS, snapshot.timeout(provider)),
         )
     except AttemptError as error:
         cause = redact(error.message, snapshot.secrets)

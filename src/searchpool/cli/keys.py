@@ -77,9 +77,10 @@ def try_out(key_id: OneOrAll = None, as_json: AsJson = False) -> None:
     """Try keys with one small search each, which the vendor counts."""
     from searchpool.cli.results import show_attempts
     from searchpool.model import AttemptCode
-    from searchpool.pool.checkup import try_keys
+    from searchpool.pool.caller import Caller
+    from searchpool.pool.operations import KeyTest
 
-    attempts = with_engine(lambda engine: try_keys(engine, key_id))
+    attempts = with_engine(lambda engine: engine.run(KeyTest(key_id), Caller("cli")))
     if as_json:
         print_json({"attempts": [attempt.to_dict() for attempt in attempts]})
     else:

@@ -28,7 +28,7 @@ def with_engine(work: Callable[["Engine"], Awaitable[T]], *, quiet: bool = False
             return await work(engine)
         finally:
             await engine.close(_REFRESH_GRACE_SECONDS)
-            if engine.refresher.cut_short:
+            if engine.refresh_cut_short:
                 _refresh_in_background()
 
     show_warnings(quiet=quiet)

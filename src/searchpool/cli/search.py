@@ -68,7 +68,9 @@ def search(
     """
     from searchpool.cli.results import show_attempts, show_result
     from searchpool.errors import SearchError
-    from searchpool.pool.engine import parse_request
+    from searchpool.pool.caller import Caller
+    from searchpool.pool.operations import search_for
+    from searchpool.query.request import parse_request
 
     request = parse_request(
         {
@@ -93,7 +95,7 @@ def search(
 
     async def work(engine: "Engine") -> None:
         try:
-            result = await engine.search(request)
+            result = await engine.run(search_for(request), Caller("cli"))
         except SearchError as error:
             if verbose and not as_json:
                 show_attempts(error.attempts, err=True)

@@ -70,10 +70,9 @@ def revoke(name: Name) -> None:
 
 
 async def _described(engine: "Engine") -> list[dict[str, Any]]:
-    from searchpool.server.caps import described
-    from searchpool.server.tokens import Tokens
+    from searchpool.server.tokens import Tokens, described
 
-    return await described(engine.commons, Tokens(engine.live.home).all())
+    return await described(engine, Tokens(engine.live.home).all())
 
 
 def _row(token: dict[str, Any]) -> list[Part]:

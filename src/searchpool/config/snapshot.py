@@ -1,5 +1,6 @@
 """Settings, credentials and environment resolved together: all that one search may depend on."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -63,3 +64,8 @@ class Snapshot:
     """Everything to redact: credentials, and passwords in proxy, base and state URLs."""
     warnings: tuple[str, ...] = ()
     """What works but deserves a word from `status` and `doctor`."""
+
+    def timeout(self, provider: AnyProvider) -> float:
+        """The limit on one attempt, in seconds."""
+        own: int | None = provider.settings.request_timeout_ms
+        return (self.config.request_timeout_ms if own is None else own) / 1000 or math.inf

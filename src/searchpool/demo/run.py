@@ -14,20 +14,19 @@ import uvicorn
 
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
-from searchpool.demo.traffic import keep_searching, seed_history
+from searchpool.demo.past import write_past
+from searchpool.demo.traffic import keep_searching
 from searchpool.demo.transport import SimulatedTransport
 from searchpool.demo.world import furnish
 from searchpool.launcher.addresses import Address
 from searchpool.pool.engine import Engine
-from searchpool.pool.single_flight import cancel
 from searchpool.server.app import create_app
 from searchpool.server.listener import listening
-from searchpool.server.protocol import BoundedProtocol
+from searchpool.server.runner import uvicorn_config
 from searchpool.server.service import Launch, Service
 from searchpool.sim import Simulator
 
 _HOST = "127.0.0.1"
-_DRAIN_SECONDS = 1
 
 Ready = Callable[[str, str], None]
 """Is given the gateway's address and its admin token."""
@@ -50,24 +49,18 @@ def run(port: int, ready: Ready) -> None:
 
 
 async def _serve(live: LiveConfig, sim: Simulator, listener: socket.socket, ready: Ready) -> None:
+    await write_past(live)
     engine = Engine(live, transport=SimulatedTransport(sim, live))
     app = create_app(engine, Launch(_HOST, stop=partial(signal.raise_signal, signal.SIGTERM)))
     app.state.simulated = True
     service: Service = app.state.service
-    seed_history(engine.commons.history, engine.commons.shared.now())
     traffic = asyncio.create_task(keep_searching(service))
 
     # On a thread, since some browsers are waited for until they close.
     announcement = Address(*listener.getsockname()).url, service.access.admin_token()
     threading.Thread(target=ready, args=announcement, daemon=True).start()
-    config = uvicorn.Config(
-        app,
-        http=BoundedProtocol,
-        ws="none",
-        log_config=None,
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
-    )
+    config = uvicorn_config(lambda: app, workers=1, drain_ms=0)
     try:
         await uvicorn.Server(config).serve([listener])
     finally:
-        await cancel([traffic])
+        traffic.cancel()

@@ -7,7 +7,9 @@ from mcp.server.stdio import stdio_server
 from searchpool.config.live import LiveConfig
 from searchpool.mcp.server import build_server
 from searchpool.model import SearchRequest, SearchResult
+from searchpool.pool.caller import Caller
 from searchpool.pool.engine import Engine
+from searchpool.pool.operations import search_for
 
 
 async def serve_stdio(live: LiveConfig) -> None:
@@ -20,7 +22,7 @@ async def serve_stdio(live: LiveConfig) -> None:
         if engine is None:
             engine = Engine(live)
             cleanup.push_async_exit(engine)
-        return await engine.search(request)
+        return await engine.run(search_for(request), Caller("mcp"))
 
     server = build_server(search)
     async with AsyncExitStack() as cleanup, stdio_server() as (incoming, outgoing):

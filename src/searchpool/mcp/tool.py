@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from searchpool.errors import InvalidRequestError
 from searchpool.messages import Message
 from searchpool.model import MAX_RESULTS, SearchRequest, TimeRange, Topic
-from searchpool.pool.engine import parse_request
+from searchpool.query.request import parse_request
 from searchpool.query.text import plain
 
 DEFAULT_CHARS = 20_000

@@ -19,11 +19,14 @@ from typing import Any
 from searchpool.errors import InvalidRequestError, ProviderError, SearchError
 from searchpool.model import SearchRequest, SearchResult
 from searchpool.pool.budget import BatchBudget
-from searchpool.pool.engine import Engine, parse_request
+from searchpool.pool.caller import Caller
+from searchpool.pool.engine import Engine
 from searchpool.pool.failure import obstacle
-from searchpool.pool.groups import KeyGroup, PooledKey
+from searchpool.pool.keys import KeyGroup
+from searchpool.pool.operations import search_for
 from searchpool.pool.routing import eligible_groups, option_overrides, pinned_provider
 from searchpool.pool.single_flight import cancel
+from searchpool.query.request import parse_request
 
 Request = str | Mapping[str, Any]
 
@@ -55,7 +58,8 @@ def read_request(request: object, options: Mapping[str, Any]) -> SearchRequest:
     if not isinstance(fields, Mapping):
         raise InvalidRequestError('Give a query, or a request such as {"query": "tide tables"}.')
     own = {name: value for name, value in fields.items() if name != "id" and value is not None}
-    return parse_request({**options, **own})
+    option_overrides(checked := parse_request({**options, **own}))
+    return checked
 
 
 class Batch:
@@ -64,6 +68,7 @@ class Batch:
     def __init__(
         self,
         engine: Engine,
+        caller: Caller,
         requests: Iterable[Request],
         options: Mapping[str, Any],
         max_credits: float | None = None,
@@ -73,10 +78,10 @@ class Batch:
         if max_credits is not None and not max_credits >= 0:
             raise InvalidRequestError("max_credits must be 0 or more.")
         shared = read_request("any query", options)
-        option_overrides(shared)
         self.budget = BatchBudget(math.inf if max_credits is None else max_credits)
         self.finished: deque[SearchOutcome] = deque()
         self._engine = engine
+        self._caller = caller._replace(budget=self.budget)
         self._options = options
         self._provider = shared.provider
         self._requests: Iterator[tuple[int, Request]] = enumerate(requests)
@@ -103,7 +108,7 @@ class Batch:
     async def advance(self, requests: Sequence[tuple[int, Request]]) -> bool:
         """Start these, and wait for some search to end. False if there is nothing to wait for."""
         if requests and not self._running:
-            pinned_provider(self._engine.plan(), self._provider)
+            pinned_provider(self._engine.keys(), self._provider)
         for index, request in requests:
             task = asyncio.create_task(self._outcome(index, request))
             task.add_done_callback(self._ended.put_nowait)
@@ -124,19 +129,17 @@ class Batch:
         for task in [task for task in self._running if not task.cancelled()]:
             self._collect(task)
 
-    def held_back_by_default_rpm(self) -> PooledKey | None:
-        """While the batch waits for keys, one that would serve sooner if it stated its `rpm`."""
-        groups, now = self._groups(), self._engine.commons.shared.now()
+    def held_back_by_default_rpm(self) -> tuple[str, float] | None:
+        """While the batch waits for keys, a provider and the default `rpm` that slows it."""
+        groups, now = self._groups(), self._engine.now()
         if any(obstacle(group, now).seconds <= 0 for group in groups):
             return None
-        for member in (
-            m for group in groups if not group.anonymous for m in group.members.values()
-        ):
-            account = member.account
+        for key in (m for group in groups if not group.anonymous for m in group.keys.values()):
+            account = key.account
             if account.pace.tokens(account.limit, now) < 1 and not any(
-                "rpm" in other.key.entry.model_fields_set for other in member.account_members
+                "rpm" in other.entry.model_fields_set for other in key.account_keys
             ):
-                return member
+                return key.group.name, key.entry.rpm
         return None
 
     def _collect(self, task: asyncio.Task[SearchOutcome | None]) -> None:
@@ -158,7 +161,7 @@ class Batch:
         failures = rate_limits = answers_at_last_failure = 0
         while not self.budget.refusal:
             try:
-                result = await self._engine.search(request, max_wait=math.inf, budget=self.budget)
+                result = await self._engine.run(search_for(request), self._caller)
             except SearchError as error:
                 if error.reason == "request":
                     raise
@@ -195,7 +198,7 @@ class Batch:
             seconds -= 1
 
     def _can_go_on(self) -> bool:
-        now = self._engine.commons.shared.now()
+        now = self._engine.now()
         return any(obstacle(x, now).trouble.reason in ("busy", "outage") for x in self._groups())
 
     def _resize(self) -> None:
@@ -208,7 +211,7 @@ class Batch:
     def _groups(self) -> list[KeyGroup]:
         """Those that the batch may use. None once the pool is closed."""
         try:
-            plan = self._engine.plan()
-            return eligible_groups(plan, pinned_provider(plan, self._provider))
+            keys = self._engine.keys()
+            return eligible_groups(keys, pinned_provider(keys, self._provider))
         except SearchError:
             return []

@@ -1,4 +1,4 @@
-"""What the searches of one batch share: credits to spend, and lines in which to wait for a key."""
+"""What the searches of one batch share: credits to spend, and queues in which to wait for a key."""
 
 import asyncio
 import math
@@ -21,11 +21,11 @@ class BatchBudget:
         self._limit = limit
         self._held = 0.0
         self._settled = asyncio.Event()
-        self._lines: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+        self._queues: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
-    def line(self, providers: Iterable[str], tried: Iterable[str]) -> asyncio.Lock:
-        """Of the searches that want the same keys, only the first in line looks for one."""
-        return self._lines.setdefault((tuple(providers), frozenset(tried)), asyncio.Lock())
+    def queue(self, providers: Iterable[str], tried: Iterable[str]) -> asyncio.Lock:
+        """Of the searches that want the same keys, only the first in the queue looks for one."""
+        return self._queues.setdefault((tuple(providers), frozenset(tried)), asyncio.Lock())
 
     def affords(self, price: float) -> bool:
         return not self.refusal and self.spent + self._held + price <= self._limit

@@ -10,10 +10,15 @@ from searchpool.config.live import LiveConfig
 from searchpool.config.schema import Config
 from searchpool.model import SearchOptions, SearchResult
 from searchpool.pool.batch import Batch, SearchOutcome
-from searchpool.pool.engine import Engine, parse_request
+from searchpool.pool.caller import Caller
+from searchpool.pool.engine import Engine
+from searchpool.pool.operations import search_for
+from searchpool.query.request import parse_request
 from searchpool.status import PoolStatus
 
 T = TypeVar("T")
+
+_CALLER = Caller("library")
 
 
 class SearchPool:
@@ -34,7 +39,8 @@ class SearchPool:
 
     async def search(self, query: str, **options: Unpack[SearchOptions]) -> SearchResult:
         """Raises a `SearchError`; a failure is never an empty result."""
-        return await self._engine.search(parse_request({"query": query, **options}))
+        request = parse_request({"query": query, **options})
+        return await self._engine.run(search_for(request), _CALLER)
 
     def search_many(
         self,
@@ -49,7 +55,7 @@ class SearchPool:
         `options`. Raises a `SearchError` if it has to stop early: at `max_credits`, when no key
         can serve, or in a lasting outage. Leaving the loop cancels the searches in flight.
         """
-        return Batch(self._engine, requests, options, max_credits).outcomes()
+        return Batch(self._engine, _CALLER, requests, options, max_credits).outcomes()
 
     def available(self) -> bool:
         """Whether the pool is open and has a key to search with. Touches no network."""
@@ -96,7 +102,7 @@ class SyncSearchPool:
         max_credits: float | None = None,
         **options: Unpack[SearchOptions],
     ) -> Generator[SearchOutcome, None, None]:
-        return self._outcomes(Batch(self._pool._engine, requests, options, max_credits))
+        return self._outcomes(Batch(self._pool._engine, _CALLER, requests, options, max_credits))
 
     def available(self) -> bool:
         async def on_the_loop() -> bool:

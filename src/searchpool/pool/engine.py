@@ -1,62 +1,42 @@
-"""The pool as the command line and the gateway use it. Private: `SearchPool` is its public face."""
+"""The shells' only door to the pool. Private: `SearchPool` is its public face."""
 
-import asyncio
 import datetime
 import time
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self, TypeVar
 from weakref import WeakSet
 
-from pydantic import ValidationError
-
 from searchpool.config.live import LiveConfig
-from searchpool.errors import (
-    CredentialMissingError,
-    InvalidRequestError,
-    SearchError,
-    did_you_mean,
-    explain,
-)
-from searchpool.model import ALL_PROVIDERS, Attempt, SearchRequest, SearchResult
-from searchpool.pool.balancer import Deadline
-from searchpool.pool.budget import BatchBudget
-from searchpool.pool.cache import as_reused, identity
-from searchpool.pool.commons import Commons
-from searchpool.pool.extract import ExtractOperation, able_to_extract
-from searchpool.pool.failover import Failover
-from searchpool.pool.fanout import search_all
-from searchpool.pool.groups import PooledKey
+from searchpool.config.snapshot import Snapshot
+from searchpool.errors import SearchError
+from searchpool.model import ALL_PROVIDERS
+from searchpool.pool.accounting import Accounting
+from searchpool.pool.balancer import Balancer, Tiers
+from searchpool.pool.cache import ResultCache
+from searchpool.pool.caller import Caller, Caps
+from searchpool.pool.failover import Failover, VendorCall
+from searchpool.pool.health import KeyHealth
+from searchpool.pool.history import History
 from searchpool.pool.keys import KeySet
+from searchpool.pool.latency import Latencies
+from searchpool.pool.operations.base import Context, Operation
+from searchpool.pool.recorder import Recorder
+from searchpool.pool.records import AttemptRecord
 from searchpool.pool.report import Report
-from searchpool.pool.routing import eligible_groups, option_overrides, pinned_provider
-from searchpool.pool.search import Search, SearchOperation
+from searchpool.pool.routing import eligible_groups, pinned_provider
 from searchpool.pool.single_flight import SingleFlight
 from searchpool.pool.usage import UsageRefresher
-from searchpool.providers.extract import Extracted, ExtractQuery
-from searchpool.query.request import understand
 from searchpool.scheduling.pace import CLOCK_SLACK
 from searchpool.state import open_store
-from searchpool.state.timeout import one_search
-from searchpool.status import PoolStatus
+from searchpool.state.ledger import Group, Ledger
+from searchpool.state.shared import SharedState
+from searchpool.status import PoolStatus, ProviderStatus
 from searchpool.transport import Transport
 
+T = TypeVar("T")
+
 REFRESH_GRACE_SECONDS = 0.5
-
-_TEST_SEARCH = {"query": "weather", "max_results": 1, "include_answer": False, "verbatim": True}
-
-
-class Extraction(NamedTuple):
-    provider: str
-    extracted: Extracted
-    attempts: tuple[Attempt, ...]
-
-
-def parse_request(fields: Mapping[str, Any]) -> SearchRequest:
-    """Raises `InvalidRequestError`, which names each wrong field and what it accepts."""
-    try:
-        return SearchRequest.model_validate(fields)
-    except ValidationError as error:
-        raise InvalidRequestError(explain(error, SearchRequest.model_fields)) from None
 
 
 class Engine:
@@ -70,15 +50,26 @@ class Engine:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.live = live
-        self._clock = clock
+        self.refresh_cut_short = False
+        """Closing interrupted a refresh, so some usage figures are still stale."""
+        self._open_store = partial(open_store, file=live.home.state_file, clock=clock)
         self._state_url = live.current().config.state_url
-        store = open_store(self._state_url, live.home.state_file, clock)
-        self.commons = Commons(store, transport or Transport(), clock)
-        self.commons.shared.on_change = self._record_changed
-        self.refresher = UsageRefresher(self.commons)
+        self._shared = shared = SharedState(self._open_store(self._state_url), clock)
+        shared.on_change = self._record_changed
+        self.now = shared.now
+        self._transport = transport or Transport()
+        self._ledger = ledger = Ledger(shared)
+        self._caps = Caps(shared, ledger)
+        self._accounting = accounting = Accounting(shared, ledger)
+        self._health = health = KeyHealth(shared, accounting)
+        self._latencies = Latencies(shared)
+        self._history = History(ledger, shared.now)
+        self._recorder = Recorder(ledger, accounting, health, self._latencies, self._history)
+        self._usage = UsageRefresher(shared, accounting, health, self._transport)
         self._flights = SingleFlight()
-        self._plan: KeySet | None = None
-        self._plans_in_use: WeakSet[KeySet] = WeakSet()
+        self._keys: KeySet | None = None
+        self._keys_in_use: WeakSet[KeySet] = WeakSet()
+        self._cache: ResultCache
         self._last_seen = 0.0
 
     async def __aenter__(self) -> Self:
@@ -87,160 +78,152 @@ class Engine:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    async def run(
+        self, operation: Operation[T], caller: Caller, snapshot: Snapshot | None = None
+    ) -> T:
+        """Raises a `SearchError`. A shell that has just read the settings gives its `snapshot`."""
+        keys = self.keys(snapshot)
+        try:
+            if caller.token_id is None:
+                return await self._run(operation, caller, keys)
+            async with self._caps.counting(caller.token_id, caller):
+                return await self._run(operation, caller, keys)
+        finally:
+            self._recorder.flush_soon()
+
     def available(self) -> bool:
         """Whether the pool is open and holds a key that an ordinary search may use."""
         try:
-            plan = self.plan()
-            groups = eligible_groups(plan, plan.config.default_provider)
+            keys = self.keys()
+            groups = eligible_groups(keys, keys.config.default_provider)
         except SearchError:
             return False
-        return any(group.members for group in groups)
-
-    async def search(
-        self,
-        request: SearchRequest,
-        *,
-        max_wait: float | None = None,
-        budget: BatchBudget | None = None,
-    ) -> SearchResult:
-        """`max_wait`, in seconds, stands in for `max_wait_ms`. `budget` is that of a batch."""
-        plan, history = self.plan(), self.commons.history
-        today = datetime.date.fromtimestamp(self._last_seen)
-        key = identity(request, today)
-
-        async def work() -> SearchResult:
-            with one_search():
-                result = await self._search(plan, request, today, _deadline(plan, max_wait, budget))
-            plan.cache.put(key, result)
-            return result
-
-        try:
-            if request.fresh:
-                result, reused = await self._flights.run(work), False
-            elif cached := plan.cache.get(key):
-                result, reused = cached, True
-            else:
-                result, reused = await self._flights.share((plan, key, budget), work)
-        except SearchError:
-            history.ended("failed")
-            raise
-        finally:
-            self.commons.flush_soon()
-        history.ended("cached" if reused else "answered")
-        return as_reused(result) if reused else result
-
-    async def extract(self, query: ExtractQuery, provider: str | None = None) -> Extraction:
-        async def work() -> Extraction:
-            plan = await self.synced_plan()
-            groups = able_to_extract(eligible_groups(plan, pinned_provider(plan, provider)))
-            self.refresher.poke(plan, groups)
-            failover = Failover(
-                self.commons, plan, ExtractOperation(query), [groups], _deadline(plan)
-            )
-            member, extracted = await failover.run()
-            return Extraction(member.group.name, extracted, tuple(failover.attempts))
-
-        with one_search():
-            return await self._flights.run(work)
+        return any(group.keys for group in groups)
 
     async def status(self) -> PoolStatus:
-        plan = await self.synced_plan()
-        await self.commons.flush()
-        return await Report(self.commons, plan).status(self.live.problem)
+        keys = await self._synced_keys()
+        await self._recorder.flush()
+        await self._accounting.sync()
+        report = Report(keys, self._shared, self._accounting, self._latencies)
+        return report.status(await self._history.minutes(), self.live.problem)
 
     async def refresh_usage(self) -> PoolStatus:
-        plan = await self.synced_plan()
-        await self._flights.run(lambda: self.refresher.refresh_now(plan))
+        keys = await self._synced_keys()
+        await self._flights.run(lambda: self._usage.refresh_now(keys))
         return await self.status()
 
-    async def test_key(self, key_id: str) -> Attempt:
-        """Make one small search with this key, whatever its health. The outcome counts."""
-
-        async def work() -> Attempt:
-            plan = await self.synced_plan()
-            member = _member(plan, key_id)
-            today = datetime.date.fromtimestamp(self._last_seen)
-            operation = SearchOperation(plan, understand(parse_request(_TEST_SEARCH), today), {})
-            failover = Failover(self.commons, plan, operation, [[member.group]], _deadline(plan))
-            return await failover.try_key(member)
-
-        return await self._flights.run(work)
+    async def usage(self, provider: str | None) -> list[ProviderStatus]:
+        """Waits for a vendor's first figures. Stale ones are refreshed in the background."""
+        keys = await self._synced_keys()
+        pinned = pinned_provider(keys, provider or ALL_PROVIDERS)
+        if self._usage.has_tried(keys):
+            self._usage.poke(keys.groups)
+            status = await self.status()
+        else:
+            status = await self.refresh_usage()
+        return [each for each in status.providers if pinned in (ALL_PROVIDERS, each.name)]
 
     async def reset_keys(self, key_id: str | None = None) -> list[str]:
         """Put one key, or all, back in service. Returns their ids."""
-        plan = await self.synced_plan()
-        members = list(plan.members.values()) if key_id is None else [_member(plan, key_id)]
-        for member in members:
-            await self.commons.keeper.reset(member)
-        return [member.key.id for member in members]
+        keys = await self._synced_keys()
+        chosen = list(keys.by_id.values()) if key_id is None else [keys.find(key_id)]
+        for key in chosen:
+            await self._health.reset(key)
+        return [key.id for key in chosen]
+
+    def observe(self, observer: Callable[[AttemptRecord], None]) -> None:
+        """Have each record passed on, at the next flush or `status`."""
+        self._recorder.observers.append(observer)
+
+    async def recent_attempts(self) -> list[dict[str, Any]]:
+        await self._recorder.flush()
+        return await self._history.recent()
+
+    async def history(self, hours: int) -> dict[str, Any]:
+        await self._recorder.flush()
+        return await self._history.series(hours)
+
+    async def used_this_month(self, token_id: str) -> int:
+        return await self._caps.used_this_month(token_id)
+
+    async def is_first_use(self, name: str, seconds: float) -> bool:
+        """True once, in whichever process asks first, for a name that matters for so long."""
+        return await self._ledger.add_now(Group(name, seconds), "uses", 1) == 1
 
     async def close(self, refresh_grace: float = REFRESH_GRACE_SECONDS) -> None:
-        """Fail the searches in flight, give a usage refresh a moment, and save the counts."""
+        """Fail the requests in flight, give a usage refresh a moment, and save the counts."""
         if not self._flights.closed:
             await self._flights.close()
-            await self.refresher.close(refresh_grace)
-            await self.commons.close()
+            self.refresh_cut_short = await self._usage.close(refresh_grace)
+            await self._recorder.close()
+            await self._transport.close()
+            await self._shared.close()
 
-    def plan(self) -> KeySet:
-        """The configuration of this moment."""
+    def keys(self, snapshot: Snapshot | None = None) -> KeySet:
+        """Those of this moment's settings. For the pool's own modules."""
         self._flights.check_open()
-        snapshot, now = self.live.current(), self.commons.shared.now()
+        keys, now = self._keys, self.now()
+        if keys is None or keys.snapshot is not snapshot:
+            snapshot = self.live.current()  # The one given may be older than ours.
         clock_went_back = now < self._last_seen - CLOCK_SLACK
         self._last_seen = now
-        if self._plan is None or self._plan.snapshot is not snapshot or clock_went_back:
-            self._plan = KeySet(snapshot, self.commons.shared)
-            self._plans_in_use.add(self._plan)
-        return self._plan
+        if keys is None or keys.snapshot is not snapshot or clock_went_back:
+            keys = self._keys = KeySet(snapshot, self._shared)
+            self._keys_in_use.add(keys)
+            self._cache = ResultCache(keys.config.cache_ttl_ms / 1000, self.now)
+        return keys
 
-    async def synced_plan(self) -> KeySet:
-        """The same, with what other processes have learned."""
-        plan = self.plan()
-        await self._sync(plan)
-        return plan
+    async def _run(self, operation: Operation[T], caller: Caller, keys: KeySet) -> T:
+        today = datetime.date.fromtimestamp(self._last_seen)
+        # A request that began before a change of settings must not fill the new cache.
+        cache = self._cache if keys is self._keys else ResultCache(0, self.now)
+        cache_key = operation.cache_key(today)
 
-    async def _sync(self, plan: KeySet) -> None:
-        shared = self.commons.shared
-        if plan is self._plan and plan.config.state_url != self._state_url:
-            store = open_store(plan.config.state_url, self.live.home.state_file, self._clock)
-            self._state_url = plan.config.state_url
-            await shared.move_to(store)
-        await shared.sync()
+        async def work() -> T:
+            await self._join_store(keys)
+            failover = partial(self._failover, caller)
+            context = Context(keys, caller, today, self.now, failover, self._usage.poke)
+            result = await operation.run(context)
+            if cache_key and (size := operation.cache_size(result)):
+                cache.put(cache_key, result, size)
+            return result
 
-    async def _search(
-        self, plan: KeySet, request: SearchRequest, today: datetime.date, deadline: Deadline
-    ) -> SearchResult:
-        parsed = understand(request, today)
-        overrides = option_overrides(request)
-        pinned = pinned_provider(plan, request.provider)
-        groups = eligible_groups(plan, pinned, parsed.language)
-        await self._sync(plan)
-        self.refresher.poke(plan, groups)
-        if pinned == ALL_PROVIDERS:
-            return await search_all(self.commons, plan, parsed, overrides, groups, deadline)
-        return await Search(self.commons, plan, parsed, overrides, groups, deadline).run()
+        ended = self._recorder.search_ended if operation.is_search else lambda _: None
+        try:
+            if cache_key is None or operation.fresh:
+                result, reused = await self._flights.run(work), False
+            elif cached := cache.get(cache_key):
+                result, reused = cached, True
+            else:
+                result, reused = await self._flights.share((keys, cache_key, caller.budget), work)
+        except SearchError:
+            ended("failed")
+            raise
+        ended("cached" if reused else "answered")
+        return operation.reused(result) if reused else result
+
+    def _failover(self, caller: Caller, call: VendorCall[Any], tiers: Tiers) -> Failover[Any]:
+        balancer = Balancer(
+            tiers, call.price, caller.budget, self._shared, self._health, self._accounting
+        )
+        return Failover(call, caller, balancer, self._transport, self._latencies, self._recorder)
+
+    async def _synced_keys(self) -> KeySet:
+        keys = self.keys()
+        await self._join_store(keys)
+        await self._shared.sync()
+        return keys
+
+    async def _join_store(self, keys: KeySet) -> None:
+        """Read the store that the settings name, unless that is done."""
+        if keys is self._keys and keys.config.state_url != self._state_url:
+            self._state_url = keys.config.state_url
+            await self._shared.move_to(self._open_store(self._state_url))
+        if not self._shared.joined:
+            await self._shared.sync()
 
     def _record_changed(self, name: str) -> None:
-        # The clock may be wrong only between two searches' starts, and the plan has seen that.
-        self._last_seen = max(self._last_seen, self.commons.shared.now())
-        for plan in self._plans_in_use:
-            plan.record_changed(name)
-
-
-def _deadline(
-    plan: KeySet, max_wait: float | None = None, budget: BatchBudget | None = None
-) -> Deadline:
-    deadline = asyncio.get_running_loop().time() + plan.config.deadline_ms / 1000
-    return Deadline(
-        deadline, plan.config.max_wait_ms / 1000 if max_wait is None else max_wait, budget
-    )
-
-
-def _member(plan: KeySet, key_id: str) -> PooledKey:
-    if member := plan.members.get(key_id):
-        return member
-    for group in plan.groups:
-        for broken in group.broken_keys:
-            if broken.id == key_id:
-                raise CredentialMissingError(f"{group.name}: {broken.message}")
-    hint = did_you_mean(key_id, plan.members) if plan.members else "No key is set up."
-    raise InvalidRequestError(f"No key has that id. {hint}")
+        # The clock may be wrong only between two requests' starts, and the keys have seen that.
+        self._last_seen = max(self._last_seen, self.now())
+        for keys in self._keys_in_use:
+            keys.record_changed(name)

@@ -1,21 +1,28 @@
-"""One operation run over the pool's keys: attempt, hedge a stall, fail over, and keep the books."""
+"""Getting one answer from the pool's keys: attempt, hedge a slow call, and fail over."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar, Generic, Protocol, TypeVar
 
 from searchpool.errors import SearchError
+from searchpool.messages import Message, message_of, rewritten
 from searchpool.model import Attempt, AttemptCode
-from searchpool.pool.balancer import Balancer, Deadline, Lease
-from searchpool.pool.commons import Commons
+from searchpool.pool.balancer import Balancer, Lease
+from searchpool.pool.caller import Caller
 from searchpool.pool.failure import broken_attempts, explain_failure
-from searchpool.pool.groups import KeyGroup, PooledKey
-from searchpool.pool.keys import KeySet
+from searchpool.pool.keys import KeyGroup, PooledKey
+from searchpool.pool.latency import Latencies
+from searchpool.pool.recorder import Recorder
+from searchpool.pool.records import AttemptRecord
 from searchpool.pool.single_flight import cancel
 from searchpool.providers.base import Credential
 from searchpool.redact import without_queries
-from searchpool.scheduling.health import Outcome, retry_delay
+from searchpool.scheduling.health import Outcome, Owner, retry_delay
 from searchpool.scheduling.latency import SHORTEST_HEDGE_DELAY
+from searchpool.state.timeout import one_search
+from searchpool.transport import Transport
 from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _MAYBE_BILLED = (AttemptCode.OK, AttemptCode.TIMEOUT, AttemptCode.CANCELLED)
@@ -30,70 +37,90 @@ class Priced(Protocol):
 
 
 T = TypeVar("T", bound=Priced)
-T_co = TypeVar("T_co", bound=Priced, covariant=True)
 
 
-class Operation(Protocol[T_co]):
-    """What to ask of whichever group's turn it is."""
+class VendorCall(ABC, Generic[T]):
+    """What an operation asks of whichever group's turn it is."""
 
-    timed: bool
-    """Whether the calls are ordinary searches, from which a group's latency can be learned."""
-    logged_query: str | None
+    operation: ClassVar[str]
+    hedged: ClassVar[bool] = False
+    logged_query: str | None = None
 
-    def cost(self, group: KeyGroup) -> float: ...
+    @abstractmethod
+    def price(self, group: KeyGroup) -> float:
+        """In the vendor's credits."""
 
+    @abstractmethod
+    def build(self, group: KeyGroup, credential: Credential) -> HttpRequest: ...
+
+    @abstractmethod
+    def read(self, group: KeyGroup, reply: HttpReply) -> T:
+        """Raises only `AttemptError`."""
+
+    @abstractmethod
     def queries(self, group: KeyGroup) -> Sequence[str]:
         """What the caller asked for, which a vendor's error may quote."""
 
-    def request(self, group: KeyGroup, credential: Credential) -> HttpRequest: ...
+    def timeout(self, group: KeyGroup) -> float:
+        return group.timeout
 
-    def read(self, group: KeyGroup, reply: HttpReply) -> T_co: ...
-
-
-class Answer(NamedTuple, Generic[T]):
-    member: PooledKey
-    value: T
+    def owner(self, error: AttemptError) -> Owner:
+        """Whose fault a failure is."""
+        return "request" if error.code is AttemptCode.BAD_REQUEST else "key"
 
 
 class Failover(Generic[T]):
     def __init__(
         self,
-        commons: Commons,
-        plan: KeySet,
-        operation: Operation[T],
-        tiers: Sequence[Sequence[KeyGroup]],
-        deadline: Deadline,
+        call: VendorCall[T],
+        caller: Caller,
+        balancer: Balancer,
+        transport: Transport,
+        latencies: Latencies,
+        recorder: Recorder,
     ) -> None:
         self.attempts: list[Attempt] = []
-        self.groups = [group for tier in tiers for group in tier]
-        self._commons = commons
-        self._plan = plan
-        self._operation = operation
-        self._deadline = deadline
-        self._balancer = Balancer(commons, tiers, deadline, operation.cost)
-        self._clock: Callable[[], float] = asyncio.get_running_loop().time
-        has_choice = sum(len(group.members) for group in self.groups) > 1
-        self._hedges = plan.config.hedge and operation.timed and has_choice
+        self.groups = groups = balancer.groups
+        self._call = call
+        self._caller = caller
+        self._balancer = balancer
+        self._transport = transport
+        self._latencies = latencies
+        self._recorder = recorder
+        self._clock = asyncio.get_running_loop().time
+        has_choice = len(groups) > 1 or len(groups[0].keys) > 1
+        self._hedges = call.hedged and groups[0].config.hedge and has_choice
 
-    async def run(self) -> Answer[T]:
-        """The first good answer. Run again, it leaves out the keys that failed."""
-        while lease := await self._balancer.next_lease():
-            if answer := await (self._race(lease) if self._hedges else self._attempt(lease)):
-                self._balancer.tried.discard(answer.member.key.fingerprint)
-                self._note_broken_keys(self.groups[: self.groups.index(answer.member.group)])
-                return answer
+    @property
+    def hedge_delay(self) -> float | None:
+        """That of the first group, once it is learned."""
+        return self._latencies.of(self.groups[0]).hedge_delay
+
+    async def run(self) -> tuple[PooledKey, T]:
+        """The first good answer, and its key. Run again, it leaves out the keys that failed."""
+        with one_search():
+            while lease := await self._balancer.next_lease():
+                if answer := await (self._race(lease) if self._hedges else self._attempt(lease)):
+                    key, _ = answer
+                    self._balancer.tried.discard(key.fingerprint)
+                    if key.group is not self.groups[0]:
+                        self._note_broken_keys(self.passed_over(key))
+                    return answer
         raise self._failure()
 
-    async def try_key(self, member: PooledKey) -> Attempt:
+    async def try_key(self, key: PooledKey) -> Attempt:
         """One call with this very key."""
-        lease = await self._balancer.insist_on(member)
+        lease = await self._balancer.insist_on(key)
         if lease is None:
             raise self._failure()
         await self._attempt(lease)
         return self.attempts[-1]
 
-    async def _race(self, first: Lease) -> Answer[T] | None:
-        """Run one attempt and, whenever one is overdue and alone, a second beside it."""
+    def passed_over(self, key: PooledKey) -> Sequence[KeyGroup]:
+        return self.groups[: self.groups.index(key.group)]
+
+    async def _race(self, first: Lease) -> tuple[PooledKey, T] | None:
+        """Run one attempt and, whenever one is overdue and alone, a hedge beside it."""
         racers = {asyncio.create_task(self._attempt(first)): first}
         try:
             while racers:
@@ -110,114 +137,122 @@ class Failover(Generic[T]):
                             loser.outraced = loser.began < finished.began
                         return answer
                 if alone and not done and (hedge := await self._hedge_for(alone)):
-                    racers[asyncio.create_task(self._attempt(hedge))] = hedge
+                    racers[asyncio.create_task(self._attempt(hedge, hedge=True))] = hedge
             return None
         finally:
             await cancel(racers)
 
     def _until_next_look(self, lease: Lease) -> float:
         elapsed = self._clock() - lease.began
-        hedge_delay = self._commons.latencies.of(lease.member.group).hedge_delay
-        if hedge_delay and hedge_delay > elapsed:
-            return max(hedge_delay - elapsed, 0.001)
+        delay = self._latencies.of(lease.key.group).hedge_delay
+        if delay and delay > elapsed:
+            return max(delay - elapsed, 0.001)
         # The latency is not known yet, or no hedge could be had: either may change.
         return max(SHORTEST_HEDGE_DELAY / 2, elapsed / 4)
 
     async def _hedge_for(self, lease: Lease) -> Lease | None:
-        group, latencies = lease.member.group, self._commons.latencies
-        latency = latencies.of(group)
-        if (
-            not latency.hedge_delay
-            or self._clock() - lease.began < latency.hedge_delay
-            or latency.hedges < 1
-        ):
+        group = lease.key.group
+        latency = self._latencies.of(group)
+        overdue = latency.hedge_delay and self._clock() - lease.began >= latency.hedge_delay
+        if not overdue or latency.hedges < 1:
             return None
         self._balancer.demote(group)
         if hedge := await self._balancer.free_lease():
-            latencies.note(group, None)
+            self._latencies.spend_hedge(group)
         return hedge
 
-    async def _attempt(self, lease: Lease) -> Answer[T] | None:
-        member, group = lease.member, lease.member.group
-        started_at = self._commons.shared.now()
+    async def _attempt(self, lease: Lease, *, hedge: bool = False) -> tuple[PooledKey, T] | None:
+        call, key, started_at = self._call, lease.key, self._balancer.now()
         try:
-            request = self._operation.request(group, member.key.credential)
+            request = call.build(key.group, key.credential)
             request.on_sent = lease.note_sent if lease.departure else None
-            reply = await self._commons.transport.send(
-                request,
-                proxy=group.proxy(request.url),
-                timeout=min(group.timeout, self._deadline.left),
-            )
-            reply.body = member.scrub(reply.body)
-            value = self._operation.read(group, reply)
+            seconds = min(call.timeout(key.group), self._balancer.deadline.left)
+            reply = await key.send(self._transport, request, seconds)
+            value = call.read(key.group, reply)
         except AttemptError as error:
-            self._steer_away(member, error)
-            detail = self._plan.redact(error.message, member)
-            outcome = Outcome(error.code, started_at, detail, error.retry_after, lease.probe)
-            await self._settle(lease, outcome, key_only=error.key_only)
+            self._steer_away(key, error)
+            outcome = Outcome(
+                error.code,
+                started_at,
+                key.redact(message_of(error)),
+                error.retry_after,
+                lease.probe,
+                key_only=error.key_only,
+                owner=call.owner(error),
+            )
+            await self._emit(lease, hedge, outcome)
             return None
         except asyncio.CancelledError:
-            detail = "another call answered first" if lease.outraced else ""
-            outcome = Outcome(
-                AttemptCode.CANCELLED, started_at, detail, None, lease.probe, lease.outraced
-            )
-            await self._settle(lease, outcome)
+            cause = Message("outraced") if lease.outraced else ""
+            code = AttemptCode.CANCELLED
+            outcome = Outcome(code, started_at, cause, None, lease.probe, lease.outraced)
+            await self._emit(lease, hedge, outcome)
             raise
-        await self._settle(lease, Outcome(AttemptCode.OK, started_at, probe=lease.probe), value)
-        return Answer(member, value)
+        outcome = Outcome(AttemptCode.OK, started_at, probe=lease.probe)
+        await self._emit(lease, hedge, outcome, value, len(reply.body))
+        return key, value
 
-    def _steer_away(self, member: PooledKey, error: AttemptError) -> None:
+    def _steer_away(self, key: PooledKey, error: AttemptError) -> None:
         if error.code is AttemptCode.BAD_REQUEST:
-            self._balancer.drop(member.group)
+            self._balancer.drop(key.group)
         elif error.code is AttemptCode.TIMEOUT:
-            self._balancer.demote(member.group)
+            self._balancer.demote(key.group)
         elif error.code is AttemptCode.RATE_LIMIT or error.unreachable:
-            self._balancer.allow_retry(member, retry_delay(error.retry_after, self._plan.rules))
+            self._balancer.allow_retry(key, retry_delay(error.retry_after, key.group.rules))
 
-    async def _settle(
-        self, lease: Lease, outcome: Outcome, value: T | None = None, *, key_only: bool = False
+    async def _emit(
+        self, lease: Lease, hedge: bool, outcome: Outcome, value: T | None = None, size: int = 0
     ) -> None:
-        commons, member, group = self._commons, lease.member, lease.member.group
-        seconds = self._clock() - lease.began
-        credits = self._operation.cost(group) if outcome.code in _MAYBE_BILLED else 0.0
+        call, key, cause = self._call, lease.key, outcome.detail
         if value and value.credits is not None:
             credits = value.credits
-        if budget := self._deadline.budget:
-            budget.settle(self._operation.cost(group), credits)
-        attempt = Attempt(
-            provider=group.name,
-            key_id=member.key.id,
-            code=outcome.code,
-            ms=round(seconds * 1000),
-            message=outcome.detail or None,
+        else:
+            credits = call.price(key.group) if outcome.code in _MAYBE_BILLED else 0.0
+        if budget := self._caller.budget:
+            budget.settle(call.price(key.group), credits)
+        if cause:  # The record is stored, and shown to other callers.
+            unquoted = partial(without_queries, queries=call.queries(key.group))
+            outcome = outcome._replace(detail=rewritten(cause, unquoted))
+        record = AttemptRecord(
+            operation=call.operation,
+            caller=self._caller.name,
+            provider=key.group.name,
+            key_id=key.id,
+            fingerprint=key.fingerprint,
+            account=key.account.name,
+            outcome=outcome,
+            seconds=self._clock() - lease.began,
+            hedge=hedge,
             credits=credits,
+            prepaid=lease.prepaid,
+            dollars=(value and value.dollars) or 0.0,
+            reply_bytes=size,
+            logged_query=call.logged_query,
         )
-        self.attempts.append(attempt)
-        if outcome.detail:  # From here on it is stored, and shown to other callers.
-            outcome = outcome._replace(
-                detail=without_queries(outcome.detail, self._operation.queries(group))
+        self.attempts.append(
+            Attempt(
+                provider=record.provider,
+                key_id=key.id,
+                code=outcome.code,
+                ms=record.ms,
+                message=cause or None,
+                credits=credits,
+                cause=cause,
+                record=record,
             )
-            attempt = attempt.model_copy(update={"message": outcome.detail})
-        commons.history.attempted(attempt, self._operation.logged_query)
-        # A lost race counts too, or a provider that has slowed down would never be learned.
-        if self._operation.timed and (value or lease.outraced):
-            commons.latencies.note(group, seconds)
-        commons.flush_soon()
-        await commons.keeper.report(self._plan, member, outcome, key_only=key_only)
-        dollars = (value and value.dollars) or 0.0
-        await commons.keeper.charge(self._plan, member, credits, dollars, lease.prepaid)
+        )
+        await self._recorder.add(key, record)
 
     def _note_broken_keys(self, passed_over: Sequence[KeyGroup]) -> None:
         self.attempts[:0] = [a for a in broken_attempts(passed_over) if a not in self.attempts]
 
     def _failure(self) -> SearchError:
         self._note_broken_keys(self.groups)
-        now = self._commons.shared.now()
-        waiting = self._balancer.too_far_off
+        now, waiting = self._balancer.now(), self._balancer.too_far_off
         return explain_failure(
             self.groups,
             self.attempts,
             now,
             free_in=waiting.at - now if waiting else None,
-            out_of_time=self._deadline.left <= 0,
+            out_of_time=self._balancer.deadline.left <= 0,
         )

@@ -12,8 +12,9 @@ from searchpool.errors import (
     SearchError,
     UnavailableError,
 )
+from searchpool.messages import Message, duration, message_of
 from searchpool.model import Attempt, AttemptCode
-from searchpool.pool.groups import KeyGroup
+from searchpool.pool.keys import KeyGroup
 from searchpool.scheduling.health import Cause
 
 _DETAILS_SHOWN = 6
@@ -22,35 +23,35 @@ _SHORTEST_RETRY_SECONDS = 0.001
 
 class Trouble(NamedTuple):
     reason: Reason
-    phrase: str
+    phrase: Message
 
 
-_BUSY = Trouble("busy", "is at its rate limit")
-_NO_SECRET = Trouble("config", "has no usable key")
-_ALLOWANCE = Trouble("quota", "has used its monthly_allowance")
+_BUSY = Trouble("busy", Message("is_busy"))
+_NO_SECRET = Trouble("config", Message("has_no_key"))
+_ALLOWANCE = Trouble("quota", Message("is_held_back"))
 _BY_CAUSE: dict[Cause | None, Trouble] = {
     None: _BUSY,
-    "rate_limit": Trouble("busy", "is rate-limited"),
-    "quota": Trouble("quota", "is out of quota"),
-    "bad_key": Trouble("bad_key", "refused the key"),
-    "outage": Trouble("outage", "is failing"),
+    "rate_limit": Trouble("busy", Message("is_limited")),
+    "quota": Trouble("quota", Message("is_spent")),
+    "bad_key": Trouble("bad_key", Message("refused_key")),
+    "outage": Trouble("outage", Message("is_failing")),
 }
 _BY_CODE = {
     AttemptCode.RATE_LIMIT: _BY_CAUSE["rate_limit"],
     AttemptCode.QUOTA_EXHAUSTED: _BY_CAUSE["quota"],
     AttemptCode.BAD_KEY: _BY_CAUSE["bad_key"],
-    AttemptCode.BAD_REQUEST: Trouble("request", "refused the request"),
-    AttemptCode.TIMEOUT: Trouble("outage", "timed out"),
-    AttemptCode.ERROR: Trouble("outage", "failed"),
+    AttemptCode.BAD_REQUEST: Trouble("request", Message("refused_request")),
+    AttemptCode.TIMEOUT: Trouble("outage", Message("timed_out")),
+    AttemptCode.ERROR: Trouble("outage", Message("failed")),
 }
 # From the most hopeful to the least: the first that applies speaks for the whole search.
-NEXT_STEPS: dict[Reason, str] = {
-    "busy": "Try again {when}, or add keys or raise their rpm.",
-    "outage": "Try again {when}; if it lasts, check the network with `searchpool doctor`.",
-    "quota": "Retrying will not help: top up, or add a key with `searchpool keys add`.",
-    "bad_key": "Retrying will not help: replace the key with `searchpool keys add`.",
-    "request": "Change the request.",
-    "config": "Add one with `searchpool keys add`.",
+_ADVICE: dict[Reason, str] = {
+    "busy": "wait",
+    "outage": "check_network",
+    "quota": "top_up",
+    "bad_key": "replace_key",
+    "request": "change_request",
+    "config": "add_key",
 }
 
 
@@ -59,7 +60,7 @@ class Obstacle(NamedTuple):
 
     trouble: Trouble
     seconds: float
-    detail: str = ""
+    detail: Message | None = None
 
 
 def obstacle(group: KeyGroup, now: float) -> Obstacle:
@@ -75,26 +76,33 @@ def obstacle(group: KeyGroup, now: float) -> Obstacle:
     if pick.account.paused_until > now:
         return Obstacle(_ALLOWANCE, pick.free_at - now)
     health = rotation.health(pick.key, now)
-    detail = f"{group.name} key {group.members[pick.key].key.id}: {health.detail}"
+    detail = _about_key(group.name, group.keys[pick.key].id, health.detail)
     return Obstacle(_BY_CAUSE[health.cause], pick.free_at - now, detail)
 
 
-def skip_notices(groups: Iterable[KeyGroup], attempts: Sequence[Attempt], now: float) -> list[str]:
+def skip_notices(
+    groups: Iterable[KeyGroup], attempts: Sequence[Attempt], now: float
+) -> list[Message]:
     """A notice for each of `groups` that the attempts do not already account for."""
     attempted = {attempt.provider for attempt in attempts}
     return [
-        f"Skipped {group.name}, which {obstacle(group, now).trouble.phrase}."
+        Message("skipped", provider=group.name, trouble=obstacle(group, now).trouble.phrase)
         for group in groups
         if group.name not in attempted
     ]
 
 
+def untried(group: KeyGroup, key_id: str, code: AttemptCode, why: str) -> Attempt:
+    """Stands for a call that was not made."""
+    return Attempt(provider=group.name, key_id=key_id, code=code, ms=0, message=why, cause=why)
+
+
 def broken_attempts(groups: Iterable[KeyGroup]) -> list[Attempt]:
     """The entries without a secret, of those groups that have no other."""
     return [
-        Attempt(provider=group.name, key_id=key.id, code=key.code, ms=0, message=key.message)
+        untried(group, key.id, key.code, key.message)
         for group in groups
-        if not group.members
+        if not group.keys
         for key in group.broken_keys
     ]
 
@@ -111,9 +119,10 @@ def explain_failure(
 
     `free_in` is the wait for an untried key, if there is one that the search could not wait for.
     """
-    if not any(group.members for group in groups):
-        causes = [f"{a.provider}: {_sentence(a.message)}" for a in attempts[:_DETAILS_SHOWN]]
-        return CredentialMissingError(" ".join(causes), attempts=attempts)
+    if not any(group.keys for group in groups):
+        causes = [Message("about", field=a.provider, why=a.cause) for a in attempts]
+        message = Message("sentences", items=tuple(causes[:_DETAILS_SHOWN]))
+        return CredentialMissingError(message, attempts=attempts)
 
     refusals = [attempt for attempt in attempts if attempt.code in _BY_CODE]
     refused = {attempt.provider for attempt in refusals}
@@ -125,27 +134,24 @@ def explain_failure(
     kind, reason = _verdict(refusals, [trouble for _, trouble in troubles], free_in)
     seconds = free_in if free_in is not None else min(o.seconds for _, o in obstacles)
     seconds = max(seconds, _SHORTEST_RETRY_SECONDS)
-    when = f"in {duration(seconds)}" if reason == "busy" else "shortly"
-    parts = [
-        _sentence("; ".join(dict.fromkeys(f"{name} {t.phrase}" for name, t in troubles))),
-        "The search reached its deadline_ms." if out_of_time else "",
-        NEXT_STEPS[reason].format(when=when),
-        _details(attempts, [o.detail for name, o in others if o.detail and name not in refused]),
-    ]
+    each = (Message("trouble", provider=name, trouble=t.phrase) for name, t in troubles)
+    summary = Message("troubles", items=tuple(dict.fromkeys(each)))
+    rest = [Message("deadline_reached")] if out_of_time else []
+    rest.append(Message(_ADVICE[reason], duration=duration(seconds) if reason == "busy" else ""))
+    rest += _details(attempts, [o.detail for name, o in others if o.detail and name not in refused])
     knows_when = kind is UnavailableError or reason == "busy"
     return kind(
-        " ".join(filter(None, parts)),
+        Message("failure", summary=summary, rest=tuple(rest)),
         reason=reason,
         retry_after_ms=math.ceil(round(seconds * 1000, 1)) if knows_when else None,
         attempts=attempts,
     )
 
 
-def duration(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{round(seconds / size)} {unit}"
-    return f"{math.ceil(round(seconds, 3))} s"
+def summary_of(error: SearchError) -> str:
+    """What went wrong, without the advice and the details."""
+    message = message_of(error)
+    return message.values.get("summary", message) if isinstance(message, Message) else message
 
 
 def _verdict(
@@ -156,22 +162,18 @@ def _verdict(
     if refusals and all(attempt.code is AttemptCode.BAD_REQUEST for attempt in refusals):
         return InvalidRequestError, "request"
     reasons = {trouble.reason for trouble in troubles}
-    reason = next(reason for reason in NEXT_STEPS if reason in reasons)
+    reason = next(reason for reason in _ADVICE if reason in reasons)
     return ProviderError if refusals else UnavailableError, reason
 
 
-def _details(attempts: Sequence[Attempt], remembered: Sequence[str]) -> str:
-    details = [
-        f"{attempt.provider} key {attempt.key_id}: {attempt.message}"
-        for attempt in attempts
-        if attempt.message and attempt.code is not AttemptCode.CANCELLED
-    ]
-    details = list(dict.fromkeys([*details, *remembered]))
-    shown = [_sentence(detail) for detail in details[:_DETAILS_SHOWN]]
-    if len(details) > len(shown):
-        shown.append(f"And {len(details) - len(shown)} more.")
-    return " ".join(shown)
+def _details(attempts: Sequence[Attempt], remembered: Sequence[Message]) -> list[Message]:
+    failed = [a for a in attempts if a.cause and a.code is not AttemptCode.CANCELLED]
+    details = [*(_about_key(a.provider, a.key_id, a.cause) for a in failed), *remembered]
+    details = list(dict.fromkeys(details))
+    if (more := len(details) - _DETAILS_SHOWN) > 0:
+        details[_DETAILS_SHOWN:] = [Message("and_more", count=more)]
+    return details
 
 
-def _sentence(text: str | None) -> str:
-    return f"{(text or '').rstrip('. ')}."
+def _about_key(provider: str, key_id: str, why: str) -> Message:
+    return Message("about_key", provider=provider, key_id=key_id, why=why)

@@ -1,22 +1,24 @@
-"""What the pool has done: a log line per attempt, the newest attempts, and a day of counts."""
+"""What the pool has done: the newest attempts, and a day of counts by the minute."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from searchpool.errors import NO_VERDICT
-from searchpool.model import Attempt, AttemptCode
+from searchpool.messages import Message, from_data, to_data
+from searchpool.model import AttemptCode
+from searchpool.pool.records import AttemptRecord
 from searchpool.state.ledger import Group, Ledger
+from searchpool.status import HOURS_KEPT
 
-HOURS_KEPT = 24
 POOL = "*"
 """Stands in for a provider's name in the counts of whole searches."""
 
 Ending = Literal["answered", "cached", "failed"]
 
-log = logging.getLogger("searchpool.attempts")
+_COUNTS = ("ok", "failed", "ms", "credits")
+_STEPS = 60
 
 
 class Minute(NamedTuple):
@@ -24,40 +26,34 @@ class Minute(NamedTuple):
     """In epoch seconds."""
     provider: str
     counts: dict[str, float]
-    """For a provider: `ok`, `failed`, `ms` (summed over the ok) and `credits`. For `POOL`: each
-    `Ending`."""
+    """For a provider, `_COUNTS`, with `ms` summed over the ok. For `POOL`, each `Ending`."""
 
 
 class History:
     def __init__(self, ledger: Ledger, clock: Callable[[], float]) -> None:
-        self.observers: list[Callable[[Attempt], None]] = []
         self._ledger = ledger
         self._clock = clock
 
-    def attempted(self, attempt: Attempt, query: str | None = None) -> None:
-        """`query` is for the log alone, and given only with `log_queries`."""
-        provider, key_id, code, ms = attempt.provider, attempt.key_id, attempt.code, attempt.ms
-        if log.isEnabledFor(logging.INFO):
-            # Quoted, so that a vendor's or a user's text cannot forge a line.
-            details = "".join(f" {text!r}" for text in (attempt.message, query) if text)
-            log.info("%s %s %s %d ms%s", provider, key_id, code, ms, details)
-        entry = {
-            "at": self._clock(),
-            "provider": provider,
-            "key_id": key_id,
+    def add(self, record: AttemptRecord) -> None:
+        code, cause, ms = record.outcome.code, record.outcome.detail, record.ms
+        at = record.outcome.started_at + record.seconds
+        line: dict[str, object] = {
+            "at": at,
+            "provider": record.provider,
+            "key_id": record.key_id,
             "code": code,
             "ms": ms,
         }
-        self._ledger.log(entry | {"message": attempt.message} if attempt.message else entry)
+        if cause:
+            line["message"] = cause
+        if isinstance(cause, Message):
+            line["message_data"] = to_data(cause)
+        self._ledger.log(line)
         if code is AttemptCode.OK:
-            self.count(provider, {"ok": 1, "ms": ms, "credits": attempt.credits})
+            self.count(record.provider, {"ok": 1, "ms": ms, "credits": record.credits}, at)
         else:
-            self.count(provider, {"failed": code not in NO_VERDICT, "credits": attempt.credits})
-        for observer in self.observers:
-            observer(attempt)
-
-    def ended(self, ending: Ending) -> None:
-        self.count(POOL, {ending: 1})
+            failed = code not in NO_VERDICT
+            self.count(record.provider, {"failed": failed, "credits": record.credits}, at)
 
     def count(self, provider: str, amounts: dict[str, float], at: float | None = None) -> None:
         hour, prefix = _place(int((at or self._clock()) // 60), provider)
@@ -65,7 +61,11 @@ class History:
 
     async def recent(self) -> list[dict[str, Any]]:
         """The newest attempts of every process, newest first, each with its time in `at`."""
-        return await self._ledger.recent()
+        lines = await self._ledger.recent()
+        for line in lines:
+            if data := line.pop("message_data", None):
+                line["message"] = from_data(data, line.get("message", ""))
+        return lines
 
     async def minutes(self, hours: int = HOURS_KEPT) -> list[Minute]:
         """The counts of each minute in which anything happened, oldest first."""
@@ -77,6 +77,22 @@ class History:
                     case minute, provider, name if minute.isdecimal():
                         counts[int(minute) * 60, provider][name] = total
         return [Minute(*when_and_who, counts[when_and_who]) for when_and_who in sorted(counts)]
+
+    async def series(self, hours: int) -> dict[str, Any]:
+        """The counts of the last `hours`, each as a list with a figure for every step."""
+        step = hours * 3600 // _STEPS
+        start = (int(self._clock()) // step + 1 - _STEPS) * step
+        searches = {name: [0.0] * _STEPS for name in get_args(Ending)}
+        providers: dict[str, dict[str, list[float]]] = defaultdict(
+            lambda: {name: [0.0] * _STEPS for name in _COUNTS}
+        )
+        for minute in await self.minutes(hours):
+            if 0 <= (at := (minute.start - start) // step) < _STEPS:
+                series = searches if minute.provider == POOL else providers[minute.provider]
+                for name, figures in series.items():
+                    figures[at] += minute.counts.get(name, 0)
+        by_name = dict(sorted(providers.items()))
+        return {"start": start, "step": step, "searches": searches, "providers": by_name}
 
 
 @lru_cache(maxsize=64)

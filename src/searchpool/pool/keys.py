@@ -1,58 +1,201 @@
-"""One snapshot of the configuration, laid out for searching and kept in step with shared state."""
+"""The keys of one settings snapshot, in groups, kept in step with the shared state."""
 
-from collections.abc import Callable
-from functools import partial
+import hashlib
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence, Set
+from functools import cached_property, partial
+from typing import NamedTuple
 
-from searchpool.config.snapshot import Snapshot
-from searchpool.pool.cache import ResultCache
-from searchpool.pool.groups import KeyGroup, PooledKey, groups_of
-from searchpool.redact import redact
+from searchpool.config.proxies import proxy_for
+from searchpool.config.snapshot import BrokenKey, Key, Snapshot
+from searchpool.errors import (
+    ConfigError,
+    CredentialMissingError,
+    InvalidRequestError,
+    did_you_mean,
+)
+from searchpool.messages import rewritten
+from searchpool.model import AttemptCode
+from searchpool.providers.base import AnyProvider
+from searchpool.providers.settings import KeyEntry
+from searchpool.redact import MASK, redact, spellings_to_mask
 from searchpool.scheduling.health import Health, Rules
-from searchpool.scheduling.rotation import Account
+from searchpool.scheduling.pace import Limit
+from searchpool.scheduling.rotation import Account, Rotation
 from searchpool.state.shared import PACE, SharedState
+from searchpool.transport import Transport
+from searchpool.wire import AttemptError, HttpReply, HttpRequest
+
+_LEAST_MINUTE_BURST = 10
 
 
-class KeySet:
-    def __init__(self, snapshot: Snapshot, shared: SharedState) -> None:
-        self.snapshot = snapshot
+class Rates(NamedTuple):
+    rpm: float
+    burst: int
+    qps: float | None
+
+
+class PooledKey:
+    """A key with its place in the pool."""
+
+    def __init__(self, key: Key, group: "KeyGroup", account: Account) -> None:
+        self.id, self.fingerprint, self.origin = key.id, key.fingerprint, key.origin
+        self.entry, self.credential = key.entry, key.credential
+        self.group, self.account = group, account
+        self.health_record = f"health:{key.fingerprint}"
+        self.usage_record = f"usage:{key.fingerprint}"
+
+    @property
+    def account_keys(self) -> list["PooledKey"]:
+        return [self.group.keys[fingerprint] for fingerprint in self.account.keys]
+
+    async def send(self, transport: Transport, request: HttpRequest, seconds: float) -> HttpReply:
+        """The reply without the credential, before any of it can be cut short or passed on."""
+        reply = await transport.send(request, proxy=self.group.proxy(request.url), timeout=seconds)
+        for spelling in self._spellings:
+            reply.body = reply.body.replace(spelling, MASK.encode())
+        return reply
+
+    def redact(self, cause: str) -> str:
+        """Mask every secret that a call with this key could have brought to light."""
+        secrets = (*self.credential.secrets(), *self.group.other_secrets)
+        return rewritten(cause, partial(redact, secrets=secrets))
+
+    @cached_property
+    def _spellings(self) -> list[bytes]:
+        return [text.encode() for text in spellings_to_mask(self.credential.secrets())]
+
+
+class KeyGroup:
+    """One provider's keys, or its anonymous tier."""
+
+    def __init__(
+        self,
+        provider: AnyProvider,
+        keys: Sequence[Key],
+        snapshot: Snapshot,
+        other_secrets: Set[str],
+        *,
+        broken_keys: Sequence[BrokenKey] = (),
+        anonymous: bool = False,
+    ) -> None:
+        self.provider, self.name, self.anonymous = provider, provider.name, anonymous
         self.config = config = snapshot.config
+        self.other_secrets = other_secrets
+        self.broken_keys = broken_keys
+        self.latency_record = f"tempo:{provider.name}{':anonymous' if anonymous else ''}"
+        self.keys: dict[str, PooledKey] = {}
+        """By fingerprint."""
+        self.rates: dict[str, Rates] = {}
+        self.allowances: dict[Account, int] = {}
+        self._snapshot = snapshot
+        self._proxies: dict[str, str | None] = {}
+
+        accounts = [self._open_account(name, held) for name, held in _by_account(keys).items()]
+        self.rotation = Rotation(accounts, config.strategy)
         self.rules = Rules(
             config.allowed_fails,
             config.cooldown_ms / 1000,
             config.retry_after_fallback_ms / 1000,
             config.quota_exhausted_cooldown_ms / 1000,
         )
-        self.groups = [
-            group for setup in snapshot.setups.values() for group in groups_of(setup, snapshot)
-        ]
-        self.members = {m.key.id: m for group in self.groups for m in group.members.values()}
-        self.cache = ResultCache(config.cache_ttl_ms / 1000, shared.now)
+        self.timeout = snapshot.timeout(provider)
 
+    def proxy(self, url: str) -> str | None:
+        origin = "/".join(url.split("/", 3)[:3])
+        if origin not in self._proxies:
+            try:
+                proxy = proxy_for(origin, self.provider.settings.proxy, self._snapshot)
+            except ConfigError as error:
+                raise AttemptError(AttemptCode.ERROR, error.message) from None
+            self._proxies[origin] = proxy
+        return self._proxies[origin]
+
+    def _open_account(self, name: str, keys: Sequence[Key]) -> Account:
+        entries = [key.entry for key in keys]
+        self.rates[name] = rates(entries, self.provider, anonymous=self.anonymous)
+        fingerprints = deque(dict.fromkeys(key.fingerprint for key in keys))
+        account = Account(name, Limit.of(*self.rates[name]), fingerprints)
+        for key in keys:
+            self.keys.setdefault(key.fingerprint, PooledKey(key, self, account))
+        allowances = [e.monthly_allowance for e in entries if e.monthly_allowance is not None]
+        if allowances:
+            self.allowances[account] = min(allowances)
+        return account
+
+
+class KeySet:
+    def __init__(self, snapshot: Snapshot, shared: SharedState) -> None:
+        self.snapshot, self.config = snapshot, snapshot.config
+        self.groups = _groups(snapshot)
+        self.by_id = {key.id: key for group in self.groups for key in group.keys.values()}
         self._shared = shared
-        self._other_secrets = snapshot.secrets.difference(
-            *(member.key.credential.secrets() for member in self.members.values())
-        )
         self._loaders: dict[str, Callable[[], None]] = {}
-        for group in self.groups:
-            for account in group.rotation.accounts:
-                self._loaders[PACE + account.name] = partial(self._load_pace, group, account)
-            for member in group.members.values():
-                self._loaders[member.health_record] = partial(self._load_health, member)
+        for key in self.by_id.values():
+            self._loaders[PACE + key.account.name] = partial(self._load_pace, key)
+            self._loaders[key.health_record] = partial(self._load_health, key)
         for load in self._loaders.values():
             load()
+
+    def find(self, key_id: str) -> PooledKey:
+        if key := self.by_id.get(key_id):
+            return key
+        for group in self.groups:
+            for broken in group.broken_keys:
+                if broken.id == key_id:
+                    raise CredentialMissingError(f"{group.name}: {broken.message}")
+        hint = did_you_mean(key_id, self.by_id) if self.by_id else "No key is set up."
+        raise InvalidRequestError(f"No key has that id. {hint}")
 
     def record_changed(self, name: str) -> None:
         if load := self._loaders.get(name):
             load()
 
-    def redact(self, text: str, member: PooledKey) -> str:
-        """Mask every secret that a call with this key could have brought to light."""
-        return redact(text, (*member.key.credential.secrets(), *self._other_secrets))
+    def _load_pace(self, key: PooledKey) -> None:
+        pace = self._shared.pace(PACE + key.account.name)
+        key.group.rotation.set_pace(key.account, pace, self._shared.now())
 
-    def _load_pace(self, group: KeyGroup, account: Account) -> None:
-        pace = self._shared.pace(PACE + account.name)
-        group.rotation.set_pace(account, pace, self._shared.now())
+    def _load_health(self, key: PooledKey) -> None:
+        health = Health.decode(self._shared.record(key.health_record))
+        key.group.rotation.set_health(key.fingerprint, health, self._shared.now())
 
-    def _load_health(self, member: PooledKey) -> None:
-        health = Health.decode(self._shared.record(member.health_record))
-        member.group.rotation.set_health(member.key.fingerprint, health, self._shared.now())
+
+def rates(entries: Sequence[KeyEntry], provider: AnyProvider, *, anonymous: bool) -> Rates:
+    """An account's rates: the lowest that its entries state, else the default."""
+    stated = [entry for entry in entries if "rpm" in entry.model_fields_set] or entries
+    rpm = min(entry.rpm for entry in stated)
+    usual_burst = max(_LEAST_MINUTE_BURST, rpm // 10) if provider.counts_by_minute else rpm
+    burst = min((entry.burst for entry in entries if entry.burst), default=int(usual_burst))
+    usual_qps = provider.vendor_qps and max(provider.vendor_qps, rpm / 60)
+    qps = min((entry.qps for entry in entries if entry.qps), default=usual_qps)
+    if anonymous and qps and provider.vendor_qps:
+        qps = min(qps, provider.vendor_qps)
+    return Rates(rpm, burst, qps)
+
+
+def _groups(snapshot: Snapshot) -> list[KeyGroup]:
+    """Each provider's keys, then its anonymous tier."""
+    setups, groups = snapshot.setups.values(), []
+    others = snapshot.secrets.difference(*(k.credential.secrets() for s in setups for k in s.keys))
+    for setup in setups:
+        provider = setup.provider.adapted_to([key.credential for key in setup.keys])
+        keyed = [key for key in setup.keys if not key.entry.anonymous]
+        anonymous = [key for key in setup.keys if key.entry.anonymous]
+        if keyed or setup.broken_keys:
+            groups.append(
+                KeyGroup(provider, keyed, snapshot, others, broken_keys=setup.broken_keys)
+            )
+        if anonymous and provider.anonymous_tier:
+            tier = provider.anonymous_tier(provider.settings)
+            groups.append(KeyGroup(tier, anonymous, snapshot, others, anonymous=True))
+    return groups
+
+
+def _by_account(keys: Sequence[Key]) -> dict[str, list[Key]]:
+    accounts = defaultdict(list)
+    for key in keys:
+        name = key.fingerprint
+        if key.entry.account and not key.entry.anonymous:
+            name = hashlib.sha256(f"{key.provider} {key.entry.account}".encode()).hexdigest()[:32]
+        accounts[name].append(key)
+    return accounts

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from functools import partial, reduce
 
-from searchpool.pool.groups import KeyGroup
+from searchpool.model import AttemptCode
+from searchpool.pool.keys import KeyGroup
+from searchpool.pool.records import AttemptRecord
 from searchpool.scheduling.latency import Latency
 from searchpool.state.shared import SharedState
 
@@ -21,15 +23,24 @@ class Latencies:
         name = group.latency_record
         return self._ahead.get(name) or Latency.decode(self._shared.record(name))
 
-    def note(self, group: KeyGroup, event: Event) -> None:
-        self._ahead[group.latency_record] = _step(self.of(group), event)
-        self._unsaved[group.latency_record].append(event)
+    def add(self, group: KeyGroup, record: AttemptRecord) -> None:
+        # A lost race counts too, or a provider that has slowed down would never be learned.
+        outcome = record.outcome
+        if record.operation == "search" and (outcome.code is AttemptCode.OK or outcome.outraced):
+            self._note(group, record.seconds)
+
+    def spend_hedge(self, group: KeyGroup) -> None:
+        self._note(group, None)
 
     async def flush(self) -> None:
         for name in list(self._unsaved):
             events = self._unsaved.pop(name, [])
             self._ahead.pop(name, None)
             await self._shared.update(name, partial(_replay, events))
+
+    def _note(self, group: KeyGroup, event: Event) -> None:
+        self._ahead[group.latency_record] = _step(self.of(group), event)
+        self._unsaved[group.latency_record].append(event)
 
 
 def _step(latency: Latency, event: Event) -> Latency:

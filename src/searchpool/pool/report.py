@@ -7,15 +7,18 @@ from typing import Any
 
 from searchpool.config.snapshot import BrokenKey
 from searchpool.errors import SearchError
-from searchpool.pool.commons import Commons
+from searchpool.messages import Message, message_of
+from searchpool.pool.accounting import Accounting
 from searchpool.pool.failure import broken_attempts, explain_failure
-from searchpool.pool.groups import KeyGroup, PooledKey, rates
 from searchpool.pool.history import Minute
-from searchpool.pool.keys import KeySet
+from searchpool.pool.keys import KeyGroup, KeySet, PooledKey, rates
+from searchpool.pool.latency import Latencies
 from searchpool.pool.routing import eligible_groups
+from searchpool.pool.usage import usage_problem
 from searchpool.providers.base import next_month
 from searchpool.scheduling.quota import Meter
 from searchpool.scheduling.rotation import Account
+from searchpool.state.shared import SharedState
 from searchpool.status import KeyStatus, PoolStatus, ProviderStatus, Quota
 
 _SHORTEST_TREND_SECONDS = 3600
@@ -23,63 +26,73 @@ _LONGEST_FORECAST_SECONDS = 366 * 86_400
 
 
 class Report:
-    def __init__(self, commons: Commons, plan: KeySet) -> None:
-        self._commons = commons
-        self._keeper = commons.keeper
-        self._plan = plan
-        self._now = commons.shared.now()
+    def __init__(
+        self, keys: KeySet, shared: SharedState, accounting: Accounting, latencies: Latencies
+    ) -> None:
+        self._keys = keys
+        self._shared = shared
+        self._accounting = accounting
+        self._latencies = latencies
+        self._now = shared.now()
+        self._messages: list[str | None] = []
 
-    async def status(self, config_problem: str | None) -> PoolStatus:
-        plan, shared = self._plan, self._commons.shared
-        await self._commons.ledger.totals(self._keeper.month)
-        minutes = await self._commons.history.minutes()
+    def status(self, minutes: Sequence[Minute], config_problem: str | None) -> PoolStatus:
+        snapshot, shared = self._keys.snapshot, self._shared
         self._pause_spent_allowances()
-        problem = self._why_not_working()
-        warnings = [config_problem, *plan.snapshot.warnings]
+        failure = self._why_not_working()
+        warnings = [config_problem, *snapshot.warnings]
         if shared.problem:
-            warnings.append(f"Limits are not shared with other processes: {shared.problem}")
-            if any(self._keeper.usage(member).balance for member in plan.members.values()):
-                warnings.append("USAGE_PUBLISH_FAILED: only this process has the usage figures.")
+            warnings.append(Message("not_shared", why=shared.problem))
+            if any(self._accounting.usage(key).balance for key in self._keys.by_id.values()):
+                warnings.append(Message("usage_not_shared"))
+        providers = tuple(self._provider(name, minutes) for name in snapshot.setups)
         return PoolStatus(
-            working=problem is None,
-            problem=problem,
-            keyless=plan.snapshot.keyless,
-            providers=tuple(self._provider(name, minutes) for name in plan.snapshot.setups),
+            working=failure is None,
+            problem=failure and self._said(message_of(failure)),
+            keyless=snapshot.keyless,
+            providers=providers,
             store=shared.store.name,
             warnings=tuple(filter(None, warnings)),
+            reason=failure and failure.reason,
+            messages=tuple(m for m in (*self._messages, *warnings) if isinstance(m, Message)),
         )
 
-    def _pause_spent_allowances(self) -> None:
-        for member in self._plan.members.values():
-            if (meter := self._allowance(member)) and not meter.left:
-                member.group.rotation.pause(member.account, next_month(self._now), self._now)
+    def _said(self, message: str | None) -> str | None:
+        """The models keep only the English of a message."""
+        self._messages.append(message)
+        return message
 
-    def _why_not_working(self) -> str | None:
+    def _pause_spent_allowances(self) -> None:
+        for key in self._keys.by_id.values():
+            if (meter := self._allowance(key)) and not meter.left:
+                key.group.rotation.pause(key.account, next_month(self._now), self._now)
+
+    def _why_not_working(self) -> SearchError | None:
         try:
-            groups = eligible_groups(self._plan, self._plan.config.default_provider)
+            groups = eligible_groups(self._keys, self._keys.config.default_provider)
         except SearchError as error:
-            return error.message
+            return error
         if any(group.rotation.pick(self._now, ()) for group in groups):
             return None
-        return explain_failure(groups, broken_attempts(groups), self._now).message
+        return explain_failure(groups, broken_attempts(groups), self._now)
 
     def _provider(self, name: str, minutes: Sequence[Minute]) -> ProviderStatus:
-        groups = [group for group in self._plan.groups if group.name == name]
-        members = [member for group in groups for member in group.members.values()]
-        keys = {member: self._key(member) for member in members}
+        groups = [group for group in self._keys.groups if group.name == name]
+        keys = {key: self._key(key) for group in groups for key in group.keys.values()}
         broken = [_broken_key(group, key) for group in groups for key in group.broken_keys]
+        self._messages += (key.message for group in groups for key in group.broken_keys)
 
         by_account: dict[Account, list[tuple[PooledKey, Quota]]] = defaultdict(list)
-        for member, key in keys.items():
-            if key.quota:
-                by_account[member.account].append((member, key.quota))
+        for key, status in keys.items():
+            if status.quota:
+                by_account[key.account].append((key, status.quota))
         total = _total([self._account_quota(held) for held in by_account.values()])
         unlabelled = [
-            member
-            for (member, quota), *_ in by_account.values()
-            if quota.source == "vendor" and not member.key.entry.account
+            key
+            for (key, quota), *_ in by_account.values()
+            if quota.source == "vendor" and not key.entry.account
         ]
-        latency = self._commons.latencies.of(groups[0])
+        latency = self._latencies.of(groups[0])
         renewal = self._renewal(groups[0], total)
         own_minutes = [minute for minute in minutes if minute.provider == name]
         return ProviderStatus(
@@ -92,64 +105,68 @@ class Report:
             usual_ms=round(latency.mean * 1000) if latency.samples else None,
         )
 
-    def _key(self, member: PooledKey) -> KeyStatus:
-        key, group = member.key, member.group
-        rpm, burst, qps = group.rates[member.account.name]
+    def _key(self, key: PooledKey) -> KeyStatus:
+        rpm, burst, qps = key.group.rates[key.account.name]
         return KeyStatus(
             id=key.id,
-            **self._state(member),
+            **self._state(key),
             origin=key.origin,
             variable=key.entry.api_key_env,
-            anonymous=group.anonymous,
+            anonymous=key.group.anonymous,
             account=key.entry.account,
             remark=key.entry.remark,
             rpm=rpm,
             burst=burst,
             qps=qps,
-            quota=self._key_quota(member),
-            credits_this_month=self._keeper.spend(member).key,
-            dollars_this_month=round(self._keeper.dollars(member), 6) or None,
-            usage_problem=self._keeper.usage(member).problem,
+            quota=self._key_quota(key),
+            credits_this_month=self._accounting.spend(key).key,
+            dollars_this_month=round(self._accounting.dollars(key), 6) or None,
+            usage_problem=self._said(usage_problem(self._shared, key)),
         )
 
-    def _state(self, member: PooledKey) -> dict[str, Any]:
-        health, account, now = self._keeper.health(member), member.account, self._now
+    def _state(self, key: PooledKey) -> dict[str, Any]:
+        health, account, now = (
+            key.group.rotation.health(key.fingerprint, self._now),
+            key.account,
+            self._now,
+        )
         if account.paused_until > now:
+            used = Message("allowance_used", allowance=key.group.allowances[account])
             return {
                 "state": "parked",
                 "reason": "allowance",
-                "message": f"its monthly_allowance of {member.group.allowances[account]} is used",
+                "message": self._said(used),
                 "until": _moment(account.paused_until),
             }
         if health.cause:
             return {
                 "state": "cooling" if health.cause in ("rate_limit", "outage") else "parked",
                 "reason": health.cause,
-                "message": health.detail,
+                "message": self._said(health.detail),
                 "until": _moment(max(now, health.usable_at)),
             }
         if (free_at := account.pace.free_at(account.limit, now)) > now:
             return {"state": "busy", "until": _moment(free_at)}
         return {"state": "ready"}
 
-    def _allowance(self, member: PooledKey) -> Meter | None:
-        allowance = member.group.allowances.get(member.account)
-        return None if allowance is None else Meter(self._keeper.spend(member).account, allowance)
+    def _allowance(self, key: PooledKey) -> Meter | None:
+        allowance = key.group.allowances.get(key.account)
+        return None if allowance is None else Meter(self._accounting.spend(key).account, allowance)
 
-    def _key_quota(self, member: PooledKey) -> Quota | None:
+    def _key_quota(self, key: PooledKey) -> Quota | None:
         """The vendor's figures or the allowance, whichever ends first."""
         quotas = []
-        if balance := self._keeper.balance(member):
-            as_of = _moment(self._keeper.usage(member).fetched_at)
+        if balance := self._accounting.balance(key):
+            as_of = _moment(self._accounting.usage(key).fetched_at)
             quotas.append(_quota(balance.tightest, source="vendor", as_of=as_of, plan=balance.plan))
-        if allowance := self._allowance(member):
+        if allowance := self._allowance(key):
             quotas.append(_quota(allowance, source="allowance"))
         return min(quotas, key=lambda quota: (quota.left is None, quota.left), default=None)
 
     def _account_quota(self, held: Sequence[tuple[PooledKey, Quota]]) -> Quota:
         """The account's own figures, unless its keys' caps add up to less."""
-        member, first = held[0]
-        balance = self._keeper.balance(member)
+        key, first = held[0]
+        balance = self._accounting.balance(key)
         if first.source == "allowance" or balance is None:
             return first
         whole = _quota(balance.account, source="vendor", as_of=first.as_of, plan=first.plan)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from searchpool.errors import CredentialMissingError, InvalidRequestError, did_you_mean, explain
+from searchpool.messages import Message
 from searchpool.model import ALL_PROVIDERS, SearchRequest
-from searchpool.pool.groups import KeyGroup
-from searchpool.pool.keys import KeySet
+from searchpool.pool.keys import KeyGroup, KeySet
 from searchpool.providers import PROVIDERS, canonical_name
 
 Overrides = dict[str, dict[str, object]]
@@ -15,14 +15,14 @@ Overrides = dict[str, dict[str, object]]
 _MOST_OPTION_ENTRIES = 500
 
 
-def pinned_provider(plan: KeySet, asked_for: str | None) -> str | None:
+def pinned_provider(keys: KeySet, asked_for: str | None) -> str | None:
     """The one provider to use, or `all`, or None for the usual order."""
     if asked_for is None:
-        return plan.config.default_provider
+        return keys.config.default_provider
     if asked_for.lower() == ALL_PROVIDERS:
         return ALL_PROVIDERS
     name = _known(asked_for, "provider", also=[ALL_PROVIDERS])
-    allowed = plan.config.allowed_providers
+    allowed = keys.config.allowed_providers
     if allowed is not None and name not in allowed:
         raise InvalidRequestError(
             f"{name} is not in allowed_providers. Leave provider out, or use {', '.join(allowed)}."
@@ -31,17 +31,17 @@ def pinned_provider(plan: KeySet, asked_for: str | None) -> str | None:
 
 
 def eligible_groups(
-    plan: KeySet, pinned: str | None, language: str | None = None
+    keys: KeySet, pinned: str | None, language: str | None = None
 ) -> list[KeyGroup]:
     """The groups that may serve, best first. Raises if there is none."""
     if pinned == ALL_PROVIDERS:
-        groups = [group for group in plan.groups if not group.provider.private]
+        groups = [group for group in keys.groups if not group.provider.private]
     elif pinned:
-        groups = [group for group in plan.groups if group.name == pinned]
+        groups = [group for group in keys.groups if group.name == pinned]
     else:
-        groups = _in_usual_order(plan, plan.config.language_priority.get(language or "", ()))
+        groups = _in_usual_order(keys, keys.config.language_priority.get(language or "", ()))
     if not groups:
-        raise CredentialMissingError(_nobody_can_serve(plan, pinned))
+        raise CredentialMissingError(_nobody_can_serve(keys, pinned))
     return groups
 
 
@@ -53,10 +53,10 @@ def option_overrides(request: SearchRequest) -> Overrides:
         name = _known(asked_for, "provider_options")
         entries += sum(len(v) if isinstance(v, list | tuple) else 1 for v in options.values())
         if entries > _MOST_OPTION_ENTRIES:
-            raise InvalidRequestError(
-                f"provider_options: Give at most {_MOST_OPTION_ENTRIES} values in all, counting "
-                "each entry of a list."
+            why = (
+                f"Give at most {_MOST_OPTION_ENTRIES} values in all, counting each entry of a list"
             )
+            raise InvalidRequestError(Message("about", field="provider_options", why=why))
         options_type = PROVIDERS[name].options_type
         try:
             options_type.model_validate(options)
@@ -67,15 +67,15 @@ def option_overrides(request: SearchRequest) -> Overrides:
     return overrides
 
 
-def _in_usual_order(plan: KeySet, first: Sequence[str]) -> list[KeyGroup]:
-    alone = len(plan.snapshot.setups) == 1
+def _in_usual_order(keys: KeySet, first: Sequence[str]) -> list[KeyGroup]:
+    alone = len(keys.snapshot.setups) == 1
     groups = [
         group
-        for group in plan.groups
+        for group in keys.groups
         if not group.provider.private
         or alone
         or group.name in first
-        or group.name in plan.config.provider_priority
+        or group.name in keys.config.provider_priority
     ]
     if first:
         groups.sort(
@@ -92,15 +92,15 @@ def _known(asked_for: str, field: str, also: Sequence[str] = ()) -> str:
     )
 
 
-def _nobody_can_serve(plan: KeySet, pinned: str | None) -> str:
-    if pinned == ALL_PROVIDERS and plan.groups:
-        return f"{plan.groups[0].name} is private and never part of `all`. Leave provider out."
+def _nobody_can_serve(keys: KeySet, pinned: str | None) -> str:
+    if pinned == ALL_PROVIDERS and keys.groups:
+        return f"{keys.groups[0].name} is private and never part of `all`. Leave provider out."
     if pinned is None or pinned == ALL_PROVIDERS:
         return (
             "No provider is set up, enabled and allowed. Add a key with `searchpool keys add`, "
             "or check enabled and allowed_providers in config.toml."
         )
-    settings = plan.config.providers.get(pinned)
+    settings = keys.config.providers.get(pinned)
     if settings and not settings.enabled:
         return f"{pinned} is turned off. Set providers.{pinned}.enabled = true in config.toml."
     provider = PROVIDERS[pinned]

@@ -1,4 +1,4 @@
-"""Work in flight: shared by callers who want the same thing, and cancelled when none is left."""
+"""Single flight: callers who want the same thing share one task, which ends with the last."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable, Iterable

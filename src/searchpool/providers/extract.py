@@ -1,5 +1,6 @@
 """The interface of a provider that can fetch pages. The vendor fetches; searchpool never does."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Any, Literal
 from searchpool.providers.base import Credential
 from searchpool.wire import HttpReply, HttpRequest
 
+_URLS_PER_CREDIT = 5
 _NO_TEXT = "No text came back."
 
 
@@ -51,6 +53,10 @@ class Extracted:
 
 
 class Extracts(ABC):
+    def extract_credits(self, query: ExtractQuery) -> float:
+        """What the pages are expected to cost, in the unit of the vendor's quota."""
+        return math.ceil(len(query.urls) / _URLS_PER_CREDIT)
+
     @abstractmethod
     def extract_request(self, query: ExtractQuery, credential: Credential) -> HttpRequest:
         """The request for the text of `query.urls`."""

@@ -212,6 +212,9 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Extracts):
             )
         return found
 
+    def extract_credits(self, query: ExtractQuery) -> float:
+        return super().extract_credits(query) * (2 if query.depth == "advanced" else 1)
+
     def extract_request(self, query: ExtractQuery, credential: Credential) -> HttpRequest:
         body = {
             "urls": list(query.urls),

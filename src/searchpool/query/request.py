@@ -1,10 +1,13 @@
 """A request, checked and read once, before any provider is chosen."""
 
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from searchpool.errors import InvalidRequestError
+from pydantic import ValidationError
+
+from searchpool.errors import InvalidRequestError, explain
 from searchpool.messages import Message, message_of
 from searchpool.model import SearchRequest
 from searchpool.query.domains import normalize_domain
@@ -48,6 +51,14 @@ class ParsedRequest:
         if self.language_tag:
             return self.language_tag.partition("-")[0]
         return language_by_script(self.query)
+
+
+def parse_request(fields: Mapping[str, Any]) -> SearchRequest:
+    """Raises `InvalidRequestError`, which names each wrong field and what it accepts."""
+    try:
+        return SearchRequest.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidRequestError(explain(error, SearchRequest.model_fields)) from None
 
 
 def understand(request: SearchRequest, today: datetime.date) -> ParsedRequest:

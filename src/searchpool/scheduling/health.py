@@ -1,4 +1,4 @@
-"""Key health: a pure function of state, outcome and time.
+"""A key's circuit breaker: a pure function of state, outcome and time.
 
     outcome      the key rests for                    and then
     rate limit   max(cooldown, Retry-After)           serves; as a last resort, after Retry-After
@@ -13,10 +13,13 @@ import json
 import math
 from typing import Literal, NamedTuple, Self
 
+from searchpool.messages import Message, from_data, to_data
 from searchpool.model import AttemptCode
 from searchpool.scheduling.pace import CLOCK_SLACK
 
 Cause = Literal["rate_limit", "quota", "bad_key", "outage"]
+Owner = Literal["request", "key"]
+"""Whose fault a failure is. Only the owner pays for it."""
 
 TOP_UP_PROBE_SECONDS = 3600.0
 BAD_KEY_PROBE_SECONDS = 6 * 3600.0
@@ -43,6 +46,9 @@ class Outcome(NamedTuple):
     """Cancelled because a call that started later answered first."""
     watched: bool = False
     """A usage endpoint will tell of a top-up, so no probe need look for one."""
+    key_only: bool = False
+    """The limit or quota is this key's own, so the rest of its account may go on."""
+    owner: Owner | None = None
 
 
 class Health(NamedTuple):
@@ -60,10 +66,13 @@ class Health(NamedTuple):
     @classmethod
     def decode(cls, text: str) -> Self:
         fields = json.loads(text or "{}")
+        if data := fields.get("detail_data"):
+            fields["detail"] = from_data(data, fields["detail"])
         return cls(**{name: fields[name] for name in cls._fields if name in fields})
 
     def encode(self) -> str:
-        return "" if self == HEALTHY else json.dumps(self._asdict())
+        data = {"detail_data": to_data(self.detail)} if isinstance(self.detail, Message) else {}
+        return "" if self == HEALTHY else json.dumps(self._asdict() | data)
 
     @property
     def usable_at(self) -> float:
@@ -89,6 +98,8 @@ def after(health: Health, outcome: Outcome, rules: Rules, now: float) -> Health:
     if outcome.probe:
         health = health._replace(probing_until=0.0)
     match outcome.code:
+        case _ if outcome.owner == "request":
+            return health
         case AttemptCode.BAD_KEY:
             return Health("bad_key", outcome.detail, now, now + BAD_KEY_PROBE_SECONDS)
         case AttemptCode.QUOTA_EXHAUSTED:
@@ -103,7 +114,7 @@ def after(health: Health, outcome: Outcome, rules: Rules, now: float) -> Health:
             return _failed(health._replace(failures=health.failures + 1), outcome, rules, now)
         case AttemptCode.CANCELLED if outcome.outraced:
             lost = health._replace(races_lost=health.races_lost + 1)
-            return _failed(lost, outcome._replace(detail="it keeps stalling"), rules, now)
+            return _failed(lost, outcome._replace(detail=Message("stalling")), rules, now)
         case _:
             return health
 

@@ -75,6 +75,10 @@ class Usage:
     def encode(self) -> str:
         return json.dumps(asdict(self))
 
+    @property
+    def shows_limit(self) -> bool:
+        return self.balance is not None and self.balance.tightest.limit is not None
+
     def counted_down(self, spend: Spend) -> Balance | None:
         """The figures, less what the pool has spent since they were fetched."""
         if self.balance is None:

@@ -1,6 +1,6 @@
 """The HTTP gateway.
 
-Every request passes `guard.Guard` and then reaches a route listed in `app`. A route is a plain
-Starlette handler. It works through `service.Service`, and raises a `SearchError` to refuse, which
-`error_forms` puts into the form that the route's clients read.
+Every request passes `guard.Guard` and then reaches a route listed in `app`. A client's route
+belongs to one of the `dialects`, around which `endpoint` authenticates and replies. Any step raises
+a `SearchError` to refuse, and the dialect puts that into the form that its clients read.
 """

@@ -6,41 +6,41 @@ import secrets
 from collections.abc import Iterator
 
 from starlette.requests import Request
+from starlette.types import Scope
 
-from searchpool.config.live import LiveConfig
-from searchpool.errors import ConfigError
+from searchpool.config.home import Home
+from searchpool.errors import ConfigError, RefusalError
 from searchpool.launcher.admin_token import make_admin_token, read_admin_token, search_token
 from searchpool.server.origins import tokens_required
-from searchpool.server.replies import RefusalError
 from searchpool.server.tokens import Token, Tokens
 
 PATH_TOKEN = "searchpool.token"
 """The scope's key for the token in a `/t/{token}` prefix."""
 
-TOKENS_REQUIRED = "searchpool.tokens_required"
-"""The scope's key for whether they were, under the settings by which its Host was admitted."""
+SNAPSHOT = "searchpool.snapshot"
+"""The scope's key for the settings by which the request was admitted, and is served."""
 
 log = logging.getLogger(__name__)
 
 
 class Access:
-    def __init__(self, live: LiveConfig, tokens: Tokens, bound_to: str) -> None:
-        self._live = live
+    def __init__(self, home: Home, tokens: Tokens, bound_to: str) -> None:
+        self._home = home
         self._tokens = tokens
         self._bound_to = bound_to
         self._unsaved_admin_token: str | None = None
 
-    def tokens_required(self) -> bool:
-        return tokens_required(self._live.current().config.server, self._bound_to)
+    def tokens_required(self, scope: Scope) -> bool:
+        return tokens_required(scope[SNAPSHOT].config.server, self._bound_to)
 
     def admin_token(self) -> str:
         """Deleting its file is the way to get a new one."""
-        token = read_admin_token(self._live.home)
+        token = read_admin_token(self._home)
         return token or self._unsaved_admin_token or self._new_admin_token()
 
     def authenticate(self, request: Request, body_key: object = None) -> Token | None:
         """The caller's client token. None if none is needed, or if the caller is the owner."""
-        if not request.scope[TOKENS_REQUIRED]:
+        if not self.tokens_required(request.scope):
             return None
         offered = [
             key.strip()
@@ -67,7 +67,7 @@ class Access:
 
     def _new_admin_token(self) -> str:
         try:
-            return make_admin_token(self._live.home)
+            return make_admin_token(self._home)
         except ConfigError as error:
             log.warning("Searches go on, but nobody can get the admin token. %s", error.message)
             self._unsaved_admin_token = secrets.token_hex(24)

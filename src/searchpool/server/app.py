@@ -5,14 +5,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from searchpool.pool.engine import Engine
-from searchpool.pool.single_flight import cancel
-from searchpool.server import admin, dialects, native
+from searchpool.server import admin, endpoint
 from searchpool.server.dashboard import routes as dashboard
 from searchpool.server.guard import Guard
+from searchpool.server.replies import json_reply
 from searchpool.server.service import Launch, Service
 
 
@@ -24,12 +26,13 @@ class _Application(Starlette):
 
 def routes() -> list[Route]:
     # Tried in order, so the search routes come first.
-    return [
-        *dialects.routes(),
-        *native.routes(),
-        *admin.routes(),
-        *dashboard.routes(),
-    ]
+    stop = Route("/admin/stop", _stop, methods=["POST"])
+    return [*endpoint.routes(), stop, *admin.routes(), *dashboard.routes()]
+
+
+async def _stop(request: Request) -> Response:
+    Service.of(request).launch.stop()
+    return json_reply({"status": "stopping"})
 
 
 def create_app(engine: Engine, launch: Launch) -> Starlette:
@@ -42,7 +45,8 @@ def create_app(engine: Engine, launch: Launch) -> Starlette:
             service.access.admin_token()
             idling = [asyncio.create_task(service.stop_when_idle())] if launch.on_demand else []
             yield
-            await cancel(idling)
+            for task in idling:
+                task.cancel()
 
     app = _Application(routes=routes(), lifespan=lifespan)
     app.router.redirect_slashes = False

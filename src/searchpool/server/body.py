@@ -5,8 +5,7 @@ from typing import Any
 import pydantic_core
 from starlette.requests import ClientDisconnect, Request
 
-from searchpool.errors import InvalidRequestError
-from searchpool.server.replies import RefusalError
+from searchpool.errors import InvalidRequestError, RefusalError
 
 MAX_BODY_BYTES = 1024 * 1024
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"

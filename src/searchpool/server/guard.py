@@ -10,12 +10,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from searchpool.errors import SearchError
-from searchpool.server.access import PATH_TOKEN, TOKENS_REQUIRED
+from searchpool.errors import RefusalError, SearchError
+from searchpool.server.access import PATH_TOKEN, SNAPSHOT
 from searchpool.server.body import MAX_BODY_BYTES, too_large
-from searchpool.server.error_forms import error_reply
-from searchpool.server.origins import check_origin, tokens_required
-from searchpool.server.replies import RefusalError, request_id
+from searchpool.server.endpoint import error_reply
+from searchpool.server.origins import check_origin
+from searchpool.server.replies import request_id
 from searchpool.server.service import PINNED, Service
 
 HUNG_UP = 499
@@ -72,11 +72,11 @@ class Guard:
 
     def _check(self, scope: Scope) -> None:
         service, headers = self._service, dict(scope["headers"])
-        settings = service.engine.live.current().config.server
+        scope[SNAPSHOT] = snapshot = service.engine.live.current()
+        settings = snapshot.config.server
         check_origin(headers, service.launch.host, settings.allowed_hosts)
         if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
             raise too_large()
-        scope[TOKENS_REQUIRED] = tokens_required(settings, service.launch.host)
         path = scope["path"]
         if path.startswith(_ADMIN_BY_ANY_WAY):
             if path.startswith(_ADMIN):
@@ -112,13 +112,13 @@ def _route_label(scope: Scope) -> str:
 def _reply_to(error: Exception, request: Request) -> Response:
     if isinstance(error, HTTPException):
         hint = _ROUTING_HINTS.get(error.status_code, error.detail)
-        reply = error_reply(request, RefusalError(error.status_code, hint))
+        reply = error_reply(request.scope, RefusalError(error.status_code, hint))
         reply.headers.update(error.headers or {})
         return reply
     if isinstance(error, RefusalError):
         caller = request.client.host if request.client else "a caller"
         log.info("Refused %s with %d. %s", caller, error.http_status, error.message)
-    return error_reply(request, error if isinstance(error, SearchError) else _our_fault())
+    return error_reply(request.scope, error if isinstance(error, SearchError) else _our_fault())
 
 
 def _our_fault() -> RefusalError:

@@ -7,13 +7,10 @@ import logging.handlers
 from pathlib import Path
 
 from searchpool.config.live import LiveConfig
-from searchpool.pool.history import log as attempts_log
 from searchpool.redact import redact
 from searchpool.server.replies import request_id
 
 LOG_FILE_BYTES = 1024 * 1024
-_ATTEMPT_FIELDS = "provider", "key_id", "code", "ms"
-"""The first arguments of an attempt's line."""
 
 
 def start_logging(live: LiveConfig, file: Path | None) -> None:
@@ -48,6 +45,4 @@ class _Lines(logging.Formatter):
             line["message"] = redact(trace, self._live.current().secrets)
         if not self._as_json:
             return " ".join(line.values())
-        values = record.args if record.name == attempts_log.name and record.args else ()
-        fields = dict(zip(_ATTEMPT_FIELDS, values, strict=False))
-        return json.dumps({**line, **fields}, ensure_ascii=False)
+        return json.dumps(line | getattr(record, "fields", {}), ensure_ascii=False)

@@ -17,7 +17,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from searchpool.model import Attempt
+from searchpool.pool.records import AttemptRecord
 from searchpool.status import KeyState, PoolStatus
 
 WORKERS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
@@ -41,9 +41,9 @@ class Metrics:
         self._requests(route, status).inc()
         self._request_seconds(route).observe(seconds)
 
-    def attempted(self, attempt: Attempt) -> None:
-        self._attempts(attempt.provider, attempt.code.value).inc()
-        self._attempt_seconds(attempt.provider).observe(attempt.ms / 1000)
+    def attempted(self, record: AttemptRecord) -> None:
+        self._attempts(record.provider, record.outcome.code.value).inc()
+        self._attempt_seconds(record.provider).observe(record.seconds)
 
     def searched(self, outcome: str) -> None:
         self._searches(outcome).inc()

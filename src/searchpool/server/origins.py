@@ -10,7 +10,7 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 from searchpool.config.schema import ServerSettings
-from searchpool.server.replies import RefusalError
+from searchpool.errors import RefusalError
 
 _OWN_FETCHES = (b"same-origin", b"none")
 

@@ -1,20 +1,23 @@
-"""What the routes work with."""
+"""What the routes work with: the gateway as a whole, and one request to it."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from starlette.requests import Request
+from starlette.types import Scope
 
-from searchpool.errors import InvalidRequestError, SearchError
+from searchpool.config.snapshot import Snapshot
+from searchpool.errors import InvalidRequestError, RefusalError, SearchError
 from searchpool.model import SearchResult
-from searchpool.pool.engine import Engine, parse_request
+from searchpool.pool.caller import Caller
+from searchpool.pool.engine import Engine
+from searchpool.pool.operations import Operation, search_for
 from searchpool.providers import canonical_name
-from searchpool.server.access import Access
-from searchpool.server.caps import within_caps
-from searchpool.server.hangup import unless_hung_up
+from searchpool.query.request import parse_request
+from searchpool.server.access import SNAPSHOT, Access
 from searchpool.server.metrics import Metrics
 from searchpool.server.tokens import Token, Tokens
 
@@ -24,6 +27,7 @@ PINNED = "searchpool.provider"
 """The scope's key for the provider in a `/p/{provider}` prefix."""
 
 _IDLE_CHECK_SECONDS = 5
+_WITHOUT_TOKEN = Caller("gateway")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,51 +45,16 @@ class Service:
         self.engine = engine
         self.launch = launch
         self.tokens = Tokens(engine.live.home)
-        self.access = Access(engine.live, self.tokens, launch.host)
+        self.access = Access(engine.live.home, self.tokens, launch.host)
         self.metrics = Metrics()
         self.in_flight = 0
         self.last_request_at = time.monotonic()
-        engine.commons.history.observers.append(self.metrics.attempted)
+        engine.observe(self.metrics.attempted)
 
     @staticmethod
     def of(request: Request) -> "Service":
         service: Service = request.app.state.service
         return service
-
-    async def search(
-        self, request: Request, fields: Mapping[str, Any], *, body_key: object = None
-    ) -> SearchResult:
-        """`run` for a search, given in the native request's fields."""
-        return await self.run(request, lambda: self.pinned_search(request, fields), body_key)
-
-    async def run(
-        self, request: Request, work: Callable[[], Awaitable[T]], body_key: object = None
-    ) -> T:
-        """Do work that spends credits: for a known caller, within its caps, while it is there.
-
-        Read the body first. `body_key` is its `api_key`, if it has one.
-        """
-        token = self.access.authenticate(request, body_key)
-        return await unless_hung_up(request, lambda: self.charge(token, work))
-
-    async def charge(self, token: Token | None, work: Callable[[], Awaitable[T]]) -> T:
-        if token is None:
-            return await work()
-        async with within_caps(self.engine.commons, token):
-            return await work()
-
-    async def pinned_search(self, request: Request, fields: Mapping[str, Any]) -> SearchResult:
-        """The search itself, with no check of the caller."""
-        if pinned := pinned_provider(request, fields.get("provider")):
-            fields = {**fields, "provider": pinned}
-        search = parse_request(fields)
-        try:
-            result = await self.engine.search(search)
-        except SearchError:
-            self.metrics.searched("failed")
-            raise
-        self.metrics.searched("cached" if result.cached else "answered")
-        return result
 
     async def stop_when_idle(self) -> None:
         while True:
@@ -95,11 +64,46 @@ class Service:
             await asyncio.sleep(min(limit or _IDLE_CHECK_SECONDS, _IDLE_CHECK_SECONDS))
 
 
-def pinned_provider(request: Request, asked_for: object = None) -> str | None:
-    """The provider in the path's prefix. A request that asks for another is refused."""
-    pinned: str | None = request.scope.get(PINNED)
-    if pinned and isinstance(asked_for, str) and asked_for.strip():
-        names = {canonical_name(name) or name.lower() for name in (pinned, asked_for.strip())}
-        if len(names) > 1:
-            raise InvalidRequestError("provider: the URL's /p/ names another. Leave provider out.")
-    return pinned
+class Call(NamedTuple):
+    """A request that has been read, from a caller who may make it."""
+
+    service: Service
+    scope: Scope
+    body: bytes
+    fields: dict[str, Any]
+    token: Token | None = None
+
+    @property
+    def snapshot(self) -> Snapshot:
+        snapshot: Snapshot = self.scope[SNAPSHOT]
+        return snapshot
+
+    async def run(self, operation: Operation[T]) -> T:
+        """Within the caps of the caller's token."""
+        caller = self.token.caller if self.token else _WITHOUT_TOKEN
+        return await self.service.engine.run(operation, caller, self.snapshot)
+
+    async def search(self, fields: Mapping[str, Any]) -> SearchResult:
+        """`run` for a search, given in the native request's fields."""
+        if pinned := self.pinned(fields.get("provider")):
+            fields = {**fields, "provider": pinned}
+        search, metrics = search_for(parse_request(fields)), self.service.metrics
+        try:
+            result = await self.run(search)
+        except SearchError as error:
+            if not isinstance(error, RefusalError):
+                metrics.searched("failed")
+            raise
+        metrics.searched("cached" if result.cached else "answered")
+        return result
+
+    def pinned(self, asked_for: object = None) -> str | None:
+        """The provider in the path's prefix. A request that asks for another is refused."""
+        pinned: str | None = self.scope.get(PINNED)
+        if pinned and isinstance(asked_for, str) and asked_for.strip():
+            names = {canonical_name(name) or name.lower() for name in (pinned, asked_for.strip())}
+            if len(names) > 1:
+                raise InvalidRequestError(
+                    "provider: the URL's /p/ names another. Leave provider out."
+                )
+        return pinned

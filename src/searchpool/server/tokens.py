@@ -5,8 +5,9 @@ import hashlib
 import logging
 import re
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, ValidationError
 
@@ -16,6 +17,10 @@ from searchpool.config.variables import TOKEN_PREFIX
 from searchpool.errors import ConfigError, InvalidRequestError, did_you_mean
 from searchpool.messages import Message
 from searchpool.model import Model
+from searchpool.pool.caller import Caller
+
+if TYPE_CHECKING:
+    from searchpool.pool.engine import Engine
 
 Cap = Annotated[int, Field(ge=1, le=10**9)]
 
@@ -38,6 +43,10 @@ class Token(Model):
     def id(self) -> str:
         """Its name in the shared state, so that a new token of the same name starts afresh."""
         return self.sha256[:16]
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.name, self.id, self.rpm, self.monthly_budget)
 
 
 class _TokenFile(Model):
@@ -106,6 +115,15 @@ class Tokens:
     def _write(self, tokens: tuple[Token, ...]) -> None:
         text = _TokenFile(version=1, tokens=tokens).model_dump_json(indent=2, exclude_none=True)
         write_atomically(self.file, text + "\n")
+
+
+async def described(engine: "Engine", tokens: Iterable[Token]) -> list[dict[str, Any]]:
+    """What the owner is shown of each token."""
+    return [
+        token.model_dump(mode="json", exclude={"sha256"}, exclude_none=True)
+        | {"used_this_month": await engine.used_this_month(token.id)}
+        for token in tokens
+    ]
 
 
 def _parse(text: str, file: Path) -> tuple[Token, ...]:

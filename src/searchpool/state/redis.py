@@ -37,7 +37,8 @@ end
 
 _CHANGES = f"""
 if not born then put('writable', '') end
-if ARGV[3] == '0' then
+local cursor = ARGV[#ARGV]
+if cursor == '0' then
   local old = text(micros - {RECORD_SECONDS}e6)
   for _, name in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], 0, old)) do
     redis.call('HDEL', KEYS[1], name)
@@ -45,7 +46,7 @@ if ARGV[3] == '0' then
   end
 end
 local records = {{}}
-for i, name in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], '(' .. ARGV[3], '+inf')) do
+for i, name in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], '(' .. cursor, '+inf')) do
   records[i] = {{name, get(name)}}
 end
 return {{born, text(last), micros, records}}
@@ -89,6 +90,8 @@ stored = table.concat(pace, ' ')
 put(ARGV[3], stored)
 return {{text(start_at), stored, micros}}
 """
+
+_BOOK_AND_SYNC = f"return {{(function() {_BOOK} end)(), (function() {_CHANGES} end)()}}"
 
 _SWAP = """
 if get(ARGV[3]) ~= ARGV[4] then return {0, get(ARGV[3])} end
@@ -138,19 +141,17 @@ class RedisStore:
         if cursor is None:
             self._seen = ("", "0")
         asked_at = self._clock()
-        born, last, micros, records = await self._run(_CHANGES, cursor or "0")
-        self._seen = (born, last)
-        # The server read its clock somewhere between the question and the answer. Moving our
-        # estimate no further than that proves keeps a slow answer from spoiling it.
-        least, most = micros / 1e6 - self._clock(), micros / 1e6 - asked_at
-        self._clock_offset = max(least, min(self._clock_offset, most))
-        return Changes(dict(records), last, cursor is None, self._clock_offset)
+        return self._read_changes(await self._run(_CHANGES, cursor or "0"), asked_at, cursor)
 
     async def book(self, name: str, limit: Limit, within: float, least_turn: float) -> Booking:
-        terms = " ".join(map(repr, (*limit, within, least_turn)))
-        start_at, stored, micros = await self._run(_BOOK, name, terms)
-        pace = Pace.decode(stored).under(limit, micros / 1e6)
-        return Booking(float(start_at) if start_at else None, pace)
+        return _read_booking(await self._run(_BOOK, name, _terms(limit, within, least_turn)), limit)
+
+    async def book_and_sync(
+        self, name: str, limit: Limit, within: float, least_turn: float, cursor: str
+    ) -> tuple[Booking, Changes]:
+        asked_at, terms = self._clock(), _terms(limit, within, least_turn)
+        booking, changes = await self._run(_BOOK_AND_SYNC, name, terms, cursor)
+        return _read_booking(booking, limit), self._read_changes(changes, asked_at, cursor)
 
     async def swap(self, name: str, old: str, new: str) -> tuple[bool, str]:
         swapped, current = await self._run(_SWAP, name, old, new)
@@ -176,6 +177,15 @@ class RedisStore:
     async def close(self) -> None:
         await self._link.close()
 
+    def _read_changes(self, answer: Any, asked_at: float, cursor: str | None) -> Changes:
+        born, last, micros, records = answer
+        self._seen = (born, last)
+        # The server read its clock somewhere between the question and the answer. Moving our
+        # estimate no further than that proves keeps a slow answer from spoiling it.
+        least, most = micros / 1e6 - self._clock(), micros / 1e6 - asked_at
+        self._clock_offset = max(least, min(self._clock_offset, most))
+        return Changes(dict(records), last, cursor is None, self._clock_offset)
+
     async def _run_on_group(
         self, script: str, group: str, numbers: Mapping[str, float], ttl: float
     ) -> Any:
@@ -186,3 +196,13 @@ class RedisStore:
         # The text goes with every call, so a server that forgets its scripts is no special case.
         keys = (f"{PREFIX}records", f"{PREFIX}feed", PREFIX + key)
         return await self._link.call("EVAL", _PRELUDE + script, 3, *keys, *self._seen, *arguments)
+
+
+def _terms(limit: Limit, within: float, least_turn: float) -> str:
+    return " ".join(map(repr, (*limit, within, least_turn)))
+
+
+def _read_booking(answer: Any, limit: Limit) -> Booking:
+    start_at, stored, micros = answer
+    pace = Pace.decode(stored).under(limit, micros / 1e6)
+    return Booking(float(start_at) if start_at else None, pace)

@@ -1,8 +1,18 @@
 """This process's copy of the shared records, which also stands in when the store is away.
 
-Every change is made to the copy first and then offered to the store, whose answer wins. If the
-store fails, the copy carries on within this process's share of each limit, and what it learned is
-published when the store is back.
+A change is made to the copy first and then offered to the store. These hold throughout:
+
+1. While the store answers, it alone grants a slot or a swap. The copy may be stale or ahead, so it
+   decides only what to ask for, and a refusal puts it right.
+2. Every write by another process reaches the copy through the feed, in order. `_cursor` is how
+   far that has come; None means that the next look takes everything.
+3. The feed never overwrites a pace with a booking under way: that booking's answer is newer.
+4. At most one look at the feed is under way. It goes with a booking where there is one.
+5. No method raises for a store that fails. It sets `problem`, and from then on nothing waits for
+   the store: the copy carries on within this process's share of each limit, and `_rejoin` retries.
+6. Joining loses nothing. What the store lacks or missed (`_unpublished`, and any pace that is
+   further on here) is published to it, unless another process has written there since.
+7. Every time is on the store's clock, which `now` gives.
 """
 
 import asyncio
@@ -13,7 +23,7 @@ from typing import TypeVar
 
 from searchpool.scheduling.health import Health
 from searchpool.scheduling.latency import Latency
-from searchpool.scheduling.pace import Limit, Pace, book
+from searchpool.scheduling.pace import Booking, Limit, Pace, book
 from searchpool.scheduling.quota import Usage
 from searchpool.scheduling.share import Share
 from searchpool.state.store import Changes, Store, StoreError
@@ -59,6 +69,11 @@ class SharedState:
         """The time on the store's clock."""
         return self._clock() + self._clock_offset
 
+    @property
+    def joined(self) -> bool:
+        """Whether the copy has been filled from the store."""
+        return self._cursor is not None
+
     def record(self, name: str) -> str:
         return self._records.get(name, "")
 
@@ -75,12 +90,14 @@ class SharedState:
                 await self.ask(self._catch_up)
 
     async def book(self, name: str, limit: Limit, within: float, least_turn: float) -> float | None:
-        """Book the next slot on a limit, and return its time; None if it is too far off."""
+        """Book the next slot on a limit, and `sync`. Returns its time; None if too far off."""
         own = book(self.pace(name), limit, self.now(), within, least_turn)
         self._set_pace(name, own.pace)
         self._bookings_under_way[name] += 1
         try:
-            shared = await self.ask(lambda store: store.book(name, limit, within, least_turn))
+            shared = await self.ask(
+                lambda store: self._book(store, name, limit, within, least_turn)
+            )
         finally:
             self._bookings_under_way[name] -= 1
         share, start_at = self._shares[name], (shared or own).start_at
@@ -155,8 +172,21 @@ class SharedState:
                 if self._unpublished:  # These changed while we were publishing the rest.
                     self._cursor = None
 
+    async def _book(
+        self, store: Store, name: str, limit: Limit, within: float, least_turn: float
+    ) -> Booking:
+        if self._cursor is None or self._syncing.locked():
+            return await store.book(name, limit, within, least_turn)
+        async with self._syncing:
+            cursor = self._cursor
+            booking, changes = await store.book_and_sync(name, limit, within, least_turn, cursor)
+            await self._take_in(store, changes)
+        return booking
+
     async def _catch_up(self, store: Store) -> None:
-        changes = await store.changes(self._cursor)
+        await self._take_in(store, await store.changes(self._cursor))
+
+    async def _take_in(self, store: Store, changes: Changes) -> None:
         if store is not self.store:
             return
         self._clock_offset = changes.clock_offset

@@ -48,30 +48,20 @@ class SqliteStore:
         self._data_version: int | None = None
 
     async def changes(self, cursor: str | None) -> Changes:
-        def step(db: sqlite3.Connection) -> Changes:
-            (version,) = db.execute("PRAGMA data_version").fetchone()
-            since = None if self._data_version is None else cursor
-            if since is not None and version == self._data_version:
-                return Changes({}, since, complete=False)
-            self._check_schema(db)  # A newer release may have taken the file over.
-            seq = int(since or 0)
-            rows = db.execute("SELECT name, value, crc, seq FROM records WHERE seq > ?", (seq,))
-            records = {}
-            for name, value, crc, written in _checked(rows, str, str, int, int):
-                records[name], seq = _intact(value, crc), max(seq, written)
-            self._data_version = version
-            return Changes(records, str(seq), complete=since is None)
-
         self._follow_file()
-        return await self._run(step)
+        return await self._run(lambda db: self._changes(db, cursor))
 
     async def book(self, name: str, limit: Limit, within: float, least_turn: float) -> Booking:
-        def step(db: sqlite3.Connection) -> Booking:
-            booking = book(Pace.decode(_get(db, name)), limit, self._clock(), within, least_turn)
-            if booking.start_at is not None:
-                _put(db, name, booking.pace.encode())
-            return booking
+        terms = name, limit, within, least_turn
+        return await self._run(lambda db: self._book(db, *terms), writes=True)
 
+    async def book_and_sync(
+        self, name: str, limit: Limit, within: float, least_turn: float, cursor: str
+    ) -> tuple[Booking, Changes]:
+        def step(db: sqlite3.Connection) -> tuple[Booking, Changes]:
+            return self._book(db, name, limit, within, least_turn), self._changes(db, cursor)
+
+        self._follow_file()
         return await self._run(step, writes=True)
 
     async def swap(self, name: str, old: str, new: str) -> tuple[bool, str]:
@@ -111,6 +101,28 @@ class SqliteStore:
 
     async def close(self) -> None:
         self._disconnect()
+
+    def _changes(self, db: sqlite3.Connection, cursor: str | None) -> Changes:
+        (version,) = db.execute("PRAGMA data_version").fetchone()
+        since = None if self._data_version is None else cursor
+        if since is not None and version == self._data_version:
+            return Changes({}, since, complete=False)
+        self._check_schema(db)  # A newer release may have taken the file over.
+        seq = int(since or 0)
+        rows = db.execute("SELECT name, value, crc, seq FROM records WHERE seq > ?", (seq,))
+        records = {}
+        for name, value, crc, written in _checked(rows, str, str, int, int):
+            records[name], seq = _intact(value, crc), max(seq, written)
+        self._data_version = version
+        return Changes(records, str(seq), complete=since is None)
+
+    def _book(
+        self, db: sqlite3.Connection, name: str, limit: Limit, within: float, least_turn: float
+    ) -> Booking:
+        booking = book(Pace.decode(_get(db, name)), limit, self._clock(), within, least_turn)
+        if booking.start_at is not None:
+            _put(db, name, booking.pace.encode())
+        return booking
 
     async def _merge(
         self, formula: str, group: str, numbers: Mapping[str, float], ttl: float

@@ -43,6 +43,11 @@ class Store(Protocol):
     async def book(self, name: str, limit: Limit, within: float, least_turn: float) -> Booking:
         """Apply `pace.book` to a record."""
 
+    async def book_and_sync(
+        self, name: str, limit: Limit, within: float, least_turn: float, cursor: str
+    ) -> tuple[Booking, Changes]:
+        """`book` and then `changes`, for the price of one step."""
+
     async def swap(self, name: str, old: str, new: str) -> tuple[bool, str]:
         """Write `new` if the record is `old`. Returns whether it was, and the record now."""
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TextIO
 from searchpool.errors import InvalidRequestError
 from searchpool.model import SearchRequest
 from searchpool.pool.batch import read_request
-from searchpool.pool.routing import option_overrides
 
 STANDARD_STREAM = Path("-")
 MAX_LINE_CHARS = 1_000_000
@@ -82,7 +81,6 @@ def _line(number: int, text: str, options: Mapping[str, Any], *, only_json: bool
         given = _decode(text, only_json=only_json)
         line_id = _id_of(given)
         request = read_request(given, options)
-        option_overrides(request)
     except InvalidRequestError as error:
         return Line(number, line_id, {}, error.message)
     return Line(number, line_id, _stated_fields(request))

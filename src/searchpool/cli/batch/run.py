@@ -16,6 +16,7 @@ from searchpool.cli.pooled import with_engine
 from searchpool.cli.terminal import say, warn
 from searchpool.errors import ConfigError, InvalidRequestError, SearchError
 from searchpool.pool.batch import Batch, SearchOutcome
+from searchpool.pool.caller import Caller
 from searchpool.pool.engine import Engine
 
 _REDRAW_SECONDS = 0.25
@@ -63,7 +64,7 @@ class Run:
 
     async def search(self, engine: Engine, provider: str | None, max_credits: float | None) -> None:
         # The lines have taken in the flags. The provider only says whose keys decide on a stop.
-        batch = Batch(engine, self._requests(), {"provider": provider}, max_credits)
+        batch = Batch(engine, Caller("cli"), self._requests(), {"provider": provider}, max_credits)
         with self.progress:
             watcher = asyncio.create_task(self._watch(batch))
             try:
@@ -116,11 +117,11 @@ class Run:
             progress.credits = batch.budget.spent
             progress.show()
             waiting = progress.total - progress.answered - progress.failed >= _WORTH_A_HINT
-            if waiting and not hinted and (member := batch.held_back_by_default_rpm()):
-                hinted = True
+            if waiting and not hinted and (held_back := batch.held_back_by_default_rpm()):
+                hinted, (provider, rpm) = True, held_back
                 warn(
-                    f"The default rpm of {member.key.entry.rpm:g} is the bottleneck. If your "
-                    f"{member.group.name} plan allows more, set rpm on its keys in config.toml. "
+                    f"The default rpm of {rpm:g} is the bottleneck. If your "
+                    f"{provider} plan allows more, set rpm on its keys in config.toml. "
                     "The change applies at once.",
                     label="Note",
                 )

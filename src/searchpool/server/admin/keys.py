@@ -9,7 +9,8 @@ from searchpool.config.draft import Draft
 from searchpool.config.key_edits import add_key, clear_secret, remove_key, update_key
 from searchpool.config.problems import SettingsError
 from searchpool.model import Attempt
-from searchpool.pool.checkup import try_keys
+from searchpool.pool.caller import Caller
+from searchpool.pool.operations import KeyTest
 from searchpool.providers.settings import Table
 from searchpool.server.admin.bodies import read_as
 from searchpool.server.admin.settings import Description, Edit, save
@@ -84,7 +85,8 @@ async def remove(request: Request) -> Description:
 
 async def test(request: Request) -> dict[str, list[Attempt]]:
     body, engine = await read_as(_OneOrAll, request), Service.of(request).engine
-    return {"attempts": await unless_hung_up(request, lambda: try_keys(engine, body.id))}
+    operation, caller = KeyTest(body.id), Caller("dashboard")
+    return {"attempts": await unless_hung_up(request, lambda: engine.run(operation, caller))}
 
 
 async def reset(request: Request) -> dict[str, list[str]]:

@@ -7,9 +7,8 @@ from starlette.requests import Request
 
 from searchpool.providers.settings import Table
 from searchpool.server.admin.bodies import read_as
-from searchpool.server.caps import described
 from searchpool.server.service import Service
-from searchpool.server.tokens import Cap
+from searchpool.server.tokens import Cap, described
 
 
 class _Named(Table):
@@ -23,8 +22,8 @@ class _NewToken(_Named):
 
 async def read(request: Request) -> dict[str, Any]:
     service = Service.of(request)
-    tokens = await described(service.engine.commons, await asyncio.to_thread(service.tokens.all))
-    return {"tokens": tokens, "required": service.access.tokens_required()}
+    tokens = await described(service.engine, await asyncio.to_thread(service.tokens.all))
+    return {"tokens": tokens, "required": service.access.tokens_required(request.scope)}
 
 
 async def create(request: Request) -> dict[str, str]:

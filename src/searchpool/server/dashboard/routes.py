@@ -9,12 +9,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from searchpool.errors import RefusalError
 from searchpool.server import admin
 from searchpool.server.body import read_json
 from searchpool.server.dashboard.sessions import CODE_SECONDS, is_code, is_session, new_session
-from searchpool.server.replies import RefusalError, json_reply
+from searchpool.server.replies import json_reply
 from searchpool.server.service import Service
-from searchpool.state.ledger import Group
 
 _STATIC = Path(__file__).with_name("static")
 
@@ -72,10 +72,10 @@ def _files() -> dict[str, bytes]:
 
 async def _sign_in(request: Request) -> Response:
     service, code = Service.of(request), (await read_json(request)).get("code")
-    admin_token, ledger = service.access.admin_token(), service.engine.commons.ledger
+    admin_token = service.access.admin_token()
     if isinstance(code, str) and is_code(code, admin_token):
-        uses = Group(f"sign-in:{code.rpartition('.')[0]}", 2 * CODE_SECONDS)
-        if await ledger.add_now(uses, "uses", 1) == 1:
+        name = f"sign-in:{code.rpartition('.')[0]}"
+        if await service.engine.is_first_use(name, 2 * CODE_SECONDS):
             return json_reply({"session": new_session(admin_token)})
     raise RefusalError(401, "That link is used or too old. Run `searchpool dashboard` again.")
 

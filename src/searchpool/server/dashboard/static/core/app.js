@@ -1,7 +1,7 @@
 // What the views share: the admin API, the figures that are kept fresh, and the dialog in front.
 
 import { SECOND } from "./format.js";
-import { t, translate } from "./i18n.js";
+import { learn, t, translate } from "./i18n.js";
 
 const POLL_MS = 2 * SECOND;
 const NOTE_MS = 5 * SECOND;
@@ -156,6 +156,7 @@ export class App {
     } catch {
       throw new ApiError(0, silence);
     }
+    learn(reply?.messages);
     if (!response.ok) throw new ApiError(response.status, reply?.error?.message ? reply.error : silence);
     return reply;
   }

@@ -1,19 +1,16 @@
-// Text is written in English where it is used, and looked up by that English in other languages.
+// The page's own text is written in English where it is used, and looked up by that in other languages.
+// The gateway's comes with a code and values for each sentence, from which the Chinese is made.
 
-import { GATEWAY } from "../zh/gateway.js";
+import { MESSAGES, WORDS } from "../zh/messages.js";
 import { PAGE } from "../zh/page.js";
 import { PROVIDERS } from "../zh/providers.js";
 import { SETTINGS } from "../zh/settings.js";
 
-const CHINESE = new Map(Object.entries({ ...PAGE, ...SETTINGS, ...PROVIDERS, ...GATEWAY }));
+const CHINESE = new Map(Object.entries({ ...PAGE, ...SETTINGS, ...PROVIDERS }));
 const BLANK = /\{(\w+)\}/g;
-const SPACED_BLANK = /( ?)\{(\w+)\}( ?)/g;
+const SPACED_BLANK = /( ?)\{(\w+)(?::([^}]*))?\}( ?)/g;
 const HAN = /\p{Script=Han}/u;
-const LONGEST_SENTENCE = 500;
-const SENTENCES = Object.keys(GATEWAY).map((english) => {
-  const pattern = english.replace(/[.*+?^$()|[\]\\]/g, "\\$&").replace(BLANK, "(?<$1>.+?)");
-  return [english, new RegExp(`^${pattern}$`)];
-});
+const messages = new Map();
 
 export let language = "en";
 
@@ -25,22 +22,30 @@ export function setLanguage(tag) {
 /** `english` in the user's language if it has a translation, with each `{blank}` filled in. */
 export function t(english, values = {}) {
   const chinese = language !== "en" && CHINESE.get(english);
-  if (!chinese) return english.replace(BLANK, (blank, name) => values[name] ?? blank);
-  // Chinese sets Latin letters and digits off by spaces, but not its own words.
-  return chinese.replace(SPACED_BLANK, (_, before, name, after) => {
-    const value = String(values[name]);
-    return (HAN.test(value.at(0)) ? "" : before) + value + (HAN.test(value.at(-1)) ? "" : after);
-  });
+  return chinese ? filled(chinese, (name) => String(values[name])) : english.replace(BLANK, (blank, name) => values[name] ?? blank);
 }
 
-/** The same for a sentence from the gateway, whose blanks are filled already. A `{phrase}` is translated in turn. */
+/** Keep a reply's `messages`: the code and values behind each of its sentences. */
+export function learn(ofReply = {}) {
+  for (const [sentence, message] of Object.entries(ofReply)) messages.set(sentence, message);
+}
+
+/** A sentence from the gateway, in the user's language if it came with a code. */
 export function translate(sentence) {
-  if (language === "en" || sentence.length > LONGEST_SENTENCE) return sentence;
-  for (const [english, pattern] of SENTENCES) {
-    const match = pattern.exec(sentence);
-    if (!match) continue;
-    const blanks = Object.entries(match.groups ?? {});
-    return t(english, Object.fromEntries(blanks.map(([name, text]) => [name, name.startsWith("phrase") ? translate(text) : text])));
-  }
-  return CHINESE.get(sentence) ?? sentence;
+  return language !== "en" && messages.has(sentence) ? inChinese(messages.get(sentence)) : sentence;
+}
+
+function inChinese(value, name, format = "") {
+  if (Array.isArray(value)) return value.map((item) => inChinese(item)).join(format);
+  if (format === "sentence") return `${inChinese(value).replace(/[.。 ]+$/, "")}。`;
+  if (value.code) return filled(MESSAGES[value.code], (name, format) => inChinese(value.values[name], name, format));
+  return name === "title" ? t(value) : (WORDS[name]?.[value] ?? String(value));
+}
+
+/** Chinese sets Latin letters and digits off by spaces, but not its own words. */
+function filled(chinese, valueOf) {
+  return chinese.replace(SPACED_BLANK, (_, before, name, format, after) => {
+    const value = valueOf(name, format);
+    return (HAN.test(value.at(0)) ? "" : before) + value + (HAN.test(value.at(-1)) ? "" : after);
+  });
 }

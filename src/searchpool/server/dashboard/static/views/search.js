@@ -35,7 +35,7 @@ export class Search {
       h(
         "div",
         { class: "trial", "aria-busy": app.isBusy("search") && "true" },
-        result ? sources(app, result) : card({ title: t("The search failed") }, callout("bad", failure(error.reason), h("p", { class: "hint" }, error.message))),
+        result ? sources(app, result) : card({ title: t("The search failed") }, callout("bad", failure(error.reason), h("p", { class: "hint" }, translate(error.message)))),
         h("div", {}, card({ title: t("Attempts"), hint: t("{time} in all", { time: latency(trial.ms) }) }, timeline(app, trial)), result && notices(app, trial)),
       ),
     ];

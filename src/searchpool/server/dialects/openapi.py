@@ -22,7 +22,7 @@ from searchpool.model import (
     SearchResult,
 )
 from searchpool.providers import PROVIDERS
-from searchpool.server.json_types import ONE_OR_MANY
+from searchpool.server.dialects.json_types import ONE_OR_MANY
 
 _SCHEMAS = "#/components/schemas/"
 _LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from searchpool.errors import InvalidRequestError, explain
 from searchpool.model import MAX_QUERY_CHARS, Model
-from searchpool.pool.engine import Extraction
+from searchpool.pool.operations import Extraction
 from searchpool.providers.extract import ExtractQuery, Page
 from searchpool.query.text import plain
 

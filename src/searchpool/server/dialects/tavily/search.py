@@ -6,11 +6,12 @@ from email.utils import format_datetime
 from typing import Any
 
 from searchpool.errors import InvalidRequestError
+from searchpool.messages import rewritten
 from searchpool.model import SearchResult, Source
 from searchpool.providers.settings import Options
 from searchpool.providers.tavily import TavilyOptions
 from searchpool.query.clean import join_snippets
-from searchpool.server.scores import score_by_rank
+from searchpool.server.dialects.scores import score_by_rank
 
 _SHARED_FIELDS = frozenset(
     {"query", "max_results", "include_domains", "exclude_domains", "time_range"}
@@ -61,10 +62,14 @@ def write_search(result: SearchResult, *, answer: bool, append_snippets: bool) -
 
 def in_tavilys_names(problem: str) -> str:
     """A message about the request's fields, with each named as the client wrote it."""
-    problem = problem.replace("provider_options.tavily.", "")
-    # No other option of Tavily's is a list.
-    problem = problem.replace("provider_options:", "include_domains:")
-    return problem.replace("preferred_domains", "include_domains")
+
+    def renamed(field: str) -> str:
+        name, dot, index = field.removeprefix("provider_options.tavily.").partition(".")
+        # Of Tavily's options, only this one is a list, and so can hold too many values.
+        is_list = name in ("provider_options", "preferred_domains")
+        return ("include_domains" if is_list else name) + dot + index
+
+    return rewritten(problem, renamed, only="field")
 
 
 def _sorted_fields(body: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -1,12 +1,18 @@
-"""SearXNG's `/search` and `/config`, to and from the model."""
+"""SearXNG's JSON API, answered by whichever provider can."""
 
-from collections.abc import Mapping
-from typing import Any, get_args
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import parse_qsl
 
-from searchpool.errors import InvalidRequestError
-from searchpool.model import SearchResult, Source, TimeRange
+from starlette.datastructures import QueryParams
+from starlette.types import Scope
+
+from searchpool.errors import InvalidRequestError, SearchError
+from searchpool.model import SearchResult, Source
 from searchpool.query.locale import language_tag
-from searchpool.server.scores import score_by_rank
+from searchpool.server.dialects.base import Dialect, Endpoint
+from searchpool.server.dialects.scores import score_by_rank
+from searchpool.server.service import Call
 
 # SearXNG has no count: its clients take a page and trim it.
 RESULTS_PER_PAGE = 10
@@ -34,7 +40,50 @@ CONFIG = {
     "safe_search": 0,
 }
 
-_TIME_RANGES = get_args(TimeRange)
+_FORM = b"application/x-www-form-urlencoded"
+_BEFORE_JSON = "\ufeff \t\r\n'".encode()  # Windows' cmd passes single quotes on.
+
+
+class Searxng(Dialect):
+    def endpoints(self) -> Iterator[Endpoint]:
+        yield Endpoint("/search", ("GET", "POST"), _search)
+        yield Endpoint("/config", ("GET",), _config)
+        yield Endpoint("/", ("GET",), _search)  # For clients that are given a bare address.
+
+    def claims(self, scope: Scope, body: bytes | None) -> bool:
+        """`/` is also the dashboard's, and `POST /search` Tavily's."""
+        if scope["path"] == "/":
+            return "q" in QueryParams(scope["query_string"])
+        if scope["method"] != "POST" or scope["path"] == "/config":
+            return True
+        # `curl -d` calls its JSON a form too.
+        if body is None or body.lstrip(_BEFORE_JSON).startswith(b"{"):
+            return False
+        return bool(dict(scope["headers"]).get(b"content-type", b"").lower().startswith(_FORM))
+
+    def parse(self, scope: Scope, body: bytes) -> dict[str, Any]:
+        """Strictly, or a query in another encoding would be searched, and paid for, as nonsense."""
+        try:
+            form = (scope["query_string"] + b"&" + body).decode()
+            return dict(parse_qsl(form, keep_blank_values=True, errors="strict"))
+        except UnicodeDecodeError:
+            raise InvalidRequestError("The parameters are not in UTF-8. Encode them so.") from None
+
+    def credentials(self, fields: dict[str, Any]) -> None:
+        return None
+
+    def render_error(self, error: SearchError) -> tuple[int, object]:
+        return error.http_status, {"error": error.message}
+
+
+async def _search(call: Call) -> dict[str, Any]:
+    fields = read_search(call.fields)
+    result = await call.search(fields) if is_first_page(call.fields) else None
+    return write_search(call.fields["q"], result)
+
+
+async def _config(_: Call) -> object:
+    return CONFIG
 
 
 def read_search(params: Mapping[str, str]) -> dict[str, Any]:

@@ -1,0 +1,91 @@
+"""Who asks, and the caps on their requests, counted across every process that shares the store."""
+
+import datetime
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from searchpool.errors import RefusalError
+from searchpool.pool.budget import BatchBudget
+from searchpool.providers.base import next_month
+from searchpool.scheduling.pace import Limit
+from searchpool.state.ledger import Group, Ledger
+from searchpool.state.shared import PACE, SharedState
+
+_MONTH_KEPT_SECONDS = 35 * 86400
+_MOST_STARTS_KEPT = 200
+"""Up to this rate, every start of the last minute is kept. Above it, a bucket is close enough."""
+
+
+class Caller(NamedTuple):
+    name: str
+    """A client token's name, or else the shell's."""
+    token_id: str | None = None
+    """Requests are counted under this, and held to the token's two caps."""
+    rpm: int | None = None
+    monthly_budget: int | None = None
+    budget: BatchBudget | None = None
+    """That of the batch to which the request belongs."""
+
+
+class Caps:
+    def __init__(self, shared: SharedState, ledger: Ledger) -> None:
+        self._shared = shared
+        self._ledger = ledger
+
+    @asynccontextmanager
+    async def counting(self, token_id: str, caller: Caller) -> AsyncIterator[None]:
+        """Count one request, or refuse it.
+
+        One that fails costs no budget. One that is abandoned does, as the vendor may charge.
+        """
+        if caller.rpm:
+            await self._keep_to_rate(caller, caller.rpm)
+        month = self._month()
+        try:
+            if caller.monthly_budget is None:
+                self._ledger.add(month, {token_id: 1})
+            elif await self._ledger.add_now(month, token_id, 1) > caller.monthly_budget:
+                raise self._budget_spent(caller)
+            yield
+        except Exception:
+            self._ledger.add(month, {token_id: -1})
+            raise
+
+    async def used_this_month(self, token_id: str) -> int:
+        return int((await self._ledger.totals(self._month())).get(token_id, 0))
+
+    async def _keep_to_rate(self, caller: Caller, rpm: int) -> None:
+        shared, name = self._shared, f"{PACE}token:{caller.token_id}"
+        limit = Limit(60 / rpm, rpm, rpm if rpm <= _MOST_STARTS_KEPT else 0, 60)
+        if await shared.book(name, limit, 0, 0) is None:
+            now = shared.now()
+            wait = shared.pace(name).free_at(limit, now) - now
+            raise RefusalError(
+                429,
+                f"The token {caller.name} has reached its cap of {rpm} requests a minute, which "
+                f"frees up in {math.ceil(wait)} s. To raise it, change the token's rpm in "
+                "tokens.json.",
+                reason="busy",
+                retry_after_ms=math.ceil(wait * 1000),
+            )
+
+    def _budget_spent(self, caller: Caller) -> RefusalError:
+        reset = next_month(now := self._shared.now())
+        return RefusalError(
+            429,
+            f"The token {caller.name} has reached its cap of {caller.monthly_budget} requests a "
+            f"month, which resets on {_day(reset)} at 00:00 UTC. To raise it, change the token's "
+            "monthly_budget in tokens.json.",
+            reason="quota",
+            retry_after_ms=math.ceil((reset - now) * 1000),
+        )
+
+    def _month(self) -> Group:
+        today = _day(self._shared.now())
+        return Group(f"tokens:{today.year}-{today.month}", _MONTH_KEPT_SECONDS)
+
+
+def _day(seconds: float) -> datetime.date:
+    return datetime.datetime.fromtimestamp(seconds, datetime.UTC).date()

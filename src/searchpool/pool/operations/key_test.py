@@ -1,0 +1,43 @@
+"""One small search with a key, or with each, whatever its health. The outcome counts."""
+
+import asyncio
+
+from searchpool.errors import CredentialMissingError, UnavailableError
+from searchpool.model import Attempt, AttemptCode, SearchRequest
+from searchpool.pool.failure import untried
+from searchpool.pool.keys import PooledKey
+from searchpool.pool.operations.base import Context, Operation
+from searchpool.pool.operations.search import SearchCall
+from searchpool.query.request import understand
+
+_TESTS_AT_ONCE = 8
+
+
+class KeyTest(Operation[list[Attempt]]):
+    def __init__(self, key_id: str | None) -> None:
+        self._key_id = key_id
+
+    async def run(self, context: Context) -> list[Attempt]:
+        """Of several keys, one that cannot be tried says why."""
+        keys, slots = context.keys, asyncio.Semaphore(_TESTS_AT_ONCE)
+        if self._key_id is not None:
+            return [await _try(context, keys.find(self._key_id))]
+        if not keys.groups:
+            raise CredentialMissingError("No key is in use. To add one, run: searchpool keys add")
+
+        async def tried(key: PooledKey) -> Attempt:
+            try:
+                async with slots:
+                    return await _try(context, key)
+            except UnavailableError as error:
+                why = f"Not tried: {error.message}"
+                return untried(key.group, key.id, AttemptCode.CANCELLED, why)
+
+        broken = [untried(g, k.id, k.code, k.message) for g in keys.groups for k in g.broken_keys]
+        return [*await asyncio.gather(*map(tried, keys.by_id.values())), *broken]
+
+
+async def _try(context: Context, key: PooledKey) -> Attempt:
+    request = SearchRequest(query="weather", max_results=1, include_answer=False, verbatim=True)
+    call = SearchCall(context, understand(request, context.today), {})
+    return await call.failover([key.group]).try_key(key)

@@ -1,0 +1,30 @@
+"""The one record of a call to a vendor. It is plain data, and holds no secret."""
+
+from typing import NamedTuple
+
+from searchpool.scheduling.health import Outcome
+
+
+class AttemptRecord(NamedTuple):
+    operation: str
+    caller: str
+    provider: str
+    key_id: str
+    fingerprint: str
+    account: str
+    outcome: Outcome
+    """When the call started, how it ended, and whose fault that was. It quotes no query."""
+    seconds: float
+    hedge: bool
+    credits: float
+    """What the call is taken to have cost, in the unit of the vendor's quota."""
+    prepaid: float
+    """The credits that were counted against an allowance before the call."""
+    dollars: float
+    reply_bytes: int
+    logged_query: str | None
+    """For the log alone, and only with `log_queries`."""
+
+    @property
+    def ms(self) -> int:
+        return round(self.seconds * 1000)

@@ -1,1 +1,0 @@
-"""SearXNG's JSON API, answered by whichever provider can."""

@@ -1,1 +1,0 @@
-"""Tavily's HTTP API, answered by whichever provider can."""
