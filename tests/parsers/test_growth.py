@@ -1,15 +1,14 @@
-"""Time grows in step with the input, even for input made of one awkward piece over and over.
+"""Work grows in step with the input, even for input made of one awkward piece over and over.
 
-Each case is compared with itself at a sixteenth of the size, in this thread's processor time, so
-neither the machine's speed nor its load decides the outcome.
+Each case is compared with itself at a sixteenth of the size, by a count of the machine code that
+it executes, so neither the machine's speed nor its load decides the outcome.
 """
 
 import contextlib
-import gc
 import itertools
 import random
 import re
-import time
+from functools import partial
 
 import pytest
 
@@ -22,35 +21,34 @@ from searchpool.query.urls import MAX_URL_CHARS, ascii_host, locate
 from tests.parsers import pieces
 from tests.parsers.pipeline import DIALECTS, EVERY_PROVIDER, TODAY, answer, extract, search
 from tests.providers.harness import reply
+from tests.support.blocks import BlockCounter
 
 SCALE = 16
-# Linear work grows 16 times and quadratic work 256 times. This lies halfway, on a log scale.
-MOST_GROWTH = 64
-# Less than this is lost in the clock's noise.
-NOISE_SECONDS = 0.002
+# Linear work grows 16 times and quadratic work 256 times. The rest is room for a step of fixed
+# cost that only the large input happens to take.
+MOST_GROWTH = 24
 SHAPES = 60
 ROOM_FOR_ENDS = 100
 
 TAVILY, KEYLESS_EXA = EVERY_PROVIDER["tavily"], EVERY_PROVIDER["exa-anonymous"]
 
 
-def seconds(work, given):
-    gc.disable()
-    try:
-        started = time.thread_time()
-        work(given)
-        return time.thread_time() - started
-    finally:
-        gc.enable()
+@pytest.fixture(scope="module")
+def counter():
+    with contextlib.closing(BlockCounter()) as counter:
+        yield counter
 
 
-def grows_linearly(work, make, size):
-    """One good measurement is enough: a disturbance may spoil some, but a square spoils all."""
-    small, large = make(size // SCALE), make(size)
-    work(small)
-    return any(
-        seconds(work, large) < MOST_GROWTH * seconds(work, small) + NOISE_SECONDS for _ in range(4)
+def too_steep(counter, cases, size):
+    """Of the named cases, each `(work, make)`, those that grow too much, and by how many times."""
+    counts = counter.count(
+        [(work, make(n)) for work, make in cases.values() for n in (size // SCALE, size)]
     )
+    return {
+        name: round(large / small)
+        for name, small, large in zip(cases, counts[::2], counts[1::2], strict=True)
+        if large >= MOST_GROWTH * small
+    }
 
 
 def repeating(start, unit, end):
@@ -102,22 +100,34 @@ TEXT_PARSERS = {
 }
 
 
-def test_the_measure_tells_a_square_from_a_line():
-    spaces = repeating("", " ", "a")
-    assert grows_linearly(re.compile(" +$").match, spaces, 4000)
-    # A disturbance of the small case can let a square through, though not every time.
-    assert not all(grows_linearly(re.compile(" +$").search, spaces, 8000) for _ in range(5))
+def parse_text(name, text):
+    """By name, because a lambda cannot be sent to the process that counts."""
+    TEXT_PARSERS[name][0](text)
+
+
+def test_the_measure_tells_a_square_from_a_line(counter):
+    spaces, pattern = repeating("", " ", "a"), re.compile(" +$")
+    cases = {"line": (pattern.match, spaces), "square": (pattern.search, spaces)}
+    assert too_steep(counter, cases, 4000).keys() == {"square"}
 
 
 @pytest.mark.parametrize("name", TEXT_PARSERS)
-def test_text_of_any_shape(name):
-    parse, grammar, limit = TEXT_PARSERS[name]
-    for shape in shapes(grammar):
-        assert grows_linearly(parse, repeating(*shape), limit - ROOM_FOR_ENDS), shape
+def test_text_of_any_shape(counter, name):
+    _, grammar, limit = TEXT_PARSERS[name]
+    cases = {shape: (partial(parse_text, name), repeating(*shape)) for shape in shapes(grammar)}
+    assert not too_steep(counter, cases, limit - ROOM_FOR_ENDS)
 
 
 def hosts(count, label="a"):
     return [f"{label}{number}.example.com" for number in range(count)]
+
+
+def search_with(dialect, fields):
+    asked(dialect, **fields)
+
+
+def extract_with(fields):
+    extract({"urls": [None] * len(fields), **fields})
 
 
 @pytest.mark.parametrize(
@@ -132,20 +142,24 @@ def hosts(count, label="a"):
     ],
     ids=["overlapping", "cancelling", "operators", "preferred", "wrong", "unknown fields"],
 )
-def test_long_lists_in_a_request(make):
-    for dialect in DIALECTS.keys() - {"searxng"}:
-        assert grows_linearly(lambda fields, to=dialect: asked(to, **fields), make, 2000), dialect
-    assert grows_linearly(
-        lambda fields: extract({"urls": [None] * len(fields), **fields}), make, 2000
-    )
+def test_long_lists_in_a_request(counter, make):
+    cases = {to: (partial(search_with, to), make) for to in DIALECTS if to != "searxng"}
+    assert not too_steep(counter, cases | {"extract": (extract_with, make)}, 2000)
+
+
+def read_reply(variant, status, body):
+    answer(EVERY_PROVIDER[variant], reply(body, status))
 
 
 @pytest.mark.parametrize("variant", EVERY_PROVIDER)
-def test_long_or_deep_replies(variant):
+def test_long_or_deep_replies(counter, variant):
     units = "[", '{"a":', "[],", '{"url":"https://a.com/"},', "9", "<p>", "\\"
-    for start, unit, status in itertools.product(("", '{"results":['), units, (200, 400)):
-
-        def read(body, status=status):
-            answer(EVERY_PROVIDER[variant], reply(body, status))
-
-        assert grows_linearly(read, repeating(start, unit, "{}]}"), 64_000), (start, unit)
+    starts = "", '{"results":['
+    cases = {
+        (start, unit, status): (
+            partial(read_reply, variant, status),
+            repeating(start, unit, "{}]}"),
+        )
+        for start, unit, status in itertools.product(starts, units, (200, 400))
+    }
+    assert not too_steep(counter, cases, 64_000)
