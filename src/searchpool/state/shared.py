@@ -18,7 +18,8 @@ A change is made to the copy first and then offered to the store. These hold thr
 import asyncio
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from searchpool.scheduling.health import Health
@@ -60,7 +61,7 @@ class SharedState:
         self._unpublished: set[str] = set()
         self._bookings_under_way: Counter[str] = Counter()
         self._corrections: Counter[str] = Counter()
-        self._syncing = asyncio.Lock()
+        self._look: asyncio.Event | None = None
         self._cut_off_at = 0.0
         self._rejoining: asyncio.Task[None] | None = None
         self._closed = False
@@ -82,12 +83,12 @@ class SharedState:
 
     async def sync(self) -> None:
         """Learn what other processes have changed. Callers at the same moment share one look."""
-        already_looking = self._syncing.locked()
-        if already_looking and self._cursor is not None:
-            return
-        async with self._syncing:
-            if not (already_looking and self._cursor is not None):
-                await self.ask(self._catch_up)
+        while self._look:
+            await self._look.wait()
+            if self.joined or self.problem:
+                return
+        with self._looking():
+            await self.ask(self._catch_up)
 
     async def book(self, name: str, limit: Limit, within: float, least_turn: float) -> float | None:
         """Book the next slot on a limit, and `sync`. Returns its time; None if too far off."""
@@ -175,13 +176,22 @@ class SharedState:
     async def _book(
         self, store: Store, name: str, limit: Limit, within: float, least_turn: float
     ) -> Booking:
-        if self._cursor is None or self._syncing.locked():
+        if self._cursor is None or self._look:
             return await store.book(name, limit, within, least_turn)
-        async with self._syncing:
+        with self._looking():
             cursor = self._cursor
             booking, changes = await store.book_and_sync(name, limit, within, least_turn, cursor)
             await self._take_in(store, changes)
         return booking
+
+    @contextmanager
+    def _looking(self) -> Iterator[None]:
+        self._look = look = asyncio.Event()
+        try:
+            yield
+        finally:
+            self._look = None
+            look.set()
 
     async def _catch_up(self, store: Store) -> None:
         await self._take_in(store, await store.changes(self._cursor))

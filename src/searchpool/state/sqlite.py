@@ -7,6 +7,7 @@ import random
 import sqlite3
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,6 +35,15 @@ _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTR
 log = logging.getLogger(__name__)
 
 
+@dataclass(slots=True, eq=False)
+class _Order:
+    name: str
+    limit: Limit
+    within: float
+    least_turn: float
+    booking: Booking | None = None
+
+
 class SqliteStore:
     """Runs on the event loop: a step takes microseconds, and a lock is awaited, not blocked on."""
 
@@ -46,23 +56,47 @@ class SqliteStore:
         self._inode = 0
         self._file_checked_at = 0.0
         self._data_version: int | None = None
+        self._queued: list[_Order] = []
 
     async def changes(self, cursor: str | None) -> Changes:
+        def step(db: sqlite3.Connection) -> Changes:
+            (version,) = db.execute("PRAGMA data_version").fetchone()
+            since = None if self._data_version is None else cursor
+            if since is not None and version == self._data_version:
+                return Changes({}, since, complete=False)
+            self._check_schema(db)  # A newer release may have taken the file over.
+            seq = int(since or 0)
+            rows = db.execute("SELECT name, value, crc, seq FROM records WHERE seq > ?", (seq,))
+            records = {}
+            for name, value, crc, written in _checked(rows, str, str, int, int):
+                records[name], seq = _intact(value, crc), max(seq, written)
+            self._data_version = version
+            return Changes(records, str(seq), complete=since is None)
+
         self._follow_file()
-        return await self._run(lambda db: self._changes(db, cursor))
+        return await self._run(step)
 
     async def book(self, name: str, limit: Limit, within: float, least_turn: float) -> Booking:
-        terms = name, limit, within, least_turn
-        return await self._run(lambda db: self._book(db, *terms), writes=True)
+        """Group commit: the bookings of one turn of the event loop share a transaction."""
+        self._queued.append(order := _Order(name, limit, within, least_turn))
+        try:
+            await asyncio.sleep(0)
+            if order.booking is None:
+                for queued, booking in await self._run(self._book_queued, writes=True):
+                    queued.booking = booking
+                self._queued.clear()
+        finally:
+            if order.booking is None:
+                self._queued.remove(order)
+        assert order.booking
+        return order.booking
 
     async def book_and_sync(
         self, name: str, limit: Limit, within: float, least_turn: float, cursor: str
     ) -> tuple[Booking, Changes]:
-        def step(db: sqlite3.Connection) -> tuple[Booking, Changes]:
-            return self._book(db, name, limit, within, least_turn), self._changes(db, cursor)
-
+        """Unless another process has written, looking for changes reads nothing."""
         self._follow_file()
-        return await self._run(step, writes=True)
+        return await self.book(name, limit, within, least_turn), await self.changes(cursor)
 
     async def swap(self, name: str, old: str, new: str) -> tuple[bool, str]:
         def step(db: sqlite3.Connection) -> tuple[bool, str]:
@@ -102,27 +136,18 @@ class SqliteStore:
     async def close(self) -> None:
         self._disconnect()
 
-    def _changes(self, db: sqlite3.Connection, cursor: str | None) -> Changes:
-        (version,) = db.execute("PRAGMA data_version").fetchone()
-        since = None if self._data_version is None else cursor
-        if since is not None and version == self._data_version:
-            return Changes({}, since, complete=False)
-        self._check_schema(db)  # A newer release may have taken the file over.
-        seq = int(since or 0)
-        rows = db.execute("SELECT name, value, crc, seq FROM records WHERE seq > ?", (seq,))
-        records = {}
-        for name, value, crc, written in _checked(rows, str, str, int, int):
-            records[name], seq = _intact(value, crc), max(seq, written)
-        self._data_version = version
-        return Changes(records, str(seq), complete=since is None)
-
-    def _book(
-        self, db: sqlite3.Connection, name: str, limit: Limit, within: float, least_turn: float
-    ) -> Booking:
-        booking = book(Pace.decode(_get(db, name)), limit, self._clock(), within, least_turn)
-        if booking.start_at is not None:
-            _put(db, name, booking.pace.encode())
-        return booking
+    def _book_queued(self, db: sqlite3.Connection) -> list[tuple[_Order, Booking]]:
+        now, bookings = self._clock(), []
+        booked: dict[str, Pace] = {}
+        for order in self._queued:
+            pace = booked.get(order.name) or Pace.decode(_get(db, order.name))
+            booking = book(pace, order.limit, now, order.within, order.least_turn)
+            bookings.append((order, booking))
+            if booking.start_at is not None:
+                booked[order.name] = booking.pace
+        for name, pace in booked.items():
+            _put(db, name, pace.encode())
+        return bookings
 
     async def _merge(
         self, formula: str, group: str, numbers: Mapping[str, float], ttl: float
