@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import aiohttp
+import pydantic_core
 
 from searchpool.messages import Message
 from searchpool.model import AttemptCode
@@ -57,7 +58,7 @@ class Transport:
             request.url,
             params=request.params,
             headers=request.headers,
-            json=request.json,
+            data=None if request.json is None else _json_payload(request.json),
             allow_redirects=False,
             trace_request_ctx=request,
         ) as response:
@@ -65,6 +66,11 @@ class Transport:
                 raise AttemptError(AttemptCode.ERROR, Message("redirected", status=response.status))
             body = await _read_capped(response.content)
             return HttpReply(response.status, response.headers, body, time.time())
+
+
+def _json_payload(fields: object) -> aiohttp.BytesPayload:
+    body = pydantic_core.to_json(fields, ensure_ascii=True)
+    return aiohttp.BytesPayload(body, content_type="application/json")
 
 
 def _open_session(proxy: str | None, traced: bool) -> aiohttp.ClientSession:

@@ -86,9 +86,9 @@ async def test_the_call_goes_on_until_its_last_caller_cancels(home):
 
 def test_the_oldest_results_make_room_once_the_bytes_are_used(monkeypatch):
     monkeypatch.setattr(cache, "MAX_BYTES", 1_000_000)
-    results = cache.ResultCache(300, clock=lambda: 0)
+    results = cache.ResultCache(300)
     page = Source(url="https://example.com", content="字" * 50_000)
     for number in range(30):
         result = SearchResult(query="q", provider="exa", sources=(page,))
-        results.put(str(number), result, size=102_000)
-    assert [number for number in range(30) if results.get(str(number))] == list(range(21, 30))
+        results.put(str(number), result, size=102_000, now=0)
+    assert [number for number in range(30) if results.get(str(number), 0)] == list(range(21, 30))

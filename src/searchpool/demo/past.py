@@ -24,11 +24,12 @@ _OUTAGE_MINUTES_AGO = range(330, 375)
 async def write_past(live: LiveConfig) -> None:
     shared = SharedState(open_store(None, live.home.state_file, time.time), time.time)
     ledger = Ledger(shared)
-    accounting = Accounting(shared, ledger)
+    month = Accounting(shared, ledger).fold()
     _write_day(History(ledger, shared.now), shared.now())
     for key in (key for setup in live.current().setups.values() for key in setup.keys):
         credits, dollars = _SPENT_THIS_MONTH.get(key.id, (0, 0))
-        accounting.charge(key.fingerprint, key.fingerprint, credits, 0, dollars)
+        spent = {"key": credits, "account": credits, "dollars": dollars}
+        ledger.add(month, {f"{kind} {key.fingerprint}": spent[kind] for kind in spent})
     await ledger.flush()
     await shared.close()
 

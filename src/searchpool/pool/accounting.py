@@ -1,6 +1,7 @@
 """What each key and account has spent this month, and what that leaves of its quota."""
 
 import time
+from collections import defaultdict
 from functools import lru_cache
 
 from searchpool.pool.keys import PooledKey
@@ -28,20 +29,19 @@ class Accounting:
         if record.credits < record.prepaid and key.account.paused_until:
             key.group.rotation.pause(key.account, 0.0, self._shared.now())
 
-    def charge(
-        self, fingerprint: str, account: str, credits: float, prepaid: float, dollars: float
-    ) -> None:
-        amounts = {f"key {fingerprint}": credits, f"account {account}": credits - prepaid}
-        if dollars:
-            amounts[f"dollars {fingerprint}"] = dollars
-        self._ledger.add(self._month(), amounts)
-
     def fold(self) -> Group:
-        """Bring the ledger up to date, and return this month's counters."""
-        for r in self._records:
-            self.charge(r.fingerprint, r.account, r.credits, r.prepaid, r.dollars)
-        self._records.clear()
-        return self._month()
+        """Bring the ledger up to date, and return the counters of this calendar month, in UTC."""
+        month = _month_of(int(self._shared.now() // _DAY))
+        if self._records:
+            amounts: dict[str, float] = defaultdict(float)
+            for record in self._records:
+                amounts[f"key {record.fingerprint}"] += record.credits
+                amounts[f"account {record.account}"] += record.credits - record.prepaid
+                if record.dollars:
+                    amounts[f"dollars {record.fingerprint}"] += record.dollars
+            self._records.clear()
+            self._ledger.add(month, amounts)
+        return month
 
     async def sync(self) -> None:
         """Save this process's spend, and learn that of the others."""
@@ -75,10 +75,6 @@ class Accounting:
         """The same, counted down by what the pool has spent since."""
         usage = self.usage(key)
         return usage.counted_down(self.spend(key)) if usage.balance else None
-
-    def _month(self) -> Group:
-        """The counters of this calendar month, in UTC."""
-        return _month_of(int(self._shared.now() // _DAY))
 
 
 @lru_cache(maxsize=1)

@@ -1,10 +1,8 @@
 """Results kept in memory, bounded in bytes. New settings start with an empty cache."""
 
-import sys
-from collections.abc import Callable, Iterable
+from collections import OrderedDict
+from collections.abc import Iterable
 from typing import Any
-
-from cachetools import TTLCache
 
 from searchpool.model import Attempt
 
@@ -14,19 +12,27 @@ _BYTES_PER_MODEL = 1000
 
 
 class ResultCache:
-    def __init__(self, ttl: float, clock: Callable[[], float]) -> None:
-        self._entries: TTLCache[str, tuple[Any, int]] = TTLCache(
-            MAX_BYTES if ttl else 0, ttl, clock, getsizeof=lambda entry: entry[1]
-        )
+    """Every entry lives equally long, so the oldest is both the next to expire and to make room."""
 
-    def get(self, key: str) -> Any:
+    def __init__(self, ttl: float) -> None:
+        self._ttl = ttl
+        self._entries: OrderedDict[str, tuple[float, int, Any]] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, key: str, now: float) -> Any:
         entry = self._entries.get(key)
-        return entry[0] if entry else None
+        return entry[2] if entry and now < entry[0] else None
 
-    def put(self, key: str, result: object, size: int) -> None:
-        size += sys.getsizeof(key)
-        if size <= self._entries.maxsize // 4:
-            self._entries[key] = (result, size)
+    def put(self, key: str, result: object, size: int, now: float) -> None:
+        entries, size = self._entries, size + 2 * len(key)
+        if not self._ttl or size > MAX_BYTES // 4:
+            return
+        if key in entries:
+            self._bytes -= entries.pop(key)[1]
+        entries[key] = now + self._ttl, size, result
+        self._bytes += size
+        while self._bytes > MAX_BYTES or next(iter(entries.values()))[0] < now:
+            self._bytes -= entries.popitem(last=False)[1][1]
 
 
 def estimated_size(attempts: Iterable[Attempt], models: int) -> int:

@@ -131,8 +131,8 @@ class Engine:
             await self._health.reset(key)
         return [key.id for key in chosen]
 
-    def observe(self, observer: Callable[[AttemptRecord], None]) -> None:
-        """Have each record passed on, at the next flush or `status`."""
+    def observe(self, observer: Callable[[list[AttemptRecord]], None]) -> None:
+        """Have the records passed on at each flush, and before each `status`."""
         self._recorder.observers.append(observer)
 
     async def recent_attempts(self) -> list[dict[str, Any]]:
@@ -170,13 +170,13 @@ class Engine:
         if keys is None or keys.snapshot is not snapshot or clock_went_back:
             keys = self._keys = KeySet(snapshot, self._shared)
             self._keys_in_use.add(keys)
-            self._cache = ResultCache(keys.config.cache_ttl_ms / 1000, self.now)
+            self._cache = ResultCache(keys.config.cache_ttl_ms / 1000)
         return keys
 
     async def _run(self, operation: Operation[T], caller: Caller, keys: KeySet) -> T:
         today = datetime.date.fromtimestamp(self._last_seen)
         # A request that began before a change of settings must not fill the new cache.
-        cache = self._cache if keys is self._keys else ResultCache(0, self.now)
+        cache = self._cache if keys is self._keys else ResultCache(0)
         cache_key = operation.cache_key(today)
 
         async def work() -> T:
@@ -185,14 +185,14 @@ class Engine:
             context = Context(keys, caller, today, self.now, failover, self._usage.poke)
             result = await operation.run(context)
             if cache_key and (size := operation.cache_size(result)):
-                cache.put(cache_key, result, size)
+                cache.put(cache_key, result, size, self.now())
             return result
 
         ended = self._recorder.search_ended if operation.is_search else lambda _: None
         try:
             if cache_key is None or operation.fresh:
                 result, reused = await self._flights.run(work), False
-            elif cached := cache.get(cache_key):
+            elif cached := cache.get(cache_key, self._last_seen):
                 result, reused = cached, True
             else:
                 result, reused = await self._flights.share((keys, cache_key, caller.budget), work)

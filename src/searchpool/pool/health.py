@@ -26,13 +26,16 @@ class KeyHealth:
         self._spent = 0.0
         """By all keys, since the last flush."""
         self._safe_until: dict[PooledKey, float] = {}
-        """For each key used since then, the `_spent` below which it cannot be low."""
+        """For each key in recent use, the `_spent` below which it cannot be low."""
+        self._used: set[PooledKey] = set()
 
     def of(self, key: PooledKey) -> Health:
         return key.group.rotation.health(key.fingerprint, self._shared.now())
 
     async def add(self, key: PooledKey, record: AttemptRecord) -> None:
         self._spent += record.credits
+        if record.credits:
+            self._used.add(key)
         if record.outcome.code is not AttemptCode.OK or self._shared.record(key.health_record):
             await self._apply(key, record.outcome)
         if record.credits and self._spent >= self._safe_until.get(key, 0):
@@ -40,9 +43,9 @@ class KeyHealth:
 
     async def flush(self) -> None:
         """Apply the quota gate again, now that other processes' spend has come in."""
-        used, self._safe_until, self._spent = self._safe_until, {}, 0.0
+        used, self._used, self._safe_until, self._spent = self._used, set(), {}, 0.0
         for key in used:
-            await self._park_if_low(key)
+            self._safe_until[key] = await self._park_if_low(key)
 
     async def start_probe(
         self, key: PooledKey, seconds: float, start: Callable[[], Awaitable[T | None]]

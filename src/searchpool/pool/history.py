@@ -1,8 +1,7 @@
 """What the pool has done: the newest attempts, and a day of counts by the minute."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, get_args
 
 from searchpool.errors import NO_VERDICT
@@ -34,30 +33,31 @@ class History:
         self._ledger = ledger
         self._clock = clock
 
-    def add(self, record: AttemptRecord) -> None:
-        code, cause, ms = record.outcome.code, record.outcome.detail, record.ms
-        at = record.outcome.started_at + record.seconds
-        line: dict[str, object] = {
-            "at": at,
-            "provider": record.provider,
-            "key_id": record.key_id,
-            "code": code,
-            "ms": ms,
-        }
-        if cause:
-            line["message"] = cause
-        if isinstance(cause, Message):
-            line["message_data"] = to_data(cause)
-        self._ledger.log(line)
-        if code is AttemptCode.OK:
-            self.count(record.provider, {"ok": 1, "ms": ms, "credits": record.credits}, at)
-        else:
-            failed = code not in NO_VERDICT
-            self.count(record.provider, {"failed": failed, "credits": record.credits}, at)
+    def add(self, records: Iterable[AttemptRecord]) -> None:
+        minutes: dict[tuple[int, str], dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        for record in records:
+            code, cause, ms = record.outcome.code, record.outcome.detail, record.ms
+            at, provider = record.outcome.started_at + record.seconds, record.provider
+            line = {"at": at, "provider": provider, "key_id": record.key_id, "code": code, "ms": ms}
+            if cause:
+                line["message"] = cause
+                if isinstance(cause, Message):
+                    line["message_data"] = to_data(cause)
+            self._ledger.log(line)
+            counts = minutes[int(at // 60), provider]
+            counts["credits"] += record.credits
+            if code is AttemptCode.OK:
+                counts["ok"] += 1
+                counts["ms"] += ms
+            else:
+                counts["failed"] += code not in NO_VERDICT
+        for (minute, provider), counts in minutes.items():
+            self.count(provider, counts, minute * 60)
 
     def count(self, provider: str, amounts: dict[str, float], at: float | None = None) -> None:
-        hour, prefix = _place(int((at or self._clock()) // 60), provider)
-        self._ledger.add(hour, {prefix + name: amount for name, amount in amounts.items()})
+        minute = int((at or self._clock()) // 60)
+        fields = {f"{minute} {provider} {name}": amount for name, amount in amounts.items()}
+        self._ledger.add(_hour(minute // 60), fields)
 
     async def recent(self) -> list[dict[str, Any]]:
         """The newest attempts of every process, newest first, each with its time in `at`."""
@@ -93,12 +93,6 @@ class History:
                     figures[at] += minute.counts.get(name, 0)
         by_name = dict(sorted(providers.items()))
         return {"start": start, "step": step, "searches": searches, "providers": by_name}
-
-
-@lru_cache(maxsize=64)
-def _place(minute: int, provider: str) -> tuple[Group, str]:
-    """Where a provider's counts for one minute go: the group, and how the fields start."""
-    return _hour(minute // 60), f"{minute} {provider} "
 
 
 def _hour(number: int) -> Group:

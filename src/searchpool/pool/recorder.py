@@ -32,7 +32,7 @@ class Recorder:
         latencies: Latencies,
         history: History,
     ) -> None:
-        self.observers: list[Callable[[AttemptRecord], None]] = []
+        self.observers: list[Callable[[list[AttemptRecord]], None]] = []
         self._ledger = ledger
         self._accounting = accounting
         self._health = health
@@ -65,8 +65,7 @@ class Recorder:
         self._unsaved = False
         records, self._records = self._records, []
         for read in (self._history.add, *self.observers):
-            for record in records:
-                read(record)
+            read(records)
         self._history.count(POOL, self._endings)
         self._endings.clear()
         self._accounting.fold()

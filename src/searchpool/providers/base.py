@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar
 from urllib.parse import urlsplit
 
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.provider import Capabilities, ProviderQuery, ProviderResults
+from searchpool.query.provider import Capabilities, Policy, ProviderQuery, ProviderResults
 from searchpool.wire import HttpReply, HttpRequest
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
@@ -99,7 +100,11 @@ class Provider(ABC, Generic[SettingsT]):
         changes = {name: getattr(options, name) for name in options.model_fields_set}
         return type(self)(self.settings.model_copy(update=changes))
 
-    @property
+    @cached_property
+    def policy(self) -> Policy:
+        return self.settings.policy()
+
+    @cached_property
     def base_url(self) -> str:
         return self.settings.base_url or self.default_base_url
 

@@ -8,7 +8,6 @@ from searchpool.providers.base import Credential
 from searchpool.query.provider import ProviderQuery
 
 _EARLIEST = datetime.date(1970, 1, 1)
-_NOT_GIVEN: tuple[object, ...] = (None, "", [], {})
 
 
 def bearer(credential: Credential) -> dict[str, str]:
@@ -17,7 +16,7 @@ def bearer(credential: Credential) -> dict[str, str]:
 
 def given(fields: Mapping[str, Any]) -> dict[str, Any]:
     """`fields` without those that are None or empty. False and 0 are values."""
-    return {name: value for name, value in fields.items() if value not in _NOT_GIVEN}
+    return {name: value for name, value in fields.items() if value or value == 0}
 
 
 def iso(day: datetime.date | None) -> str | None:

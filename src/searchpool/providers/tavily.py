@@ -1,5 +1,6 @@
 """Tavily: search, page extraction and usage figures."""
 
+from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from pydantic import Field
@@ -142,11 +143,15 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Extracts):
     def capabilities(self) -> Capabilities:
         return _CAPABILITIES
 
-    @property
+    @cached_property
     def _depth(self) -> str | None:
         """None leaves the choice to `auto_parameters`."""
         chosen = "search_depth" in self.settings.model_fields_set
         return self.settings.search_depth if chosen or not self.settings.auto_parameters else None
+
+    @cached_property
+    def _fixed_fields(self) -> dict[str, Any]:
+        return given({name: getattr(self.settings, name) for name in _SENT_AS_THEY_ARE})
 
     def credits(self, query: ProviderQuery) -> float:
         return 2 if self._depth in ("advanced", None) else 1
@@ -177,7 +182,7 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Extracts):
             "include_answer": _wanted(query.answer, settings.include_answer),
             "include_raw_content": _wanted(query.content, settings.include_raw_content),
             "include_usage": True,
-            **{name: getattr(settings, name) for name in _SENT_AS_THEY_ARE},
+            **self._fixed_fields,
         }
         return HttpRequest("POST", f"{self.base_url}/search", bearer(credential), json=given(body))
 

@@ -13,11 +13,12 @@ from searchpool.query.domains import covers
 from searchpool.query.fit import Fitted
 from searchpool.query.provider import Hit, ProviderResults
 from searchpool.query.text import plain, shorten
-from searchpool.query.urls import MAX_URL_CHARS, locate
+from searchpool.query.urls import locate
 
 MAX_TITLE_CHARS = 300
 MAX_ANSWER_CHARS = 20_000
 MAX_CONTENT_CHARS = 200_000
+_LARGEST_FLOAT = sys.float_info.max
 
 
 @dataclass(slots=True)
@@ -76,15 +77,15 @@ class _Cleaning:
     def admit(self, hit: Hit) -> tuple[str, str | None] | None:
         """The URL and date of a hit that may be shown."""
         fitted = self._fitted
-        url = _url(hit.url)
-        if not (located := locate(url)):
+        url = hit.url.strip() if isinstance(hit.url, str) else ""
+        if not (url.isprintable() and (located := locate(url := url.replace(" ", "%20")))):
             return self._drop("no_address")
         host, page = located
         if (fitted.allowed and not covers(fitted.allowed, host)) or (
             fitted.blocked and covers(fitted.blocked, host)
         ):
             return self._drop("outside_domains")
-        published = iso_date(hit.published, self._zone)
+        published = iso_date(hit.published, self._zone) if hit.published else None
         if (
             fitted.period
             and published
@@ -97,21 +98,23 @@ class _Cleaning:
         return url, published
 
     def source(self, hit: Hit, url: str, published: str | None) -> Source:
-        content = None if self._fitted.parsed.request.include_content is False else hit.content
+        content = None
+        if hit.content and self._fitted.parsed.request.include_content is not False:
+            content = self.text(hit.content, MAX_CONTENT_CHARS, "page text")
         return Source(
             url=url,
-            title=_line(hit.title, MAX_TITLE_CHARS),
+            title=_title(hit.title),
             snippet=self.text(hit.snippet, self._fitted.query.snippet_chars, "snippet"),
             published_at=published,
             score=_score(hit.score),
-            content=self.text(content, MAX_CONTENT_CHARS, "page text"),
+            content=content,
             extras=hit.extras,
         )
 
     def text(self, value: object, limit: int | None, noun: str) -> str | None:
         if not isinstance(value, str):
             return None
-        if not limit or self._fitted.parsed.request.verbatim:
+        if not limit or len(value) <= limit or self._fitted.parsed.request.verbatim:
             return plain(value) or None
         text, was_cut = _bounded(value, limit)
         if was_cut:
@@ -132,15 +135,6 @@ class _Cleaning:
         return None
 
 
-def _url(value: object) -> str:
-    if not isinstance(value, str) or len(value) > MAX_URL_CHARS:
-        return ""
-    url = value.strip()
-    if url.isprintable():
-        return url.replace(" ", "%20")
-    return ""
-
-
 def _bounded(value: str, limit: int) -> tuple[str, bool]:
     """Plain text within the limit, and whether it was cut. Only the start is ever scanned."""
     value = value.strip()
@@ -150,14 +144,16 @@ def _bounded(value: str, limit: int) -> tuple[str, bool]:
     return (f"{shorten(text, limit - 1)}…", True) if text else ("", False)
 
 
-def _line(value: object, limit: int) -> str | None:
+def _title(value: object) -> str | None:
     if not isinstance(value, str):
         return None
-    return " ".join(_bounded(value, limit)[0].split()) or None
+    if len(value) > MAX_TITLE_CHARS or not value.isprintable():
+        value, _ = _bounded(value, MAX_TITLE_CHARS)
+    return " ".join(value.split()) or None
 
 
 def _score(value: object) -> float | None:
-    if isinstance(value, bool) or not isinstance(value, (int, float)):
-        return None
     # False for NaN and the infinities, and for integers that no float can hold.
-    return float(value) if abs(value) <= sys.float_info.max else None
+    if (type(value) is float or type(value) is int) and abs(value) <= _LARGEST_FLOAT:
+        return value
+    return None

@@ -66,7 +66,8 @@ def understand(request: SearchRequest, today: datetime.date) -> ParsedRequest:
     query = plain(request.query)
     if not query.strip(_INVISIBLE):
         raise InvalidRequestError("query: Input should hold some visible text to search for.")
-    include, exclude = _domain_lists(request)
+    has_lists = request.include_domains or request.exclude_domains
+    include, exclude = _domain_lists(request) if has_lists else ((), ())
     sites, intent = None, NO_INTENT
     if not request.verbatim:
         sites = read_sites(query)

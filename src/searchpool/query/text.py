@@ -11,16 +11,12 @@ _BOUNDARIES = (("\n", ". ", "? ", "! ", "。", "？", "！"), (" ", "\t", "，",
 
 def plain(text: str) -> str:
     """Valid, trimmed Unicode with no control character but newline and tab."""
-    if not _is_surely_plain(text):
-        text = _NOT_TEXT.sub("", _LINE_BREAK.sub("\n", text))
-    return text.strip()
-
-
-def _is_surely_plain(text: str) -> bool:
-    """Several times faster than the patterns, which few texts need."""
+    # These checks are several times faster than the patterns, which few texts need.
     if text.isascii():
-        return len(text.encode().translate(None, _ASCII_CONTROLS)) == len(text)
-    return text.replace("\n", "").isprintable()
+        is_plain = len(text.encode().translate(None, _ASCII_CONTROLS)) == len(text)
+    else:
+        is_plain = text.replace("\n", "").isprintable()
+    return (text if is_plain else _NOT_TEXT.sub("", _LINE_BREAK.sub("\n", text))).strip()
 
 
 def shorten(text: str, limit: int) -> str:

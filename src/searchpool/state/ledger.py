@@ -1,9 +1,10 @@
 """Counters and the log of attempts. Most writes are gathered up, so that no search waits."""
 
-import json
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+from pydantic_core import to_json
 
 from searchpool.state.shared import SharedState
 from searchpool.state.store import ATTEMPTS_KEPT, Store, StoreError
@@ -74,7 +75,7 @@ class Ledger:
         for group in list(self._unsaved):
             if fields := list(self._unsaved[group]):
                 await self._save(store, group, fields)
-        if lines := [json.dumps(attempt) for attempt in self._unsaved_attempts]:
+        if lines := [to_json(attempt).decode() for attempt in self._unsaved_attempts]:
             self._unsaved_attempts.clear()
             await store.append(lines)
 

@@ -28,7 +28,9 @@ class Search(Operation[SearchResult]):
 
     def cache_key(self, today: datetime.date) -> str:
         """With the date, on which "today" in a query depends."""
-        return repr([today, *(v for name, v in vars(self.request).items() if name != "fresh")])
+        fields = vars(self.request).copy()
+        del fields["fresh"]
+        return repr([today.toordinal(), *fields.values()])
 
     def cache_size(self, result: SearchResult) -> int:
         return estimated_size(result.attempts, len(result.sources)) if result.sources else 0
@@ -123,7 +125,7 @@ class SearchCall(VendorCall[ProviderResults]):
                 provider = provider.with_options(options)
             fitted = fit(
                 self._parsed,
-                provider.settings.policy(),
+                provider.policy,
                 provider.capabilities,
                 provider=group.name,
                 snippet_chars=group.config.max_snippet_chars,
