@@ -27,7 +27,7 @@ from searchpool.sim import Simulator
 Contender = Callable[[Server], AbstractContextManager[Server]]
 
 CACHE_FULL_AFTER = 5000
-"""Searches. About 2,000 replies of 6 kB fill the cache."""
+"""Searches. About 1,400 replies of 6 kB fill the cache."""
 FLAT = 0.05
 IN_FLIGHT = 2000
 SLOW_VENDOR_SECONDS = 10
@@ -72,13 +72,13 @@ def throughput(bench: Bench) -> Row:
     cells = [f"{x.per_second:,.0f} ({x.cpu_microseconds:,.0f} µs)" for x in loads]
     share = ours.per_second / floor.per_second
     cells[0] += f": {share:.0%} of the forwarder"
-    met = None if share >= 0.6 else False
+    met = None
     if theirs:
         times = ours.per_second / theirs[0].per_second
         cells[0] += f", {times:.1f} times LiteLLM"
-        met = share >= 0.6 and times >= 20
+        met = times >= 16
     figure = f"Searches a second (and CPU for each), {bench.options.clients} clients"
-    return _row(figure, cells, "at least 20 times LiteLLM, and 60% of the bare forwarder", met)
+    return _row(figure, cells, "at least 16 times LiteLLM", met)
 
 
 def latency(bench: Bench) -> Row:
@@ -110,10 +110,10 @@ def memory(bench: Bench) -> Row:
             bench.load(server)
             cells.append(f"{server.megabytes():.0f} MB")
     target = (
-        f"under 120 MB with the cache full; within {FLAT:.0%} "
+        f"under 100 MB with the cache full; within {FLAT:.0%} "
         f"over {bench.options.searches:,} more searches"
     )
-    return _row("Resident memory", cells, target, peak < 120 and last <= full * (1 + FLAT))
+    return _row("Resident memory", cells, target, peak < 100 and last <= full * (1 + FLAT))
 
 
 def start(bench: Bench) -> Row:

@@ -42,10 +42,11 @@ class Deadline:
     """On the event loop's clock, which never jumps."""
     wait: float
     """How much of it may still be spent waiting for a key."""
+    clock: Callable[[], float]
 
     @property
     def left(self) -> float:
-        return self.at - _loop_time()
+        return self.at - self.clock()
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
@@ -69,7 +70,7 @@ class Lease:
 
     def note_sent(self) -> None:
         if self.departure:
-            self.departure.at = _loop_time()
+            self.departure.at = asyncio.get_running_loop().time()
 
 
 class Choice(NamedTuple):
@@ -102,7 +103,8 @@ class Balancer:
         """In their first order."""
         config = self.groups[0].config
         wait = math.inf if budget else config.max_wait_ms / 1000
-        self.deadline = Deadline(_loop_time() + config.deadline_ms / 1000, wait)
+        self.clock = clock = asyncio.get_running_loop().time
+        self.deadline = Deadline(clock() + config.deadline_ms / 1000, wait, clock)
         self._price = price
         self._budget = budget
         self._shared = shared
@@ -171,7 +173,7 @@ class Balancer:
         """A lease on a healthy key, if one needs no waiting."""
         now = self.now()
         choice = self._healthy(now, 0.0)
-        if not choice or choice.at > now or choice.pick.account.departures.delay(_loop_time()):
+        if not choice or choice.at > now or choice.pick.account.departures.delay(self.clock()):
             return None
         return await self._take(choice, 0.0)
 
@@ -259,7 +261,8 @@ class Balancer:
         start_at = await self._reach_slot(choice, within)
         if start_at is None or self._overslept(choice, start_at):
             return None
-        if not await self._clear_of_late_calls(choice.pick.account):
+        account = choice.pick.account
+        if account.limit.starts and not await self._clear_of_late_calls(account):
             return None
         key = choice.group.keys[choice.pick.key]
         health, now = self._health.of(key), self.now()
@@ -301,14 +304,14 @@ class Balancer:
 
     async def _clear_of_late_calls(self, account: Account) -> bool:
         """Wait out the second in which they arrived. False if the deadline came first."""
-        while delay := account.departures.delay(_loop_time()):
+        while delay := account.departures.delay(self.clock()):
             await self._wait(min(delay, self.deadline.left))
             if self.deadline.left <= 0:
                 return False
         return True
 
     async def _start(self, key: PooledKey, *, probe: bool) -> Lease | None:
-        departure = key.account.departures.add(_loop_time())
+        departure = key.account.departures.add(self.clock())
         budget, prepaid = self._budget, 0.0
         if budget and not budget.hold(self._price(key.group)):
             return None
@@ -321,16 +324,12 @@ class Balancer:
         if key.fingerprint in self.tried:
             self._second_chances = None
         self.tried.add(key.fingerprint)
-        return Lease(key, probe, prepaid, _loop_time(), departure)
+        return Lease(key, probe, prepaid, self.clock(), departure)
 
     async def _wait(self, seconds: float) -> None:
         self.deadline.wait -= seconds
         await asyncio.sleep(max(seconds, _SHORTEST_SLEEP))
         await self._shared.sync()
-
-
-def _loop_time() -> float:
-    return asyncio.get_running_loop().time()
 
 
 def _earliest(choices: Sequence[Choice]) -> Choice | None:

@@ -68,7 +68,8 @@ class Engine:
         self._usage = UsageRefresher(shared, accounting, health, self._transport)
         self._flights = SingleFlight()
         self._keys: KeySet | None = None
-        self._keys_in_use: WeakSet[KeySet] = WeakSet()
+        self._older_keys: WeakSet[KeySet] = WeakSet()
+        """Of earlier settings, under which some request still runs."""
         self._cache: ResultCache
         self._last_seen = 0.0
 
@@ -168,8 +169,8 @@ class Engine:
         clock_went_back = now < self._last_seen - CLOCK_SLACK
         self._last_seen = now
         if keys is None or keys.snapshot is not snapshot or clock_went_back:
+            self._older_keys.update([keys] if keys else [])
             keys = self._keys = KeySet(snapshot, self._shared)
-            self._keys_in_use.add(keys)
             self._cache = ResultCache(keys.config.cache_ttl_ms / 1000)
         return keys
 
@@ -225,5 +226,7 @@ class Engine:
     def _record_changed(self, name: str) -> None:
         # The clock may be wrong only between two requests' starts, and the keys have seen that.
         self._last_seen = max(self._last_seen, self.now())
-        for keys in self._keys_in_use:
+        if self._keys:
+            self._keys.record_changed(name)
+        for keys in self._older_keys or ():
             keys.record_changed(name)

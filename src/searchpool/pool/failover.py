@@ -87,7 +87,7 @@ class Failover(Generic[T]):
         self._transport = transport
         self._latencies = latencies
         self._recorder = recorder
-        self._clock = asyncio.get_running_loop().time
+        self._clock = balancer.clock
         has_choice = len(groups) > 1 or len(groups[0].keys) > 1
         self._hedges = call.hedged and groups[0].config.hedge and has_choice
 
@@ -140,7 +140,8 @@ class Failover(Generic[T]):
                     racers[asyncio.create_task(self._attempt(hedge, hedge=True))] = hedge
             return None
         finally:
-            await cancel(racers)
+            if racers:
+                await cancel(racers)
 
     def _until_next_look(self, lease: Lease) -> float:
         elapsed = self._clock() - lease.began
@@ -216,6 +217,7 @@ class Failover(Generic[T]):
         record = AttemptRecord(
             operation=call.operation,
             caller=self._caller.name,
+            request_id=self._caller.request_id,
             provider=key.group.name,
             key_id=key.id,
             fingerprint=key.fingerprint,

@@ -19,7 +19,7 @@ from searchpool.model import AttemptCode
 from searchpool.providers.base import AnyProvider
 from searchpool.providers.settings import KeyEntry
 from searchpool.redact import MASK, redact, spellings_to_mask
-from searchpool.scheduling.health import Health, Rules
+from searchpool.scheduling.health import HEALTHY, Health, Rules
 from searchpool.scheduling.pace import Limit
 from searchpool.scheduling.rotation import Account, Rotation
 from searchpool.state.shared import PACE, SharedState
@@ -156,7 +156,8 @@ class KeySet:
         key.group.rotation.set_pace(key.account, pace, self._shared.now())
 
     def _load_health(self, key: PooledKey) -> None:
-        health = Health.decode(self._shared.record(key.health_record))
+        text = self._shared.record(key.health_record)
+        health = Health.decode(text) if text else HEALTHY
         key.group.rotation.set_health(key.fingerprint, health, self._shared.now())
 
 

@@ -1,7 +1,7 @@
 """Takes each `AttemptRecord` to all that read it.
 
-The log, and whatever the next choice of a key depends on, get it at once. The rest get it at the
-next flush, so that no request waits for the store or for counting.
+Whatever the next choice of a key depends on gets it at once. The rest get it at the next flush, so
+that no request waits for the store or for counting.
 """
 
 import asyncio
@@ -46,7 +46,7 @@ class Recorder:
 
     async def add(self, key: PooledKey, record: AttemptRecord) -> None:
         if log.isEnabledFor(logging.INFO):
-            _log(record)
+            log.info("%s", record.log_line)
         self._records.append(record)
         self._accounting.add(key, record)
         self._latencies.add(key.group, record)
@@ -84,11 +84,3 @@ class Recorder:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._closing.wait(), FLUSH_SECONDS)
             await self.flush()
-
-
-def _log(record: AttemptRecord) -> None:
-    provider, key_id, code, ms = record.provider, record.key_id, record.outcome.code, record.ms
-    # Quoted, so that a vendor's or a user's text cannot forge a line.
-    details = "".join(f" {text!r}" for text in (record.outcome.detail, record.logged_query) if text)
-    fields = {"provider": provider, "key_id": key_id, "code": code, "ms": ms}
-    log.info("%s %s %s %d ms%s", provider, key_id, code, ms, details, extra={"fields": fields})

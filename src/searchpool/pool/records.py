@@ -8,6 +8,7 @@ from searchpool.scheduling.health import Outcome
 class AttemptRecord(NamedTuple):
     operation: str
     caller: str
+    request_id: str
     provider: str
     key_id: str
     fingerprint: str
@@ -28,3 +29,11 @@ class AttemptRecord(NamedTuple):
     @property
     def ms(self) -> int:
         return round(self.seconds * 1000)
+
+    @property
+    def log_line(self) -> str:
+        line = f"{self.provider} {self.key_id} {self.outcome.code} {self.ms} ms"
+        for text in self.outcome.detail, self.logged_query:
+            if text:  # Quoted, so that a vendor's or a user's text cannot forge a line.
+                line += f" {text!r}"
+        return line

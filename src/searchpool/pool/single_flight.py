@@ -47,7 +47,8 @@ class SingleFlight:
             if not flight.callers:
                 if self._flights.get(key) is flight:
                     del self._flights[key]
-                await cancel([flight.task])
+                if not flight.task.done():
+                    await cancel([flight.task])
 
     async def run(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """The result of `work`, shared with nobody."""

@@ -102,15 +102,18 @@ class _Fitting:
 
     def fit_preferences(self) -> None:
         parsed, can, query = self.parsed, self.capabilities, self.query
+        answer, content = parsed.request.include_answer, parsed.request.include_content
         query.country = parsed.country if can.country else None
         query.language = parsed.language_tag if can.language else None
-        query.answer = parsed.request.include_answer if can.answer else None
-        query.content = parsed.request.include_content if can.content else None
+        query.answer = answer if can.answer else None
+        query.content = content if can.content else None
+        if not (parsed.country or parsed.language_tag or answer or content):
+            return
         for name, wanted, able in (
             ("country", parsed.country, can.country),
             ("language", parsed.language_tag, can.language),
-            ("include_answer", parsed.request.include_answer, can.answer),
-            ("include_content", parsed.request.include_content, can.content),
+            ("include_answer", answer, can.answer),
+            ("include_content", content, can.content),
         ):
             if wanted and not able:
                 self.note(Message("field_ignored", field=name, provider=self.provider))

@@ -71,7 +71,8 @@ class Rotation:
             self._enqueue(account, 0.0)
 
     def health(self, key: str, now: float) -> Health:
-        return self._health.get(key, HEALTHY).seen_at(now)
+        health = self._health.get(key, HEALTHY)
+        return health if health is HEALTHY else health.seen_at(now)
 
     def set_health(self, key: str, health: Health, now: float) -> None:
         self._troubled[self._health.get(key, HEALTHY).cause].pop(key, None)

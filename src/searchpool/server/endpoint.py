@@ -62,7 +62,7 @@ class _DialectRoute(Route):
         dialect, endpoint = _claimant(self._offers, scope, body) or self._offers[0]
         scope[_DIALECT] = dialect
         if public:
-            return await endpoint.answer(Call(service, scope, body, {}))
+            return await endpoint.answer(Call(service, scope))
         fields = dialect.parse(scope, body)
         token = service.access.authenticate(request, dialect.credentials(fields))
         call = Call(service, scope, body, fields, token)

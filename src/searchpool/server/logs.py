@@ -7,6 +7,7 @@ import logging.handlers
 from pathlib import Path
 
 from searchpool.config.live import LiveConfig
+from searchpool.pool.records import AttemptRecord
 from searchpool.redact import redact
 from searchpool.server.replies import request_id
 
@@ -23,9 +24,13 @@ def start_logging(live: LiveConfig, file: Path | None) -> None:
     handler.setFormatter(_Lines(live))
     logging.basicConfig(handlers=[handler], force=True)
     logging.getLogger("searchpool").setLevel(logging.INFO)
-    # No line shows these, and finding them out is half the cost of a record.
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
-    logging._srcfile = None
+    logging.getLogger("searchpool.attempts").setLevel(logging.WARNING)  # See `log_attempts`.
+
+
+def log_attempts(attempts: list[AttemptRecord]) -> None:
+    """As one entry for each flush, since an entry costs a twentieth of a search."""
+    if attempts:
+        logging.getLogger(__name__).info("", extra={"attempts": attempts})
 
 
 class _Lines(logging.Formatter):
@@ -35,14 +40,32 @@ class _Lines(logging.Formatter):
         self._as_json = live.current().config.server.log_format == "json"
 
     def format(self, record: logging.LogRecord) -> str:
-        moment = datetime.datetime.fromtimestamp(record.created, datetime.UTC)
-        line = {"time": moment.isoformat(timespec="milliseconds"), "level": record.levelname}
-        if this_id := request_id.get():
-            line["request_id"] = this_id
-        line["message"] = record.getMessage()
+        if attempts := getattr(record, "attempts", None):
+            return "\n".join(map(self._attempt_line, attempts))
+        message = record.getMessage()
         if record.exc_info:
-            trace = f"{line['message']}\n{self.formatException(record.exc_info)}"
-            line["message"] = redact(trace, self._live.current().secrets)
+            trace = f"{message}\n{self.formatException(record.exc_info)}"
+            message = redact(trace, self._live.current().secrets)
+        return self._line(record.created, record.levelname, request_id.get(), message)
+
+    def _attempt_line(self, attempt: AttemptRecord) -> str:
+        ended = attempt.outcome.started_at + attempt.seconds
+        return self._line(ended, "INFO", attempt.request_id, attempt.log_line, attempt)
+
+    def _line(
+        self,
+        at: float,
+        level: str,
+        this_id: str,
+        message: str,
+        attempt: AttemptRecord | None = None,
+    ) -> str:
+        time = datetime.datetime.fromtimestamp(at, datetime.UTC).isoformat(timespec="milliseconds")
         if not self._as_json:
-            return " ".join(line.values())
-        return json.dumps(line | getattr(record, "fields", {}), ensure_ascii=False)
+            return " ".join(filter(None, (time, level, this_id, message)))
+        line: dict[str, object] = {"time": time, "level": level}
+        line |= {"request_id": this_id, "message": message} if this_id else {"message": message}
+        if attempt:
+            line.update(provider=attempt.provider, key_id=attempt.key_id)
+            line.update(code=attempt.outcome.code, ms=attempt.ms)
+        return json.dumps(line, ensure_ascii=False)

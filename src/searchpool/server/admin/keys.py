@@ -9,13 +9,12 @@ from searchpool.config.draft import Draft
 from searchpool.config.key_edits import add_key, clear_secret, remove_key, update_key
 from searchpool.config.problems import SettingsError
 from searchpool.model import Attempt
-from searchpool.pool.caller import Caller
 from searchpool.pool.operations import KeyTest
 from searchpool.providers.settings import Table
 from searchpool.server.admin.bodies import read_as
 from searchpool.server.admin.settings import Description, Edit, save
 from searchpool.server.hangup import unless_hung_up
-from searchpool.server.service import Service
+from searchpool.server.service import Call, Service
 
 
 class _KeyValues(Edit):
@@ -84,9 +83,8 @@ async def remove(request: Request) -> Description:
 
 
 async def test(request: Request) -> dict[str, list[Attempt]]:
-    body, engine = await read_as(_OneOrAll, request), Service.of(request).engine
-    operation, caller = KeyTest(body.id), Caller("dashboard")
-    return {"attempts": await unless_hung_up(request, lambda: engine.run(operation, caller))}
+    body, call = await read_as(_OneOrAll, request), Call(Service.of(request), request.scope)
+    return {"attempts": await unless_hung_up(request, lambda: call.run(KeyTest(body.id)))}
 
 
 async def reset(request: Request) -> dict[str, list[str]]:

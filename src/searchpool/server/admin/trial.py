@@ -18,7 +18,7 @@ from searchpool.server.service import Call, Service
 async def search(request: Request) -> dict[str, Any]:
     """A search that fails is still a trial that went well, so its `error` comes with a 200."""
     service, fields = Service.of(request), await read_json(request)
-    call, began = Call(service, request.scope, b"", fields), service.engine.now()
+    call, began = Call(service, request.scope), service.engine.now()
     trial: dict[str, Any]
     try:
         result = await unless_hung_up(request, lambda: call.search(fields))
