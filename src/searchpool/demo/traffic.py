@@ -36,7 +36,7 @@ async def keep_searching(service: Service) -> None:
         fields = {"query": query, "fresh": random.random() > 0.14, "provider": next(pins)}
         request = parse_request(fields)
         with suppress(SearchError):  # The page shows it.
-            await service.engine.run(search_for(request), token.caller())
+            await service.engine.run(search_for(request), token.caller)
 
     await service.engine.refresh_usage()
     for burst in itertools.chain([_FIRST_SEARCHES], itertools.repeat(1)):

@@ -21,7 +21,6 @@ _MOST_STARTS_KEPT = 200
 class Caller(NamedTuple):
     name: str
     """A client token's name, or else the shell's."""
-    request_id: str = ""
     token_id: str | None = None
     """Requests are counted under this, and held to the token's two caps."""
     rpm: int | None = None

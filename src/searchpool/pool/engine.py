@@ -21,7 +21,7 @@ from searchpool.pool.history import History
 from searchpool.pool.keys import KeySet
 from searchpool.pool.latency import Latencies
 from searchpool.pool.operations.base import Context, Operation
-from searchpool.pool.recorder import Recorder
+from searchpool.pool.recorder import Log, Recorder, log_attempt
 from searchpool.pool.records import AttemptRecord
 from searchpool.pool.report import Report
 from searchpool.pool.routing import eligible_groups, pinned_provider
@@ -48,6 +48,7 @@ class Engine:
         *,
         transport: Transport | None = None,
         clock: Callable[[], float] = time.time,
+        log: Log = log_attempt,
     ) -> None:
         self.live = live
         self.refresh_cut_short = False
@@ -64,7 +65,7 @@ class Engine:
         self._health = health = KeyHealth(shared, accounting)
         self._latencies = Latencies(shared)
         self._history = History(ledger, shared.now)
-        self._recorder = Recorder(ledger, accounting, health, self._latencies, self._history)
+        self._recorder = Recorder(ledger, accounting, health, self._latencies, self._history, log)
         self._usage = UsageRefresher(shared, accounting, health, self._transport)
         self._flights = SingleFlight()
         self._keys: KeySet | None = None

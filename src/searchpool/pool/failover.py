@@ -217,7 +217,6 @@ class Failover(Generic[T]):
         record = AttemptRecord(
             operation=call.operation,
             caller=self._caller.name,
-            request_id=self._caller.request_id,
             provider=key.group.name,
             key_id=key.id,
             fingerprint=key.fingerprint,

@@ -1,7 +1,7 @@
 """Takes each `AttemptRecord` to all that read it.
 
-Whatever the next choice of a key depends on gets it at once. The rest get it at the next flush, so
-that no request waits for the store or for counting.
+The log, and whatever the next choice of a key depends on, get it at once. The rest get it at the
+next flush, so that no request waits for the store or for counting.
 """
 
 import asyncio
@@ -20,7 +20,11 @@ from searchpool.state.ledger import Ledger
 
 FLUSH_SECONDS = 0.25
 
-log = logging.getLogger("searchpool.attempts")
+Log = Callable[[AttemptRecord], None]
+
+
+def log_attempt(record: AttemptRecord) -> None:
+    logging.getLogger("searchpool.attempts").info("%s", record.log_line)
 
 
 class Recorder:
@@ -31,6 +35,7 @@ class Recorder:
         health: KeyHealth,
         latencies: Latencies,
         history: History,
+        log: Log,
     ) -> None:
         self.observers: list[Callable[[list[AttemptRecord]], None]] = []
         self._ledger = ledger
@@ -38,6 +43,7 @@ class Recorder:
         self._health = health
         self._latencies = latencies
         self._history = history
+        self._log = log
         self._records: list[AttemptRecord] = []
         self._endings: dict[str, float] = defaultdict(float)
         self._flusher: asyncio.Task[None] | None = None
@@ -45,8 +51,7 @@ class Recorder:
         self._closing = asyncio.Event()
 
     async def add(self, key: PooledKey, record: AttemptRecord) -> None:
-        if log.isEnabledFor(logging.INFO):
-            log.info("%s", record.log_line)
+        self._log(record)
         self._records.append(record)
         self._accounting.add(key, record)
         self._latencies.add(key.group, record)

@@ -8,7 +8,6 @@ from searchpool.scheduling.health import Outcome
 class AttemptRecord(NamedTuple):
     operation: str
     caller: str
-    request_id: str
     provider: str
     key_id: str
     fingerprint: str

@@ -66,7 +66,7 @@ class _DialectRoute(Route):
         fields = dialect.parse(scope, body)
         token = service.access.authenticate(request, dialect.credentials(fields))
         call = Call(service, scope, body, fields, token)
-        return await unless_hung_up(request, lambda: endpoint.answer(call))
+        return await unless_hung_up(scope, lambda: endpoint.answer(call))
 
 
 def _offers() -> Offers:

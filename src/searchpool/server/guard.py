@@ -1,7 +1,8 @@
 """What every request passes before its route, and every error after it."""
 
+import asyncio
 import logging
-import os
+import random
 import re
 import time
 
@@ -10,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from searchpool.config.snapshot import Snapshot
 from searchpool.errors import RefusalError, SearchError
 from searchpool.server.access import PATH_TOKEN, SNAPSHOT
 from searchpool.server.body import MAX_BODY_BYTES, too_large
@@ -39,12 +41,13 @@ class Guard:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app = app
         self._service = service
+        self._snapshot: Snapshot | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         service, started, status = self._service, time.monotonic(), HUNG_UP
-        request_id.set(this_id := os.urandom(8).hex())
+        request_id.set(this_id := f"{random.getrandbits(64):016x}")
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -72,7 +75,7 @@ class Guard:
 
     def _check(self, scope: Scope) -> None:
         service, headers = self._service, dict(scope["headers"])
-        scope[SNAPSHOT] = snapshot = service.engine.live.current()
+        scope[SNAPSHOT] = snapshot = self._snapshot or self._read_settings()
         settings = snapshot.config.server
         check_origin(headers, service.launch.host, settings.allowed_hosts)
         if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
@@ -91,6 +94,12 @@ class Guard:
                 reason="busy",
                 retry_after_ms=1000,
             )
+
+    def _read_settings(self) -> Snapshot:
+        """Once a turn of the event loop. Requests that are queued by now came before this look."""
+        self._snapshot = self._service.engine.live.current()
+        asyncio.get_running_loop().call_soon(setattr, self, "_snapshot", None)
+        return self._snapshot
 
 
 def _take_prefixes(scope: Scope) -> None:

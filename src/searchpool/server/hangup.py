@@ -4,40 +4,32 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect
+from starlette.types import Scope
 
 T = TypeVar("T")
 
-WATCH_AFTER_SECONDS = 0.1
-"""Watching takes a task of its own, which a quick answer is spared."""
+_HUNG_UP = "searchpool.hung_up"
+_WORKER = "searchpool.worker"
 
 
-async def unless_hung_up(request: Request, work: Callable[[], Awaitable[T]]) -> T:
-    """The result of `work`. If the client hangs up, cancel it and raise `ClientDisconnect`.
-
-    The body must have been read: what is left of it is thrown away.
-    """
-    worker = asyncio.current_task()
-    assert worker
-    watcher: asyncio.Task[None] | None = None
-
-    async def watch() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
+def hang_up(scope: Scope) -> None:
+    """For the protocol, which knows at once. Learning it through ASGI would take a task."""
+    scope[_HUNG_UP] = True
+    if worker := scope.get(_WORKER):
         worker.cancel()
 
-    def start_watching() -> None:
-        nonlocal watcher
-        watcher = asyncio.create_task(watch())
 
-    timer = asyncio.get_running_loop().call_later(WATCH_AFTER_SECONDS, start_watching)
+async def unless_hung_up(scope: Scope, work: Callable[[], Awaitable[T]]) -> T:
+    """The result of `work`. If the client hangs up, cancel it and raise `ClientDisconnect`."""
+    if _HUNG_UP in scope:
+        raise ClientDisconnect
+    worker = scope[_WORKER] = asyncio.current_task()
     try:
         return await work()
     except asyncio.CancelledError:
-        if watcher and watcher.done() and not worker.uncancel():
+        if _HUNG_UP in scope and worker and not worker.uncancel():
             raise ClientDisconnect from None
         raise
     finally:
-        timer.cancel()
-        if watcher:
-            watcher.cancel()
+        del scope[_WORKER]

@@ -1,5 +1,6 @@
 """The gateway's log: a line for each attempt and each warning, as text or JSON."""
 
+import asyncio
 import datetime
 import json
 import logging
@@ -13,6 +14,8 @@ from searchpool.server.replies import request_id
 
 LOG_FILE_BYTES = 1024 * 1024
 
+log = logging.getLogger("searchpool.attempts")
+
 
 def start_logging(live: LiveConfig, file: Path | None) -> None:
     """To standard error, or to `file` and one predecessor."""
@@ -24,13 +27,22 @@ def start_logging(live: LiveConfig, file: Path | None) -> None:
     handler.setFormatter(_Lines(live))
     logging.basicConfig(handlers=[handler], force=True)
     logging.getLogger("searchpool").setLevel(logging.INFO)
-    logging.getLogger("searchpool.attempts").setLevel(logging.WARNING)  # See `log_attempts`.
 
 
-def log_attempts(attempts: list[AttemptRecord]) -> None:
-    """As one entry for each flush, since an entry costs a twentieth of a search."""
-    if attempts:
-        logging.getLogger(__name__).info("", extra={"attempts": attempts})
+class AttemptLog:
+    """One entry for each turn of the event loop, since an entry costs a twentieth of a search."""
+
+    def __init__(self) -> None:
+        self._attempts: list[tuple[str, AttemptRecord]] = []
+
+    def add(self, record: AttemptRecord) -> None:
+        if not self._attempts:
+            asyncio.get_running_loop().call_soon(self._write)
+        self._attempts.append((request_id.get(), record))
+
+    def _write(self) -> None:
+        attempts, self._attempts = self._attempts, []
+        log.info("", extra={"attempts": attempts})
 
 
 class _Lines(logging.Formatter):
@@ -40,32 +52,26 @@ class _Lines(logging.Formatter):
         self._as_json = live.current().config.server.log_format == "json"
 
     def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.datetime.fromtimestamp(record.created, datetime.UTC)
+        start = {"time": moment.isoformat(timespec="milliseconds"), "level": record.levelname}
         if attempts := getattr(record, "attempts", None):
-            return "\n".join(map(self._attempt_line, attempts))
+            return "\n".join([self._line(start, id_, a.log_line, a) for id_, a in attempts])
         message = record.getMessage()
         if record.exc_info:
             trace = f"{message}\n{self.formatException(record.exc_info)}"
             message = redact(trace, self._live.current().secrets)
-        return self._line(record.created, record.levelname, request_id.get(), message)
-
-    def _attempt_line(self, attempt: AttemptRecord) -> str:
-        ended = attempt.outcome.started_at + attempt.seconds
-        return self._line(ended, "INFO", attempt.request_id, attempt.log_line, attempt)
+        return self._line(start, request_id.get(), message)
 
     def _line(
-        self,
-        at: float,
-        level: str,
-        this_id: str,
-        message: str,
-        attempt: AttemptRecord | None = None,
+        self, start: dict[str, str], this_id: str, message: str, a: AttemptRecord | None = None
     ) -> str:
-        time = datetime.datetime.fromtimestamp(at, datetime.UTC).isoformat(timespec="milliseconds")
+        line = start | {"request_id": this_id} if this_id else start
         if not self._as_json:
-            return " ".join(filter(None, (time, level, this_id, message)))
-        line: dict[str, object] = {"time": time, "level": level}
-        line |= {"request_id": this_id, "message": message} if this_id else {"message": message}
-        if attempt:
-            line.update(provider=attempt.provider, key_id=attempt.key_id)
-            line.update(code=attempt.outcome.code, ms=attempt.ms)
-        return json.dumps(line, ensure_ascii=False)
+            return " ".join([*line.values(), message])
+        call = a and {
+            "provider": a.provider,
+            "key_id": a.key_id,
+            "code": a.outcome.code,
+            "ms": a.ms,
+        }
+        return json.dumps({**line, "message": message, **(call or {})}, ensure_ascii=False)

@@ -2,8 +2,12 @@
 
 import asyncio
 import re
+from typing import cast
 
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from searchpool.server.hangup import hang_up
 
 MAX_HEAD_BYTES = 64 * 1024
 REQUEST_SECONDS = 60
@@ -25,6 +29,8 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_waiting()
+        if self.cycle:
+            hang_up(cast("Scope", self.cycle.scope))
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:

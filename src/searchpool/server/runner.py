@@ -16,7 +16,7 @@ from searchpool.config.live import LiveConfig
 from searchpool.pool.engine import Engine
 from searchpool.server.app import create_app
 from searchpool.server.listener import BACKLOG
-from searchpool.server.logs import log_attempts, start_logging
+from searchpool.server.logs import AttemptLog, start_logging
 from searchpool.server.protocol import BoundedProtocol
 from searchpool.server.service import Launch
 from searchpool.server.workers import end_with_supervisor, supervise
@@ -47,9 +47,7 @@ def _worker_app(home: Home, launch: Launch) -> ASGIApp:
 
 
 def _app(live: LiveConfig, launch: Launch) -> ASGIApp:
-    engine = Engine(live)
-    engine.observe(log_attempts)
-    app = create_app(engine, launch)
+    app = create_app(Engine(live, log=AttemptLog().add), launch)
     gc.freeze()  # What has been imported stays, so the collector need not keep visiting it.
     return app
 

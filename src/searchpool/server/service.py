@@ -19,7 +19,6 @@ from searchpool.providers import canonical_name
 from searchpool.query.request import parse_request
 from searchpool.server.access import SNAPSHOT, Access
 from searchpool.server.metrics import Metrics
-from searchpool.server.replies import request_id
 from searchpool.server.tokens import Token, Tokens
 
 T = TypeVar("T")
@@ -28,6 +27,7 @@ PINNED = "searchpool.provider"
 """The scope's key for the provider in a `/p/{provider}` prefix."""
 
 _IDLE_CHECK_SECONDS = 5
+_WITHOUT_TOKEN = Caller("gateway")
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +80,7 @@ class Call(NamedTuple):
 
     async def run(self, operation: Operation[T]) -> T:
         """Within the caps of the caller's token."""
-        this_id = request_id.get()
-        caller = self.token.caller(this_id) if self.token else Caller("gateway", this_id)
+        caller = self.token.caller if self.token else _WITHOUT_TOKEN
         return await self.service.engine.run(operation, caller, self.snapshot)
 
     async def search(self, fields: Mapping[str, Any]) -> SearchResult:

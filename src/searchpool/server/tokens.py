@@ -44,8 +44,9 @@ class Token(Model):
         """Its name in the shared state, so that a new token of the same name starts afresh."""
         return self.sha256[:16]
 
-    def caller(self, request_id: str = "") -> Caller:
-        return Caller(self.name, request_id, self.id, self.rpm, self.monthly_budget)
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.name, self.id, self.rpm, self.monthly_budget)
 
 
 class _TokenFile(Model):

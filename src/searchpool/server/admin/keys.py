@@ -84,7 +84,7 @@ async def remove(request: Request) -> Description:
 
 async def test(request: Request) -> dict[str, list[Attempt]]:
     body, call = await read_as(_OneOrAll, request), Call(Service.of(request), request.scope)
-    return {"attempts": await unless_hung_up(request, lambda: call.run(KeyTest(body.id)))}
+    return {"attempts": await unless_hung_up(request.scope, lambda: call.run(KeyTest(body.id)))}
 
 
 async def reset(request: Request) -> dict[str, list[str]]:

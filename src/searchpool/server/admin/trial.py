@@ -21,7 +21,7 @@ async def search(request: Request) -> dict[str, Any]:
     call, began = Call(service, request.scope), service.engine.now()
     trial: dict[str, Any]
     try:
-        result = await unless_hung_up(request, lambda: call.search(fields))
+        result = await unless_hung_up(request.scope, lambda: call.search(fields))
     except SearchError as error:
         trial, attempts = error.to_dict(), error.attempts
         trial["error"]["message"] = message_of(error)
