@@ -2,6 +2,9 @@
 
 It assumes that they carry on as before, and books their slots beside each of its own. So its copy
 of the limit stays a fair guess at the real one, and together they all keep within it.
+
+No fixed share does as well (`tests/state/test_share.py`): with the whole limit, three processes
+make three times the calls, and with a third each, a busy one is refused beside two idle ones.
 """
 
 import math

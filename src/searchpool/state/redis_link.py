@@ -3,6 +3,10 @@
 Commands queue up and leave in batches, so a thousand searches need one socket, and their answers
 come back in the order asked. A watch ticks while a batch is out and charges the delay to whoever
 waits. It counts ticks rather than seconds, so a busy event loop does not pass for a slow Redis.
+
+redis-py's pool with `asyncio.timeout` does not do: it takes a connection for each step in flight,
+and steps on different connections lose the order on which `SharedState.update` builds. The tests
+in `tests/state` fail on both counts.
 """
 
 import asyncio

@@ -1,4 +1,8 @@
-"""The store that every process on one machine shares: `state.db`."""
+"""The store that every process on one machine shares: `state.db`.
+
+Each record has a checksum. SQLite does not notice a wrong digit, which could rest a key for
+centuries; and to release 0.1.0, which may share the file, a record without one is damage.
+"""
 
 import asyncio
 import contextlib
@@ -267,7 +271,6 @@ def _checked(rows: sqlite3.Cursor, *types: type) -> list[Any]:
 
 
 def _intact(value: object, crc: int) -> str:
-    """One wrong digit in a record could rest a key for centuries."""
     if not isinstance(value, str) or zlib.crc32(value.encode()) != crc:
         raise ValueError("a record fails its checksum")
     return value

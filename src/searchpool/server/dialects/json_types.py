@@ -1,7 +1,8 @@
 """Holding a native request to the JSON types in its OpenAPI document.
 
 The models themselves forgive, for the sake of files and command lines: they read `0` as false and
-as a date in 1970. From a program, that is a slip worth hearing about.
+as a date in 1970. From a program, that is a slip worth hearing about, and schemathesis holds us to
+it. pydantic's strict mode is no substitute: it refuses dates that have passed our own validators.
 """
 
 from collections.abc import Mapping
