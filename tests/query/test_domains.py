@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from searchpool.query.domains import covers, normalize_domain
 from searchpool.query.locale import country_code, country_name, language_tag
 from searchpool.query.sites import Sites, read_sites
-from searchpool.query.urls import canonical_url, locate
+from searchpool.query.urls import _SIMPLE_URL, canonical_url, locate
 
 labels = st.from_regex(r"[a-z]{2,8}", fullmatch=True)
 domains = st.lists(labels, min_size=2, max_size=4).map(".".join)
@@ -160,3 +160,8 @@ def test_no_two_countries_share_a_name():
 )
 def test_language_tags_get_their_usual_case(text, tag):
     assert language_tag(text) == tag
+
+
+@given(st.from_regex(_SIMPLE_URL, fullmatch=True))
+def test_a_simple_url_is_read_as_any_other_would_be(url):
+    assert locate(url) == locate(f"{url}#top")

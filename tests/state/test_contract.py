@@ -122,3 +122,24 @@ async def test_the_log_keeps_the_newest_lines(connect):
     await connect().append(lines[:100])
     await connect().append(lines[100:])
     assert await connect().recent() == lines[:49:-1]
+
+
+async def test_a_booking_brings_the_news_with_it(connect):
+    writer, reader = connect(), connect()
+    cursor = (await reader.changes(None)).cursor
+    await writer.swap("note", "", "1")
+    await writer.book("pace", SLOW, 0, 0)
+    booking, changes = await reader.book_and_sync("pace", SLOW, 0, 0, cursor)
+    assert (booking.pace.booked, changes.records["note"], changes.complete) == (2, "1", False)
+    assert (await reader.changes(changes.cursor)).records == {}
+
+
+async def test_bookings_at_the_same_moment_each_get_their_slot_whoever_is_cancelled(connect):
+    store, limit = connect(), Limit(interval=100, burst=1)
+    steps = [asyncio.create_task(store.book("pace", limit, math.inf, 0)) for _ in range(6)]
+    await asyncio.sleep(0)
+    steps[0].cancel()
+    starts = [booking.start_at for booking in await asyncio.gather(*steps[1:])]
+    assert starts == pytest.approx([starts[0] + 100 * n for n in range(5)], abs=0.001)
+    later = await connect().book("pace", limit, math.inf, 0)
+    assert later.start_at == pytest.approx(starts[-1] + 100, abs=0.001)

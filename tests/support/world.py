@@ -171,6 +171,10 @@ class World:
         results = [
             {"url": url, "title": "Title", "content": "Text", "text": "Text"} for url in urls
         ]
+        if request.url.endswith("/extract"):
+            results = [
+                {"url": url, "raw_content": "Text"} for url in fake.urls or request.json["urls"]
+            ]
         return _reply(200, {"results": results})
 
     async def close(self):

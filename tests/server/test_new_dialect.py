@@ -1,0 +1,47 @@
+"""A format is one class. Tokens, caps, pinning and errors come with no code of its own."""
+
+import pytest
+
+from searchpool.server import dialects, endpoint
+from searchpool.server.dialects.base import Dialect, Endpoint
+from searchpool.sim import faults
+from tests.support.sim import write_home
+
+
+class Terse(Dialect):
+    def endpoints(self):
+        yield Endpoint("/terse/find", ("POST",), self.find)
+
+    def credentials(self, fields):
+        return fields.get("pass")
+
+    def render_error(self, error):
+        return error.http_status, {"oops": error.reason}
+
+    async def find(self, call):
+        result = await call.search({"query": call.fields.get("words")})
+        return {"by": result.provider}
+
+
+@pytest.fixture
+def served(sim, home, gateway, monkeypatch):
+    monkeypatch.setattr(endpoint, "DIALECTS", [*dialects.DIALECTS, Terse()])
+    keys = {"tavily": [sim.tavily.add_key()], "exa": [sim.exa.add_key()]}
+    write_home(home, sim, **keys, server={"require_token": True})
+    return gateway()
+
+
+def test_it_is_guarded_capped_and_refused_in_its_own_form(served, sim):
+    def find(path="/terse/find", headers=None, **fields):
+        reply = served.http.post(path, json={"words": "tides"} | fields, headers=headers)
+        return reply.status_code, reply.json()
+
+    token = {"pass": served.service.tokens.create("ana", monthly_budget=2)}
+    assert find() == (401, {"oops": "request"})
+    assert find(headers={"Origin": "https://other.example"}, **token) == (403, {"oops": "request"})
+    assert find(words="", **token) == (400, {"oops": "request"})
+    sim.exa.fail(faults.server_error(), times=1)
+    assert find("/p/exa/terse/find", **token) == (502, {"oops": "outage"})
+    assert find("/p/exa/terse/find", **token) == (200, {"by": "exa"})
+    assert find(**token) == (200, {"by": "tavily"})
+    assert find(**token) == (429, {"oops": "quota"})
