@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self, TypedDict
 
@@ -40,6 +40,17 @@ class Model(BaseModel):
     """An immutable value with a JSON form."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """A `Private` field is no part of the value."""
+        fields = type(self).model_fields
+        return (item for item in vars(self).items() if not fields[item[0]].exclude)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and tuple(self) == tuple(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form, in which what is unknown is left out rather than null."""

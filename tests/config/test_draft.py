@@ -37,8 +37,8 @@ def test_settings_land_in_their_own_tables(files):
         draft.set("provider_priority", ("exa",))
         draft.set("server", {"port": 1})
         draft.set("language_priority.zh", ["doubao"])
-        draft.unset("cooldown_ms")
-        draft.unset("providers.exa.proxy")
+        draft.set("cooldown_ms", None)
+        draft.set("providers.exa.proxy", None)
     assert tomllib.loads(files.config.read_text("utf-8")) == {
         "provider_priority": ["exa"],
         "providers": {"felo": {"retry": True}},
@@ -81,7 +81,7 @@ def test_a_failed_attempt_leaves_the_rest_of_the_draft(files):
 
 def test_an_edit_can_mend_a_wrong_setting(files):
     with files.write("allowed_fails = 0\n").edit() as draft:
-        draft.unset("allowed_fails")
+        draft.set("allowed_fails", None)
     assert files.snapshot().config.allowed_fails == 3
 
 

@@ -52,6 +52,14 @@ async def test_a_fresh_result_replaces_the_cached_one(home):
 
 
 @fake_time
+async def test_a_huge_reply_that_was_cut_to_snippets_is_cached(home):
+    only = key("only")
+    only.text = "Tides turn. " * 300_000
+    async with World(home, tavily=[only]) as world:
+        assert [(await world.search("same")).cached for _ in range(2)] == [False, True]
+
+
+@fake_time
 async def test_failures_and_empty_results_are_not_cached(home):
     only = key("only")
     only.script, only.urls = [500], []

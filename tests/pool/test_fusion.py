@@ -34,6 +34,15 @@ async def test_a_slow_or_failed_provider_costs_a_notice(home, fault, notice):
 
 
 @fake_time
+async def test_a_provider_with_no_usable_key_is_named_once(home):
+    options = {"exa": {"keys": [{"api_key_env": "UNSET_1"}, {"api_key_env": "UNSET_2"}]}}
+    async with World(home, tavily=[key("sound")], exa=[key("x")], options=options) as world:
+        (notice,) = (await world.search(provider="all")).notices
+    assert notice.startswith("Left out: exa: Exa needs UNSET_1")
+    assert "UNSET_2" not in notice
+
+
+@fake_time
 async def test_a_slow_provider_is_awaited_when_the_others_have_nothing(home):
     async with World(home, tavily=[key("bad", 401)], exa=[key("slow", latency=12)]) as world:
         assert (await world.search(provider="all")).sources

@@ -1,7 +1,9 @@
 """What every operation gets from the pipeline: one record for each call, and one step a search."""
 
 import asyncio
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
@@ -78,6 +80,30 @@ async def test_what_another_process_learned_decides_the_very_next_search(home):
         first.status = 200
         await busy.engine.reset_keys()
         assert codes(await idle.search()) == [("first", "OK")]
+
+
+@fake_time
+async def test_a_status_that_is_cancelled_loses_no_spend(home):
+    async with World(home, exa=[key("only", latency=0)]) as world:
+        await world.search()
+        with closing(sqlite3.connect(home / "state.db")) as other:
+            other.execute("BEGIN IMMEDIATE")
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(world.engine.status(), 0.1)
+        await asyncio.sleep(1)
+    async with World(home, exa=[key("only")]) as world:
+        assert (await world.key_status("only")).credits_this_month == 1
+
+
+@fake_time
+async def test_results_and_status_equal_their_own_json(home):
+    async with World(home, tavily=[key("bad", 401)], exa=[key("good")]) as world:
+        values = [*await world.in_turn(2), await world.engine.status()]
+    for value in values:
+        copy = type(value).model_validate(value.to_dict())
+        assert (copy, hash(copy)) == (value, hash(value))
+        assert dict(value).keys() == value.model_dump().keys()
+    assert values[0] != values[1]
 
 
 @fake_time

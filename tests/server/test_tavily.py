@@ -1,7 +1,7 @@
 import pytest
 
 from searchpool.sim import Page, faults
-from tests.support.gateway import bearer, eventually
+from tests.support.gateway import bearer, eventually, raw_request
 from tests.support.impatient import asking
 from tests.support.sim import entry, write_home
 
@@ -210,6 +210,16 @@ def test_a_client_that_hangs_up_ends_the_vendors_call(pool, sim, route):
     with asking(served, route, {"query": "tides", "urls": URL}):
         call = eventually(lambda: next((c for c in sim.calls if c.kind == route[1:]), None))
     eventually(lambda: call.hung_up)
+
+
+def test_a_client_that_hangs_up_wastes_no_usage_call(pool, sim):
+    sim.tavily.fail(faults.stall(0.5), on="usage")
+    served = pool("tavily")
+    with raw_request(served, ["GET /usage HTTP/1.1", "Host: 127.0.0.1"]):
+        call = eventually(lambda: next(iter(sim.calls), None))
+    eventually(lambda: not served.service.in_flight)
+    assert served.http.get("/usage").status_code == 200
+    assert (list(sim.calls), call.hung_up) == ([call], False)
 
 
 def test_extract_hands_on_its_options_and_lists_the_failures(pool, sim):

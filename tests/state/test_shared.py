@@ -56,6 +56,31 @@ async def test_a_crowd_of_changes_to_a_stale_record_takes_two_rounds(join):
     assert len(tries) <= 400
 
 
+async def test_a_booking_that_overtakes_the_look_still_brings_the_news(join, monkeypatch):
+    state, other = await join(), await join()
+    await other.update("note", lambda _: "parked")
+    look, overtaken = state.store.book_and_sync, asyncio.Event()
+    book = state.store.book
+
+    async def late_look(*arguments):
+        await overtaken.wait()
+        await asyncio.sleep(0.01)
+        return await look(*arguments)
+
+    async def prompt_booking(*arguments):
+        booking = await book(*arguments)
+        overtaken.set()
+        return booking
+
+    async def news_after_booking(name):
+        await state.book(name, ONCE, 0, 0)
+        return state.record("note")
+
+    monkeypatch.setattr(state.store, "book_and_sync", late_look)
+    monkeypatch.setattr(state.store, "book", prompt_booking)
+    assert await asyncio.gather(*map(news_after_booking, ["pace:a", "pace:b"])) == ["parked"] * 2
+
+
 async def test_an_emptied_store_gets_back_what_processes_know(join, empty_the_store, rejoined):
     clock = Clock()
     first, second = await join(clock), await join(clock)
@@ -78,9 +103,10 @@ async def test_an_emptied_store_gets_back_what_processes_know(join, empty_the_st
 
 
 @pytest.mark.parametrize("kind", ["pace", "health", "usage", "tempo"])
-async def test_a_damaged_record_starts_afresh(connect, join, kind, caplog):
+@pytest.mark.parametrize("damage", ['{"cau', "[7]"])
+async def test_a_damaged_record_starts_afresh(connect, join, kind, damage, caplog):
     store = connect()
-    await store.swap(f"{kind}:key", "", '{"cau')
+    await store.swap(f"{kind}:key", "", damage)
     state = await join()
     assert state.record(f"{kind}:key") == ""
     assert (await store.changes(None)).records[f"{kind}:key"] == ""

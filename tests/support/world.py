@@ -76,6 +76,7 @@ class FakeKey:
     latency: object = 0.1
     retry_after: int | None = None
     urls: list | None = None
+    text: str = "Text"
     usage: dict | None = None
     usage_latency: float = 0.05
     handshakes: list = field(default_factory=list)
@@ -169,7 +170,7 @@ class World:
             return _reply(status, {"detail": {"error": "refused"}}, fake.retry_after)
         urls = [f"https://example.com/{fake.id}"] if fake.urls is None else fake.urls
         results = [
-            {"url": url, "title": "Title", "content": "Text", "text": "Text"} for url in urls
+            {"url": url, "title": "Title", "content": fake.text, "text": fake.text} for url in urls
         ]
         if request.url.endswith("/extract"):
             results = [

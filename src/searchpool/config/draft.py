@@ -125,10 +125,6 @@ class Draft:
             put(self.table(*steps[:-1]), steps[-1], value, shorten(path))
         self._forget_overriding_variable(steps)
 
-    def unset(self, path: str) -> None:
-        """Return a setting to its default."""
-        self.set(path, None)
-
     def store(self, name: str, value: str) -> None:
         """Keep a variable in `credentials.env`."""
         try:

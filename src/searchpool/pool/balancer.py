@@ -13,7 +13,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from searchpool.pool.accounting import Accounting
 from searchpool.pool.budget import BOOKING_HORIZON, BatchBudget
@@ -32,6 +32,12 @@ _SHORTEST_SLEEP = 0.001
 
 Tiers = Sequence[Sequence[KeyGroup]]
 """A later tier serves only when an earlier one cannot within the time allowed."""
+
+
+class Terms(Protocol):
+    def price(self, group: KeyGroup) -> float: ...
+
+    def timeout(self, group: KeyGroup) -> float: ...
 
 
 @dataclass(slots=True)
@@ -88,7 +94,7 @@ class Balancer:
     def __init__(
         self,
         tiers: Tiers,
-        price: Callable[[KeyGroup], float],
+        call: Terms,
         budget: BatchBudget | None,
         shared: SharedState,
         health: KeyHealth,
@@ -105,7 +111,7 @@ class Balancer:
         wait = math.inf if budget else config.max_wait_ms / 1000
         self.clock = clock = asyncio.get_running_loop().time
         self.deadline = Deadline(clock() + config.deadline_ms / 1000, wait, clock)
-        self._price = price
+        self._price, self._timeout = call.price, call.timeout
         self._budget = budget
         self._shared = shared
         self._health = health
@@ -257,7 +263,7 @@ class Balancer:
         )
 
     async def _take(self, choice: Choice, within: float) -> Lease | None:
-        """Lease a choice into a lease, unless it has been overtaken by events."""
+        """Turn a choice into a lease, unless it has been overtaken by events."""
         start_at = await self._reach_slot(choice, within)
         if start_at is None or self._overslept(choice, start_at):
             return None
@@ -268,7 +274,7 @@ class Balancer:
         health, now = self._health.of(key), self.now()
         if health.needs_probe:
             due = health.until <= now or (choice.despite_breaker and health.cause == "outage")
-            seconds = min(choice.group.timeout, self.deadline.left) + 1
+            seconds = min(self._timeout(choice.group), self.deadline.left) + 1
             if not due or health.probing_until > now:
                 return None
             return await self._health.start_probe(

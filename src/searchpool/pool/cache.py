@@ -1,5 +1,6 @@
 """Results kept in memory, bounded in bytes. New settings start with an empty cache."""
 
+import pickle
 from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
@@ -9,6 +10,7 @@ from searchpool.model import Attempt
 MAX_BYTES = 24 * 1024 * 1024
 
 _BYTES_PER_MODEL = 1000
+_WORTH_MEASURING = 64 * 1024
 
 
 class ResultCache:
@@ -35,7 +37,9 @@ class ResultCache:
             self._bytes -= entries.popitem(last=False)[1][1]
 
 
-def estimated_size(attempts: Iterable[Attempt], models: int) -> int:
+def estimated_size(result: object, attempts: Iterable[Attempt], models: int) -> int:
     """A result's memory, from the replies that made it. One curly quote doubles a whole text."""
     received = sum(attempt.record.reply_bytes for attempt in attempts if attempt.record)
+    if received > _WORTH_MEASURING:  # Whole pages may have been cut to snippets.
+        received = len(pickle.dumps(result))
     return 2 * received + _BYTES_PER_MODEL * (1 + models)

@@ -206,7 +206,7 @@ class Engine:
 
     def _failover(self, caller: Caller, call: VendorCall[Any], tiers: Tiers) -> Failover[Any]:
         balancer = Balancer(
-            tiers, call.price, caller.budget, self._shared, self._health, self._accounting
+            tiers, call, caller.budget, self._shared, self._health, self._accounting
         )
         return Failover(call, caller, balancer, self._transport, self._latencies, self._recorder)
 

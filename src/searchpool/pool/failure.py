@@ -150,8 +150,10 @@ def explain_failure(
 
 def summary_of(error: SearchError) -> str:
     """What went wrong, without the advice and the details."""
-    message = message_of(error)
-    return message.values.get("summary", message) if isinstance(message, Message) else message
+    match message := message_of(error):
+        case Message(values={"summary": str(first)} | {"items": [str(first), *_]}):
+            return first
+    return message
 
 
 def _verdict(

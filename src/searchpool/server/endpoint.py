@@ -66,6 +66,8 @@ class _DialectRoute(Route):
         fields = dialect.parse(scope, body)
         token = service.access.authenticate(request, dialect.credentials(fields))
         call = Call(service, scope, body, fields, token)
+        if endpoint.report:
+            return await endpoint.answer(call)
         return await unless_hung_up(scope, lambda: endpoint.answer(call))
 
 

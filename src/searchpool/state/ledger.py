@@ -1,5 +1,6 @@
 """Counters and the log of attempts. Most writes are gathered up, so that no search waits."""
 
+import asyncio
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -62,7 +63,8 @@ class Ledger:
         return [*unsaved, *filter(None, map(parse_json, lines))][:ATTEMPTS_KEPT]
 
     async def flush(self) -> None:
-        await self._shared.ask(self._save_all)
+        # A write that is cancelled may or may not have been made, so none is.
+        await asyncio.shield(self._shared.ask(self._save_all))
         self._forget_old_groups()
 
     async def _put_back(self, store: Store) -> None:

@@ -176,8 +176,11 @@ class SharedState:
     async def _book(
         self, store: Store, name: str, limit: Limit, within: float, least_turn: float
     ) -> Booking:
-        if self._cursor is None or self._look:
-            return await store.book(name, limit, within, least_turn)
+        if (look := self._look) or self._cursor is None:
+            booking = await store.book(name, limit, within, least_turn)
+            if look:  # It may bring news of the key that was booked.
+                await look.wait()
+            return booking
         with self._looking():
             cursor = self._cursor
             booking, changes = await store.book_and_sync(name, limit, within, least_turn, cursor)
@@ -258,6 +261,6 @@ def _is_readable(name: str, text: str) -> bool:
     """A store does not notice damage inside a record."""
     try:
         _DECODERS.get(name.partition(":")[0], str)(text)
-    except (ValueError, TypeError, KeyError):
+    except (ValueError, TypeError, KeyError, AttributeError):
         return False
     return True

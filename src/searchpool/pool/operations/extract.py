@@ -40,7 +40,7 @@ class Extract(Operation[Extraction], VendorCall[Extracted]):
     def cache_size(self, result: Extraction) -> int:
         """A page that failed may come the next time."""
         pages, failed = result.extracted.pages, result.extracted.failed
-        return 0 if failed or not pages else estimated_size(result.attempts, len(pages))
+        return 0 if failed or not pages else estimated_size(result, result.attempts, len(pages))
 
     def reused(self, result: Extraction) -> Extraction:
         return result._replace(attempts=())

@@ -33,7 +33,8 @@ class Search(Operation[SearchResult]):
         return repr([today.toordinal(), *fields.values()])
 
     def cache_size(self, result: SearchResult) -> int:
-        return estimated_size(result.attempts, len(result.sources)) if result.sources else 0
+        count = len(result.sources)
+        return count and estimated_size(result, result.attempts, count)
 
     def reused(self, result: SearchResult) -> SearchResult:
         return result.model_copy(update={"cached": True, "attempts": ()})

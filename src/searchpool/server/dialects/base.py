@@ -18,6 +18,8 @@ class Endpoint(NamedTuple):
     """Parses the call's fields, runs an operation, and renders it as JSON or a `Response`."""
     public: bool = False
     """It neither spends nor tells, so no body is read and no token is asked for."""
+    report: bool = False
+    """It runs to its end if the client hangs up, since others wait for the same figures."""
 
 
 class Dialect(ABC):

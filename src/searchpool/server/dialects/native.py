@@ -20,7 +20,7 @@ class Native(Dialect):
         yield Endpoint("/v1/search", ("POST",), _search)
         yield Endpoint("/healthz", ("GET",), _health, public=True)
         yield Endpoint("/openapi.json", ("GET",), _openapi)
-        yield Endpoint("/metrics", ("GET",), _metrics)
+        yield Endpoint("/metrics", ("GET",), _metrics, report=True)
 
     def render_error(self, error: SearchError) -> tuple[int, object]:
         return error.http_status, error.to_dict()

@@ -25,7 +25,7 @@ class Tavily(Dialect):
     def endpoints(self) -> Iterator[Endpoint]:
         yield Endpoint("/search", ("POST",), _search)
         yield Endpoint("/extract", ("POST",), _extract)
-        yield Endpoint("/usage", ("GET",), _usage)
+        yield Endpoint("/usage", ("GET",), _usage, report=True)
         for path in "/crawl", "/map", "/research", "/research/{request_id}":
             yield Endpoint(path, ("GET", "POST"), _refuse, public=True)
 
