@@ -1,6 +1,8 @@
 import asyncio
 import random
 
+import pytest
+
 from tests.support.world import HANG, World, codes, elapsed, fake_time, key
 
 
@@ -73,6 +75,27 @@ async def test_the_first_call_can_still_win_when_its_hedge_fails(home):
         await world.in_turn(6)
         slow.latency = 3
         assert codes(await world.search()) == [("bad", "BAD_KEY"), ("slow", "OK")]
+
+
+@fake_time
+async def test_a_hedge_that_stalls_too_is_hedged_once_the_first_call_has_failed(home):
+    a, b, c = key("a"), key("b"), key("c")
+    async with World(home, exa=[a, b, c]) as world:
+        await world.in_turn(6)
+        a.latency, a.status, b.latency = 1, 500, HANG
+        assert codes(await world.search()) == [("a", "ERROR"), ("c", "OK"), ("b", "CANCELLED")]
+
+
+@pytest.mark.parametrize("first_takes", [0.2, 0.25, 0.3 - 1e-9, 0.3, 0.3 + 1e-9])
+@fake_time
+async def test_however_close_the_race_each_call_has_one_attempt(home, first_takes):
+    a, b = key("a"), key("b")
+    async with World(home, exa=[a, b]) as world:
+        await world.in_turn(6)
+        a.latency = first_takes
+        result = await world.search()
+    assert len(result.attempts) == len(a.calls + b.calls) - 6
+    assert (result.key_id, "OK") in codes(result)
 
 
 @fake_time

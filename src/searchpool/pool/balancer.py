@@ -72,6 +72,7 @@ class Lease:
     began: float
     """On the event loop's clock."""
     departure: Departure | None
+    hedge: bool = False
     outraced: bool = False
 
     def note_sent(self) -> None:

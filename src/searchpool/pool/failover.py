@@ -1,4 +1,4 @@
-"""Getting one answer from the pool's keys: attempt, hedge a slow call, and fail over."""
+"""Getting one answer from the pool's keys: make an attempt, record it, and fail over."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -12,15 +12,14 @@ from searchpool.model import Attempt, AttemptCode
 from searchpool.pool.balancer import Balancer, Lease
 from searchpool.pool.caller import Caller
 from searchpool.pool.failure import broken_attempts, explain_failure
+from searchpool.pool.hedging import HedgedCall
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.pool.latency import Latencies
 from searchpool.pool.recorder import Recorder
 from searchpool.pool.records import AttemptRecord
-from searchpool.pool.single_flight import cancel
 from searchpool.providers.base import Credential
 from searchpool.redact import without_queries
 from searchpool.scheduling.health import Outcome, Owner, retry_delay
-from searchpool.scheduling.latency import SHORTEST_HEDGE_DELAY
 from searchpool.state.timeout import one_search
 from searchpool.transport import Transport
 from searchpool.wire import AttemptError, HttpReply, HttpRequest
@@ -98,9 +97,10 @@ class Failover(Generic[T]):
 
     async def run(self) -> tuple[PooledKey, T]:
         """The first good answer, and its key. Run again, it leaves out the keys that failed."""
+        hedged = HedgedCall(self._attempt, self._balancer, self._latencies)
         with one_search():
             while lease := await self._balancer.next_lease():
-                if answer := await (self._race(lease) if self._hedges else self._attempt(lease)):
+                if answer := await (hedged.run(lease) if self._hedges else self._attempt(lease)):
                     key, _ = answer
                     self._balancer.tried.discard(key.fingerprint)
                     if key.group is not self.groups[0]:
@@ -119,50 +119,7 @@ class Failover(Generic[T]):
     def passed_over(self, key: PooledKey) -> Sequence[KeyGroup]:
         return self.groups[: self.groups.index(key.group)]
 
-    async def _race(self, first: Lease) -> tuple[PooledKey, T] | None:
-        """Run one attempt and, whenever one is overdue and alone, a hedge beside it."""
-        racers = {asyncio.create_task(self._attempt(first)): first}
-        try:
-            while racers:
-                alone = next(iter(racers.values())) if len(racers) == 1 else None
-                done, _ = await asyncio.wait(
-                    racers,
-                    timeout=self._until_next_look(alone) if alone else None,
-                    return_when=asyncio.FIRST_COMPLETED,
-                )
-                for task in done:
-                    finished = racers.pop(task)
-                    if answer := task.result():
-                        for loser in racers.values():
-                            loser.outraced = loser.began < finished.began
-                        return answer
-                if alone and not done and (hedge := await self._hedge_for(alone)):
-                    racers[asyncio.create_task(self._attempt(hedge, hedge=True))] = hedge
-            return None
-        finally:
-            if racers:
-                await cancel(racers)
-
-    def _until_next_look(self, lease: Lease) -> float:
-        elapsed = self._clock() - lease.began
-        delay = self._latencies.of(lease.key.group).hedge_delay
-        if delay and delay > elapsed:
-            return max(delay - elapsed, 0.001)
-        # The latency is not known yet, or no hedge could be had: either may change.
-        return max(SHORTEST_HEDGE_DELAY / 2, elapsed / 4)
-
-    async def _hedge_for(self, lease: Lease) -> Lease | None:
-        group = lease.key.group
-        latency = self._latencies.of(group)
-        overdue = latency.hedge_delay and self._clock() - lease.began >= latency.hedge_delay
-        if not overdue or latency.hedges < 1:
-            return None
-        self._balancer.demote(group)
-        if hedge := await self._balancer.free_lease():
-            self._latencies.spend_hedge(group)
-        return hedge
-
-    async def _attempt(self, lease: Lease, *, hedge: bool = False) -> tuple[PooledKey, T] | None:
+    async def _attempt(self, lease: Lease) -> tuple[PooledKey, T] | None:
         call, key, started_at = self._call, lease.key, self._balancer.now()
         try:
             request = call.build(key.group, key.credential)
@@ -181,16 +138,16 @@ class Failover(Generic[T]):
                 key_only=error.key_only,
                 owner=call.owner(error),
             )
-            await self._emit(lease, hedge, outcome)
+            await self._emit(lease, outcome)
             return None
         except asyncio.CancelledError:
             cause = Message("outraced") if lease.outraced else ""
             code = AttemptCode.CANCELLED
             outcome = Outcome(code, started_at, cause, None, lease.probe, lease.outraced)
-            await self._emit(lease, hedge, outcome)
+            await self._emit(lease, outcome)
             raise
         outcome = Outcome(AttemptCode.OK, started_at, probe=lease.probe)
-        await self._emit(lease, hedge, outcome, value, len(reply.body))
+        await self._emit(lease, outcome, value, len(reply.body))
         return key, value
 
     def _steer_away(self, key: PooledKey, error: AttemptError) -> None:
@@ -202,7 +159,7 @@ class Failover(Generic[T]):
             self._balancer.allow_retry(key, retry_delay(error.retry_after, key.group.rules))
 
     async def _emit(
-        self, lease: Lease, hedge: bool, outcome: Outcome, value: T | None = None, size: int = 0
+        self, lease: Lease, outcome: Outcome, value: T | None = None, size: int = 0
     ) -> None:
         call, key, cause = self._call, lease.key, outcome.detail
         if value and value.credits is not None:
@@ -223,7 +180,7 @@ class Failover(Generic[T]):
             account=key.account.name,
             outcome=outcome,
             seconds=self._clock() - lease.began,
-            hedge=hedge,
+            hedge=lease.hedge,
             credits=credits,
             prepaid=lease.prepaid,
             dollars=(value and value.dollars) or 0.0,

@@ -1,0 +1,101 @@
+"""Hedged requests: if a call is unusually slow, a second key is tried. The first answer wins."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from searchpool.pool.balancer import Balancer, Lease
+from searchpool.pool.latency import Latencies
+from searchpool.pool.single_flight import cancel
+from searchpool.scheduling.latency import SHORTEST_HEDGE_DELAY
+
+T = TypeVar("T")
+
+
+class HedgedCall(Generic[T]):
+    """The first attempt runs in the caller's task: a task for each would cost an eighth more.
+
+    Only once it is overdue does `_race` start, in which a future stands for that attempt.
+    """
+
+    def __init__(
+        self,
+        attempt: Callable[[Lease], Coroutine[Any, Any, T | None]],
+        balancer: Balancer,
+        latencies: Latencies,
+    ) -> None:
+        self._attempt = attempt
+        self._balancer = balancer
+        self._latencies = latencies
+        self._clock = balancer.clock
+
+    async def run(self, first: Lease) -> T | None:
+        """None if every attempt failed."""
+        loop, race, answer = asyncio.get_running_loop(), None, None
+        first_ended: asyncio.Future[T | None] = loop.create_future()
+
+        def start_race() -> None:
+            nonlocal race
+            race = asyncio.create_task(self._race({first_ended: first}))
+            race.add_done_callback(end_first)
+
+        def end_first(_: object) -> None:
+            if not first_ended.done():
+                until_won.reschedule(0)
+
+        timer = loop.call_later(self._until_next_look(first), start_race)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as until_won:
+                    answer = await self._attempt(first)
+        except BaseException:
+            first_ended.cancel()
+            await cancel([race] if race else [])
+            raise
+        finally:
+            timer.cancel()
+        first_ended.set_result(answer)
+        return await race if race else answer
+
+    async def _race(self, racers: dict[asyncio.Future[T | None], Lease]) -> T | None:
+        """Start a hedge beside any attempt that is overdue and alone."""
+        try:
+            while racers:
+                (racer, lease), *others = racers.items()
+                if not (others or racer.done()) and (hedge := await self._hedge_for(lease)):
+                    racers[asyncio.create_task(self._attempt(hedge))] = hedge
+                done, _ = await asyncio.wait(
+                    racers,
+                    timeout=self._until_next_look(lease) if len(racers) == 1 else None,
+                    return_when=asyncio.FIRST_COMPLETED,
+                )
+                for racer in done:
+                    finished = racers.pop(racer)
+                    if answer := racer.result():
+                        for loser in racers.values():
+                            loser.outraced = loser.began < finished.began
+                        return answer
+            return None
+        finally:
+            await cancel(racer for racer in racers if isinstance(racer, asyncio.Task))
+
+    def _until_next_look(self, lease: Lease) -> float:
+        elapsed = self._clock() - lease.began
+        delay = self._latencies.of(lease.key.group).hedge_delay
+        if delay and delay > elapsed:
+            return max(delay - elapsed, 0.001)
+        # The latency is not known yet, or no hedge could be had: either may change.
+        return max(SHORTEST_HEDGE_DELAY / 2, elapsed / 4)
+
+    async def _hedge_for(self, lease: Lease) -> Lease | None:
+        group = lease.key.group
+        latency = self._latencies.of(group)
+        overdue = latency.hedge_delay and self._clock() - lease.began >= latency.hedge_delay
+        if not overdue or latency.hedges < 1:
+            return None
+        self._balancer.demote(group)
+        if hedge := await self._balancer.free_lease():
+            hedge.hedge = True
+            self._latencies.spend_hedge(group)
+        return hedge
