@@ -1,10 +1,11 @@
 """Cancelling and closing in each phase of a search. `fake_time` checks that no task is left."""
 
 import asyncio
+import gc
 
 import pytest
 
-from searchpool import UnavailableError
+from searchpool import SearchError, UnavailableError
 from tests.support.world import HANG, World, elapsed, fake_time, key
 
 
@@ -84,3 +85,24 @@ async def test_a_closed_pool_says_so(home):
     error = await world.outcome("cached")
     assert (error.code, error.http_status) == ("WEB_PROVIDER_UNAVAILABLE", 503)
     assert not world.engine.available()
+
+
+@pytest.mark.parametrize("steps", range(8))
+@pytest.mark.parametrize("ending", ["cancel", "close"])
+@fake_time
+async def test_an_end_between_any_two_steps_leaves_no_caller_or_error_behind(
+    home, ending, steps, caplog
+):
+    async with World(home, exa=[key("only", 400, latency=0)]) as world:
+        search = asyncio.create_task(world.outcome())
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        if ending == "close":
+            await world.engine.close()
+        else:
+            search.cancel()
+        await asyncio.wait([search])
+        assert search.cancelled() or isinstance(search.result(), SearchError)
+    del search
+    gc.collect()
+    assert "never retrieved" not in caplog.text

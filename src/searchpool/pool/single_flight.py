@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable, Iterable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from searchpool.errors import UnavailableError
@@ -10,10 +9,19 @@ from searchpool.errors import UnavailableError
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
 class _Flight:
-    task: asyncio.Task[Any]
-    callers: int = 0
+    """Callers wait for an event, since `asyncio.shield` would add a turn of the event loop."""
+
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+        self.callers = 0
+        self.ended = asyncio.Event()
+        self.task = asyncio.create_task(self._run(work))
+
+    async def _run(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+        try:
+            return await work()
+        finally:
+            self.ended.set()
 
 
 class SingleFlight:
@@ -33,10 +41,11 @@ class SingleFlight:
         flight = self._flights.get(key)
         joined = flight is not None and not flight.task.done()
         if flight is None or not joined:
-            flight = self._flights[key] = _Flight(asyncio.create_task(work()))
+            flight = self._flights[key] = _Flight(work)
         flight.callers += 1
         try:
-            return await asyncio.shield(flight.task), joined
+            await flight.ended.wait()
+            return flight.task.result(), joined
         except asyncio.CancelledError:
             caller = asyncio.current_task()
             if caller and not caller.cancelling():
@@ -49,6 +58,8 @@ class SingleFlight:
                     del self._flights[key]
                 if not flight.task.done():
                     await cancel([flight.task])
+                elif not flight.task.cancelled():
+                    flight.task.exception()  # Or asyncio would log one that no caller stayed for.
 
     async def run(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """The result of `work`, shared with nobody."""
@@ -56,7 +67,10 @@ class SingleFlight:
 
     async def close(self) -> None:
         self.closed = True
-        await cancel(flight.task for flight in self._flights.values())
+        flights = list(self._flights.values())
+        await cancel(flight.task for flight in flights)
+        for flight in flights:
+            flight.ended.set()  # A task that is cancelled before it starts runs nothing.
 
 
 async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
