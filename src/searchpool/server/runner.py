@@ -23,6 +23,8 @@ from searchpool.server.workers import end_with_supervisor, supervise
 
 _KEEP_ALIVE_SECONDS = 75
 """Longer than clients keep an idle connection, so that none is closed just as they use it."""
+_ALLOCATIONS_PER_COLLECTION = 10_000
+"""A request that fails or is abandoned leaves cycles. This many objects hold about 2 MB."""
 
 
 def run(
@@ -49,6 +51,7 @@ def _worker_app(home: Home, launch: Launch) -> ASGIApp:
 def _app(live: LiveConfig, launch: Launch) -> ASGIApp:
     app = create_app(Engine(live, log=AttemptLog().add), launch)
     gc.freeze()  # What has been imported stays, so the collector need not keep visiting it.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     return app
 
 
