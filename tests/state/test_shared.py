@@ -7,6 +7,7 @@ import pytest
 
 from searchpool.scheduling.pace import Limit
 from searchpool.state.ledger import Group, Ledger
+from searchpool.state.store import StoreError
 
 MONTH = Group("month", 600)
 ONCE = Limit(interval=1000, burst=1)
@@ -100,6 +101,26 @@ async def test_an_emptied_store_gets_back_what_processes_know(join, empty_the_st
     assert newcomer.record("note") == "parked"
     assert await newcomer.book("pace:key", ONCE, 0, 0) is None
     assert await Ledger(newcomer).totals(MONTH) == {"key": 42}
+
+
+async def test_what_changes_here_during_a_rejoin_is_published_too(join, rejoined, monkeypatch):
+    state = await join()
+    swap = state.store.swap
+
+    async def refuse(*_):
+        monkeypatch.setattr(state.store, "swap", swap_after_a_booking)
+        raise StoreError("locked")
+
+    async def swap_after_a_booking(*arguments):
+        monkeypatch.setattr(state.store, "swap", swap)
+        assert await state.book("pace:key", ONCE, 0, 0)
+        return await swap(*arguments)
+
+    monkeypatch.setattr(state.store, "swap", refuse)
+    await state.update("note", lambda _: "parked")
+    await rejoined(state)
+    await state.sync()
+    assert await (await join()).book("pace:key", ONCE, 0, 0) is None
 
 
 @pytest.mark.parametrize("kind", ["pace", "health", "usage", "tempo"])

@@ -170,8 +170,8 @@ class SharedState:
             else:
                 self.problem = None
                 log.warning("Limits are shared again.")
-                if self._unpublished:  # These changed while we were publishing the rest.
-                    self._cursor = None
+        self._cursor = None  # The copy may have changed while we were publishing it.
+        await self.sync()
 
     async def _book(
         self, store: Store, name: str, limit: Limit, within: float, least_turn: float
