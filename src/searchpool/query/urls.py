@@ -17,7 +17,7 @@ _WEB_URL = re.compile(
 )
 # Most URLs are of this form, and canonical as they are.
 _SIMPLE_URL = re.compile(
-    r"https?://((?:[a-z0-9-]{1,40}\.){1,4}[a-z]{2,24})(/[\w/.~+,:-]{0,2000})?", re.ASCII
+    r"https?://((?:[a-z0-9-]{1,40}\.){1,4}[a-z]{2,24})(/[\w/.~+,:-]*+)?", re.ASCII
 )
 _HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]")
 _ESCAPED_SEPARATOR = re.compile("%(2F|3D)", re.IGNORECASE)
@@ -41,10 +41,12 @@ def ascii_host(host: str) -> str | None:
 
 def locate(url: str) -> tuple[str, str] | None:
     """The host and the canonical form of an http(s) URL; None for anything else."""
+    if len(url) > MAX_URL_CHARS:
+        return None
     if simple := _SIMPLE_URL.fullmatch(url):
         name, path = simple.groups("")
         return name, f"https://{name.removeprefix('www.')}{path.rstrip('/')}"
-    match = _WEB_URL.fullmatch(url) if len(url) <= MAX_URL_CHARS else None
+    match = _WEB_URL.fullmatch(url)
     if not match or not (host := ascii_host(match[1])):
         return None
     _, port, path, query, fragment = match.groups("")
