@@ -25,7 +25,7 @@ async def test_each_call_yields_one_record_and_all_readers_agree(home):
     slow, bad, good = key("slow"), key("bad", 500), key("good")
     async with World(home, tavily=[slow], exa=[bad, good]) as world:
         records = []
-        world.engine.observe(records.extend)
+        world.engine.observe(records.append)
         await world.in_turn(6)
         slow.latency, began = 8, elapsed()
         await world.search()

@@ -21,8 +21,7 @@ from searchpool.pool.history import History
 from searchpool.pool.keys import KeySet
 from searchpool.pool.latency import Latencies
 from searchpool.pool.operations.base import Context, Operation
-from searchpool.pool.recorder import Log, Recorder, log_attempt
-from searchpool.pool.records import AttemptRecord
+from searchpool.pool.recorder import Observer, Recorder, log_attempt
 from searchpool.pool.report import Report
 from searchpool.pool.routing import eligible_groups, pinned_provider
 from searchpool.pool.single_flight import SingleFlight
@@ -48,7 +47,7 @@ class Engine:
         *,
         transport: Transport | None = None,
         clock: Callable[[], float] = time.time,
-        log: Log = log_attempt,
+        log: Observer = log_attempt,
     ) -> None:
         self.live = live
         self.refresh_cut_short = False
@@ -133,8 +132,8 @@ class Engine:
             await self._health.reset(key)
         return [key.id for key in chosen]
 
-    def observe(self, observer: Callable[[list[AttemptRecord]], None]) -> None:
-        """Have the records passed on at each flush, and before each `status`."""
+    def observe(self, observer: Observer) -> None:
+        """Have each `AttemptRecord` passed on as its call ends."""
         self._recorder.observers.append(observer)
 
     async def recent_attempts(self) -> list[dict[str, Any]]:

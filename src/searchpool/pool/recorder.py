@@ -1,7 +1,7 @@
 """Takes each `AttemptRecord` to all that read it.
 
-The log, and whatever the next choice of a key depends on, get it at once. The rest get it at the
-next flush, so that no request waits for the store or for counting.
+The log, the metrics and whatever the next choice of a key depends on get it at once. The rest get
+it at the next flush, so that no request waits for the store or for counting.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from searchpool.state.ledger import Ledger
 
 FLUSH_SECONDS = 0.25
 
-Log = Callable[[AttemptRecord], None]
+Observer = Callable[[AttemptRecord], None]
 
 
 def log_attempt(record: AttemptRecord) -> None:
@@ -35,15 +35,14 @@ class Recorder:
         health: KeyHealth,
         latencies: Latencies,
         history: History,
-        log: Log,
+        log: Observer,
     ) -> None:
-        self.observers: list[Callable[[list[AttemptRecord]], None]] = []
+        self.observers = [log]
         self._ledger = ledger
         self._accounting = accounting
         self._health = health
         self._latencies = latencies
         self._history = history
-        self._log = log
         self._records: list[AttemptRecord] = []
         self._endings: dict[str, float] = defaultdict(float)
         self._flusher: asyncio.Task[None] | None = None
@@ -51,7 +50,8 @@ class Recorder:
         self._closing = asyncio.Event()
 
     async def add(self, key: PooledKey, record: AttemptRecord) -> None:
-        self._log(record)
+        for observe in self.observers:
+            observe(record)
         self._records.append(record)
         self._accounting.add(key, record)
         self._latencies.add(key.group, record)
@@ -69,8 +69,7 @@ class Recorder:
     async def flush(self) -> None:
         self._unsaved = False
         records, self._records = self._records, []
-        for read in (self._history.add, *self.observers):
-            read(records)
+        self._history.add(records)
         self._history.count(POOL, self._endings)
         self._endings.clear()
         self._accounting.fold()

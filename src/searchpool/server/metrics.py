@@ -41,13 +41,9 @@ class Metrics:
         self._requests(route, status).inc()
         self._request_seconds(route).observe(seconds)
 
-    def attempted(self, records: list[AttemptRecord]) -> None:
-        for (provider, code), count in Tally(
-            [(r.provider, r.outcome.code) for r in records]
-        ).items():
-            self._attempts(provider, code.value).inc(count)
-        for record in records:
-            self._attempt_seconds(record.provider).observe(record.seconds)
+    def attempted(self, record: AttemptRecord) -> None:
+        self._attempts(record.provider, record.outcome.code.value).inc()
+        self._attempt_seconds(record.provider).observe(record.seconds)
 
     def searched(self, outcome: str) -> None:
         self._searches(outcome).inc()
