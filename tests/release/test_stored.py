@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored opens whole. `write_home.py` made the files."""
+"""What each release stored opens whole. `write_home.py` made the files."""
 
 import json
 import re
@@ -17,23 +17,40 @@ from searchpool.hosts import find_host
 from searchpool.hosts.base import Context
 from searchpool.hosts.checks import check_host
 from searchpool.wire import HttpReply
+from tests.release.write_home import PAGE, RECORDED
 from tests.support.gateway import bearer
 from tests.support.programs import free_port
 from tests.support.sim import write_home
 
-RELEASE = Path(__file__).parent / "homes/0.1.0"
-FACTS = json.loads((RELEASE / "facts.json").read_text())
+HOMES = Path(__file__).parent / "homes"
+FIRST, SECOND = "0.1.0", "a9af7aa"
+
+
+def only(release):
+    return pytest.mark.parametrize("release", [release], indirect=True)
+
+
+@pytest.fixture(params=[FIRST, SECOND])
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def facts(release):
+    return json.loads((HOMES / release / "facts.json").read_text())
 
 
 @pytest.fixture(autouse=True)
-def user(tmp_path, monkeypatch):
+def user(release, tmp_path, monkeypatch):
     """The user's own folder, beside the home."""
-    shutil.copytree(RELEASE, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(HOMES / release, tmp_path, dirs_exist_ok=True)
     here = {"@FOLDER@": str(tmp_path), "@PYTHON@": sys.executable, "18437": str(free_port())}
-    for file in (tmp_path / "home/config.toml", *tmp_path.glob("*/**/*.json")):
-        file.write_text(re.sub("|".join(here), lambda found: here[found[0]], file.read_text()))
+    for file in tmp_path.glob("*/**/*"):
+        if file.suffix in (".json", ".toml", ".js"):
+            file.write_text(re.sub("|".join(here), lambda found: here[found[0]], file.read_text()))
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
-    for name in "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "SSL_CERT_FILE", "SSL_CERT_DIR":
+    folders = "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "KIMI_CODE_HOME", "HERMES_HOME"
+    for name in *folders, "SSL_CERT_FILE", "SSL_CERT_DIR":
         monkeypatch.delenv(name, raising=False)
     return tmp_path / "user"
 
@@ -42,42 +59,64 @@ class Vendor:
     """Stands in for the transport, since the addresses in the settings lead nowhere now."""
 
     async def send(self, request, **_):
+        refusals = {"Bearer made-up-1": 401, "Bearer made-up-2": 432}
+        if status := refusals.get(request.headers.get("Authorization")):
+            return HttpReply(status, {}, b'{"detail": {"error": "As before."}}')
         return HttpReply(200, {}, b'{"results": [{"url": "https://example.org/"}]}')
 
     async def close(self):
         pass
 
 
-def load_redis(client):
+def load_redis(client, release, facts):
     """Redis keeps its own time, so every time in the data is moved on by whole hours."""
-    hours = int(time.time() - FACTS["written_at"]) // 3600
-    text = (RELEASE / "redis.json").read_text()
+    hours = int(time.time() - facts["written_at"]) // 3600
+    text = (HOMES / release / "redis.json").read_text()
     for start, per_hour in (
         (r"(?<=[ \"])1798\d{12}\b", 3600 * 10**6),
-        (r"(?<=[ \"])1798\d{6}\b", 3600),
+        (r"(?<=[ \":])1798\d{6}\b", 3600),
         (r"(?<=\")2997\d{4}\b", 60),
-        (r"(?<=history:)\d+", 1),
+        (r"(?<=:)499\d{3}\b", 1),
     ):
         text = re.sub(start, lambda old, step=per_hour: str(int(old[0]) + hours * step), text)
     year, month, *_ = time.gmtime()
-    text = text.replace("spent:2026-12", f"spent:{year}-{month:02}")
+    text = re.sub("(spent|spending):2026-12", rf"\1:{year}-{month:02}", text)
     for name, value in json.loads(text.replace("tokens:2026-12", f"tokens:{year}-{month}")).items():
         if name.endswith(":feed"):
             client.zadd(name, value)
         elif isinstance(value, list):
             client.rpush(name, *value)
-        else:
+        elif isinstance(value, dict):
             client.hset(name, mapping=value)
+        else:
+            client.set(name, value)
 
 
-@pytest.mark.parametrize(("store", "exa_calls"), [("sqlite", 4), ("redis", 1)])
-def test_the_state_and_the_tokens(home, gateway, request, monkeypatch, caplog, store, exa_calls):
+@pytest.fixture
+def served(home, gateway, facts):
+    """A gateway at the moment when the home was written."""
+    return lambda: gateway(transport=Vendor(), clock=lambda: facts["written_at"])
+
+
+@pytest.mark.parametrize(
+    ("release", "store", "exa_calls", "usual_ms"),
+    [
+        (FIRST, "sqlite", 4, 10),
+        (FIRST, "redis", 1, 2),
+        (SECOND, "sqlite", 9, 10),
+        (SECOND, "redis", 1, 2),
+    ],
+    indirect=["release"],
+)
+def test_the_state_and_the_tokens(
+    release, facts, home, served, request, monkeypatch, caplog, store, exa_calls, usual_ms
+):
     if store == "redis":
         redis = request.getfixturevalue("redis_server")
-        load_redis(redis.client)
+        load_redis(redis.client, release, facts)
         monkeypatch.setenv("SEARCHPOOL_STATE_URL", redis.url)
     admin_token = json.loads((home / "admin-token.json").read_text())["token"]
-    served = gateway(transport=Vendor(), clock=lambda: FACTS["written_at"])
+    served = served()
     assert served.admin_token == admin_token
 
     def admin(path):
@@ -93,16 +132,18 @@ def test_the_state_and_the_tokens(home, gateway, request, monkeypatch, caplog, s
         "USAGE_QUERY_FAILED: HTTP 500",
     )
     assert (good["credits_this_month"], good["quota"]["left"]) == (6, 2)
-    assert exa["keys"][0]["dollars_this_month"] == 0.007 * exa_calls
-    assert exa["quota"]["left"] == 100 - exa_calls
-    assert tavily["usual_ms"] == {"sqlite": 10, "redis": 2}[store]
+    searches, pages = min(exa_calls, 7), max(exa_calls - 7, 0)
+    credits, dollars = round(searches + pages / 7, 6), round(0.007 * searches + 0.001 * pages, 3)
+    assert round(exa["keys"][0]["dollars_this_month"], 3) == dollars
+    assert exa["quota"]["left"] == pytest.approx(100 - credits)
+    assert tavily["usual_ms"] == usual_ms
     codes = [attempt["code"] for attempt in admin("attempts")["attempts"]]
     assert codes == ["OK"] * (3 + exa_calls) + ["QUOTA_EXHAUSTED", "BAD_KEY"]
-    assert sum(admin("history")["searches"]["answered"]) == 3 + exa_calls
+    assert sum(admin("history")["searches"]["answered"]) == 3 + searches
     [token] = admin("tokens")["tokens"]
     assert token.items() >= {"rpm": 30, "monthly_budget": 3, "used_this_month": 2}.items()
 
-    last, refused = (served.search(query, headers=bearer(FACTS["token"])) for query in "ab")
+    last, refused = (served.search(query, headers=bearer(facts["token"])) for query in "ab")
     assert last.json()["key_id"] == "good"
     assert "3 requests a month" in refused.text
     assert admin("status")["providers"][0]["keys"][2]["reason"] == "allowance"
@@ -112,10 +153,53 @@ def test_the_state_and_the_tokens(home, gateway, request, monkeypatch, caplog, s
         rows = admin(f"spending?by={by}")["rows"]
         return {row["name"]: (row["requests"], row["credits"], row["cost"]) for row in rows}
 
-    assert spending("key")["good"] == (1, {"tavily": 8}, {"USD": 0.064})
-    assert spending("provider")["exa"] == (0, {"exa": exa_calls}, {"USD": 0.007 * exa_calls})
-    assert spending("client")[token["name"]] == (3, {"tavily": 2}, {"USD": 0.016})
-    assert spending("client")["(unattributed)"][1] == {"tavily": 6, "exa": exa_calls}
+    if release == FIRST:
+        assert spending("key")["good"] == (1, {"tavily": 8}, {"USD": 0.064})
+        assert spending("provider")["exa"] == (0, {"exa": exa_calls}, {"USD": dollars})
+        assert spending("client")[token["name"]] == (3, {"tavily": 2}, {"USD": 0.016})
+        assert spending("client")["(unattributed)"][1] == {"tavily": 6, "exa": exa_calls}
+    else:
+        assert spending("key")["good"] == (4, {"tavily": 8}, {"USD": 0.064})
+        assert spending("provider")["exa"] == (exa_calls, {"exa": credits}, {"USD": dollars})
+        assert spending("client")[token["name"]] == (3, {"tavily": 6}, {"USD": 0.048})
+        assert spending("client")["cli"][1] == {"tavily": 2, "exa": credits}
+        assert "(unattributed)" not in spending("client")
+
+
+@only(SECOND)
+def test_the_activity(served):
+    rows = served().admin.get("/admin/requests").json()["requests"]
+    refused, reused, *_, recovered = rows
+    assert len(rows) == 14
+    assert (refused["outcome"], refused["message"][:19]) == ("failed", "brave is not set up")
+    assert (reused["outcome"], reused["client"]) == ("cached", "cli")
+    assert [each["code"] for each in recovered["attempts"]] == ["BAD_KEY", "QUOTA_EXHAUSTED", "OK"]
+    assert [row["client"] for row in rows].count("laptop") == 2
+
+
+@only(SECOND)
+def test_the_cache(served, facts):
+    served, headers = served(), bearer(facts["token"])
+    domains = ["example.org", "example.com"]
+    found = served.search("neap", provider="exa", include_domains=domains, headers=headers).json()
+    assert (found["cached"], found["sources"][0]["title"]) == (True, "neap: an introduction")
+
+
+@only(SECOND)
+@pytest.mark.parametrize("flags", [["--cache-only"], []])
+def test_a_recording_replays_and_is_not_paid_for_again(user, capsys, flags):
+    before = (user / "run.db").read_bytes()
+    results = []
+    for request in RECORDED:
+        cache = "--cache", str(user / "run.db"), *flags
+        assert run([*request, "--provider", "exa", "--json", *cache]) == 0
+        results.append(json.loads(capsys.readouterr().out))
+    dated, filtered, [page] = *results[:2], results[2]["pages"]
+    assert dated["sources"][0]["title"] == "stock price today: an introduction"
+    assert filtered["sources"][0]["title"] == "neap: an introduction"
+    assert f"This is the text of {PAGE}" in page["content"]
+    assert (dated["cached"], filtered["cached"], page["cached"]) == (True, True, True)
+    assert not flags or (user / "run.db").read_bytes() == before
 
 
 def test_a_batch_resumes_and_pays_for_nothing_again(home, user, sim):
@@ -126,8 +210,9 @@ def test_a_batch_resumes_and_pays_for_nothing_again(home, user, sim):
     assert (results.read_bytes(), sim.calls) == (before, [])
 
 
+@only(FIRST)
 @pytest.mark.parametrize("flags", [None, [], ["--fetch"], ["--mcp-only"]])
-def test_what_connect_wrote_stands_and_is_undone_to_the_byte(home, user, capsys, flags):
+def test_what_connect_wrote_stands_and_is_undone_to_the_byte(home, user, facts, capsys, flags):
     assert run(["connect", "pi", "--dry-run"]) == 0
     assert "is already connected" in capsys.readouterr().out
     found = list(check_host(find_host("claude-code"), Context(Home(home, home))))
@@ -139,10 +224,24 @@ def test_what_connect_wrote_stands_and_is_undone_to_the_byte(home, user, capsys,
     for host in "claude-code", "pi":
         assert run(["disconnect", host]) == 0
     assert not (user / ".claude").exists()
-    assert {name: (user / name).read_text() for name in FACTS["users_files"]} == FACTS[
-        "users_files"
-    ]
+    assert_as_before(user, facts)
     assert "PROXY" not in (home / "credentials.env").read_text()
+
+
+@only(SECOND)
+@pytest.mark.parametrize("again", [False, True])
+def test_every_connection_is_undone_to_the_byte(user, facts, again):
+    for host in "claude-code", "kimi", "hermes", "pi":
+        assert not again or run(["connect", host]) == 0
+        assert run(["disconnect", host]) == 0
+    assert not (user / ".claude").exists()
+    assert not (user / ".hermes/plugins").exists()
+    assert_as_before(user, facts)
+
+
+def assert_as_before(user, facts):
+    originals = facts["users_files"]
+    assert {name: (user / name).read_text() for name in originals} == originals
 
 
 def test_the_command_in_pis_settings_starts_a_gateway(user, stop_gateways):

@@ -22,6 +22,7 @@ from tests.support.cli import searchpool
 from tests.support.redis import RedisServer
 from tests.support.sim import entry, write_home
 
+STAND_INS = Path(__file__).parents[1] / "support/bin"
 QUERIES = """\
 tide tables
 青岛潮汐表
@@ -30,7 +31,15 @@ tide tables
 USERS_FILES = {
     ".claude.json": '{\n  "theme": "dark"\n}\n',
     ".pi/agent/web-search.json": '{"provider": "brave"}\n',
+    ".kimi-code/config.toml": 'default_model = "k2"\n',
+    ".hermes/config.yaml": "model: any\n",
 }
+PAGE = "https://example.org/tides"
+RECORDED = (
+    ("search", "stock price today"),
+    ("search", "neap", "--include-domain", "example.org", "--include-domain", "example.com"),
+    ("fetch", PAGE),
+)
 
 
 def run(*arguments, **options):
@@ -55,7 +64,7 @@ def main(target):
     with tempfile.TemporaryDirectory() as folder, Simulator() as sim, RedisServer() as redis:
         home, user = Path(folder, "home"), Path(folder, "user")
         os.environ.clear()
-        os.environ.update(HOME=str(user), SEARCHPOOL_HOME=str(home))
+        os.environ.update(HOME=str(user), SEARCHPOOL_HOME=str(home), PATH=str(STAND_INS))
         revoked, spent, good = (sim.tavily.add_key(f"made-up-{n}", credits=1000) for n in "123")
         revoked.revoke()
         spent.fail(faults.spent())
@@ -67,13 +76,21 @@ def main(target):
         write_home(home, sim, tavily=keys, exa=exa, hedge=False, server=server)
         token = run("tokens", "create", "laptop", "--rpm", "30", "--monthly-budget", "3")
         use(home, token)
+        (home / "cache.db").unlink()  # Or it would answer for the vendors.
         use(home, token, SEARCHPOOL_STATE_URL=redis.url)
 
         for name, text in (USERS_FILES | {"queries.txt": QUERIES}).items():
             (user / name).parent.mkdir(parents=True, exist_ok=True)
             (user / name).write_text(text, "utf-8")
         run("batch", user / "queries.txt", "--provider", "exa", env={"SEARCHPOOL_STATE_URL": ""})
-        run("connect", "claude-code")
+        for request in RECORDED:
+            run(*request, "--provider", "exa", "--cache", user / "run.db")
+        run("fetch", PAGE, "--provider", "exa")
+        run(*RECORDED[1], "--provider", "exa")
+        run(*RECORDED[1], "--provider", "exa")
+        assert searchpool("search", "refused", "--provider", "brave").code
+        for host in "claude-code", "kimi", "hermes":
+            run("connect", host, "--fetch")
         run("connect", "pi", "--store-secrets", env={"HTTPS_PROXY": "http://127.0.0.1:9"})
 
         shutil.copytree(folder, target, ignore=shutil.ignore_patterns("*.lock", "gateway*"))
@@ -82,9 +99,10 @@ def main(target):
     facts = {"written_at": time.time(), "token": token, "users_files": USERS_FILES}
     for name, content in ("redis.json", stored), ("facts.json", facts):
         (target / name).write_text(json.dumps(content, indent=1) + "\n")
-    for file in target.rglob("*.json"):
-        text = file.read_text("utf-8").replace(folder, "@FOLDER@")
-        file.write_text(text.replace(sys.executable, "@PYTHON@"), "utf-8")
+    for file in target.rglob("*"):
+        if file.suffix in (".json", ".toml", ".js"):
+            text = file.read_text("utf-8").replace(folder, "@FOLDER@")
+            file.write_text(text.replace(sys.executable, "@PYTHON@"), "utf-8")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,16 @@
+export const connection = {
+  "command": [
+    "@PYTHON@",
+    "-P",
+    "-m",
+    "searchpool.gateway",
+    "--home",
+    "@FOLDER@/home",
+    "--host",
+    "claude-code",
+    "--fetch",
+    "--call"
+  ],
+  "env": {},
+  "fetch": true
+}

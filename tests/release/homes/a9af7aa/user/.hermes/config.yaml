@@ -1,0 +1,7 @@
+model: any
+plugins:
+  enabled:
+  - searchpool
+web:
+  search_backend: searchpool
+  extract_backend: searchpool
