@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -133,11 +133,16 @@ def gateway(
 ) -> Iterator[Server]:
     port = free_port()
     command = [*_WITH_FEW_FILES, *SEARCHPOOL, "serve", "--port", str(port)]
-    with (
-        home(vendor_url, keys, **settings) as environ,
-        serving(command, port, "/search", environ) as server,
-    ):
-        yield server
+    with home(vendor_url, keys, **settings) as environ:
+        headers = authorization(environ)
+        with serving(command, port, "/search", environ) as server:
+            yield replace(server, headers=headers)
+
+
+def authorization(environ: Mapping[str, str]) -> dict[str, str]:
+    """The header with the owner's token."""
+    token = subprocess.check_output([*SEARCHPOOL, "tokens", "show"], env=environ, text=True)
+    return {"Authorization": f"Bearer {token.strip()}"}
 
 
 def ask(server: Server, clients: Iterable[Iterable[str]]) -> list[Reply]:

@@ -28,7 +28,7 @@ from typing import Any, NamedTuple
 import aiohttp
 import redis
 import tomlkit
-from rig import comes_up, free_port
+from rig import authorization, comes_up, free_port
 
 from searchpool.sim import Key, Simulator, busiest
 
@@ -91,6 +91,7 @@ class Gateway:
         self.port, self._log = free_port(), home / "log"
         command = [sys.executable, "-m", "searchpool", "serve", "--port", str(self.port)]
         environ = os.environ | {"SEARCHPOOL_HOME": str(home), "SEARCHPOOL_STATE_URL": ""}
+        self.headers = authorization(environ)
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(command, env=environ, stderr=log)
 
@@ -133,7 +134,8 @@ async def offer(
 
     async def search(gateway: Gateway) -> Answer:
         url, began = f"http://127.0.0.1:{gateway.port}/v1/search", time.monotonic()
-        async with session.post(url, json={"query": f"tides {next(_numbers)}"}) as reply:
+        body = {"query": f"tides {next(_numbers)}"}
+        async with session.post(url, json=body, headers=gateway.headers) as reply:
             await reply.read()
         return Answer(reply.status, time.monotonic() - began)
 

@@ -13,7 +13,7 @@ from searchpool.config.home import Home
 from searchpool.server.tokens import Tokens
 from tests.support.gateway import PATIENCE, bearer, end
 from tests.support.programs import free_port, require, wait_for_port
-from tests.support.sim import write_home
+from tests.support.sim import DEFAULT_ACCESS, write_home
 
 DEPLOY = Path(__file__).parent.parent / "deploy"
 NAME = "search.example.com"
@@ -46,7 +46,8 @@ def nginx(tmp_path):
     certificate.cert_chain_pems[0].write_to_path(tmp_path / "fullchain.pem")
     authority.configure_trust(trust := ssl.create_default_context())
 
-    def start(first, second):
+    def start(first, second=None):
+        """With one port, it is set up with nothing but `proxy_pass`."""
         changes = {
             "127.0.0.1:8437": f"127.0.0.1:{first}",
             "# server 10.0.0.2:8437": f"server 127.0.0.1:{second}",
@@ -54,22 +55,35 @@ def nginx(tmp_path):
             "/etc/ssl/searchpool": str(tmp_path),
             "/var/log/nginx": str(tmp_path),
         }
+        location = f"location / {{ proxy_pass http://127.0.0.1:{first}; }}"
+        plain = f"server {{ listen 127.0.0.1:{port}; {location} }}"
+        server = adapted("nginx.conf", changes) if second else plain
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         folders = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
         (tmp_path / "nginx.conf").write_text(
             "daemon off; master_process off; pid pid; events {}\n"
-            f"http {{ access_log off; {folders}\n{adapted('nginx.conf', changes)} }}"
+            f"http {{ access_log off; {folders}\n{server} }}"
         )
         command = [require("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "main.log"]
         processes.append(subprocess.Popen(command))
         wait_for_port(port, processes[0])
         options = {"verify": trust, "trust_env": False, "timeout": PATIENCE}
         host = {"Host": f"{NAME}:{port}"}
-        return httpx.Client(base_url=f"https://127.0.0.1:{port}", headers=host, **options)
+        scheme = "https" if second else "http"
+        return httpx.Client(base_url=f"{scheme}://127.0.0.1:{port}", headers=host, **options)
 
     yield start
     for process in processes:
         end(process)
+
+
+def test_a_plain_proxy_lets_nobody_in(sim, home, gateway, nginx):
+    write_home(home, sim, tavily=[sim.tavily.add_key()], server=DEFAULT_ACCESS)
+    with nginx(gateway().port) as client:
+        for path in "/search?q=tides", "/usage", "/metrics":
+            reply = client.get(path)
+            assert (reply.status_code, "searchpool tokens show" in reply.text) == (401, True)
+    assert sim.calls == []
 
 
 def test_nginx_ends_tls_passes_over_a_dead_gateway_and_logs_no_url(

@@ -171,9 +171,11 @@ SENTENCES = {
     "token_uncounted": "The monthly_budget of the token {name} cannot be counted, since the "
     "gateway's store is away. Try again shortly; its admin can see why with `searchpool doctor`.",
     "token_unknown": "This searchpool gateway does not know that token. Run `searchpool tokens "
-    "create NAME` on its machine, and give the token as the API key.",
-    "token_needed": "This searchpool gateway needs a token. Run `searchpool tokens create NAME` "
-    "on its machine, and give the token as the API key.",
+    "show` on its machine, or ask its owner for a token, and give that as the API key.",
+    "token_needed": "This searchpool gateway needs a token. Run `searchpool tokens show` on its "
+    "machine, or ask its owner for a token, and give that as the API key.",
+    "token_revoked": "The token {name} was revoked. Connect the agent again, run `searchpool "
+    "tokens show` on the gateway's machine, or ask its owner for a new token.",
     "gateway_full": "This searchpool gateway is serving {count} requests, which is its "
     "max_in_flight. Try again in a second.",
     # Warnings
@@ -281,6 +283,7 @@ SENTENCES = {
     "Allow it, or pin another provider.",
     "token_name_form": "A token's name is up to 64 letters, digits, dots, dashes and @, such as "
     "`laptop`.",
+    "token_is_owners": "local is the name of your own token. `searchpool tokens show` prints it.",
     "token_exists": "A token named {name} exists. Choose another name, or revoke it first.",
     # Joining the others
     "about": "{field}: {why:sentence}",

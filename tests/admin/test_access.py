@@ -53,7 +53,8 @@ def test_a_token_is_shown_once_counted_and_revoked(start, sim):
 
     listed = admin.get("tokens")
 
-    (ci,) = listed["tokens"]
+    own, ci = listed["tokens"]
+    assert own.keys() == {"name", "created_at", "used_this_month"}
     assert (ci["name"], ci["used_this_month"], listed["required"]) == ("ci", 1, True)
     assert ci.keys() == {"name", "created_at", "monthly_budget", "used_this_month"}
     admin.post("tokens/revoke", name="ci")

@@ -93,7 +93,8 @@ def test_a_dry_run_finds_problems_that_hide_each_other(start, files):
 
 
 async def test_a_host_beyond_loopback_is_said_to_need_tokens():
-    found = await consequences(Config(), Config(server={"host": "0.0.0.0"}), "127.0.0.1")
+    old, new = (Config(server={"require_token": False, "host": h}) for h in ("::1", "0.0.0.0"))
+    found = await consequences(old, new, "::1")
     assert "needs a token" in found["server.host"]
 
 

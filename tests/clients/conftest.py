@@ -9,7 +9,7 @@ import pytest
 from searchpool.config.home import Home
 from searchpool.server.tokens import Tokens
 from tests.support.programs import NOBODY_LISTENS, missing, require
-from tests.support.sim import write_home
+from tests.support.sim import DEFAULT_ACCESS, write_home
 
 TOOLS = Path(__file__).parents[2] / ".tools"
 NODE_MODULES = TOOLS / "clients" / "node_modules"
@@ -20,7 +20,7 @@ PYTHON = TOOLS / "python-clients" / "bin" / "python"
 def write_keys(sim, home):
     """Doubao searches and Exa extracts."""
 
-    def write(require_token=True):
+    def write():
         spent = sim.tavily.add_key()
         spent.spend()
         write_home(
@@ -34,7 +34,7 @@ def write_keys(sim, home):
             # Only a client that leaves ends a call that stalls.
             request_timeout_ms=0,
             deadline_ms=600_000,
-            server={"require_token": require_token},
+            server=DEFAULT_ACCESS,
         )
 
     return write

@@ -10,6 +10,7 @@ from pathlib import Path
 from mcp import Client, StdioServerParameters
 
 from searchpool.sim import Page
+from tests.support.cli import searchpool
 from tests.support.gateway import PATIENCE
 from tests.support.programs import require
 
@@ -20,8 +21,9 @@ USUAL_ADDRESS = "http://127.0.0.1:8437"
 URL = "https://example.org/tides"
 
 
-def test_each_example_prints_what_was_found(sim, write_keys, serve):
-    write_keys(require_token=False)
+def test_each_example_prints_what_was_found(sim, write_keys, serve, monkeypatch):
+    write_keys()
+    monkeypatch.setenv("TOKEN", searchpool("tokens", "show").out.strip())
     sim.doubao.pages = sim.exa.pages = [Page(URL, "Tides", "At six.")]
     served = serve()
     require("curl")

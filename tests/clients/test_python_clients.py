@@ -48,7 +48,7 @@ def test_firecrawl_py(run_client):
     assert "Status code 422. exa" in report["dead"]
     assert report["refused"].startswith("BadRequestError")
     assert report["unknown"].startswith("UnauthorizedError")
-    assert "tokens create" in report["unknown"]
+    assert "tokens show" in report["unknown"]
 
 
 def test_langchains_searx_wrapper_shows_the_results(run_client, second_key):

@@ -18,9 +18,9 @@ api_key_env = "A"
 [[providers.tavily.keys]]
 api_key_env = "B"
 [server]
-require_token = true
+allowed_hosts = "search.example"
 """
-OPEN_TO_ALL = CONFIG.removesuffix("require_token = true\n")
+OPEN_TO_ALL = CONFIG.removesuffix('allowed_hosts = "search.example"\n')
 CREDENTIALS = "A=tvly-first\nB=tvly-second\n"
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs file leases")
@@ -39,7 +39,7 @@ def live(files):
 
 
 def protected(live):
-    return live.current().config.server.require_token
+    return live.current().config.server.allowed_hosts
 
 
 def secrets(live):
@@ -61,7 +61,7 @@ def test_no_part_of_an_identical_copy_takes_effect(files, live, name):
     [
         CONFIG.replace("22", "5"),
         CONFIG.replace("\n", "\r\n"),
-        f"# require_token is below\nhedge = false\n{CONFIG}",
+        f"# allowed_hosts is below\nhedge = false\n{CONFIG}",
     ],
 )
 def test_no_part_of_an_edited_copy_drops_the_protection(files, live, edited):
@@ -125,7 +125,7 @@ def test_a_file_that_stays_short_or_missing_takes_effect(files, live, clock, tex
 @pytest.mark.parametrize(
     "text",
     [
-        CONFIG.replace("true", "false"),
+        CONFIG.replace('"search.example"', "[]"),
         CONFIG.replace("22", "2"),
         CONFIG.replace("allowed_fails = 22\n", ""),
         CONFIG.replace('[[providers.tavily.keys]]\napi_key_env = "A"\n', ""),
@@ -182,5 +182,5 @@ def test_a_file_system_that_refuses_every_lease_delays_no_edit(files, monkeypatc
     monkeypatch.setattr("fcntl.fcntl", refuse)
     live = files.write(CONFIG, CREDENTIALS).live()
     assert protected(live)
-    files.write(CONFIG.replace("true", "false"))
+    files.write(CONFIG.replace('"search.example"', "[]"))
     assert not protected(live)

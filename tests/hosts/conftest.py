@@ -2,7 +2,7 @@ import pytest
 
 from searchpool.cli.app import run
 from tests.support.programs import free_port
-from tests.support.sim import write_home
+from tests.support.sim import DEFAULT_ACCESS, write_home
 
 HOST_FOLDERS = (
     "XDG_CONFIG_HOME",
@@ -45,7 +45,7 @@ def set_up(home, sim):
 
     def write(folder=home, **settings):
         port = free_port()
-        write_home(folder, sim, server={"port": port}, **settings)
+        write_home(folder, sim, server={"port": port, **DEFAULT_ACCESS}, **settings)
         return port
 
     return write

@@ -83,10 +83,24 @@ def test_kimi_keeps_its_hooks_and_sends_the_pool_no_login(command, user):
 def test_hermes_keeps_its_reader_and_the_plugins_enabled_since(command, user):
     file = save(user / HERMES, HERMES_OWN)
     command("connect", "hermes")
-    assert Yaml().parse(text(file))["web"] == {"backend": "exa", "search_backend": "searchpool"}
+    assert Yaml().parse(text(file))["web"] == {
+        "backend": "exa",
+        "search_backend": "searchpool",
+        "keyless_rescue": False,
+    }
     save(file, text(file).replace("- searchpool", "- searchpool\n  - later"))
     command("disconnect", "hermes")
     assert text(file) == HERMES_OWN.replace("- notes", "- notes\n  - later")
+
+
+def test_hermes_sends_no_refused_query_elsewhere_until_it_is_disconnected(command, user):
+    own = HERMES_OWN.replace("web:\n", "web:\n  keyless_rescue: true\n")
+    file = save(user / HERMES, own)
+    command("connect", "hermes")
+    assert Yaml().parse(text(file))["web"]["keyless_rescue"] is False
+    save(file, text(file) + "model: any\n")
+    command("disconnect", "hermes")
+    assert text(file) == own + "model: any\n"
 
 
 def test_hermes_is_connected_in_its_active_profile(command, user):

@@ -218,6 +218,7 @@ def test_kimi_starts_the_gateway_then_searches_and_reads(command, kimi, home, si
     assert FOUND in found
     assert_failed_over(keys)
     assert "# Tides\n\nThe moon pulls the sea." in page  # Kimi itself reads no private address.
+    assert "sp-local-" not in json.dumps(model.requests) + model.printed
 
 
 def test_kimis_model_is_told_why_the_gateway_cannot_start(command, kimi, set_up, keys):

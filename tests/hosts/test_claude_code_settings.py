@@ -29,7 +29,7 @@ def test_other_flags_replace_the_connection_and_doctor_knows_them(command, user,
         assert findings() == []
         assert mod.exists() == (flags != ["--mcp-only"])
         if mod.exists():
-            assert ("--fetch" in text(mod / "hooks/connection.js")) == bool(flags)
+            assert ('"fetch": true' in text(mod / "hooks/connection.js")) == bool(flags)
     (mod / "hooks/register.js").unlink()
     assert [found.fix for found in findings()] == ["Run: searchpool connect claude-code --fetch"]
     command("disconnect", "claude-code")

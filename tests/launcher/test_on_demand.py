@@ -15,6 +15,7 @@ from searchpool.launcher import Gateway, GatewayError, command, ensure_running, 
 from searchpool.launcher.addresses import Address, announce, announced
 from searchpool.launcher.find import find_all, identify
 from searchpool.launcher.lifecycle import stop
+from searchpool.launcher.own_tokens import own_tokens
 from searchpool.server import logs
 from tests.support.gateway import PATIENCE, Served, bearer, eventually
 from tests.support.programs import NOBODY_LISTENS, free_port
@@ -82,7 +83,7 @@ def test_of_several_callers_at_once_one_starts_the_gateway(home, files, configur
     [gateway] = find_all(files)
     assert json.loads(printed) == {
         "url": gateway.url,
-        "token": gateway.token,
+        "token": own_tokens(files).by_name["local"].secret,
         "admin_token": gateway.admin_token,
     }
     assert (home / "gateway.log").read_text().count("Serving") == 1
@@ -256,7 +257,7 @@ def test_the_token_comes_as_soon_as_a_starting_gateway_holds_its_port(files, con
         announce(files, address)
         printed, errors = answer(ask(files, "--token", "--port", str(address.port)))
     assert not errors
-    assert printed.strip() == ensure_running(files).token
+    assert printed.strip() == own_tokens(files).by_name["local"].secret
 
 
 def test_an_old_announcement_gets_a_stranger_no_token(home, files, configure):

@@ -7,8 +7,10 @@ import shutil
 import subprocess
 import sys
 import time
+import tomllib
 from pathlib import Path
 
+import httpx
 import pytest
 
 from searchpool.cli.app import run
@@ -18,7 +20,7 @@ from searchpool.hosts.base import Context
 from searchpool.hosts.checks import check_host
 from searchpool.wire import HttpReply
 from tests.release.write_home import PAGE, RECORDED
-from tests.support.gateway import bearer
+from tests.support.gateway import PATIENCE, bearer
 from tests.support.programs import free_port
 from tests.support.sim import write_home
 
@@ -140,7 +142,9 @@ def test_the_state_and_the_tokens(
     codes = [attempt["code"] for attempt in admin("attempts")["attempts"]]
     assert codes == ["OK"] * (3 + exa_calls) + ["QUOTA_EXHAUSTED", "BAD_KEY"]
     assert sum(admin("history")["searches"]["answered"]) == 3 + searches
-    [token] = admin("tokens")["tokens"]
+    *own, token = admin("tokens")["tokens"]
+    connected = ["pi"] if release == FIRST else ["pi", "claude-code", "kimi", "hermes"]
+    assert [each["name"] for each in own] == ["local", *connected]
     assert token.items() >= {"rpm": 30, "monthly_budget": 3, "used_this_month": 2}.items()
 
     last, refused = (served.search(query, headers=bearer(facts["token"])) for query in "ab")
@@ -244,7 +248,34 @@ def assert_as_before(user, facts):
     assert {name: (user / name).read_text() for name in originals} == originals
 
 
-def test_the_command_in_pis_settings_starts_a_gateway(user, stop_gateways):
+def test_the_command_in_pis_settings_starts_a_gateway_that_knows_its_token(
+    home, user, stop_gateways
+):
     settings = json.loads((user / ".pi/agent/web-search.json").read_text())
     command = shlex.split(settings["tavilyApiKey"].removeprefix("!"))
-    assert subprocess.check_output(command, text=True).startswith("sp-local-")
+    headers = bearer(subprocess.check_output(command, text=True).strip())
+    url = f"{settings['tavilyBaseUrl']}/config"
+    assert httpx.get(url, headers=headers, trust_env=False, timeout=PATIENCE).is_success
+    assert run(["disconnect", "pi"]) == 0
+    assert "token pi was revoked" in httpx.get(url, headers=headers, trust_env=False).text
+
+
+@only(SECOND)
+@pytest.mark.parametrize("command", [["disconnect", "kimi"], ["tokens", "revoke", "kimi"]])
+def test_the_token_in_kimis_settings_works_until_it_is_ended(user, served, command):
+    services = tomllib.loads((user / ".kimi-code/config.toml").read_text())["services"]
+    served, headers = served(), bearer(services["moonshot_fetch"]["api_key"])
+    assert served.service.tokens.find(services["moonshot_fetch"]["api_key"]).fetch
+    assert served.search(headers=headers).is_success
+    assert run(command) == 0
+    assert served.search(headers=headers).status_code == 401
+    assert run(["connect", "kimi", "--fetch"]) == 0
+    assert served.search(headers=headers).status_code == 401
+
+
+@only(SECOND)
+def test_the_command_of_hermes_plugin_gives_its_own_token(user, served, stop_gateways):
+    settings = json.loads((user / ".hermes/plugins/searchpool/settings.json").read_text())
+    token = json.loads(subprocess.check_output(settings["command"]))["token"]
+    found = served().service.tokens.find(token)
+    assert (found.token.name, found.fetch, found.revoked) == ("hermes", True, False)

@@ -67,7 +67,7 @@ def test_a_desktop_app_is_served_wherever_it_puts_its_token(start, home):
     assert http.post("/search", json=tides, headers=app | bearer(token)).is_success
     assert http.post("/search", json=tides | {"api_key": token}, headers=app).is_success
     assert http.get(f"/t/{token}/search?q=tides", headers=app).is_success
-    assert "tokens create" in http.post("/search", json=tides, headers=app).text
+    assert "tokens show" in http.post("/search", json=tides, headers=app).text
 
 
 def test_an_origin_may_be_written_as_the_address_bar_shows_it(start):

@@ -121,7 +121,7 @@ def test_prefixes_pin_and_carry_a_token_and_each_error_has_its_formats_form(sim,
     http, token = gateway().http, Tokens(Home(home, home)).create("ana")
     for path, message in MESSAGES.items():
         unknown, failed = ask(http, path), ask(http, f"/t/{token}/p/tavily{path}")
-        assert (unknown.status_code, "tokens create" in message(unknown.json())) == (401, True)
+        assert (unknown.status_code, "tokens show" in message(unknown.json())) == (401, True)
         assert "out of quota" in message(failed.json()), path
         assert (failed.status_code == 402) == path.startswith(("/exa", "/v2"))
         assert ask(http, f"/t/{token}/p/jina{path}").status_code == 200, path

@@ -60,10 +60,10 @@ def test_the_host_header_must_be_one_of_our_names(
 
 def test_a_refusal_comes_in_the_form_of_its_route(start):
     http = start(require_token=True).http
-    assert "tokens create" in http.post("/v1/search", json={}).json()["error"]["message"]
-    assert "tokens create" in http.post("/p/exa/search", json={}).json()["detail"]["error"]
-    assert "tokens create" in http.get("/usage").json()["detail"]["error"]
-    assert "tokens create" in http.get("/search?q=tides").json()["error"]
+    assert "tokens show" in http.post("/v1/search", json={}).json()["error"]["message"]
+    assert "tokens show" in http.post("/p/exa/search", json={}).json()["detail"]["error"]
+    assert "tokens show" in http.get("/usage").json()["detail"]["error"]
+    assert "tokens show" in http.get("/search?q=tides").json()["error"]
     assert http.post("/mcp", json={}).json()["jsonrpc"] == "2.0"
     too_large = http.post("/search", content=b" " * (2**20 + 1))
     assert "1 MiB" in too_large.json()["detail"]["error"]

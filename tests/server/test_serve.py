@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -17,9 +18,9 @@ from searchpool.launcher.addresses import announced
 from searchpool.server.app import routes
 from searchpool.server.tokens import Tokens
 from searchpool.sim import faults
-from tests.support.gateway import AS_JSON, MCP_CALL, PATIENCE, bearer, eventually
-from tests.support.programs import require
-from tests.support.sim import entry, write_home
+from tests.support.gateway import AS_JSON, MCP_CALL, PATIENCE, SERVE, bearer, end, eventually
+from tests.support.programs import NOBODY_LISTENS, require
+from tests.support.sim import DEFAULT_ACCESS, entry, write_home
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals or rlimits")
 NEW_CONNECTION = {"Connection": "close"}
@@ -206,3 +207,27 @@ async def test_2000_searches_in_flight_are_answered_under_the_usual_file_limit(s
             assert set(await searches) == {200}
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+@posix_only
+def test_a_terminal_shows_the_token_and_a_line_that_searches_and_a_log_shows_neither(
+    sim, home, serve, tmp_path
+):
+    import pty
+
+    write_home(home, sim, tavily=[sim.tavily.add_key()], server=DEFAULT_ACCESS)
+    token = searchpool("tokens", "show").stdout.strip()
+    assert token not in serve().log()
+    ours, theirs = pty.openpty()
+    with open(ours) as screen, (tmp_path / "log").open("w") as log:  # noqa: PTH123
+        process = subprocess.Popen([*SERVE, "--port", "0"], stdout=theirs, stderr=log)
+        os.close(theirs)
+        try:
+            shown = list(itertools.islice(screen, 7))
+            proxied = os.environ | {"http_proxy": NOBODY_LISTENS}
+            found = subprocess.check_output(shown[-1], shell=True, env=proxied, timeout=PATIENCE)
+        finally:
+            end(process)
+    assert f"Token:    {token}" in shown[2]
+    assert json.loads(found)["results"][0]["title"] == "tide tables: an introduction"
+    assert token not in (tmp_path / "log").read_text()

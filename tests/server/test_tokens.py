@@ -8,12 +8,11 @@ import pytest
 
 from searchpool.cli.app import run
 from searchpool.config.home import Home
-from searchpool.launcher.admin_token import search_token
 from searchpool.server.tokens import Tokens
 from searchpool.sim import faults
 from tests.config.file_clock import FileClock
 from tests.support.gateway import bearer, eventually, raw_request
-from tests.support.sim import entry, write_home
+from tests.support.sim import DEFAULT_ACCESS, entry, write_home
 
 
 @pytest.fixture
@@ -28,7 +27,7 @@ def configure(sim, home):
     def write(**server):
         write_home(home, sim, tavily=keys, server=server)
 
-    write(require_token=True)
+    write(**DEFAULT_ACCESS)
     return write
 
 
@@ -45,8 +44,51 @@ class Clock:
         return self.now
 
 
-def test_on_loopback_any_key_is_ignored_and_not_passed_on(sim, configure, gateway, caplog):
-    configure()
+def test_the_owners_token_is_shown_named_local_and_replaced_when_revoked(
+    configure, gateway, capsys
+):
+    def show():
+        assert run(["tokens", "show"]) == 0
+        return capsys.readouterr().out.splitlines()[-1]
+
+    first, served = show(), gateway()
+    assert show() == first
+    assert "`searchpool tokens show`" in served.search().json()["error"]["message"]
+    assert served.search(headers=bearer(first)).is_success
+    assert served.admin.get("/admin/requests").json()["requests"][0]["client"] == "local"
+    assert served.http.post("/admin/stop", headers=bearer(first)).status_code == 401
+    assert run(["tokens", "revoke", "local"]) == 0
+    assert served.search(headers=bearer(first)).status_code == 401
+    assert served.search(headers=bearer(show())).is_success
+
+
+@pytest.mark.parametrize(
+    "header", ["Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Proto", "X-Real-IP"]
+)
+def test_a_request_through_a_proxy_always_needs_a_token(configure, gateway, header):
+    configure(require_token=False)
+    served = gateway()
+    assert served.search().is_success
+    assert served.search(headers={header: "192.0.2.7"}).status_code == 401
+
+
+def test_our_own_tokens_are_checked_even_where_none_is_required(configure, gateway, tokens):
+    configure(require_token=False)
+    served, headers = gateway(), bearer(tokens.create("ci", monthly_budget=3))
+    statuses = [served.search(headers=headers).status_code for _ in range(5)]
+    assert statuses == [200, 200, 200, 429, 429]
+    assert served.search(headers=bearer("sp-mistyped")).status_code == 401
+    tokens.revoke("ci")
+    refused = served.search(headers=headers)
+    assert (refused.status_code, "token ci was revoked" in refused.text) == (401, True)
+    newest = served.admin.get("/admin/requests").json()["requests"][0]
+    assert (newest["client"], newest["status"]) == ("ci", 401)
+
+
+def test_where_no_token_is_required_other_text_is_ignored_and_not_passed_on(
+    sim, configure, gateway, caplog
+):
+    configure(require_token=False)
     caplog.set_level("INFO", "searchpool")
     assert gateway().search(headers=bearer("tvly-callers"), api_key="tvly-callers").is_success
     [call] = sim.tavily.searches
@@ -56,7 +98,7 @@ def test_on_loopback_any_key_is_ignored_and_not_passed_on(sim, configure, gatewa
 @pytest.mark.parametrize(
     ("bound_to", "server"),
     [
-        ("127.0.0.1", {"require_token": True}),
+        ("127.0.0.1", DEFAULT_ACCESS),
         ("127.0.0.1", {"allowed_hosts": ["search.example"]}),
         ("0.0.0.0", {}),
         ("::", {}),
@@ -69,7 +111,8 @@ def test_whatever_spends_or_tells_needs_a_token(sim, configure, gateway, bound_t
     for path in "/v1/search", "/search", "/extract", "/mcp":
         assert http.post(path, json={"query": "a"}).status_code == 401, path
     for path in "/search?q=a", "/?q=a", "/config", "/usage", "/metrics", "/openapi.json":
-        assert http.get(path, headers=bearer("sp-unknown")).status_code == 401, path
+        assert http.get(path).status_code == 401, path
+        assert http.get(path, headers=bearer("unknown")).status_code == 401, path
     assert http.get("/healthz").json() == {"status": "ok"}
     assert not sim.calls
 
@@ -85,9 +128,9 @@ def test_a_token_is_taken_from_either_header_the_body_or_the_path(configure, gat
 
 def test_only_the_admin_token_administers(configure, gateway, tokens):
     served = gateway()
-    for token in tokens.create("laptop"), search_token(served.admin_token):
-        assert served.search(headers=bearer(token)).is_success
-        assert served.http.post("/admin/stop", headers=bearer(token)).status_code == 401
+    headers = bearer(tokens.create("laptop"))
+    assert served.search(headers=headers).is_success
+    assert served.http.post("/admin/stop", headers=headers).status_code == 401
     assert served.search(headers=bearer(served.admin_token)).is_success
 
 
@@ -243,7 +286,8 @@ def test_two_gateways_share_a_cap(configure, gateway, tokens, cap):
 def test_the_commands_create_list_and_revoke(configure, gateway, capsys):
     def listed():
         assert run(["tokens", "list", "--json"]) == 0
-        return json.loads(capsys.readouterr().out)["tokens"]
+        every = json.loads(capsys.readouterr().out)["tokens"]
+        return [token for token in every if token["name"] != "local"]
 
     assert run(["tokens", "create", "小王", "--monthly-budget", "1000"]) == 0
     token = capsys.readouterr().out.strip()
@@ -261,6 +305,7 @@ def test_the_commands_create_list_and_revoke(configure, gateway, capsys):
     ("arguments", "cause"),
     [
         (["create", "laptop"], "exists"),
+        (["create", "local"], "tokens show"),
         (["create", "two words"], "letters"),
         (["create", "other", "--rpm", "0"], "--rpm"),
         (["create", "other", "--rpm", "9" * 400], "rpm"),
@@ -275,7 +320,7 @@ def test_a_wrong_call_changes_nothing(configure, tokens, capsys, arguments, caus
     assert tokens.all() == before
 
 
-def test_creating_a_token_that_would_be_ignored_says_so(configure, capsys):
+def test_creating_a_token_where_none_is_required_says_so(configure, capsys):
     configure()
     assert run(["tokens", "create", "laptop"]) == 0
     assert "require_token" in capsys.readouterr().err

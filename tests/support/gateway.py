@@ -23,9 +23,9 @@ import uvicorn
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.launcher.addresses import Address, announced
-from searchpool.launcher.admin_token import read_admin_token
 from searchpool.launcher.find import find_all, identify
 from searchpool.launcher.lifecycle import stop
+from searchpool.launcher.own_tokens import read_admin_token
 from searchpool.pool.engine import Engine
 from searchpool.server.dashboard.sessions import sign_in_url
 from searchpool.server.service import Launch

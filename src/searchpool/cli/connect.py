@@ -61,8 +61,6 @@ def connect(
         else:
             say(offer.otherwise)
     _carry_over(host, context, store_secrets, dry_run)
-    if not dry_run:
-        host.prepare(context)
     plan = plan_connect(host, context)
     _run(plan, dry_run)
     if not plan.writes:

@@ -10,9 +10,18 @@ from searchpool.cli.terminal import Part, Styled, print_json, say, table, warn
 if TYPE_CHECKING:
     from searchpool.pool.engine import Engine
 
-app = typer.Typer(help="Create, list and revoke the tokens of the gateway's clients.")
+app = typer.Typer(help="Show your own token, and create, list and revoke those of clients.")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Who or what holds the token.")]
+
+
+@app.command()
+def show() -> None:
+    """Print your own token, which is named local."""
+    from searchpool.config.home import Home
+    from searchpool.launcher.own_tokens import OWNER, own_tokens
+
+    say(own_tokens(Home.find()).by_name[OWNER].secret)
 
 
 @app.command()
@@ -39,8 +48,8 @@ def create(
     say("Give this to the client as its API key. It cannot be shown again.", err=True)
     if not tokens_required(settings, settings.host):
         warn(
-            "On loopback the gateway needs no token and applies no cap. To change that, set "
-            f"require_token = true under [server] in {home.config_file}."
+            "A program on this machine can still search with no token. To change that, remove "
+            f"require_token = false from {home.config_file}."
         )
 
 
@@ -56,17 +65,18 @@ def list_tokens(
         heads = "NAME", "CREATED", "A MINUTE", "THIS MONTH"
         table([[Styled(head, "dim") for head in heads], *map(_row, tokens)])
     else:
-        say("There are no tokens. Create one with `searchpool tokens create NAME`.")
+        say("There are no tokens yet. Run `searchpool tokens show` or `tokens create NAME`.")
 
 
 @app.command()
 def revoke(name: Name) -> None:
-    """Refuse a token from now on."""
+    """Refuse a token from now on. Your own is replaced."""
     from searchpool.config.home import Home
+    from searchpool.launcher.own_tokens import OWNER
     from searchpool.server.tokens import Tokens
 
     Tokens(Home.find()).revoke(name)
-    say(f"Revoked {name}.")
+    say(f"Revoked {name}." + " `searchpool tokens show` prints a new one." * (name == OWNER))
 
 
 async def _described(engine: "Engine") -> list[dict[str, Any]]:

@@ -23,7 +23,7 @@ _NAME = re.compile(r"^[ \t]*(?:export )?(\[[^\]\n]*|[\w.\"'-]+(?=[ \t]*=))", re.
 """Of a table, a setting or a variable."""
 _COMMENT = re.compile(r"#.*")
 _SAFEGUARD = re.compile(
-    r"\b(require_token|allowed_hosts|allowed_providers|monthly_allowance|proxy|state_url|keys"
+    r"\b(allowed_hosts|allowed_providers|monthly_allowance|proxy|state_url|keys"
     r"|cache_only|cache_store)\b"
 )
 """Without these, more people may search, more may be spent, or queries go elsewhere."""

@@ -147,7 +147,7 @@ class ServerSettings(Table):
     host: Label = Field(default="127.0.0.1", description="The address to listen on.")
     port: int = Field(default=8437, ge=0, le=65535, description="The port to listen on.")
     require_token: bool = Field(
-        default=False, description="Ask for a client token even on the loopback address."
+        default=True, description="Ask for a token even from programs on this machine."
     )
     allowed_hosts: Annotated[tuple[HostName, ...], BeforeValidator(_as_list)] = Field(
         default=(), description="Further host names by which clients may reach the gateway."

@@ -27,6 +27,8 @@ class Context:
     """The pool replaces the host's page reader too."""
     mcp_only: bool = False
     """The host gets the MCP server, and keeps its own tools."""
+    token: str = field(default="", repr=False)
+    """The connection's own, for a host whose settings must hold it."""
     as_released: bool = False
     """`doctor` is checking a connection made by version 0.1, which lacks what was added since."""
 
@@ -40,8 +42,8 @@ class Context:
         return launcher.command(self.home)
 
     def gateway_command_for(self, host: str) -> list[str]:
-        """The same, but the token that it prints is the host's own (`launcher.host_token`)."""
-        return [*self.gateway_command, "--host", host, *(["--fetch"] if self.fetch else [])]
+        """The same, but it prints the host's own token and no admin token."""
+        return [*self.gateway_command, "--host", host]
 
     @property
     def authorities(self) -> dict[str, str]:
@@ -82,6 +84,8 @@ class Host(ABC):
     """Whether `plan` honours `Context.fetch`."""
     can_mcp_only: ClassVar[bool] = False
     """Whether `plan` honours `Context.mcp_only`."""
+    uses_gateway: ClassVar[bool] = False
+    """Whether it calls the gateway, and so needs a token, unless it has only the MCP server."""
 
     @abstractmethod
     def plan(self, context: Context) -> Iterable[Change]:
@@ -94,9 +98,6 @@ class Host(ABC):
     def without_stored_secrets(self, context: Context) -> str:
         """How the pool gets secrets that are to stay off the disk."""
         return KEEP_SERVING
-
-    def prepare(self, context: Context) -> None:  # noqa: B027
-        """Make what `plan` needs in searchpool's own folders. A dry run skips this."""
 
     def warm_up(self) -> None:  # noqa: B027
         """Do now what the first search would have no time for."""

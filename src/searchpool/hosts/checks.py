@@ -11,6 +11,7 @@ from searchpool.hosts.base import Context, Diagnostic, Host
 from searchpool.hosts.connection import plan_connect
 from searchpool.hosts.record import Record, read_record, record_file
 from searchpool.hosts.shell import find_shell_only
+from searchpool.launcher.own_tokens import read_own_tokens
 
 
 def connected_hosts(home: Home) -> list[Host]:
@@ -39,7 +40,10 @@ def check_host(host: Host, context: Context) -> Iterator[Diagnostic]:
         )
         if record.mcp_only is None:
             context = replace(today, mcp_only=host.can_mcp_only, as_released=True)
-        if writes := plan_connect(host, context).writes:
+        tokens = read_own_tokens(context.home)
+        if host.uses_gateway and not context.mcp_only and tokens and not tokens.valid(host.name):
+            yield Diagnostic(f"The token of {host.title} was revoked.", f"Run: {again}")
+        elif writes := plan_connect(host, context).writes:
             stale = f"{writes[0].path} does not hold what {host.title} needs now."
             yield Diagnostic(stale, f"Run: {again}")
         elif context.as_released and plan_connect(host, today).writes:

@@ -5,9 +5,10 @@ print(*plan.describe(done=False))
 plan.apply()
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from searchpool.config.files import locked, write_atomically
@@ -17,6 +18,7 @@ from searchpool.hosts.changes import Change, Copy, Edit
 from searchpool.hosts.document import Document, read_exactly
 from searchpool.hosts.record import Record, Touched, read_record, record_file
 from searchpool.hosts.syntax import ABSENT, Keys, Syntax
+from searchpool.launcher import own_tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,8 @@ class Plan:
     record: Write
     folders: list[Path]
     """The folders of our making, each of which goes once it is empty."""
+    set_token: Callable[[], object] = field(repr=False)
+    """Grants the connection's token, or revokes it."""
 
     def describe(self, *, done: bool) -> Iterator[str]:
         """The changes in words. The values that they replace may be secret, and are left out."""
@@ -65,10 +69,14 @@ class Plan:
         writes = [*self.writes, self.record] if leaving else [self.record, *self.writes]
         with locked(self.record.path), ExitStack() as rollback:
             rollback.callback(self._remove_empty_folders)
+            if leaving:  # First, so that no failure leaves a token that nothing records.
+                self.set_token()
             for write in writes:
                 if write.old != write.new:
                     write.make()
                     rollback.callback(write.inverse().make)
+            if not leaving:
+                self.set_token()
             rollback.pop_all()
         self._remove_empty_folders()
 
@@ -81,6 +89,9 @@ class Plan:
 def plan_connect(host: Host, context: Context) -> Plan:
     """Also takes out whatever an earlier `connect` wrote and this one does not."""
     earlier = read_record(context.home, host.name) or Record()
+    tokens = own_tokens.read_own_tokens(context.home)
+    token = tokens.valid(host.name) if tokens else None
+    context = replace(context, token=token.secret if token else own_tokens.new_secret(host.name))
     stale = {touched.path: touched for touched in earlier.files}
     files, writes = [], []
     for change in host.plan(context):
@@ -114,7 +125,11 @@ def _plan(
     path = record_file(context.home, host.name)
     changing = [write for write in writes if write.old != write.new]
     earlier = read_exactly(path, limited=False)
-    return Plan(changing, Write(path, earlier, record, private=True), folders)
+    set_token: Callable[[], object] = partial(own_tokens.revoke, context.home, host.name)
+    if record and host.uses_gateway and not context.mcp_only:
+        home, fetch = context.home, context.fetch
+        set_token = partial(own_tokens.grant, home, host.name, context.token, fetch=fetch)
+    return Plan(changing, Write(path, earlier, record, private=True), folders, set_token)
 
 
 def _touch(change: Change, text: str | None, earlier: Touched | None, syntax: Syntax) -> Touched:

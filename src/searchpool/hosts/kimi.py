@@ -13,8 +13,6 @@ from searchpool.hosts.fixed_port import fixed_address, port_diagnostics, start_l
 from searchpool.hosts.mcp_hosts import McpHost
 from searchpool.hosts.syntax import ABSENT, Keys, Syntax
 from searchpool.hosts.syntax.toml import Toml
-from searchpool.launcher import host_token
-from searchpool.launcher.admin_token import make_admin_token, read_admin_token
 from searchpool.launcher.lifecycle import START_SECONDS
 
 _HOOK = ("hooks", "searchpool")
@@ -52,6 +50,7 @@ class Kimi(McpHost):
     name = "kimi"
     title = "Kimi Code"
     can_fetch = True
+    uses_gateway = True
 
     def file(self, context: Context) -> Path:
         return context.folder("KIMI_CODE_HOME", "~/.kimi-code") / "mcp.json"
@@ -62,22 +61,16 @@ class Kimi(McpHost):
     def without_stored_secrets(self, context: Context) -> str:
         return super().without_stored_secrets(context) if context.mcp_only else KEEP_SERVING
 
-    def prepare(self, context: Context) -> None:
-        if not context.mcp_only:
-            make_admin_token(context.home)
-
     def plan(self, context: Context) -> Iterator[Change]:
         if context.mcp_only:
             yield from super().plan(context)
             return
         address, services = fixed_address(context, self.title), _services(context)
-        # Only a plan that is not carried out can lack the admin token.
-        token = host_token(read_admin_token(context.home) or "", self.name, fetch=context.fetch)
         # Whole tables, since an `oauth` or `custom_headers` there would send us Moonshot's secrets.
         settings = [
             Setting(
                 ("services", f"moonshot_{service}"),
-                {"base_url": f"{address.url}/moonshot/{service}", "api_key": token},
+                {"base_url": f"{address.url}/moonshot/{service}", "api_key": context.token},
             )
             for service in services
         ]

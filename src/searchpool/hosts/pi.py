@@ -21,6 +21,7 @@ class Pi(Host):
     title = "Pi"
     syntax = Json()
     can_pin = True
+    uses_gateway = True
 
     def plan(self, context: Context) -> Iterator[Edit]:
         address = fixed_address(context, self.title)

@@ -7,18 +7,16 @@ import sys
 from collections.abc import Mapping
 
 from searchpool.config.home import Home
-from searchpool.launcher.admin_token import host_token
 from searchpool.launcher.arguments import home_arguments
-from searchpool.launcher.find import Gateway, GatewayError, find_running, find_token
+from searchpool.launcher.find import Gateway, GatewayError, find_running, takes_requests
 
 __all__ = [
     "Gateway",
     "GatewayError",
     "command",
+    "ensure_listening",
     "ensure_running",
-    "ensure_token",
     "find_running",
-    "host_token",
 ]
 
 
@@ -37,13 +35,12 @@ def ensure_running(
     return start(home, port, find_running, environ)
 
 
-def ensure_token(home: Home, port: int | None) -> str:
-    """The same for a host that waits only seconds, and needs only the token for searching."""
-    if token := find_token(home, port):
-        return token
-    from searchpool.launcher.lifecycle import start
+def ensure_listening(home: Home, port: int | None) -> None:
+    """The same for a host that waits only seconds. It returns before the gateway has loaded."""
+    if not takes_requests(home, port):
+        from searchpool.launcher.lifecycle import start
 
-    return start(home, port, find_token)
+        start(home, port, takes_requests)
 
 
 def command(home: Home) -> list[str]:

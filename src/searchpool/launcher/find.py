@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from searchpool.config.home import Home
 from searchpool.launcher.addresses import Address, announced
-from searchpool.launcher.admin_token import make_admin_token, proof, read_admin_token, search_token
+from searchpool.launcher.own_tokens import proof, read_admin_token
 
 _ANSWER_SECONDS = 3.0
 # A listener on this machine accepts at once, but Windows takes 2 s to admit that there is none.
@@ -39,15 +39,6 @@ class Gateway(NamedTuple):
     def url(self) -> str:
         return self.address.url
 
-    @property
-    def token(self) -> str:
-        """Good for searching, whether or not tokens are required."""
-        return search_token(self.admin_token)
-
-    def access(self) -> dict[str, str]:
-        """What a host's plugin is told."""
-        return {"url": self.url, "token": self.token, "admin_token": self.admin_token}
-
 
 def find_all(home: Home, port: int | None = None) -> list[Gateway]:
     """This home's gateways. Those started by hand come first: they have the user's environment."""
@@ -60,16 +51,14 @@ def find_running(home: Home, port: int | None = None) -> Gateway | None:
     return next(iter(find_all(home, port)), None)
 
 
-def find_token(home: Home, port: int | None) -> str | None:
-    """The token for searching, as soon as a request that is sent to `port` will be answered.
+def takes_requests(home: Home, port: int | None) -> bool:
+    """Whether a request that is sent to `port` will be answered.
 
     A gateway that has only just taken the port may not answer a challenge yet, but requests queue.
     """
     fresh = announced(home, within_seconds=_STARTING_SECONDS)
-    if any(address.port == port and is_listening(address) for address in fresh):
-        return search_token(read_admin_token(home) or make_admin_token(home))
-    gateway = find_running(home, port)
-    return gateway.token if gateway else None
+    starting = any(address.port == port and is_listening(address) for address in fresh)
+    return starting or find_running(home, port) is not None
 
 
 def identify(home: Home, address: Address) -> Gateway | None:

@@ -3,17 +3,15 @@
 import json
 
 from searchpool.config.home import Home
-from searchpool.launcher.admin_token import host_token
 from searchpool.launcher.find import Gateway, GatewayError, challenge, connect, find_running
 
 _ANY_PORT = 0
 
 
-def call_tool(home: Home, params: object, host: str, *, fetch: bool) -> object:
+def call_tool(home: Home, params: object, token: str) -> object:
     """The call's result. Raises `GatewayError`."""
     gateway = find_running(home) or _start(home)
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-    token = host_token(gateway.admin_token, host, fetch=fetch)
     try:
         reply = json.loads(_post(gateway, token, json.dumps(request)))
     except (OSError, ValueError):

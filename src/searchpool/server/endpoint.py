@@ -10,6 +10,7 @@ from starlette.routing import Match, Route, compile_path
 from starlette.types import Receive, Scope, Send
 
 from searchpool.errors import RefusalError, SearchError
+from searchpool.server.access import CLIENT
 from searchpool.server.body import read_body
 from searchpool.server.dialects import DIALECTS, NATIVE
 from searchpool.server.dialects.base import Dialect, Endpoint
@@ -75,17 +76,17 @@ class _DialectRoute(Route):
         scope[_DIALECT] = dialect
         if public:
             return await endpoint.answer(Call(service, scope))
-        client = None
+        call = None
         try:
             fields = dialect.parse(scope, body)
-            token = service.access.authenticate(request, dialect.credentials(fields))
-            client = call = Call(service, scope, body, fields, token)
+            client = service.access.authenticate(request, dialect.credentials(fields))
+            call = Call(service, scope, body, fields, client)
             if endpoint.report:
                 return await endpoint.answer(call)
             return await unless_hung_up(scope, lambda: endpoint.answer(call))
         except SearchError as error:
             if not (endpoint.report or RAN in scope):
-                service.engine.refused(client.caller.name if client else "", error)
+                service.engine.refused(call.caller.name if call else scope.get(CLIENT, ""), error)
             raise
 
 

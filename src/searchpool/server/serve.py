@@ -11,7 +11,9 @@ from pathlib import Path
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.config.schema import ServerSettings
+from searchpool.errors import ConfigError
 from searchpool.launcher.addresses import Address
+from searchpool.launcher.own_tokens import OWNER, own_tokens
 from searchpool.server.listener import listening
 from searchpool.server.logs import start_logging
 from searchpool.server.origins import tokens_required
@@ -42,7 +44,11 @@ def serve(
     # uvicorn raises the signal again once it has drained, and that must unwind, not kill.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), listening(home, address, on_demand=on_demand) as listener:
-        _greet(address._replace(port=listener.getsockname()[1]), settings, open_files)
+        address = address._replace(port=listener.getsockname()[1])
+        _greet(address, settings, open_files)
+        if sys.stdout.isatty():  # Anything else may be a log.
+            with suppress(ConfigError):  # The gateway reports that it cannot save the token.
+                _show_first_search(address.from_here(), own_tokens(home).by_name[OWNER].secret)
         # Only now, since loading takes a second, and a host's first request can wait at the port.
         from searchpool.pool.engine import CacheFlags
         from searchpool.server.runner import run
@@ -51,8 +57,9 @@ def serve(
 
 
 def _greet(address: Address, settings: ServerSettings, open_files: float) -> None:
-    access = "with a token" if tokens_required(settings, address.host) else "without tokens"
-    log.info("Serving %s, %s.", address.url, access)
+    needed = tokens_required(settings, address.host)
+    access = "`searchpool tokens show` prints your token" if needed else "No token is needed here"
+    log.info("Serving %s. %s.", address.url, access)
     if open_files < _FILES_PER_SEARCH * settings.max_in_flight:
         log.warning(
             "This process may open %d files, enough for about %d searches at once. Raise the hard "
@@ -60,6 +67,18 @@ def _greet(address: Address, settings: ServerSettings, open_files: float) -> Non
             open_files,
             open_files // _FILES_PER_SEARCH,
         )
+
+
+def _show_first_search(address: Address, token: str) -> None:
+    """The line is quoted so that every shell takes it. No proxy may be sent the token."""
+    curl = "curl.exe" if sys.platform == "win32" else "curl"  # In PowerShell, curl is an alias.
+    search = f'"{address.url}/search?q=tide+tables"'
+    print(
+        f"\n  Address:  {address.url}\n  Token:    {token}\n\n"
+        "Give the token as a client's API key. For a first search, run in another terminal:\n\n"
+        f'  {curl} --noproxy "*" -H "Authorization: Bearer {token}" {search}\n',
+        flush=True,
+    )
 
 
 def _allow_many_sockets() -> float:

@@ -23,7 +23,7 @@ from searchpool.providers.reader import PageQuery
 from searchpool.query.request import parse_request
 from searchpool.server.access import SNAPSHOT, Access
 from searchpool.server.metrics import Metrics
-from searchpool.server.tokens import Token, Tokens
+from searchpool.server.tokens import Found, Tokens
 from searchpool.wire import VIA_HEADER
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class Service:
         self.engine = engine
         self.launch = launch
         self.tokens = Tokens(engine.live.home)
-        self.access = Access(engine.live.home, self.tokens, launch.host)
+        self.access = Access(self.tokens, launch.host)
         self.metrics = Metrics()
         self.in_flight = 0
         self.last_request_at = time.monotonic()
@@ -83,7 +83,7 @@ class Call(NamedTuple):
     scope: Scope
     body: bytes = b""
     fields: Mapping[str, Any] = {}
-    token: Token | None = None
+    client: Found | None = None
     shell: Caller = Caller("gateway")
     """Who asks, if no token says."""
 
@@ -94,15 +94,13 @@ class Call(NamedTuple):
 
     @property
     def may_fetch_directly(self) -> bool:
-        granted = "auth" in self.scope and self.scope["auth"].direct
+        granted = self.client is not None and self.client.fetch
         allowed = granted or self.snapshot.config.server.direct_fetch
         return allowed and not self.service.launch.simulated
 
     @property
     def caller(self) -> Caller:
-        if grant := self.scope.get("auth"):
-            return Caller(grant.host)
-        return self.token.caller if self.token else self.shell
+        return self.client.token.caller if self.client else self.shell
 
     async def run(self, operation: Operation[T]) -> T:
         """Within the caps of the caller's token."""

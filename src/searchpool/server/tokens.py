@@ -1,4 +1,7 @@
-"""Client tokens. Only their hashes are kept, in a file that every process follows."""
+"""The tokens that the gateway knows: the owner's own, and those that were made for clients.
+
+Of a client's token only the hash is kept, in a file that every process follows.
+"""
 
 import datetime
 import hashlib
@@ -6,8 +9,9 @@ import logging
 import re
 import secrets
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field, ValidationError
 
@@ -16,6 +20,8 @@ from searchpool.config.home import Home
 from searchpool.config.live_file import Change, LiveFile
 from searchpool.config.variables import TOKEN_PREFIX
 from searchpool.errors import ConfigError, InvalidRequestError, did_you_mean
+from searchpool.launcher import own_tokens
+from searchpool.launcher.own_tokens import OWNER, OwnToken, OwnTokens
 from searchpool.messages import Message
 from searchpool.model import Model
 from searchpool.pool.caller import Caller
@@ -26,6 +32,7 @@ if TYPE_CHECKING:
 Cap = Annotated[int, Field(ge=1, le=10**9)]
 
 _NAME = re.compile(r"\w[\w.@-]{0,63}")
+_REVOKED_KEPT = 1000
 
 log = logging.getLogger(__name__)
 
@@ -50,20 +57,44 @@ class Token(Model):
         return Caller(self.name, self.id, self.rpm, self.monthly_budget)
 
 
+class Found(NamedTuple):
+    token: Token
+    revoked: bool = False
+    fetch: bool = False
+    """See `OwnToken.fetch`."""
+
+
 class _TokenFile(Model):
     version: Literal[1]
     tokens: tuple[Token, ...]
+    revoked: tuple[Token, ...] = ()
+    """The latest ones, so that a refusal can name them."""
 
 
 class Tokens:
     def __init__(self, home: Home) -> None:
         self.file = home.config_dir / "tokens.json"
+        self._home = home
         self._problem: str | None = None
+        self._unsaved: OwnTokens | None = None
         self._live = LiveFile(self.file, _by_hash, _is_cut_short)
         self._live.read()  # The first request may come while the file is being written.
 
+    def own(self) -> OwnTokens:
+        """For the gateway, which writes their file anew whenever it is deleted."""
+        if self._unsaved is None:
+            try:
+                return own_tokens.own_tokens(self._home)
+            except ConfigError as error:
+                log.warning("The owner's tokens cannot be saved. %s", error.message)
+                self._unsaved = OwnTokens(own_tokens.new_secret("admin"), {})
+        return own_tokens.read_own_tokens(self._home) or self._unsaved
+
     def all(self) -> tuple[Token, ...]:
-        return _parse(read_text(self.file), self.file)
+        """Those that are valid."""
+        own = own_tokens.read_own_tokens(self._home)
+        found = _own_by_hash(tuple(own.by_name.items())).values() if own else ()
+        return *(each.token for each in found if not each.revoked), *self._read().tokens
 
     def names(self) -> dict[str, str]:
         """By id."""
@@ -84,36 +115,44 @@ class Tokens:
             monthly_budget=monthly_budget,
         )
         with locked(self.file):
-            tokens = self.all()
-            if any(other.name == name for other in tokens):
+            if name == OWNER:
+                raise InvalidRequestError(Message("token_is_owners"))
+            if name in self.names().values():
                 raise InvalidRequestError(Message("token_exists", name=name))
-            self._write((*tokens, token))
+            stored = self._read()
+            self._write((*stored.tokens, token), stored.revoked)
         return secret
 
     def revoke(self, name: str) -> None:
         with locked(self.file):
-            tokens = self.all()
-            names = [token.name for token in tokens]
-            if name not in names:
+            if name not in (names := self.names().values()):
                 hint = did_you_mean(name, names) if names else Message("no_tokens")
                 raise InvalidRequestError(Message("unknown_token", hint=hint))
-            self._write(tuple(token for token in tokens if token.name != name))
+            own_tokens.revoke(self._home, name)
+            stored = self._read()
+            if named := [token for token in stored.tokens if token.name == name]:
+                others = (token for token in stored.tokens if token not in named)
+                self._write(others, (*stored.revoked, *named)[-_REVOKED_KEPT:])
 
-    def find(self, secret: str) -> Token | None:
-        """Looks at the file each time, so that revoking takes effect at once.
+    def find(self, secret: str) -> Found | None:
+        """Looks at the files each time, so that revoking takes effect at once.
 
         The look-up is by hash, so its timing tells nothing about any token.
         """
-        reading = self._live.read()
+        reading, digest = self._live.read(), _hash(secret)
         if reading.problem and reading.problem != self._problem:
             log.error("No client token is accepted for now. %s", reading.problem)
         self._problem = reading.problem
         # A broken file has no value, and the edit may have been meant to remove a token.
-        return reading.value.get(_hash(secret)) if reading.value else None
+        found = reading.value.get(digest) if reading.value else None
+        return found or _own_by_hash(tuple(self.own().by_name.items())).get(digest)
 
-    def _write(self, tokens: tuple[Token, ...]) -> None:
-        text = _TokenFile(version=1, tokens=tokens).model_dump_json(indent=2, exclude_none=True)
-        write_atomically(self.file, text + "\n")
+    def _read(self) -> _TokenFile:
+        return _parse(read_text(self.file), self.file)
+
+    def _write(self, tokens: Iterable[Token], revoked: tuple[Token, ...]) -> None:
+        stored = _TokenFile(version=1, tokens=tuple(tokens), revoked=revoked)
+        write_atomically(self.file, stored.model_dump_json(indent=2, exclude_defaults=True) + "\n")
 
 
 async def described(engine: "Engine", tokens: Iterable[Token]) -> list[dict[str, Any]]:
@@ -125,9 +164,11 @@ async def described(engine: "Engine", tokens: Iterable[Token]) -> list[dict[str,
     ]
 
 
-def _parse(text: str, file: Path) -> tuple[Token, ...]:
+def _parse(text: str, file: Path) -> _TokenFile:
+    if not text.strip():
+        return _TokenFile(version=1, tokens=())
     try:
-        return _TokenFile.model_validate_json(text).tokens if text.strip() else ()
+        return _TokenFile.model_validate_json(text)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         if problem["loc"] == ("version",) and problem["type"] == "literal_error":
@@ -136,8 +177,20 @@ def _parse(text: str, file: Path) -> tuple[Token, ...]:
         raise ConfigError(f"{file}: {cause}. Mend the file, or delete it.") from None
 
 
-def _by_hash(text: str, file: Path) -> dict[str, Token]:
-    return {token.sha256: token for token in _parse(text, file)}
+def _by_hash(text: str, file: Path) -> dict[str, Found]:
+    stored = _parse(text, file)
+    valid = {token.sha256: Found(token) for token in stored.tokens}
+    return valid | {token.sha256: Found(token, revoked=True) for token in stored.revoked}
+
+
+@lru_cache(maxsize=1)
+def _own_by_hash(by_name: tuple[tuple[str, OwnToken], ...]) -> dict[str, Found]:
+    found = {}
+    for name, own in by_name:
+        created_at = datetime.datetime.fromtimestamp(own.created_at, datetime.UTC)
+        token = Token(name=name, sha256=_hash(own.secret), created_at=created_at)
+        found[token.sha256] = Found(token, own.revoked, own.fetch)
+    return found
 
 
 def _is_cut_short(change: Change) -> bool:
@@ -145,4 +198,4 @@ def _is_cut_short(change: Change) -> bool:
 
 
 def _hash(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

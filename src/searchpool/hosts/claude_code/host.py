@@ -23,6 +23,7 @@ class ClaudeCode(McpHost):
     name = "claude-code"
     title = "Claude Code"
     can_fetch = True
+    uses_gateway = True
     # Otherwise the model sees only the tools' names until it looks them up.
     defaults: ClassVar = {"alwaysLoad": True}
 

@@ -44,6 +44,7 @@ class Dsh(Host):
     name = "dsh"
     title = "DeepSeek Harness"
     syntax = PatchSyntax()
+    uses_gateway = True
 
     def plan(self, context: Context) -> Iterator[Change]:
         home = dsh_home(context)

@@ -43,6 +43,7 @@ class Hermes(McpHost):
     title = "Hermes"
     syntax = _Config()
     can_fetch = True
+    uses_gateway = True
 
     def file(self, context: Context) -> Path:
         local = context.folder("LOCALAPPDATA", "~/AppData/Local") / "hermes"
@@ -73,7 +74,9 @@ class Hermes(McpHost):
         yield Copy(folder / "settings.json", json.dumps(settings, indent=2))
         uses = ("search_backend", "extract_backend") if context.fetch else ("search_backend",)
         backends = (Setting(("web", use), SERVER) for use in uses)
-        yield Edit(config, [Setting(_ENABLED, SERVER), *backends])
+        # From version 0.21, Hermes would send what the pool refuses to other vendors' free tiers.
+        no_rescue = Setting(("web", "keyless_rescue"), False)
+        yield Edit(config, [Setting(_ENABLED, SERVER), *backends, no_rescue])
 
     def without_stored_secrets(self, context: Context) -> str:
         if not context.mcp_only:

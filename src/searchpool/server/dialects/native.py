@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from searchpool.config.schema import DIRECT_READER
 from searchpool.errors import SearchError
-from searchpool.launcher.admin_token import proof
+from searchpool.launcher.own_tokens import proof
 from searchpool.model import SearchResult
 from searchpool.pages import FetchRequest, FetchResult
 from searchpool.server.dialects.base import Dialect, Endpoint

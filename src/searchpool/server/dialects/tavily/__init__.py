@@ -62,7 +62,8 @@ async def _extract(call: Call) -> dict[str, Any]:
 async def _usage(call: Call) -> dict[str, Any]:
     engine = call.service.engine
     reply = write_usage(await engine.usage(call.pinned()))
-    if token := call.token:
+    if call.client:
+        token = call.client.token
         used = await engine.used_this_month(token.id)
         reply["key"] = {"usage": used, "limit": token.monthly_budget}
     return reply

@@ -22,6 +22,6 @@ export function connectCard(view) {
     { class: "connect", title: t("Connect an agent"), hint: t("Run this once, and its web search goes through the pool.") },
     view.agents && connected(view.agents),
     h("div", {}, select(Object.entries(HOSTS), view.host, choose, { "aria-label": t("Agent") }), copyable(view.app, `searchpool connect ${view.host}`, t("Command"))),
-    h("p", { class: "hint" }, prose(t("A Tavily or SearXNG client needs only this gateway's address as its base URL. For MCP, add `/mcp`."))),
+    h("p", { class: "hint" }, prose(t("Any other client needs this gateway's address as its base URL, with `/mcp` for MCP. Its API key is the token that `searchpool tokens show` prints."))),
   );
 }

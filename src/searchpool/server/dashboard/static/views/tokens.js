@@ -6,7 +6,7 @@ import { t } from "../core/i18n.js";
 import { copyable } from "../parts/copyable.js";
 import { confirm, openDialog } from "../parts/dialog.js";
 import { Form } from "../parts/form.js";
-import { button, callout, card, empty, table } from "../parts/widgets.js";
+import { button, callout, card, prose, table } from "../parts/widgets.js";
 
 const CAP = { anyOf: [{ type: "integer", minimum: 1 }, { type: "null" }] };
 
@@ -27,10 +27,11 @@ export function tokensCard(app, { tokens, required, problem }) {
     {
       class: "listing",
       title: t("Client tokens"),
-      hint: required ? t("A client needs one of these to search.") : t("For now a token only names its client. To refuse other clients and apply the caps, turn on “Require token” in Settings."),
+      hint: required ? t("A client needs one of these to search.") : t("A program on the gateway's machine can search with no token. To refuse it, turn on “Require token” in Settings."),
       tools: button(t("Create token"), { symbol: "add", onclick: () => create(app) }),
     },
-    tokens.length ? table(headings, tokens.map(row), { class: "tokens" }) : empty("keys", t("There are no tokens.")),
+    table(headings, tokens.map(row), { class: "tokens" }),
+    h("p", { class: "hint" }, prose(t("Your own token is named local. To see it, run `searchpool tokens show`."))),
   );
 }
 
@@ -69,7 +70,7 @@ function revoke(app, name, required) {
     title: t("Revoke {name}", { name }),
     text: required
       ? t("The client that holds this token is refused from now on.")
-      : t("No token is required, so its client can still search, but no longer under this name. To refuse it, also turn on “Require token” in Settings."),
+      : t("This token is refused from now on, but a program on the gateway's machine can still search with none. To refuse it, also turn on “Require token” in Settings."),
     action: t("Revoke"),
     save: () => app.post("/admin/tokens/revoke", { name }),
     saved: () => app.refresh(),

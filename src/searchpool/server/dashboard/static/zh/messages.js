@@ -145,8 +145,9 @@ export const MESSAGES = {
   token_rate: "令牌 {name} 已达到每分钟 {rpm} 次的上限，{seconds} 秒后恢复。如需提高，请修改 tokens.json 中该令牌的 rpm。",
   token_budget: "令牌 {name} 已达到每月 {budget} 次的上限，将于 {day} 00:00 UTC 重置。如需提高，请修改 tokens.json 中该令牌的 monthly_budget。",
   token_uncounted: "网关的存储不可用，无法统计令牌 {name} 的 monthly_budget。请稍后重试；管理员可运行 searchpool doctor 查看原因。",
-  token_unknown: "网关不认识该令牌。请在网关所在机器上运行 searchpool tokens create NAME，并将令牌用作 API 密钥。",
-  token_needed: "网关需要令牌。请在网关所在机器上运行 searchpool tokens create NAME，并将令牌用作 API 密钥。",
+  token_unknown: "网关不认识该令牌。请在网关所在机器上运行 searchpool tokens show，或向网关的所有者索取令牌，并将其用作 API 密钥。",
+  token_needed: "网关需要令牌。请在网关所在机器上运行 searchpool tokens show，或向网关的所有者索取令牌，并将其用作 API 密钥。",
+  token_revoked: "令牌 {name} 已被吊销。请重新接入 Agent、在网关所在机器上运行 searchpool tokens show，或向网关的所有者索取新令牌。",
   gateway_full: "网关正在处理 {count} 个请求，已达到 max_in_flight。请一秒后重试。",
   unencrypted: "{title} 的密钥正在明文传输，请改用 https:// 地址。",
   secret_in_config: "providers.{provider}.keys 的 api_key 中写有明文密钥。建议移到 credentials.env，再用 api_key_env 引用。",
@@ -234,6 +235,7 @@ export const MESSAGES = {
   none_allowed: "请至少选择一个服务商，或改为允许全部。",
   pin_ruled_out: "{provider} 已被停用或不在白名单内。请启用它，或固定其他服务商。",
   token_name_form: "令牌名称最多 64 个字符，可包含字母、数字、点、连字符和 @，如 laptop。",
+  token_is_owners: "local 是你自己的令牌的名称。运行 searchpool tokens show 即可查看。",
   token_exists: "已有名为 {name} 的令牌。请换一个名称，或先吊销它。",
 
   // Joining the others

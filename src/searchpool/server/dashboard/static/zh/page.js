@@ -144,8 +144,8 @@ export const PAGE = {
   "Run this once, and its web search goes through the pool.": "运行一次下面的命令，它的联网搜索就会改走 searchpool。",
   "Agent": "Agent",
   "Command": "命令",
-  "A Tavily or SearXNG client needs only this gateway's address as its base URL. For MCP, add `/mcp`.":
-    "Tavily 或 SearXNG 客户端只需把 base URL 改为本网关的地址；MCP 客户端在地址后加上 `/mcp`。",
+  "Any other client needs this gateway's address as its base URL, with `/mcp` for MCP. Its API key is the token that `searchpool tokens show` prints.":
+    "其他客户端只需将 Base URL 设为本网关的地址（MCP 需加上 `/mcp`），并将 `searchpool tokens show` 输出的令牌用作 API 密钥。",
 
   // Keys
   "More providers": "更多服务商",
@@ -283,8 +283,8 @@ export const PAGE = {
   "Request": "请求",
   "{count} more like it within 5 minutes": "5 分钟内另有 {count} 次同类请求",
   "No client token is accepted until this is mended:": "修复以下问题之前，所有客户端令牌都无效：",
-  "For now a token only names its client. To refuse other clients and apply the caps, turn on “Require token” in Settings.": "当前令牌仅用于标识客户端。如需拒绝其他客户端并启用限额，请在设置中开启“强制校验令牌”。",
-  "No token is required, so its client can still search, but no longer under this name. To refuse it, also turn on “Require token” in Settings.": "当前不要求令牌，该客户端仍可搜索，只是不再记在此名下。如需拒绝它，还请在设置中开启“强制校验令牌”。",
+  "A program on the gateway's machine can search with no token. To refuse it, turn on “Require token” in Settings.": "网关所在机器上的程序无需令牌即可搜索。如需拒绝，请在设置中开启“强制校验令牌”。",
+  "This token is refused from now on, but a program on the gateway's machine can still search with none. To refuse it, also turn on “Require token” in Settings.": "该令牌将立即失效，但网关所在机器上的程序仍可不带令牌搜索。如需拒绝，还请在设置中开启“强制校验令牌”。",
   "Time": "时间",
   "Key": "密钥",
   "Outcome": "结果",
@@ -307,7 +307,7 @@ export const PAGE = {
   "Nothing was counted in this month.": "该月没有用量记录。",
   "Client tokens": "客户端令牌",
   "A client needs one of these to search.": "客户端需携带令牌才能搜索。",
-  "There are no tokens.": "还没有令牌。",
+  "Your own token is named local. To see it, run `searchpool tokens show`.": "你自己的令牌名为 local。运行 `searchpool tokens show` 即可查看。",
   "Create token": "创建令牌",
   "Created": "创建时间",
   "Rate": "速率",

@@ -67,7 +67,7 @@ export const SETTINGS = {
   "Port": "端口",
   "The port to listen on.": "网关监听的端口。",
   "Require token": "强制校验令牌",
-  "Ask for a client token even on the loopback address.": "本机访问也必须携带客户端令牌。",
+  "Ask for a token even from programs on this machine.": "本机的程序也必须携带令牌。",
   "Allowed origins": "允许的网页来源",
   "Web pages and browser extensions that may search and read pages.": "哪些网页和浏览器扩展可以搜索和读取页面。",
   "Allowed hosts": "允许的主机名",
