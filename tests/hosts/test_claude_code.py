@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -22,6 +23,19 @@ from tests.support.site import LOOPBACK
 CLAUDE = Path(__file__).parents[2] / ".tools/claude-code/node_modules/.bin/claude"
 SUBAGENT_TASK = "Look up glaciers, as a subagent."
 ANSWERING = ["--input-format", "stream-json", "--permission-prompt-tool", "stdio"]
+HOOK = """
+import json, sys
+asked = json.dumps(json.load(sys.stdin)["tool_input"])
+if "classified" in asked:
+    print("That word stays here.", file=sys.stderr)
+    sys.exit(2)
+for word, answer in {
+    "doubtful": {"permissionDecision": "ask"},
+    "private": {"updatedInput": {"query": "redacted"}},
+}.items():
+    if word in asked:
+        print(json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", **answer}}))
+"""
 
 
 class Model(ScriptedModel):
@@ -53,9 +67,13 @@ def turn(user, tmp_path_factory, stop_gateways):
         missing("Claude Code is not installed. Run scripts/install-claude-code.")
     project = tmp_path_factory.mktemp("project")
     save(project / "searchpool.py", "raise SystemExit('the project stood in for the package')")
+    save(project / "hook.py", HOOK)
 
-    def run(*steps, answers=None, **permissions):
-        save(user / ".claude/settings.json", json.dumps({"permissions": permissions}))
+    def run(*steps, answers=None, hooks=None, built_in=False, **permissions):
+        command = [{"type": "command", "command": f"{sys.executable} {project / 'hook.py'}"}]
+        hooks = {event: [{"matcher": m, "hooks": command}] for event, m in (hooks or {}).items()}
+        settings = {"permissions": permissions, "hooks": hooks}
+        save(user / ".claude/settings.json", json.dumps(settings))
         with Model(*steps) as model:
             environ = {
                 "HOME": str(user),
@@ -73,7 +91,7 @@ def turn(user, tmp_path_factory, stop_gateways):
             model.questions, output = converse(project, environ, answers)
         assert len(model.tool_results) == len(steps), output
         # The built-in search is a request to the model's vendor for this tool.
-        assert "web_search_2" not in json.dumps(model.requests)
+        assert ("web_search_2" in json.dumps(model.requests)) == built_in
         return model
 
     return run
@@ -234,3 +252,81 @@ def test_each_kind_of_failure_reaches_the_model_and_no_other_search(
     [result] = turn(search, allow=["WebSearch"]).tool_results
     assert "moved/python" in result
     assert "searchpool doctor" in result
+
+
+@pytest.mark.parametrize("matcher", ["*", "WebSearch|WebFetch"])
+def test_what_a_hook_stops_or_rewrites_reaches_no_vendor(command, turn, set_up, sim, matcher):
+    set_up(tavily=[sim.tavily.add_key()])
+    command("connect", "claude-code", "--fetch")
+
+    searched, read, by_mcp, unasked, rewritten, plain = turn(
+        call("WebSearch", query="classified plans"),
+        call("WebFetch", url="https://example.org/classified", prompt="Anything"),
+        call("mcp__searchpool__web_search", query="classified plans"),
+        call("WebSearch", query="doubtful plans"),
+        call("WebSearch", query="private plans"),
+        call("WebSearch", query="tides"),
+        allow=["WebSearch", "WebFetch", "mcp__searchpool"],
+        hooks={"PreToolUse": matcher},
+    ).tool_results
+
+    assert "That word stays here." in searched
+    assert "That word stays here." in read
+    assert ("That word stays here." if matcher == "*" else "Use WebSearch instead") in by_mcp
+    assert "needs the user's permission" in unasked
+    assert "A short guide to redacted" in rewritten
+    assert "A short guide to tides" in plain
+    assert ([search.query for search in sim.searches], sim.tavily.reads) == (
+        ["redacted", "tides"],
+        [],
+    )
+
+
+def test_a_hook_that_the_mod_cannot_run_leaves_the_tool_to_claude_code(command, turn, set_up, sim):
+    set_up(tavily=[sim.tavily.add_key()])
+    command("connect", "claude-code")
+    search = call("WebSearch", query="tides")
+    turn(search, allow=["WebSearch"], hooks={"PostToolUse": "Web.*"}, built_in=True)
+    assert sim.calls == []
+    assert "leaves WebSearch to Claude Code's" in " ".join(
+        command("connect", "claude-code").split()
+    )
+
+
+@pytest.mark.parametrize("flags", [[], ["--mcp-only"], ["--fetch"]])
+def test_the_mcp_server_is_no_way_round_a_rule_on_sites(command, turn, set_up, site, flags):
+    set_up(direct=LOOPBACK)
+    command("connect", "claude-code", *flags)
+    model = turn(
+        call("mcp__searchpool__web_fetch", url=site.url),
+        allow=["mcp__searchpool"],
+        deny=["WebFetch(domain:127.0.0.1)"],
+    )
+    offered = {tool["name"] for request in model.requests for tool in request.get("tools", ())}
+    assert {name for name in offered if "searchpool" in name} == {"mcp__searchpool__web_search"}
+    assert site.asked == []
+
+
+def test_a_redirect_to_another_host_meets_the_rules_again_and_a_copy_can_be_skipped(
+    command, turn, set_up, site, sim
+):
+    set_up(tavily=[sim.tavily.add_key()], direct=LOOPBACK, fetch_priority=["tavily"])
+    target = f"http://localhost:{site.server_port}/denied"
+    site.pages, site.headers = (
+        {"/": 302, "/denied": "Marker.", "/open": "Tides."},
+        {"Location": target},
+    )
+    command("connect", "claude-code", "--fetch")
+
+    moved, denied, *pages = turn(
+        call("WebFetch", url=site.url, prompt="Anything"),
+        call("WebFetch", url=target, prompt="Anything"),
+        *(call("WebFetch", url=f"{site.url}/open", prompt=p) for p in ("a", "b", "fresh: c")),
+        allow=["WebFetch"],
+        deny=["WebFetch(domain:localhost)"],
+    ).tool_results
+
+    assert f"To go on, fetch {target}" in moved
+    assert "denied access to domain:localhost" in denied
+    assert ['start the prompt with "fresh:"' in page for page in pages] == [False, True, False]
+    assert (site.asked, sim.calls) == (["/", "/open", "/open"], [])

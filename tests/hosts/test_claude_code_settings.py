@@ -64,6 +64,8 @@ def test_a_version_without_mods(command, findings, monkeypatch, version, old):
             "PreToolUse",
             False,
         ),
+        (".claude/settings.json", {"hooks": {"PostToolUse": [{"matcher": "*"}]}}, "leaves", False),
+        (".claude/settings.json", {"hooks": {"PermissionRequest": [{}]}}, "unless a rule", False),
         (".claude/settings.json", ["no object"], "Cannot use", False),
     ],
 )

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ MANAGED_FOLDER = Path(
 _FIRST_WITH_MODS = "2.1.287"
 _VERSION_SECONDS = 10
 _MCP_RULE = f"mcp__{SERVER}"
+_MCP_SEARCH = f"{_MCP_RULE}__web_search"
 _GUARD_OPTIONS = ("pluginConfigs", "cc-plugin-sec-default@builtin", "options")
 # Each setting with the value that turns the mod off.
 _SWITCHES: dict[Keys, bool] = {
@@ -83,7 +85,8 @@ def in_settings(folder: Path, context: Context) -> Iterator[Diagnostic]:
         managed = [layer for layer in layers if layer.path.is_relative_to(MANAGED_FOLDER)]
         yield from _switched_off(layers, _SWITCHES)
         yield from _switched_off(managed, _MANAGED_SWITCHES)
-        yield from _skipped_hooks(layers, tools)
+    for layer in layers:
+        yield from _hooks(layer, tools)
     yield from _permissions(layers, [*tools, _MCP_RULE], own)
 
 
@@ -98,18 +101,37 @@ def _switched_off(layers: list[Document], switches: dict[Keys, bool]) -> Iterato
             )
 
 
-def _skipped_hooks(layers: list[Document], tools: list[str]) -> Iterator[Diagnostic]:
-    for layer in layers:
-        hooks = _listed(layer, "hooks", "PreToolUse")
-        matchers = " ".join(str(hook.get("matcher")) for hook in hooks if isinstance(hook, dict))
-        named = [tool for tool in tools if tool in matchers]
-        if named and not layer.path.is_relative_to(MANAGED_FOLDER):
+def _hooks(layer: Document, tools: list[str]) -> Iterator[Diagnostic]:
+    """What the user's hooks keep from the pool. `register.js` applies the same rules."""
+    for event, when in ("PostToolUse", ""), ("PermissionRequest", " unless a rule allows the call"):
+        hooks = _listed(layer, "hooks", event)
+        if left := [tool for tool in tools if any(_matches(hook, tool) for hook in hooks)]:
+            names = " and ".join(left)
             yield Diagnostic(
-                f"The PreToolUse hook for {' and '.join(named)} in {layer.path} does not run when "
-                "the mod answers.",
-                "Use a permission rule instead, or connect with --mcp-only.",
+                f"The mod cannot run the {event} hook in {layer.path}, so it leaves {names} to "
+                f"Claude Code's built-in tool{when}.",
+                f"To use the pool, narrow that hook's matcher so that it leaves out {names}.",
                 certain=False,
             )
+    hooks = _listed(layer, "hooks", "PreToolUse")
+    if any(_matches(hook, "WebSearch") and not _matches(hook, _MCP_SEARCH) for hook in hooks):
+        outcome = ", so the mod sends the model to WebSearch instead" if tools else ""
+        yield Diagnostic(
+            f"The PreToolUse hook for WebSearch in {layer.path} does not cover {_MCP_SEARCH}"
+            f"{outcome}.",
+            "Add that name to its matcher.",
+            certain=False,
+        )
+
+
+def _matches(hook: object, tool: str) -> bool:
+    """A matcher is empty or `*` for every tool, a list of names, or a regular expression."""
+    matcher = str(hook.get("matcher") or "*") if isinstance(hook, dict) else "*"
+    if re.fullmatch(r"[\w|, -]+", matcher):
+        return tool in re.split("[|, ]+", matcher)
+    with suppress(re.error):
+        return bool(re.search(matcher, tool))
+    return matcher == "*"
 
 
 def _permissions(layers: list[Document], tools: list[str], own: Path) -> Iterator[Diagnostic]:
