@@ -17,6 +17,7 @@ from tests.support.sim import entry, write_home
 
 INPUT, RESULTS = Path("in.txt"), Path("in.results.jsonl")
 COMMAND = [sys.executable, "-m", "searchpool", "batch"]
+LONG_AGO = "2026-01-01T12:00:00Z"
 QUERIES = [f"query {n}" for n in range(1, 31)]
 
 
@@ -118,7 +119,6 @@ def test_a_file_reads_the_same_however_it_was_saved(saved):
         (b'{"query": "\\ud800"}', "query"),
         pytest.param(b'{"query": ' + b"[" * 100_000, "too deep", id="deep"),
         pytest.param(b"x" * (2 * MAX_LINE_CHARS + 9), "at most 1,000,000", id="long"),
-        ("潮汐".encode("gbk") + b"\xff", "UTF-8"),
     ],
 )
 def test_a_bad_line_is_named_and_the_rest_go_on(line, complaint, capsys, key):
@@ -299,3 +299,41 @@ def test_it_says_when_the_default_rpm_is_the_bottleneck(sim, home, key, capsys):
     write(*QUERIES)
     batch("--max-credits", "26")
     assert capsys.readouterr().err.count("default rpm of 60 is the bottleneck") == 1
+
+
+def set_times(fetched_at):
+    older = ({**record, "fetched_at": fetched_at} for record in records())
+    write(*(json.dumps({k: v for k, v in r.items() if v is not None}) for r in older), path=RESULTS)
+
+
+def test_a_finished_runs_dated_answers_are_searched_again_on_a_later_day(key, capsys):
+    write("stock price today", "tide tables", "stock price today")
+    assert batch() == batch() == 0
+    assert all(record["fetched_at"] > "2026" for record in records())
+    set_times(LONG_AGO)
+    capsys.readouterr()
+    assert batch() == 0
+    assert records(capsys.readouterr().out) == records()
+    assert paid_for(key) == {"stock price today": 2, "tide tables": 1}
+    assert [record["fetched_at"] == LONG_AGO for record in records()] == [False, True, False]
+
+
+@pytest.mark.parametrize(("fetched_at", "more"), [(LONG_AGO, ["moon"]), (None, [])])
+def test_an_unfinished_run_and_records_with_no_time_are_not_paid_for_again(key, fetched_at, more):
+    write("stock price today")
+    assert batch() == 0
+    set_times(fetched_at)
+    write("stock price today", *more)
+    assert batch() == 0
+    assert paid_for(key) == dict.fromkeys(["stock price today", *more], 1)
+
+
+def test_an_expired_answer_stays_until_there_is_a_new_one(key):
+    write("stock price today")
+    assert batch() == 0
+    set_times(LONG_AGO)
+    key.fail(faults.bad_request(), times=1)
+    assert (batch(), answered()) == (1, ["stock price today"])
+    assert batch() == 0
+    [record] = records()
+    assert record["fetched_at"] != LONG_AGO

@@ -11,10 +11,10 @@ from searchpool.errors import InvalidRequestError
 
 @pytest.fixture
 def read(tmp_path):
-    def read(saved, column=None, name="in.txt"):
+    def read(saved, column=None, name="in.txt", encoding=None):
         path = tmp_path / name
         path.write_bytes(saved.encode() if isinstance(saved, str) else saved)
-        return list(read_lines(path, {}, column))
+        return list(read_lines(path, {}, column, encoding))
 
     return read
 
@@ -147,9 +147,72 @@ def test_utf_16_and_gbk_are_read(read, encoding, ascii_lines):
     assert queries(read((mark + "\r\n".join(texts)).encode(encoding))) == texts
 
 
-def test_windows_1252_is_not_taken_for_gbk(read):
-    *good, bad = queries(read(("tide tables\n" * 50 + "Pokémon cards").encode("cp1252")))
-    assert (good, "as UTF-8" in bad) == (["tide tables"] * 50, True)
+@pytest.mark.parametrize(
+    ("encoding", "saved"),
+    [
+        ("gbk", "青岛 潮汐"),
+        ("gbk", "tide tables\n青岛潮汐表\nmoon"),
+        ("big5", "台北天氣\n高雄美食推薦"),
+        ("shift_jis", "東京の天気\n大阪 ラーメン おすすめ"),
+        ("euc_kr", "서울 날씨\n부산 맛집 추천"),
+        ("cp1251", "погода в Москве\nкурс доллара"),
+        ("cp1252", "tide tables\n" * 50 + "Pokémon cards"),
+        ("cp1252", "café près de moi\nmétéo à Paris\ncrème brûlée recette"),
+    ],
+)
+def test_a_file_in_a_national_encoding_gives_the_right_text(read, encoding, saved):
+    assert queries(read(saved.encode(encoding))) == saved.splitlines()
+
+
+@pytest.mark.parametrize(("encoding", "saved"), [("gbk", "潮汐"), ("euc_kr", "날씨")])
+def test_a_doubtful_encoding_must_be_named(read, encoding, saved):
+    with pytest.raises(InvalidRequestError, match=f"reads '{saved}'.* --encoding"):
+        read(saved.encode(encoding))
+    assert queries(read(saved.encode(encoding), encoding=encoding.upper())) == [saved]
+
+
+@pytest.mark.parametrize("name", ["gkb", "hex", "undefined"])
+def test_an_unknown_encoding_is_refused(read, name):
+    with pytest.raises(InvalidRequestError, match="No such encoding"):
+        read("tides", encoding=name)
+
+
+def test_a_damaged_line_in_utf_8_fails_alone(read):
+    *good, bad = queries(read("潮汐\n青岛\n".encode() + b"caf\xe9"))
+    assert (good, "another encoding" in bad) == (["潮汐", "青岛"], True)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["Search term", "search_query", "Keywords", "Top queries", "搜索词", "關鍵字", "검색어"],
+)
+def test_the_header_of_one_column_is_not_searched(read, heading, capsys):
+    saved = f"{heading}\r\ntide tables\r\nmoon\r\n"
+    assert queries(read(saved, name="in.csv")) == ["tide tables", "moon"]
+    assert "--column line" in capsys.readouterr().err
+    assert queries(read(saved, "line", name="in.csv")) == [heading, "tide tables", "moon"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        '{"query": "a", "include_domains": ["a.com", "b.com"], "start_date": "2026-06-01", '
+        '"topic": "sport", "note": "n"}',
+        '{"question": "a", "include_domains": "a.com b.com", "start_date": "2026-06-01", '
+        '"topic": "sport", "note": "n"}',
+        'query,Include domains,start_date,end_date,topic,note\na,"a.com, b.com",2026/6/1,,sport,n',
+    ],
+)
+def test_domains_and_dates_apply_in_a_row_with_other_fields(read, saved):
+    [line] = read(saved)
+    filters = {"include_domains": ["a.com", "b.com"], "start_date": "2026-06-01"}
+    assert line.request == {"query": "a", **filters}
+    assert line.input.items() >= {"topic": "sport", "note": "n"}.items()
+
+
+def test_a_misspelt_filter_beside_other_fields_is_reported(read):
+    [line] = read('{"query": "a", "include_domain": "a.com", "note": "n"}')
+    assert "Did you mean include_domains?" in line.problem
 
 
 @pytest.mark.parametrize(

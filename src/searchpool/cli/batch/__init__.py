@@ -28,6 +28,9 @@ def batch(
         str | None,
         typer.Option(metavar="NAME_OR_NUMBER", help="The column of the queries, counting from 1."),
     ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The input's encoding, such as gbk.")
+    ] = None,
     max_results: Annotated[
         int | None, typer.Option("--max-results", "-n", metavar="N", help="Sources per search.")
     ] = None,
@@ -50,6 +53,6 @@ def batch(
     from searchpool.cli.batch.run import Flags, run_batch
 
     options = {"max_results": max_results, "provider": provider, "verbatim": verbatim}
-    flags = Flags(column, max_credits, dry_run, cache, cache_only)
+    flags = Flags(column, encoding, max_credits, dry_run, cache, cache_only)
     if not run_batch(file, output, options, flags):
         raise typer.Exit(1)

@@ -24,6 +24,9 @@ _LIKE_A_DOCUMENT = re.compile(r"""\{$|\[\s*($|[{"\]])""")
 _LIKE_RECORDS = re.compile(r"""\[\s*($|\{)""")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _REQUEST_FIELDS = frozenset({"id", *SearchRequest.model_fields})
+_FILTERS = ("include_domains", "exclude_domains", "time_range", "start_date", "end_date")
+"""Unlike `topic` or `language`, these names are nobody's data, so they apply in any row."""
+_DOMAIN = re.compile(r"""[^\s,;，；、\[\]"']+""")
 _SAMPLE_ROWS = 200
 
 
@@ -35,9 +38,9 @@ class Row(NamedTuple):
     """The other fields, which no vendor sees."""
 
 
-def read_rows(path: Path, column: str | None) -> Iterator[Row]:
+def read_rows(path: Path, column: str | None, encoding: str | None) -> Iterator[Row]:
     """Every row but the blank ones. Raises only if the input as a whole cannot be used."""
-    with opened(path) as file:
+    with opened(path, encoding) as file:
         if not (sample := sample_of(file)):
             return
         # The name only settles whether quotes around a line belong to its query.
@@ -54,7 +57,10 @@ def read_rows(path: Path, column: str | None) -> Iterator[Row]:
             table := _table(sample, column, suffix)
         ):
             for number, query, cells in read_table(file, table, column):
-                yield Row(number, _checked(query) if isinstance(query, str) else query, cells)
+                if isinstance(query, str) and isinstance(query := _checked(query), str):
+                    yield _mixed_row(number, query, cells, column)
+                else:
+                    yield Row(number, query, cells)
         else:
             only_json = suffix in _JSON_SUFFIXES and bool(starts or texts[0].startswith('"'))
             lines = ((number, text.strip()) for number, text in enumerate(raw_lines(file), 1))
@@ -84,7 +90,7 @@ def _checked(text: str) -> str | InvalidRequestError:
     if len(text) > MAX_LINE_CHARS:
         return InvalidRequestError(LINE_TOO_LONG)
     if _NOT_TEXT.search(text):
-        return InvalidRequestError("This is not UTF-8 text. Save the file again as UTF-8.")
+        return InvalidRequestError("This line is in another encoding. Save the file as UTF-8.")
     return text
 
 
@@ -129,11 +135,28 @@ def _row(number: int, fields: dict[str, Any], column: str | None) -> Row:
         return Row(number, fields, {k: v for k, v in fields.items() if k not in _REQUEST_FIELDS})
     if len(found := named(fields, column)) == 1:
         query = fields.pop(found[0])
-        return Row(number, {"query": query}, fields)
+        return _mixed_row(number, query, fields, column)
     cause = f"{column or 'query'}: Field required."
     if found:
         cause = f"Both {found[0]} and {found[1]} may be the query. Choose one with --column."
     return Row(number, InvalidRequestError(cause), fields)
+
+
+def _mixed_row(number: int, query: object, others: dict[str, Any], column: str | None) -> Row:
+    """A query with other fields, of which the filters apply. `--column` makes them all data."""
+    request = {"query": query}
+    for name, value in others.items() if column is None else ():
+        if field := _as_filter(name):
+            is_list = field.endswith("_domains") and isinstance(value, str)
+            request[field] = _DOMAIN.findall(value) if is_list else value
+    return Row(number, request, others)
+
+
+@lru_cache(maxsize=1024)
+def _as_filter(name: str) -> str | None:
+    """A misspelt one stays misspelt, so that it is reported instead of dropped."""
+    field = "_".join(name.lower().split())
+    return field if get_close_matches(field, _FILTERS, 1, 0.95) else None
 
 
 def _is_request(fields: dict[str, Any], column: str | None) -> bool:

@@ -26,17 +26,20 @@ class Line(NamedTuple):
     problem: str | None
 
 
-def read_lines(path: Path, options: Mapping[str, Any], column: str | None = None) -> Iterator[Line]:
+def read_lines(
+    path: Path, options: Mapping[str, Any], column: str | None = None, encoding: str | None = None
+) -> Iterator[Line]:
     """Every line but the blank ones. Raises only if the input as a whole cannot be used."""
     unapplied: set[str] = set()
-    for row in read_rows(path, column):
-        unapplied |= _FILTERS.intersection(row.input)
+    for row in read_rows(path, column, encoding):
+        if isinstance(row.request, dict):
+            unapplied |= _FILTERS.intersection(row.input) - row.request.keys()
         yield _line(row, options)
-    if unapplied and column is None:
+    if unapplied:
         warn(
             f'These columns come back under "input" and are not applied: '
             f"{', '.join(sorted(unapplied))}. To apply them, give JSON objects that hold only "
-            "`query`, `id` and other fields of a request.",
+            "`query`, `id` and other fields of a request, and no --column.",
             label="Note",
         )
 

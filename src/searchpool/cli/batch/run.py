@@ -1,8 +1,10 @@
 """One run of `searchpool batch`."""
 
 import asyncio
+import datetime
 import os
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, aclosing, suppress
 from functools import partial
@@ -19,12 +21,14 @@ from searchpool.cli.batch.worklist import Worklist
 from searchpool.cli.pooled import with_engine
 from searchpool.cli.terminal import say, warn
 from searchpool.config.files import cause_of
+from searchpool.config.home import Home
+from searchpool.config.live import LiveConfig
 from searchpool.errors import ConfigError, InvalidRequestError, SearchError
 from searchpool.pool.batch import Batch, SearchOutcome
 from searchpool.pool.caller import Caller
 from searchpool.pool.engine import Engine
-from searchpool.pool.operations import search_for
-from searchpool.query.request import parse_request
+from searchpool.pool.operations import is_dated, search_for
+from searchpool.query.request import parse_request, understand
 
 _REDRAW_SECONDS = 0.25
 _WORTH_A_HINT = 10
@@ -35,6 +39,7 @@ class Flags(NamedTuple):
     """Those that are no part of a request."""
 
     column: str | None
+    encoding: str | None
     max_credits: float | None
     dry_run: bool
     cache: Path | None
@@ -51,10 +56,11 @@ def run_batch(source: Path, output: Path | None, options: Mapping[str, Any], fla
         if journal:
             cleanup.enter_context(journal.locked())
             worklist.remember(journal.records())
-        for line in read_lines(source, options, flags.column):
+        for line in read_lines(source, options, flags.column, flags.encoding):
             worklist.add(line)
         if not worklist.answered + worklist.pending:
             raise InvalidRequestError("The input is empty. Put one query on each line.")
+        renews = not (flags.cache or flags.cache_only) and _requeue_expired(worklist)
 
         on_pool = partial(with_engine, cache=flags.cache, cache_only=flags.cache_only)
         if flags.dry_run:
@@ -67,7 +73,8 @@ def run_batch(source: Path, output: Path | None, options: Mapping[str, Any], fla
             journal.rewrite(chain(worklist.answers(), worklist.failures()))
             files.append(cleanup.enter_context(journal.path.open("ab")))
         if journal is None or (output is None and _piped_elsewhere(journal.path)):
-            _append(sys.stdout.buffer, (encode(r) for r in worklist.answers() if "line" in r))
+            standing = worklist.answers(expired=not renews)
+            _append(sys.stdout.buffer, (encode(found) for found in standing if "line" in found))
             files.append(sys.stdout.buffer)
         if journal:
             _announce(journal, worklist)
@@ -77,7 +84,7 @@ def run_batch(source: Path, output: Path | None, options: Mapping[str, Any], fla
             on_pool(lambda engine: run.search(engine, options["provider"], flags.max_credits))
         finally:
             _sum_up(run, journal)
-            if journal and any(worklist.failures()):
+            if journal and (renews or any(worklist.failures())):
                 files[0].close()  # Windows cannot replace an open file.
                 journal.rewrite(worklist.latest(journal.records))
         return not run.progress.failed
@@ -148,6 +155,7 @@ class Run:
 
     def _write(self, line: Line, body: Record) -> int:
         """Record the line and its repeats, and count them."""
+        body.setdefault("fetched_at", time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
         repeats = (record(each, repeated(body)) for each in self._worklist.repeats(line))
         count = 0
         for data in map(encode, chain([record(line, body)], repeats)):
@@ -205,6 +213,32 @@ def _piped_elsewhere(path: Path) -> bool:
         if os.path.samestat(os.fstat(sys.stdout.fileno()), path.stat()):
             return False
     return not sys.stdout.isatty()
+
+
+def _requeue_expired(worklist: Worklist) -> bool:
+    """A finished run's answers about "today" or the like are searched again on a later day."""
+    if not worklist.answered:
+        return False
+    today, setups = datetime.date.today(), LiveConfig(Home.find()).current().setups
+    providers = [setup.provider.settings for setup in setups.values()]
+
+    def has_expired(line: Line, answer: Record) -> bool:
+        try:
+            day = datetime.datetime.fromisoformat(answer["fetched_at"]).astimezone().date()
+        except (LookupError, TypeError, ValueError):  # Earlier releases wrote no time.
+            return False
+        return day < today and is_dated(understand(parse_request(line.request), today), providers)
+
+    worklist.find_expired(has_expired)
+    if not worklist.expired:
+        return False
+    answers = f"{worklist.expired:,} of the answers depend on the day, and are from an earlier one."
+    if any(worklist.requests()):
+        warn(f"{answers} To search for them again, run this once more after it ends.", label="Note")
+        return False
+    say(f"{answers} They are searched again.", err=True)
+    worklist.requeue_expired()
+    return True
 
 
 def _announce(journal: Journal, worklist: Worklist) -> None:

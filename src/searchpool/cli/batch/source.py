@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, TextIO
 
-from searchpool.config.encoding import ENCODINGS, encoding_of
+from searchpool.cli.batch.encoding import detect_encoding, known_encoding
 from searchpool.errors import InvalidRequestError
 
 STANDARD_STREAM = Path("-")
@@ -21,21 +21,22 @@ _SAMPLE_LINES = 200
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[TextIO]:
+def opened(path: Path, encoding: str | None) -> Iterator[TextIO]:
     with ExitStack() as cleanup:
         source = sys.stdin.fileno() if path == STANDARD_STREAM else path
         file: IO[bytes] = cleanup.enter_context(open(source, "rb"))  # noqa: PTH123
         if not file.seekable() or file.tell():
             stream, file = file, cleanup.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, file)
-        encoding = encoding_of(_first_block_beyond_ascii(file))
-        errors = "surrogatepass" if encoding == "utf_16" else "surrogateescape"
+        encoding = known_encoding(encoding or detect_encoding(_first_block_beyond_ascii(file)))
+        errors = "surrogatepass" if encoding.startswith("utf-16") else "surrogateescape"
         file.seek(0)
         text = cleanup.enter_context(io.TextIOWrapper(file, encoding, errors))
         try:
             if "\0" in text.readline(MAX_LINE_CHARS):
                 raise InvalidRequestError(
-                    f"The input is not text. Save it as text, CSV or JSON, in {ENCODINGS}."
+                    "The input is not text, or is UTF-16 with no byte order mark. Save it as text, "
+                    "CSV or JSON in UTF-8, or name its encoding with --encoding."
                 )
             yield text
         except UnicodeError:
@@ -67,9 +68,9 @@ def sample_of(file: TextIO) -> list[str]:
 
 
 def _first_block_beyond_ascii(file: IO[bytes]) -> bytes:
-    """It ends with a line, so that no character is cut. In UTF-16 that may take one more byte."""
+    """It ends with a line, so that no character is cut."""
     file.seek(0)
     while block := file.read(_BLOCK_BYTES) + file.readline(4 * MAX_LINE_CHARS):
         if not block.isascii() or b"\0" in block:
-            return block + b"\0" * (len(block) % 2 if b"\0" in block else 0)
+            return block
     return b""

@@ -17,6 +17,7 @@ from typing import NamedTuple, TextIO
 
 from searchpool.cli.batch.columns import WHOLE_LINE, choose, named, number_of
 from searchpool.cli.batch.source import LINE_TOO_LONG, MAX_LINE_CHARS, raw_lines
+from searchpool.cli.terminal import warn
 from searchpool.errors import InvalidRequestError
 
 ONE_COLUMN = "\x1f"
@@ -26,8 +27,14 @@ _SEPARATORS = "\t,;|"
 _EXCELS_HINT = re.compile(r'"?sep=(.)"?[\s,;]*', re.IGNORECASE)
 _ID = re.compile(r"[A-Za-z_-]{0,12}\d[\w-]{0,40}", re.ASCII)
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
-_HEADING = re.compile(
-    r"(\w+_|q)?id|queries|questions|prompt|text|keywords?|answers?|label|序号|编号|答案|关键词|查询",
+_HEADING = re.compile(r"(\w+_|q)?id|answers?|label|序号|编号|答案", re.IGNORECASE)
+_QUERY_HEADING = re.compile(
+    r"((web|google|user|search|top|test|input)[ _-]?)*"
+    r"(quer(y|ies)|questions?|search(es)?|terms?|key[ _-]?words?|phrases?|prompts?|input|text|q)"
+    r"([ _-]?(text|string|list|terms?))?"
+    r"|(用户|用戶)?(搜索|搜尋|检索|檢索|查询|查詢)?(关键词|关键字|關鍵詞|關鍵字|问题|問題)(列表)?"
+    r"|(搜索|搜尋|检索|檢索|查询|查詢)(词|詞|字|语句|字詞|字词|内容|內容)?|题目|提问"
+    r"|検索(語句?|ワード|キーワード|クエリ)|キーワード|검색어|키워드|запросы?",
     re.IGNORECASE,
 )
 _MOST_TITLE_ROWS = 10
@@ -82,6 +89,9 @@ def read_table(
     by_name = number_of(column) is None and named(first, column)
     if by_name or _is_header(first, head[-1][1]):
         names = [x if x and first.count(x) == 1 else n for x, n in zip(first, names, strict=True)]
+        if len(first) == 1 and not by_name:
+            note = f"{first[0]!r} was taken for a header. If it is a query, give --column line."
+            warn(note, label="Note")
         del head[0]
     for part in head, rows:
         for number, row in part:
@@ -133,7 +143,8 @@ def _is_regular(rows: Sequence[Sequence[str]]) -> bool:
 
 
 def _is_header(first: Sequence[str], second: Sequence[str]) -> bool:
-    usual = named(first, None) or any(_HEADING.fullmatch(cell.strip()) for cell in first)
+    headings = (_HEADING, _QUERY_HEADING)
+    usual = named(first, None) or any(h.fullmatch(c.strip()) for h in headings for c in first)
     above_an_id = len(first) > 1 and second[0].isdecimal() and not _ID.fullmatch(first[0])
     return bool(usual or above_an_id)
 

@@ -11,13 +11,14 @@ from searchpool.cli.batch.lines import Line
 from searchpool.errors import SearchError
 
 _SCHEMA = """
-CREATE TABLE answers (request_hash, old_line, line, record);
+CREATE TABLE answers (request_hash, old_line, line, record, UNIQUE (request_hash, old_line));
+CREATE TABLE expired (answer INTEGER PRIMARY KEY, line);
 CREATE INDEX unclaimed ON answers (request_hash, old_line) WHERE line IS NULL;
 CREATE INDEX answers_by_request ON answers (request_hash);
 CREATE TABLE failures (place INTEGER PRIMARY KEY, request_hash UNIQUE, record);
 CREATE TABLE pending (number INTEGER PRIMARY KEY, failure, line, request_hash, is_repeat);
 CREATE INDEX pending_by_request ON pending (request_hash);
-CREATE TABLE last_places (line INTEGER PRIMARY KEY, place);
+CREATE TABLE last_places (line, is_answer, place, PRIMARY KEY (line, is_answer));
 """
 
 
@@ -28,6 +29,8 @@ class Worklist:
         """Lines, with repeats and wrong ones."""
         self.unclaimed = 0
         """Earlier answers that no line of this input asks for."""
+        self.expired = 0
+        """Answers for a day that has passed."""
         self._db = sqlite3.connect("")
         self._db.executescript(_SCHEMA)
 
@@ -49,15 +52,30 @@ class Worklist:
                 self._db.execute("REPLACE INTO failures VALUES (?, ?, ?)", failure)
             else:
                 row = found["request_hash"], found.get("line"), json.dumps(found)
-                self._db.execute("INSERT INTO answers VALUES (?, ?, NULL, ?)", row)
-                self.unclaimed += 1
+                self._db.execute("REPLACE INTO answers VALUES (?, ?, NULL, ?)", row)
+        (self.unclaimed,) = self._db.execute("SELECT count(*) FROM answers").fetchone()
 
     def add(self, line: Line) -> None:
         """Give the line an earlier answer to the same request, or else put it in the queue."""
-        text = json.dumps(line)
-        if (self.unclaimed or self.answered) and self._answer(line.request_hash, text):
+        if (self.unclaimed or self.answered) and self._answer(line.request_hash, json.dumps(line)):
             self.answered += 1
-            return
+        else:
+            self._queue(line)
+
+    def find_expired(self, has_expired: Callable[[Line, Record], bool]) -> None:
+        claimed = "SELECT rowid, line, record FROM answers WHERE line IS NOT NULL"
+        for rowid, line, text in self._db.execute(claimed):
+            if has_expired(Line(*json.loads(line)), json.loads(text)):
+                self._db.execute("INSERT INTO expired VALUES (?, ?)", (rowid, line))
+                self.expired += 1
+
+    def requeue_expired(self) -> None:
+        """Each stays in the results file until its line has a new answer."""
+        for (line,) in self._db.execute("SELECT line FROM expired"):
+            self._queue(Line(*json.loads(line)))
+        self.answered -= self.expired
+
+    def _queue(self, line: Line) -> None:
         self._db.execute(
             """INSERT INTO pending VALUES (
             :number, (SELECT place FROM failures WHERE request_hash = :hash), :text, :hash,
@@ -65,7 +83,7 @@ class Worklist:
             # A wrong line costs no call, and all such lines have the same hash.
             {
                 "number": line.number,
-                "text": text,
+                "text": json.dumps(line),
                 "hash": None if line.problem else line.request_hash,
             },
         )
@@ -86,10 +104,13 @@ class Worklist:
             self._db.execute("INSERT INTO answers VALUES (?, NULL, ?, ?)", copy)
         return bool(found)
 
-    def answers(self) -> Iterator[Record]:
+    def answers(self, *, expired: bool = True) -> Iterator[Record]:
         """Every earlier answer, under its line's present number, id and input. An unclaimed one has
         no number, and is kept because it was paid for."""
-        for line, text in self._db.execute("SELECT line, record FROM answers"):
+        chosen = (
+            "SELECT line, record FROM answers WHERE ? OR rowid NOT IN (SELECT answer FROM expired)"
+        )
+        for line, text in self._db.execute(chosen, [expired]):
             old = json.loads(text)
             old.pop("line", None)
             yield record(Line(*json.loads(line)), old) if line else old
@@ -125,12 +146,20 @@ class Worklist:
         return (Line(*json.loads(text)) for (text,) in self._db.execute(later, [line.request_hash]))
 
     def latest(self, records: Callable[[], Iterable[Record]]) -> Iterator[Record]:
-        """These records, without a failure whose line has a later one."""
+        """These records, without those that a later one for the same line replaces.
+
+        A failure replaces no answer, since that was paid for.
+        """
         self._db.executemany(
-            "REPLACE INTO last_places VALUES (?, ?)",
-            ((found["line"], place) for place, found in enumerate(records()) if "line" in found),
+            "REPLACE INTO last_places VALUES (?, ?, ?)",
+            (
+                (r["line"], "sources" in r, place)
+                for place, r in enumerate(records())
+                if "line" in r
+            ),
         )
-        is_last = "SELECT 1 FROM last_places WHERE line = ? AND place = ?"
+        later = "SELECT 1 FROM last_places WHERE line = ? AND is_answer >= ? AND place > ?"
         for place, found in enumerate(records()):
-            if "sources" in found or self._db.execute(is_last, (found["line"], place)).fetchone():
+            values = found.get("line"), "sources" in found, place
+            if not self._db.execute(later, values).fetchone():
                 yield found
