@@ -39,7 +39,8 @@ def p99_ms(server: Server, name: str) -> float:
 def keep_reading(server: Server, url: str, done: threading.Event) -> int:
     connection, pages = HTTPConnection(urlsplit(server.url).netloc), 0
     while not done.is_set():
-        connection.request("POST", "/v1/fetch", json.dumps({"urls": url, "fresh": True}))
+        body = json.dumps({"urls": url, "fresh": True})
+        connection.request("POST", "/v1/fetch", body, dict(server.headers))
         if not (reply := json.load(connection.getresponse())).get("pages"):
             sys.exit(f"The page was not read: {reply}")
         pages += 1

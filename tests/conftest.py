@@ -1,6 +1,5 @@
 """Every test runs in an empty home, sees no real key and can reach nothing but loopback."""
 
-import ipaddress
 import os
 import re
 import signal
@@ -10,6 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.offline import sitecustomize
 from tests.support.programs import NOBODY_LISTENS
 
 pytest_plugins = [f"tests.support.{name}" for name in ("sim", "site", "gateway", "redis")]
@@ -18,6 +18,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 CLAUDE_CODE = "searchpool.hosts.claude_code.diagnostics"
+OFFLINE = str(Path(sitecustomize.__file__).parent)
 AMBIENT = re.compile(
     r"SEARCHPOOL_|TAVILY_|EXA_|DOUBAO_|CLOUDS_WAY_|DSH_|PI_|.*_API_KEY|.*_PROXY$"
     r"|LANG(CHAIN|SMITH)_"  # These would have LangChain send traces.
@@ -50,6 +51,7 @@ def home(request, tmp_path, monkeypatch):
             monkeypatch.delenv(name)
         # Child processes inherit this, so a vendor left at its real address is still not called.
         monkeypatch.setenv("HTTPS_PROXY", NOBODY_LISTENS)
+        monkeypatch.setenv("PYTHONPATH", OFFLINE, prepend=os.pathsep)
         monkeypatch.setattr(socket, "getaddrinfo", loopback_only(socket.getaddrinfo))
     monkeypatch.setenv("SEARCHPOOL_HOME", str(folder))
     monkeypatch.setenv("PATH", str(Path(__file__).parent / "support/bin"), prepend=os.pathsep)
@@ -58,13 +60,11 @@ def home(request, tmp_path, monkeypatch):
 
 
 def loopback_only(getaddrinfo):
-    def guarded(host, *args, **kwargs):
-        try:
-            local = host in (None, "localhost") or ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            local = False
-        if not local:
+    """A name is only looked up, with no port, to learn whether it is public. None is found."""
+
+    def guarded(host, port, *args, **kwargs):
+        if not sitecustomize.is_loopback(host) and port is not None:
             pytest.fail(f"a test tried to reach {host}")
-        return getaddrinfo(host, *args, **kwargs)
+        return sitecustomize.loopback_only(getaddrinfo)(host, port, *args, **kwargs)
 
     return guarded

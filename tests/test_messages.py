@@ -63,7 +63,7 @@ def test_rewriting_changes_the_values_and_never_our_own_words():
     assert (
         rewritten(NESTED, str.upper) == "A.B: the connection to A.EXAMPLE failed (TLS error). A.C"
     )
-    assert rewritten(NESTED, str.upper, only="field") == NESTED.replace("a.b", "A.B")
+    assert rewritten(NESTED, str.upper, only=["field"]) == NESTED.replace("a.b", "A.B")
     assert rewritten("plain", str.upper) == "PLAIN"
 
 

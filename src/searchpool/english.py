@@ -28,13 +28,14 @@ SENTENCES = {
     "{provider}'s limit.",
     "fewer_results": "{provider} gives at most {count} results.",
     "time_filtered_here": "{provider} cannot apply the time filter ({period}) in full, so its "
-    "results were filtered afterwards; undated pages stay.",
+    "results were filtered afterwards.",
     "domains_filtered_here": "{provider} cannot apply {field} in full, so its results were "
     "filtered afterwards.",
     "dropped": "Dropped {count:result} {why}.",
     "no_address": "without a web address",
     "outside_domains": "outside the domain filter",
     "outside_period": "outside the time filter",
+    "undated": "with no date",
     "repeated": "that repeated another",
     "cut": "Cut {count} {part} to {limit} characters.",
     "cut_several": "Cut {count} {part}s to {limit} characters.",
@@ -48,6 +49,14 @@ SENTENCES = {
     "more_to_read": "There is more: call web_fetch with url {url} and offset {offset}, or with a "
     "query to get only the passages that answer it.",
     "past_the_end": "The offset {offset} is past the end of a page of {count:character}.",
+    "page_changed": "{url} has changed since the previous part was read, so the two do not join. "
+    "Read it again from the start.",
+    "page_read_anew": "{url} was read anew, and may have changed since the previous part.",
+    "route_not_sent": "What follows # is never sent, so this is {url} and may not be the page "
+    "that was meant.",
+    "from_cache": "This is a cached copy from {age} ago. For a new one, call {tool} with fresh "
+    "set to true.",
+    "none_found": "{provider} found nothing, so another provider was asked.",
     "exa_relaxed": "Exa dropped a site: or a quoted phrase that matched nothing.",
     "zhipu_no_links": "Zhipu gave results with no link. Another search_engine may give more.",
     "past": "the past {time_range}",
@@ -96,6 +105,12 @@ SENTENCES = {
     "page_not_public": "{host} is not a public address; to read it, add its network to "
     "allowed_networks under [providers.direct]",
     "page_private": "{host} is not a public address, so it is never sent to a vendor.",
+    "page_unknown_host": "{host} is not known to be a public name, so it was not sent to a vendor. "
+    "{fix}",
+    "page_secret": "The URL may hold a secret, so it was not sent to a vendor. {fix}",
+    "name_a_reader": "If the user wants it sent, name one as the provider, as in --provider "
+    "{provider}.",
+    "page_moved": "it redirects to another host. To go on, fetch {url}",
     "page_redirects": "it redirects more than {count} times",
     "page_bad_redirect": "it leads to something other than an http or https address",
     "page_not_http": "the site's reply is not HTTP",
@@ -200,6 +215,8 @@ SENTENCES = {
     "secret_not_ascii": "the {part} has a space or a character outside ASCII in it. Copy it "
     "again, and put commas between several keys",
     "key_is_address": "the key is a web address. Give the key itself",
+    "secret_unexpanded": "the {part} is the unexpanded variable {variable}. Set that variable "
+    "where it is expanded, or give the value itself",
     "key_is_masked": "the key is partly hidden by asterisks. Copy the whole key",
     "endpoint_form": "the endpoint should be a URL like {form}, or TOKEN alone",
     "key_is_token": "{prefix} starts a searchpool client token. Enter the vendor's key.",
@@ -271,6 +288,8 @@ SENTENCES = {
     "proxy_form": "Write the proxy as http://HOST:PORT or socks5://HOST:PORT, with any special "
     "character of a password percent-encoded.",
     "state_url_form": "Write an address such as redis://127.0.0.1:6379/0 (or rediss://, unix://).",
+    "cache_store_form": "Write memory, a file's name or a redis:// address. To turn the cache off, "
+    "set cache_ttl_ms = 0.",
     "domain_form": "{entry} is not a domain; give one per entry, such as example.com, or .gov for "
     "a suffix.",
     "network_form": "Write an address or a network, such as 10.1.0.0/16.",

@@ -112,6 +112,10 @@ class ConfigError(SearchError):
     reason = "config"
 
 
+class RecordingError(SearchError):
+    """Private: the file of `--cache` cannot be written, so a run must stop."""
+
+
 class RefusalError(SearchError):
     """Private: the gateway, or a token's cap, turns a request down."""
 

@@ -8,7 +8,7 @@ reads `code` and `values`, and never the words. The public models hold plain str
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from string import Formatter
 from typing import Any, Self, cast
 
@@ -35,15 +35,18 @@ def message_of(error: Exception) -> str:
     return message
 
 
-def rewritten(text: str, change: Callable[[str], str], *, only: str | None = None) -> str:
-    """Apply `change` to plain text, or to the text in a message's values: all, or `only` one."""
+def rewritten(
+    text: str, change: Callable[[str], str], *, only: Container[str] | None = None
+) -> str:
+    """Apply `change` to plain text, or to the text in a message's values: all, or `only` these."""
 
-    def visit(value: Any, name: str | None = None) -> Any:
+    def visit(value: Any, name: str = "") -> Any:
         if isinstance(value, Message):
             return Message(value.code, **{n: visit(v, n) for n, v in value.values.items()})
         if isinstance(value, tuple):
             return tuple(visit(item, name) for item in value)
-        return change(value) if isinstance(value, str) and only in (None, name) else value
+        chosen = only is None or name in only
+        return change(value) if isinstance(value, str) and chosen else value
 
     return cast("str", visit(text))
 

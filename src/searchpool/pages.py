@@ -52,6 +52,8 @@ class Page(Model):
     fetched_at: str | None = Field(default=None, description="When a cached page was read.")
     bills: Private = ()
     """Its share of the call that read it, which is what each reuse of this saves."""
+    max_age: Private = None
+    """For how many seconds the site lets a copy be reused, if it said."""
     extras: Private = None
     """Vendor fields that only the gateway's dialects hand on."""
 

@@ -3,12 +3,19 @@
 `direct` shares its sessions and its words for what went wrong.
 """
 
+import asyncio
 import errno
+import gzip
+import io
 import os
 import socket
 import ssl
 import time
+import zlib
+from concurrent.futures import Future
+from ipaddress import ip_address
 from sys import platform
+from threading import Thread
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -18,12 +25,17 @@ from aiohttp.abc import AbstractResolver
 
 from searchpool.messages import Message
 from searchpool.model import AttemptCode
+from searchpool.query.addresses import Address, literal
 from searchpool.running_time import Timeout
 from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 MAX_REPLY_BYTES = 8 * 1024 * 1024
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
+
+_GLANCE_SECONDS = 2
+_COMPRESSIONS = ("gzip", "x-gzip", "deflate", "br", "zstd")
+"""Only gzip is asked for. A reply in another fails as badly compressed."""
 
 
 class Transport:
@@ -54,6 +66,9 @@ class Transport:
         except Exception as error:  # The SOCKS library's errors share no base with aiohttp's.
             raise classed(error, request.url, proxy) from None
 
+    async def glance_at(self, host: str) -> list[Address]:
+        return await glance_at(host)
+
     async def close(self) -> None:
         while self._sessions:
             await self._sessions.popitem()[1].close()
@@ -78,6 +93,37 @@ class Transport:
             return HttpReply(response.status, response.headers, body, time.time())
 
 
+async def look_up(host: str) -> list[Address]:
+    """Empty if the name is not found."""
+    if address := literal(host):
+        return [address]
+    answer: Future[list[Address]] = Future()
+
+    def ask() -> None:
+        if answer.set_running_or_notify_cancel():
+            try:
+                found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+                answer.set_result([ip_address(info[4][0]) for info in found])
+            except BaseException as error:
+                answer.set_exception(error)
+
+    # In the loop's few threads, look-ups that hang would hold up searches, and the exit.
+    Thread(target=ask, daemon=True).start()
+    try:
+        return await asyncio.wrap_future(answer)
+    except (OSError, UnicodeError):
+        return []
+
+
+async def glance_at(host: str) -> list[Address]:
+    """`look_up`, or empty if that is slow. Behind a proxy, it may never be answered."""
+    try:
+        async with Timeout(_GLANCE_SECONDS):
+            return await look_up(host)
+    except TimeoutError:
+        return []
+
+
 def _json_payload(fields: object) -> aiohttp.BytesPayload:
     body = pydantic_core.to_json(fields, ensure_ascii=True)
     return aiohttp.BytesPayload(body, content_type="application/json")
@@ -100,7 +146,8 @@ def open_session(
     return aiohttp.ClientSession(
         connector=connector,
         proxy=proxy,
-        headers={"User-Agent": "searchpool"},
+        headers={"User-Agent": "searchpool", "Accept-Encoding": "gzip"},
+        auto_decompress=False,  # aiohttp would take half of a gzip stream for the whole.
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(),
         trace_configs=[_reporting_sends()] if traced else None,
@@ -129,11 +176,17 @@ def _reporting_sends() -> aiohttp.TraceConfig:
 
 
 async def read_capped(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """The whole body, decompressed. Raises `AttemptError` if it is cut short or too large."""
     body, stream = bytearray(), response.content
+    encoding = response.headers.get("content-encoding", "").lower()
     try:
         while not stream.at_eof() and len(body) <= limit:
             body += await stream.readany()
-    except aiohttp.ClientError:
+        if encoding in _COMPRESSIONS and len(body) <= limit:
+            packed, body = gzip.GzipFile(fileobj=io.BytesIO(body)), bytearray()
+            while len(body) <= limit and (part := packed.read(1 << 16)):
+                body += part
+    except (aiohttp.ClientError, EOFError, gzip.BadGzipFile, zlib.error):
         raise AttemptError(AttemptCode.ERROR, Message("reply_cut"), billed=response.ok) from None
     if len(body) > limit:
         cause = Message("reply_too_large", mebibytes=limit >> 20)

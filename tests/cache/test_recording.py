@@ -3,21 +3,24 @@
 import json
 import shutil
 import sqlite3
+import sys
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
 
-from searchpool import Config, ConfigError, InvalidRequestError, SyncSearchPool
+from searchpool import Config, ConfigError, InvalidRequestError, SearchError, SyncSearchPool
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.pool.caller import Caller
 from searchpool.pool.engine import CacheFlags, Engine
 from searchpool.pool.operations import search_for
 from searchpool.query.request import parse_request
+from searchpool.state.cache.sqlite import SqliteCache
+from searchpool.state.store import StoreError
 from tests.support.cli import COMMAND, searchpool
-from tests.support.sim import write_home
+from tests.support.sim import entry, write_home
 
 URL = "https://example.org/tides"
 QUERIES = "tide tables", "AI news today", "nothing at all"
@@ -189,26 +192,67 @@ async def test_the_default_file_never_fails_a_search_and_only_damage_replaces_it
 
 
 @pytest.mark.parametrize("how", WAYS[:-1])
-async def test_a_named_file_that_cannot_be_used_is_kept_and_fails_only_a_replay(
-    home, sim, caplog, how
-):
+async def test_a_recording_that_cannot_be_used_is_kept_and_nothing_is_paid_for(home, sim, how):
     write_home(home, sim, exa=[sim.exa.add_key()])
     await search(home, "tides", file=(file := home / "run.db"))
     with spoilt(file, how):
         before = file.read_bytes()
         with pytest.raises(ConfigError, match=r"run\.db"):
             await search(home, "tides", file=file, only=True)
-        assert not (await search(home, "tides", file=file)).cached
-    assert "not being recorded" in caplog.text
-    # The one entry that was damaged is recorded anew.
-    assert (file.read_bytes() == before) == (how != "one wrong byte")
+        with pytest.raises(SearchError, match=r"cannot be recorded.*run\.db"):
+            await search(home, "tides", file=file)
+    assert len(sim.exa.searches) == 1
+    # Opening a sound file for recording changes its header.
+    assert file.read_bytes()[100:] == before[100:]
 
 
-def test_a_full_disk_fails_no_search(home, sim, tmp_path):
+def test_a_full_disk_fails_no_search_that_is_only_cached(home, sim):
     write_home(home, sim, exa=[sim.exa.add_key()])
     limited = ["sh", "-c", 'ulimit -f 8 && exec "$@"', "sh", *COMMAND]
-    outcome = searchpool("search", "tides", "--cache", tmp_path / "run.db", command=limited)
-    assert (outcome.code, "not being recorded" in outcome.err) == (0, True)
+    outcome = searchpool("search", "tides", command=limited)
+    assert (outcome.code, "cached in memory only" in outcome.err) == (0, True)
+
+
+def test_a_batch_stops_when_its_recording_cannot_grow_and_a_rerun_records_the_rest(
+    home, sim, tmp_path
+):
+    write_home(home, sim, tavily=[entry(sim.tavily.add_key(), rpm=600)])
+    queries, flags = tmp_path / "queries.txt", ("--cache", tmp_path / "run.db")
+    queries.write_text("".join(f"query {number}\n" for number in range(200)))
+    # As when only the recording's disk is full.
+    small_disk = (
+        "import sqlite3, sys; from searchpool.__main__ import main; connect = sqlite3.connect\n"
+        "def small(name, **options):\n"
+        "    db = connect(name, **options)\n"
+        "    'run.db' in str(name) and db.execute('PRAGMA max_page_count = 20')\n"
+        "    return db\n"
+        "sqlite3.connect = small; main()"
+    )
+    stopped = searchpool("batch", queries, *flags, command=[sys.executable, "-c", small_disk])
+    assert (stopped.code, "run.db cannot grow" in stopped.err) == (1, True)
+    assert len(sim.tavily.searches) < 150
+
+    write_home(home, sim, tavily=[entry(sim.tavily.add_key(), rpm=60_000)])
+    assert searchpool("batch", queries, *flags).code == 0
+    assert searchpool("batch", queries, *flags, "--cache-only", "-o", "-").code == 0
+
+
+async def test_nothing_more_is_bought_until_what_was_paid_for_is_recorded(home, sim, monkeypatch):
+    async def full(store, key, entry):
+        raise StoreError("It cannot grow.")
+
+    def ask(query):
+        return engine.run(search_for(parse_request({"query": query})), Caller("test"))
+
+    write_home(home, sim, exa=[sim.exa.add_key()])
+    async with Engine(LiveConfig(Home(home, home)), cache=CacheFlags(home / "run.db")) as engine:
+        with monkeypatch.context() as patch:
+            patch.setattr(SqliteCache, "release", full)
+            for query in "tides", "moon":
+                with pytest.raises(SearchError, match="cannot grow"):
+                    await ask(query)
+        assert (await ask("tides")).cached
+    assert [call.query for call in sim.exa.searches] == ["tides"]
 
 
 def test_a_replay_of_a_file_that_is_not_there_stops_at_once_and_makes_none(home, sim, tmp_path):

@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from searchpool.sim import faults
-from tests.support.cli import in_terminal
+from tests.support.cli import in_terminal, searchpool
 from tests.support.sim import entry, write_home
 
 
@@ -230,3 +230,26 @@ def test_the_advice_on_chinese_queries_works(cli, sim, home):
     out = cli("keys", "add", "doubao", stdin=sim.doubao.add_key().secret).out
     line = out.partition("first, put ")[2].partition(" at the top of ")[0]
     assert tomllib.loads(f"{line}\n{files(home)[0]}")["language_priority"] == {"zh": ["doubao"]}
+
+
+@pytest.mark.parametrize("command", [("status", "--refresh"), ("keys", "reset")])
+@pytest.mark.parametrize("by_the_vendor", [True, False], ids=["vendor", "firewall"])
+def test_a_key_that_the_usage_endpoint_refuses_is_out_of_service(home, sim, command, by_the_vendor):
+    key = sim.tavily.add_key()
+    write_home(home, sim, tavily=[key])
+    key.revoke() if by_the_vendor else key.fail(faults.html(401), on="usage")
+    assert ("is in service" in searchpool(*command).out) == (
+        "reset" in command and not by_the_vendor
+    )
+    [shown] = searchpool("status", "--json").json["providers"][0]["keys"]
+    assert shown.get("reason") == ("bad_key" if by_the_vendor else None)
+
+
+@pytest.mark.parametrize(
+    "value", ["${MY_KEY}", "$MY_KEY", "%MY_KEY%", "${env:MY_KEY}", "{env:MY_KEY}", "${MY_KEY:-}"]
+)
+def test_an_unexpanded_variable_is_named_and_not_sent(home, sim, value):
+    write_home(home, sim)
+    outcome = searchpool("search", "tides", env={"TAVILY_API_KEY": value})
+    assert (outcome.code, sim.calls) == (2, [])
+    assert "unexpanded variable MY_KEY" in outcome.err

@@ -81,6 +81,19 @@ async def test_a_slow_child_is_killed_and_the_next_page_is_read(converter, start
     assert await read(converter) == PageText("Hello")
 
 
+async def test_a_page_is_given_cpu_time_and_not_the_time_that_others_take(
+    converter, started, monkeypatch
+):
+    monkeypatch.setattr(frames, "CPU_SECONDS", 0.3)
+    await read(converter)
+    started[0].send_signal(signal.SIGSTOP)
+    asyncio.get_running_loop().call_later(0.6, started[0].send_signal, signal.SIGCONT)
+    assert await read(converter) == PageText("Hello")
+    monkeypatch.setattr(frames, "CPU_SECONDS", 0.01)
+    assert (await read(converter, "<p>Tides turn." * 100_000)).reason.code == "page_too_slow"
+    assert started[0].returncode == -signal.SIGPROF
+
+
 async def test_a_page_that_needs_too_much_memory_fails_alone(converter, started):
     await read(converter)
     limits = Path(f"/proc/{started[0].pid}/limits").read_text()

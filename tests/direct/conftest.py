@@ -6,7 +6,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from searchpool.direct.download import Downloader, Route
+from searchpool.direct.download import Downloader, Route, Visit
 from tests.support.proxies import listening
 
 
@@ -25,8 +25,8 @@ class Web:
         return f"http://{host}:{self.port}{path}"
 
     async def get(self, url, proxy=None):
-        route = Route([ip_network("127.0.0.1/32")], lambda _: proxy, set())
-        return await self.downloader.download(url, route)
+        route = Route([ip_network("127.0.0.1/32")], lambda _: proxy)
+        return await self.downloader.download(Visit(url), route, 60)
 
     async def handle(self, reader, writer):
         head = (await reader.readuntil(b"\r\n\r\n")).decode()

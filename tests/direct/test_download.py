@@ -5,36 +5,28 @@ import gzip
 import ssl
 import threading
 import tracemalloc
-import zlib
+from ipaddress import ip_network
 from urllib.parse import quote
 
 import pytest
 import trustme
-from aiohttp import compression_utils
 from yarl import URL
 
+from searchpool import transport
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
-from searchpool.direct import download
-from searchpool.direct.download import File, destination, glance_at, look_up
+from searchpool.direct.download import Downloader, File, Route, Visit, destination
 from searchpool.direct.reader import DirectReader
 from searchpool.query.addresses import literal
 from searchpool.query.reading import page_address
+from searchpool.running_time import running_clock
+from searchpool.transport import glance_at, look_up
 from tests.support.programs import free_port
 from tests.support.proxies import PASSWORD, Proxy, behind_tls, listening
+from tests.support.world import HANG, elapsed, fake_time
 
 TEN_MIB = 10 << 20
 OK = b"HTTP/1.1 200 OK\r\n"
-
-PACKERS = {
-    "gzip": gzip.compress,
-    "deflate": zlib.compress,
-}
-# aiohttp accepts these only where their libraries happen to be installed.
-if compression_utils.HAS_BROTLI:
-    PACKERS["br"] = lambda body: compression_utils.brotli.compress(body, quality=1)
-if compression_utils.HAS_ZSTD:
-    PACKERS["zstd"] = pytest.importorskip(compression_utils.ZstdDecompressor.__module__).compress
 
 
 def reply(body=b"hello", *headers, status=200):
@@ -186,13 +178,12 @@ async def test_a_fault_is_told_in_our_words_and_not_the_sites(web, sent, code, f
     assert "marker" not in fault.reason
 
 
-@pytest.mark.parametrize("encoding", PACKERS)
-async def test_ten_mebibytes_are_read_after_decompression_and_no_more(web, encoding):
+async def test_ten_mebibytes_are_read_after_decompression_and_no_more(web):
     sizes = {"/fits": TEN_MIB, "/over": TEN_MIB + 1, "/bomb": 10 * TEN_MIB}
     for path, size in sizes.items():
-        web.pages[path] = reply(PACKERS[encoding](bytes(size)), f"Content-Encoding: {encoding}")
+        web.pages[path] = reply(gzip.compress(bytes(size)), "Content-Encoding: gzip")
     assert len((await web.get(web.url("/fits"))).body) == TEN_MIB
-    assert f"Accept-Encoding: {', '.join(PACKERS)}\r\n" in web.requests[0]
+    assert "Accept-Encoding: gzip\r\n" in web.requests[0]
     tracemalloc.start()
     try:
         for path in ("/over", "/bomb"):
@@ -201,6 +192,15 @@ async def test_ten_mebibytes_are_read_after_decompression_and_no_more(web, encod
     finally:
         tracemalloc.stop()
     assert peak < 3 * TEN_MIB
+
+
+@pytest.mark.parametrize("declares_length", [True, False])
+@pytest.mark.parametrize("missing", [4, 2000])
+async def test_a_gzip_reply_that_ends_early_is_a_failed_download(web, declares_length, missing):
+    half = gzip.compress(str([*range(5000)]).encode())[:-missing]
+    unmeasured = OK + b"Content-Encoding: gzip\r\n\r\n" + half
+    web.pages["/"] = reply(half, "Content-Encoding: gzip") if declares_length else unmeasured
+    assert verdict(await web.get(web.url())) == ("reply_cut", False)
 
 
 async def test_a_body_without_end_is_cut_off(web):
@@ -236,7 +236,7 @@ async def test_a_host_gets_four_connections_and_holds_up_no_other(web):
 async def test_look_ups_that_hang_hold_up_nothing_else(web, monkeypatch):
     release = threading.Event()
     web.names["slow.test"] = lambda: release.wait() and []
-    monkeypatch.setattr(download, "_GLANCE_SECONDS", 0.05)
+    monkeypatch.setattr(transport, "_GLANCE_SECONDS", 0.05)
     try:
         assert await asyncio.gather(*map(glance_at, ["slow.test"] * 40)) == [[]] * 40
         async with asyncio.timeout(60):
@@ -338,7 +338,7 @@ def read(stack, home):
     async def read(url, settings='allowed_networks = ["127.0.0.1"]', seconds=60, **environ):
         (home / "config.toml").write_text(f"[providers.direct]\n{settings}")
         snapshot = LiveConfig(Home(home, home), environ=environ).current()
-        return await reader.read(url, snapshot, seconds, set())
+        return await reader.read(Visit(url), snapshot, seconds, running_clock().time() + 100)
 
     return read
 
@@ -377,3 +377,30 @@ async def test_a_reply_that_keeps_coming_meets_the_time_limit_and_frees_its_turn
     faults = await asyncio.gather(*(read(web.url("/drip"), seconds=0.3) for _ in range(5)))
     assert set(map(verdict, faults)) == {("no_reply", False)}
     assert verdict(await read(web.url())) == ("page_status", True)
+
+
+@pytest.mark.parametrize(("answers", "last_reply"), [(True, 26), (False, 15)])
+@fake_time
+async def test_a_wait_for_a_connection_counts_only_while_the_site_is_silent(
+    monkeypatch, answers, last_reply
+):
+    async def get(url, *_):
+        await asyncio.sleep(2 if answers else HANG)
+        return File(b"hello", "", str(url))
+
+    monkeypatch.setattr("searchpool.direct.download._get", get)
+    route, downloader = Route([ip_network("127.0.0.1")], lambda _: None), Downloader()
+    visits = (Visit(f"http://127.0.0.1/{number}") for number in range(50))
+    found = await asyncio.gather(*(downloader.download(visit, route, 15) for visit in visits))
+    assert {isinstance(each, File) for each in found} == {answers}
+    assert elapsed() == pytest.approx(last_reply)
+
+
+@pytest.mark.parametrize(("host", "followed"), [("www.site.test", True), ("127.0.0.1", False)])
+async def test_a_redirect_to_another_host_can_be_left_to_the_caller(web, host, followed):
+    web.names["www.site.test"] = ["127.0.0.1"]
+    web.pages = {"/": moved(target := web.url("/end", host)), "/end": reply()}
+    route = Route([ip_network("127.0.0.1")], lambda _: None)
+    found = await web.downloader.download(Visit(web.url(), one_host=True), route, 60)
+    assert len(web.requests) == 1 + followed
+    assert followed or (found.final and found.reason.endswith(target))

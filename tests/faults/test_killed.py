@@ -22,6 +22,7 @@ from searchpool.pool.engine import Engine
 from searchpool.pool.operations import search_for
 from searchpool.query.request import parse_request
 from searchpool.sim import faults
+from tests.support.cli import COMMAND, searchpool
 from tests.support.gateway import eventually
 from tests.support.sim import entry, write_home
 from tests.support.world import CALLER, HANG, World, as_if_killed, elapsed, fake_time, key
@@ -166,3 +167,21 @@ async def test_whoever_comes_right_after_the_kill_waits_out_the_lease(home, want
         else:
             assert (await world.search()).sources
         assert seconds[0] < elapsed() < seconds[1]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_calls_in_flight_are_in_the_usage_however_the_process_ends(home, sim, ending):
+    write_home(home, sim, tavily=[entry(sim.tavily.add_key(), rpm=60_000)], hedge=False)
+    sim.tavily.fail(faults.stall())
+
+    def spent():
+        rows = searchpool("usage", "--by", "client", "--json").json["rows"]
+        return {row["name"]: (row["credits"], row["cost"]) for row in rows}
+
+    with subprocess.Popen([*COMMAND, "batch", "-"], stdin=subprocess.PIPE, text=True) as process:
+        process.stdin.write("".join(f"query {number}\n" for number in range(8)))
+        process.stdin.close()
+        eventually(lambda: len(sim.tavily.searches) == 8)
+        in_flight = spent()
+        process.send_signal(ending)
+    assert in_flight == spent() == {"cli": ({"tavily": 16}, {"USD": 0.128})}

@@ -5,6 +5,7 @@ import re
 
 from hypothesis import HealthCheck, example, given, settings
 
+from searchpool.query.dates import iso_date
 from tests.parsers import pieces
 from tests.parsers.pieces import made_of
 from tests.parsers.pipeline import EVERY_PROVIDER, answer
@@ -24,8 +25,8 @@ def found_with(**fields):
 @given(made_of(pieces.DATE, 5) | made_of(pieces.DATE, 3).map("2026-03-03T09:15:00".__add__))
 @example("2026-03-03T09:15:00+00:00:30")
 def test_any_date(text):
-    (source,) = found_with(published_date=text)
-    assert not source.published_at or ISO_8601.fullmatch(source.published_at)
+    found_with(published_date=text)  # It may be outside the period.
+    assert not (published := iso_date(text)) or ISO_8601.fullmatch(published)
 
 
 @thoroughly

@@ -2,10 +2,11 @@
 
 import asyncio
 import datetime
+import sqlite3
 
 import pytest
 
-from searchpool import ProviderError, SearchResult
+from searchpool import Config, ConfigError, ProviderError, SearchResult
 from tests.support.world import START, World, as_if_killed, elapsed, fake_time, key
 
 
@@ -184,3 +185,47 @@ async def test_what_expires_leaves_the_disk_with_no_further_search(home):
         assert {file.stat().st_mode & 0o777 for file in home.glob("cache.db*")} == {0o600}
         await asyncio.sleep(305)
         assert not on_disk()
+
+
+@fake_time
+async def test_the_order_and_case_of_domains_make_no_other_request(home):
+    async with World(home, exa=[key("only")]) as world:
+        await world.search("same", include_domains=["example.org", "example.com"])
+        for domains in ["example.com", "example.org"], ["Example.org", "example.com"]:
+            assert (await world.search("same", include_domains=domains)).cached
+
+
+@pytest.mark.parametrize("settings", [{}, {"cache_store": "memory"}, {"cache_ttl_ms": 0}])
+@fake_time
+async def test_an_expired_query_leaves_the_disk_with_the_next_command(home, settings):
+    async with World(home, exa=[key("only")]) as world:
+        await world.search("marker")
+    assert b"marker" in (home / "cache.db").read_bytes()
+    await asyncio.sleep(301)
+    async with World(home, exa=[key("only")], **settings) as world:
+        assert (await world.engine.cache_status())["entries"] == 0
+    assert b"marker" not in b"".join(file.read_bytes() for file in home.glob("cache.db*"))
+
+
+@pytest.mark.parametrize("memory", ["memory", "Memory", ":memory:"])
+@fake_time
+async def test_clearing_a_memory_cache_also_empties_the_file_that_was_used_before(home, memory):
+    async with World(home, exa=[key("only")]) as world:
+        await world.search("marker")
+    async with World(home, exa=[key("only")], cache_store=memory) as world:
+        await world.engine.clear_cache()
+        assert (await world.engine.cache_status())["store"] == "memory"
+    assert b"marker" not in (home / "cache.db").read_bytes()
+
+
+def test_a_switch_is_no_name_for_the_caches_file():
+    with pytest.raises(ConfigError, match="cache_ttl_ms = 0"):
+        Config(cache_store="Off")
+
+
+@fake_time
+async def test_sqlite_is_given_only_its_file_by_position_as_python_3_15_demands(home, monkeypatch):
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda file, /, **options: connect(file, **options))
+    async with World(home, exa=[key("only")]) as world:
+        assert [result.cached for result in await world.in_turn(2, query="same")] == [False, True]

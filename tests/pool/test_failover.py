@@ -254,3 +254,41 @@ async def test_a_refused_key_is_not_probed_while_its_account_must_wait(home, lat
             await asyncio.sleep(10)
             await world.outcome()
     assert 60 < refused.calls[1] < 71
+
+
+@pytest.mark.parametrize(
+    ("fields", "second", "served_by", "calls"),
+    [
+        ({}, {}, "exa", [1, 1]),
+        ({}, {"urls": []}, "tavily", [1, 1]),
+        ({}, {"status": 400}, "tavily", [1, 1]),
+        ({"provider": "tavily"}, {}, "tavily", [1, 0]),
+    ],
+)
+@pytest.mark.parametrize("urls", [[], [""]], ids=["no results", "no links"])
+@fake_time
+async def test_an_answer_with_no_sources_is_put_to_one_other_provider(
+    home, urls, fields, second, served_by, calls
+):
+    empty, spare, other = key("empty"), key("spare"), key("other")
+    empty.urls = spare.urls = urls
+    vars(other).update(second)
+    async with World(home, tavily=[empty, spare], exa=[other]) as world:
+        result = await world.search(**fields)
+    assert (result.provider, bool(result.sources)) == (served_by, served_by == "exa")
+    assert [len(empty.calls + spare.calls), len(other.calls)] == calls
+    assert len(result.attempts) == sum(calls)
+    assert served_by == "tavily" or result.notices == (
+        "tavily found nothing, so another provider was asked.",
+    )
+
+
+@pytest.mark.parametrize("sent", [[], ["other.example"]])
+@fake_time
+async def test_a_request_cannot_lift_a_providers_exclusion(home, sent):
+    only = key("only")
+    only.urls = ["https://banned.example/", "https://other.example/", "https://kept.example/"]
+    options = {"tavily": {"exclude_domains": ["banned.example"]}}
+    async with World(home, tavily=[only], options=options) as world:
+        result = await world.search(provider_options={"tavily": {"exclude_domains": sent}})
+    assert [source.url for source in result.sources] == only.urls[1 + len(sent) :]

@@ -81,9 +81,8 @@ def join(sim, team, tmp_path, pool_at):
 
 
 def used(served):
-    return {
-        t["name"]: t["used_this_month"] for t in served.admin.get("/admin/tokens").json()["tokens"]
-    }
+    _owners, *tokens = served.admin.get("/admin/tokens").json()["tokens"]
+    return {token["name"]: token["used_this_month"] for token in tokens}
 
 
 @pytest.mark.parametrize(
@@ -151,7 +150,7 @@ async def test_a_revoked_token_is_a_bad_key(team, join):
     team.tokens.revoke("ann")
     error = await mate.error()
     assert (error.reason, (await mate.key()).reason) == ("bad_key", "bad_key")
-    assert "does not know that token" in error.message
+    assert "token ann was revoked" in error.message
 
 
 @pytest.mark.parametrize(
@@ -240,7 +239,7 @@ async def test_a_gateway_on_loopback_needs_no_token_but_counts_one(
     sim, home, gateway, tmp_path, pool_at, with_token
 ):
     write_home(home, sim, tavily=[sim.tavily.add_key()])
-    served, token = gateway(), Tokens(Home(home, home)).create("ann", monthly_budget=1)
+    served, token = gateway(), Tokens(Home(home, home)).create("ann")
     write_home(tmp_path / "ann", sim, **relay(served.url, token if with_token else None))
     mate = pool_at(tmp_path / "ann")
     assert len((await mate.search()).sources) == 5

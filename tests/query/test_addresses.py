@@ -5,6 +5,7 @@ from ipaddress import ip_address, ip_network
 import pytest
 
 from searchpool.query.addresses import (
+    exposure,
     is_private_host,
     is_public,
     literal,
@@ -76,6 +77,7 @@ def test_a_public_address_passes(address):
 def test_a_local_name_is_private_whatever_it_resolves_to(host):
     for answers in ([], addresses(PUBLIC), addresses(STAND_IN)):
         assert is_private_host(host, answers)
+        assert exposure(host, answers, proxied=True) == "private"
         assert reachable(host, answers, ()) == []
         assert not may_go_through_proxy(host, answers, ())
 
@@ -87,22 +89,23 @@ def test_a_local_name_is_private_whatever_it_resolves_to(host):
         (f"{PUBLIC} {PUBLIC_V6}", f"{PUBLIC} {PUBLIC_V6}", True, True),
         ("10.0.0.1", "", False, False),
         ("::ffff:10.0.0.1", "", False, False),
-        (f"10.0.0.1 {PUBLIC} ::1", PUBLIC, False, True),
+        (f"10.0.0.1 {PUBLIC} ::1", PUBLIC, False, False),
         ("0.0.0.0 ::", "", False, True),
         (STAND_IN, STAND_IN, True, True),
         (f"{STAND_IN} fdfe:dcba:9876::7", STAND_IN, True, True),
-        (f"{STAND_IN} ::1", STAND_IN, False, True),
-        (f"{STAND_IN} ::ffff:10.0.0.1", STAND_IN, False, True),
-        (f"{STAND_IN} 10.0.0.1", STAND_IN, False, True),
-        (f"{PUBLIC} fd00::1", PUBLIC, False, True),
+        (f"{STAND_IN} ::1", STAND_IN, False, False),
+        (f"{STAND_IN} ::ffff:10.0.0.1", STAND_IN, False, False),
+        (f"{STAND_IN} 10.0.0.1", STAND_IN, False, False),
+        (f"{PUBLIC} fd00::1", PUBLIC, False, False),
         (f"{PUBLIC} 2001::1f0d:5e29", PUBLIC, True, True),
+        ("2001::1f0d:5e29", "", True, True),
     ],
 )
 def test_a_names_answers_decide_who_may_read_it(answers, usable, proxy, vendor):
     host, answers = "3.local.example.com", addresses(answers)
     assert reachable(host, answers, ()) == addresses(usable)
     assert may_go_through_proxy(host, answers, ()) == proxy
-    assert is_private_host(host, answers) != vendor
+    assert exposure(host, answers, proxied=True) == ("public" if vendor else "private")
 
 
 @pytest.mark.parametrize(

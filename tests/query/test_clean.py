@@ -16,12 +16,14 @@ from searchpool.query.provider import Capabilities, Hit, Policy, ProviderResults
 from searchpool.query.request import understand
 
 URL = "https://a.com/"
+UNABLE, ABLE = Capabilities(), Capabilities(start_date=True, end_date=True)
+JUNE = {"start_date": "2026-06-01", "end_date": "2026-06-30"}
 BEIJING = timezone(timedelta(hours=8))
 
 
-def cleaned(found, query="tides", **fields):
+def cleaned(found, query="tides", can=UNABLE, **fields):
     parsed = understand(SearchRequest(query=query, **fields), date(2026, 9, 16))
-    fitted = fit(parsed, Policy(), Capabilities(), provider="acme", snippet_chars=100)
+    fitted = fit(parsed, Policy(), can, provider="acme", snippet_chars=100)
     return clean(found if isinstance(found, ProviderResults) else ProviderResults(found), fitted)
 
 
@@ -56,11 +58,43 @@ def test_truncated_counts_only_results_that_would_have_been_shown():
     assert (urls(result), result.truncated) == ([URL], True)
 
 
-def test_a_local_time_filter_keeps_undated_pages():
-    days = ["2026-04-30", "2026-05-01", None, "2026-05-31T23:00:00Z", "2026-06-01"]
-    hits = [Hit(f"{URL}{n}", published=day) for n, day in enumerate(days)]
-    result = cleaned(hits, start_date="2026-05-01", end_date="2026-05-31")
-    assert urls(result) == [f"{URL}1", f"{URL}2", f"{URL}3"]
+@pytest.mark.parametrize("can", [ABLE, UNABLE])
+@pytest.mark.parametrize(
+    "published",
+    [
+        *("2026-05-31", "2026-07-01", "2019-03-04", "2026-07-02T12:00:00Z", "Mar 4, 2019"),
+        *("2019-03", "2026-07", "2026/5", "2019年3月", "March 2019", "May 2026", "2019"),
+        *("7 years ago", "a year ago", "5 months ago", "2 days ago", "3 hours ago", "yesterday"),
+        *("7年前", "3 天前", "5个月前", "昨天", "03/04/2019", "03/04/2026"),
+    ],
+)
+def test_a_page_that_cannot_be_in_the_period_goes_whoever_filtered(can, published):
+    result = cleaned([Hit(URL, published=published)], can=can, **JUNE)
+    assert (urls(result), result.notices) == ([], ("Dropped 1 result outside the time filter.",))
+
+
+@pytest.mark.parametrize(
+    "published",
+    [
+        *("2026-06-01", "2026-06-30T23:00:00-08:00", "2026-06", "June 2026", "2026年6月", "2026"),
+        *("3 months ago", "12 weeks ago", "3个月前", "06/07/2026", "15/06/2026"),
+    ],
+)
+def test_a_page_that_may_be_in_the_period_stays(published):
+    hits = [Hit(URL, published=published), Hit(f"{URL}sure", published="2026-06-15")]
+    assert urls(cleaned(hits, **JUNE)) == [URL, f"{URL}sure"]
+
+
+def test_undated_pages_come_if_the_vendor_filtered_or_no_dated_one_is_left():
+    undated, old = (
+        [Hit(URL), Hit(URL), Hit(f"{URL}2", published="N/A")],
+        Hit(f"{URL}old", published="2019"),
+    )
+    dated = Hit(f"{URL}dated", published="2026-06-15")
+    assert urls(cleaned([*undated, dated], can=ABLE, **JUNE)) == [URL, f"{URL}2", dated.url]
+    assert urls(cleaned([*undated, old], **JUNE)) == [URL, f"{URL}2"]
+    result = cleaned([*undated, dated], **JUNE)
+    assert (urls(result), result.notices) == ([dated.url], ("Dropped 3 results with no date.",))
 
 
 def test_a_long_snippet_is_cut_and_marked_unless_verbatim():

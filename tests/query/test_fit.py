@@ -156,7 +156,8 @@ def test_dates_beat_a_time_range():
 def test_a_period_is_translated_and_the_rest_is_checked_locally(can, fields, sent, exact):
     result = fitted(can=can, **fields)
     assert (time_sent(result), result.honours_request) == (sent, exact)
-    assert (result.period is None, result.query.count) == (exact, 5 if exact else 15)
+    assert (result.period_applied, result.query.count) == (exact, 5 if exact else 15)
+    assert result.period == result.parsed.period
 
 
 def test_a_fixed_start_date_is_applied_without_counting_as_the_requests():

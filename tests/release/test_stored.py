@@ -18,6 +18,7 @@ from searchpool.config.home import Home
 from searchpool.hosts import find_host
 from searchpool.hosts.base import Context
 from searchpool.hosts.checks import check_host
+from searchpool.transport import Transport
 from searchpool.wire import HttpReply
 from tests.release.write_home import PAGE, RECORDED
 from tests.support.gateway import PATIENCE, bearer
@@ -57,7 +58,7 @@ def user(release, tmp_path, monkeypatch):
     return tmp_path / "user"
 
 
-class Vendor:
+class Vendor(Transport):
     """Stands in for the transport, since the addresses in the settings lead nowhere now."""
 
     async def send(self, request, **_):
@@ -65,9 +66,6 @@ class Vendor:
         if status := refusals.get(request.headers.get("Authorization")):
             return HttpReply(status, {}, b'{"detail": {"error": "As before."}}')
         return HttpReply(200, {}, b'{"results": [{"url": "https://example.org/"}]}')
-
-    async def close(self):
-        pass
 
 
 def load_redis(client, release, facts):

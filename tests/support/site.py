@@ -10,12 +10,16 @@ LOOPBACK = {"allowed_networks": ["127.0.0.1/32"], "proxy": "off"}
 
 
 class Site(ThreadingHTTPServer):
-    """`pages` has a status or a text for each path, or for each URL that it is asked as a proxy."""
+    """`pages` has a status or a text for each path, or for each URL that it is asked as a proxy.
+
+    Every reply also has the `headers`.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.pages = {}
+        self.headers = {}
         self.asked = []
         self.names = {}
         """What the resolver knows. Any other name is not found."""
@@ -29,6 +33,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         kind = "html" if text.startswith("<") else "plain"
         self.send_header("Content-Type", f"text/{kind}; charset=utf-8")
+        for header in self.server.headers.items():
+            self.send_header(*header)
         self.end_headers()
         self.wfile.write(text.encode())
 

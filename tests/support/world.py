@@ -9,6 +9,7 @@ import shutil
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from ipaddress import ip_address
 
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
@@ -209,6 +210,9 @@ class World:
             read = request.json["urls"] if fake.urls is None else fake.urls
             results = [{"url": url, "raw_content": "Text"} for url in read]
         return _reply(200, {"results": results}, None, fake.headers)
+
+    async def glance_at(self, host):
+        return [ip_address("93.184.216.34")]
 
     async def close(self):
         pass

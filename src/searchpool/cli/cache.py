@@ -40,6 +40,9 @@ def clear() -> None:
         return await engine.cache_status()
 
     left = with_engine(work)
+    if left["store"] == "memory":
+        say("Nothing is left on disk. A running gateway keeps its own cache until it stops.")
+        return
     kept = f" It still has {_entries(left)}." if left["entries"] else ""
     say(f"Cleared {left['store']}.{kept}")
 

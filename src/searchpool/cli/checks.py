@@ -85,10 +85,16 @@ def keys(_: Home) -> Iterator[Finding]:
         yield Finding("problem", f"No key can serve. {pool.problem}")
 
 
-def state(_: Home) -> list[Finding]:
+def state(_: Home) -> Iterator[Finding]:
     pool = with_engine(Engine.status, quiet=True)
     problems = [Finding("problem", m) for m in pool.messages if m.code == "not_shared"]
-    return problems or [Finding("ok", f"Limits are shared through {pool.store}.")]
+    yield from problems or [Finding("ok", f"Limits are shared through {pool.store}.")]
+    try:
+        yield Finding(
+            "ok", f"The cache is {with_engine(Engine.cache_status, quiet=True)['store']}."
+        )
+    except ConfigError as error:
+        yield Finding("problem", error.message)
 
 
 def network(home: Home) -> list[Finding]:

@@ -19,6 +19,10 @@ WAS = "was:"
 
 _MAX_SECRET_CHARS = 4096
 _FITS_A_HEADER = re.compile(r"[!-~]+")
+# As shells and agents' settings write them: ${A}, ${env:A}, {env:A}, {{A}}, $A, $env:A and %A%.
+_UNEXPANDED = re.compile(
+    r"\$?\{+ *(?:\w+[:.])?([A-Za-z_]\w*)[^{}]*\}+|\$(?:env:)?([A-Z][A-Z0-9]*_\w+)|%([A-Za-z_]\w*)%"
+)
 
 
 def keys_for(provider: type[AnyProvider], text: str) -> list[str]:
@@ -93,6 +97,10 @@ def check_credential(provider: type[AnyProvider], credential: Credential) -> Non
         text = getattr(credential, field)
         if len(text) > _MAX_SECRET_CHARS:
             problem = Message("secret_too_long", part=part, limit=_MAX_SECRET_CHARS)
+            raise CredentialError(problem, field=field)
+        if variable := _UNEXPANDED.fullmatch(text):
+            name = next(filter(None, variable.groups()))
+            problem = Message("secret_unexpanded", part=part, variable=name)
             raise CredentialError(problem, field=field)
         if text and not _FITS_A_HEADER.fullmatch(text):
             raise CredentialError(Message("secret_not_ascii", part=part), field=field)

@@ -66,7 +66,9 @@ def _check_cache_store(store: str) -> str:
         return check_state_url(store)
     if not store.isprintable():
         raise ValueError(Message("label_form"))
-    return store
+    if store.lower() in ("off", "none", "false", "redis"):  # Nobody means a file of that name.
+        raise ValueError(Message("cache_store_form"))
+    return MEMORY if store.lower().strip(":") == MEMORY else store
 
 
 def _check_language(code: str) -> str:

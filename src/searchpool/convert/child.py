@@ -3,6 +3,7 @@
 import faulthandler
 import json
 import os
+import signal
 import sys
 import threading
 from contextlib import suppress
@@ -30,6 +31,8 @@ def main() -> None:
         head, body = requests.get()
         request = json.loads(head)
         _exit_after(request["seconds"] + _GRACE_SECONDS)
+        if sys.platform != "win32":  # The signal ends the process, whatever holds the GIL.
+            signal.setitimer(signal.ITIMER_PROF, request["cpu_seconds"])
         frames.send(replies, frames.encode(to_text(body, request["content_type"], request["url"])))
 
 

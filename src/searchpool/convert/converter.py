@@ -27,7 +27,8 @@ class Converter:
         self, body: bytes, content_type: str, url: str, seconds: float
     ) -> PageText | PageFault:
         """`seconds` counts from when a child takes the page: waiting for one is free."""
-        request = json.dumps({"content_type": content_type, "url": url, "seconds": seconds})
+        limits = {"seconds": seconds, "cpu_seconds": frames.CPU_SECONDS}
+        request = json.dumps({"content_type": content_type, "url": url, **limits})
         async with self._turns:
             try:
                 child = await self._started()
@@ -40,6 +41,8 @@ class Converter:
             except TimeoutError:
                 return PageFault(Message("page_too_slow", seconds=math.ceil(seconds)))
             except (EOFError, OSError, ValueError):
+                if await child.used_up_its_cpu_time():
+                    return PageFault(Message("page_too_slow", seconds=frames.CPU_SECONDS))
                 # The libraries in C++ and Rust abort when they are refused memory.
                 return frames.TOO_COMPLEX
             finally:

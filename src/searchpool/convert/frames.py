@@ -12,6 +12,8 @@ from searchpool.query.page import PageFault, PageText
 
 MAX_CHARS = 4_000_000
 MEMORY_MEBIBYTES = 1024
+CPU_SECONDS = 10
+"""For one page. On a busy machine, that may take much longer."""
 IDLE_SECONDS = 60
 
 TOO_COMPLEX = PageFault(Message("page_too_complex", mebibytes=MEMORY_MEBIBYTES))

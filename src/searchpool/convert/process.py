@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -62,6 +63,11 @@ class Child:
         if self._ended:
             raise EOFError
         return await asyncio.wrap_future(self._thread.submit(self._exchange, *request))
+
+    async def used_up_its_cpu_time(self) -> bool:
+        """For one that has failed to answer."""
+        await asyncio.shield(asyncio.wrap_future(self.end()))
+        return sys.platform != "win32" and self._process.returncode == -signal.SIGPROF
 
     def end(self) -> Future[None]:
         if not self._ended:

@@ -24,7 +24,7 @@ _OUTAGE_MINUTES_AGO = range(330, 375)
 async def write_past(live: LiveConfig) -> None:
     shared = SharedState(open_store(None, live.home.state_file, time.time), time.time)
     ledger = Ledger(shared)
-    month = Accounting(shared, ledger).fold()
+    month = Accounting(shared, ledger).month()
     _write_day(History(ledger, shared.now), shared.now())
     for key in (key for setup in live.current().setups.values() for key in setup.keys):
         credits, dollars = _SPENT_THIS_MONTH.get(key.id, (0, 0))

@@ -1,12 +1,16 @@
 """The demo's only way out, which leads to its simulated vendors whatever the settings say."""
 
+from ipaddress import ip_address
+
 from searchpool.config.live import LiveConfig
 from searchpool.model import AttemptCode
+from searchpool.query.addresses import Address
 from searchpool.sim import Simulator
 from searchpool.transport import Transport
 from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _CREDITS_OF_A_NEW_KEY = 1000
+_ANY_PUBLIC_ADDRESS = ip_address("1.1.1.1")
 
 
 class SimulatedTransport(Transport):
@@ -31,6 +35,9 @@ class SimulatedTransport(Transport):
             for key in vendor.keys.values():
                 key.calls.clear()
         return await super().send(request, proxy=None, timeout=timeout)
+
+    async def glance_at(self, host: str) -> list[Address]:
+        return [_ANY_PUBLIC_ADDRESS]
 
     def _issue_new_keys(self) -> None:
         """Whatever is typed into the page as a key works."""

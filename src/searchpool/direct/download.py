@@ -5,17 +5,20 @@ checked. No connection is kept, so none outlives the settings that allowed it.
 """
 
 import asyncio
+import email.utils
+import math
+import re
 import socket
+import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from ipaddress import ip_address
-from threading import Thread
+from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urljoin
 from weakref import WeakValueDictionary
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
+from multidict import CIMultiDictProxy
 from yarl import URL
 
 from searchpool.convert.kinds import unreadable_type
@@ -29,17 +32,15 @@ from searchpool.query.addresses import (
     reachable,
 )
 from searchpool.query.page import PageFault, status_fault
-from searchpool.query.urls import ascii_host
-from searchpool.running_time import Timeout
-from searchpool.transport import REDIRECTS, classed, open_session, read_capped
+from searchpool.query.urls import MAX_URL_CHARS, ascii_host
+from searchpool.running_time import Timeout, running_clock
+from searchpool.transport import REDIRECTS, classed, glance_at, look_up, open_session, read_capped
 from searchpool.wire import AttemptError
 
 MAX_BYTES = 10 * 1024 * 1024
 MAX_REDIRECTS = 5
 CONNECTIONS_PER_HOST = 4
 
-_GLANCE_SECONDS = 2
-"""For a look-up on which no connection depends. Behind a proxy, it may never be answered."""
 _LONGEST_HEADER = 64 * 1024
 """Some sites' Content-Security-Policy passes aiohttp's usual 8 kB."""
 _HEADERS = {
@@ -47,6 +48,8 @@ _HEADERS = {
     "Accept": "text/html, text/markdown;q=0.9, */*;q=0.8",
 }
 _LEFT_AS_WRITTEN = "%/:?#[]@!$&'()*+,;="
+_NO_REUSE = re.compile(r"\bno-(store|cache)\b(?!=)")
+_MAX_AGE = re.compile(r'\b(?:max-age|s-maxage)="?([0-9]{1,10})')
 _TOO_LARGE = PageFault(Message("page_too_large", mebibytes=MAX_BYTES >> 20))
 
 
@@ -56,61 +59,93 @@ class File(NamedTuple):
     url: str
 
 
+@dataclass(slots=True)
+class Visit:
+    """One try at a URL, and what it shows whether or not the page comes."""
+
+    url: str
+    one_host: bool = False
+    """A redirect to another host is reported, and not followed."""
+    addresses: list[Address] = field(default_factory=list)
+    """What the URL's own host resolved to."""
+    max_age: float | None = None
+    """For how many seconds the site lets a copy be reused, if it says."""
+
+
 class Route(NamedTuple):
     allowed: Sequence[Network]
     proxy_for: Callable[[str], str | None]
-    private: set[str]
-    """Is given each host that turns out to be private, whatever then becomes of the download."""
+
+
+class _Site:
+    def __init__(self) -> None:
+        self.turns = asyncio.Semaphore(CONNECTIONS_PER_HOST)
+        self.answered_at = -math.inf
 
 
 class Downloader:
     def __init__(self) -> None:
-        self._connections: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._sites: WeakValueDictionary[str, _Site] = WeakValueDictionary()
 
-    async def download(self, address: str, route: Route) -> File | PageFault:
-        location, base = address, ""
+    async def download(self, visit: Visit, route: Route, seconds: float) -> File | PageFault:
+        """The site may take `seconds`, not counting a wait in which it answers others of ours."""
+        try:
+            return await self._follow(visit, route, seconds)
+        except TimeoutError:
+            return PageFault(Message("no_reply", seconds=f"{seconds:.3g}"))
+
+    async def _follow(self, visit: Visit, route: Route, seconds: float) -> File | PageFault:
+        clock = running_clock().time
+        ends_at, location, base = clock() + seconds, visit.url, None
         for _ in range(MAX_REDIRECTS + 1):
             try:
-                url = destination(base, location)
+                url = destination(str(base or ""), location)
             except ValueError:
                 return PageFault(Message("page_bad_redirect"))
-            found = await self._hop(url, route)
+            if base and visit.one_host and _bare_host(url) != _bare_host(base):
+                return PageFault(Message("page_moved", url=str(url)[:MAX_URL_CHARS]), final=True)
+
+            host, proxy = url.raw_host or "", route.proxy_for(str(url))
+            async with Timeout(ends_at - clock()):
+                answers = await (glance_at(host) if proxy else look_up(host))
+            if not base:
+                visit.addresses = answers
+            if fault := _refusal(host, answers, route.allowed, proxied=bool(proxy)):
+                return fault
+
+            site, queued_at = self._sites.setdefault(host, _Site()), clock()
+            async with site.turns:
+                ends_at += max(0.0, site.answered_at - queued_at)
+                async with Timeout(ends_at - clock()):
+                    found = await _get(url, proxy, reachable(host, answers, route.allowed), visit)
+                site.answered_at = clock()
             if not isinstance(found, str):
                 return found
-            location, base = found, str(url)
+            location, base = found, url
         return PageFault(Message("page_redirects", count=MAX_REDIRECTS))
 
-    async def _hop(self, url: URL, route: Route) -> File | PageFault | str:
-        """The file, or where it has moved."""
-        host, proxy = url.raw_host or "", route.proxy_for(str(url))
-        answers = await (glance_at(host) if proxy else look_up(host))
-        if not (answers or proxy):
-            why = Message("name_not_found")
-            return PageFault(Message("connection_failed", host=host, why=why))
-        if is_private_host(host, answers):
-            route.private.add(host)
-        usable = reachable(host, answers, route.allowed)
-        if not (may_go_through_proxy(host, answers, route.allowed) if proxy else usable):
-            refusal = Message("page_not_public", host=host)
-            return PageFault(refusal, final=host in route.private)
 
-        turn = self._connections.setdefault(host, asyncio.Semaphore(CONNECTIONS_PER_HOST))
-        try:
-            async with (
-                turn,
-                open_session(proxy, resolver=None if proxy else _Pinned(usable)) as session,
-                session.get(
-                    url, headers=_HEADERS, allow_redirects=False, max_field_size=_LONGEST_HEADER
-                ) as response,
-            ):
-                if proxy and response.status == 407:
-                    return PageFault(Message("proxy_refused", status=response.status))
-                return await _read(response)
-        except AttemptError as error:
-            cause = message_of(error)
-        except Exception as error:  # The SOCKS library's errors share no base with aiohttp's.
-            cause = message_of(classed(error, str(url), proxy))
-        return _in_a_pages_terms(cause)
+async def _get(
+    url: URL, proxy: str | None, usable: Sequence[Address], visit: Visit
+) -> File | PageFault | str:
+    """The file, or where it has moved."""
+    try:
+        async with (
+            open_session(proxy, resolver=None if proxy else _Pinned(usable)) as session,
+            session.get(
+                url, headers=_HEADERS, allow_redirects=False, max_field_size=_LONGEST_HEADER
+            ) as response,
+        ):
+            if proxy and response.status == 407:
+                return PageFault(Message("proxy_refused", status=response.status))
+            if response.status in (200, 203):
+                visit.max_age = _max_age(response.headers)
+            return await _read(response)
+    except AttemptError as error:
+        cause = message_of(error)
+    except Exception as error:  # The SOCKS library's errors share no base with aiohttp's.
+        cause = message_of(classed(error, str(url), proxy))
+    return _in_a_pages_terms(cause)
 
 
 def destination(base: str, location: str) -> URL:
@@ -127,35 +162,35 @@ def destination(base: str, location: str) -> URL:
     return url.with_user(None).with_host(str(literal(host) or host)).with_fragment(None)
 
 
-async def look_up(host: str) -> list[Address]:
-    """Empty if the name is not found."""
-    if address := literal(host):
-        return [address]
-    answer: Future[list[Address]] = Future()
+def _bare_host(url: URL) -> str:
+    return (url.raw_host or "").removeprefix("www.")
 
-    def ask() -> None:
-        if answer.set_running_or_notify_cancel():
-            try:
-                found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-                answer.set_result([ip_address(info[4][0]) for info in found])
-            except BaseException as error:
-                answer.set_exception(error)
 
-    # In the loop's few threads, look-ups that hang would hold up searches, and the exit.
-    Thread(target=ask, daemon=True).start()
+def _refusal(
+    host: str, answers: Sequence[Address], allowed: Sequence[Network], *, proxied: bool
+) -> PageFault | None:
+    """The address guard's verdict on one hop."""
+    if not (answers or proxied):
+        return PageFault(Message("connection_failed", host=host, why=Message("name_not_found")))
+    if (may_go_through_proxy if proxied else reachable)(host, answers, allowed):
+        return None
+    return PageFault(Message("page_not_public", host=host), final=is_private_host(host, answers))
+
+
+def _max_age(headers: CIMultiDictProxy[str]) -> float | None:
+    """The strictest of what the site's caching headers say."""
+    control = ",".join(headers.getall("cache-control", ()) or headers.getall("pragma", ())).lower()
+    if _NO_REUSE.search(control):
+        return 0
+    if ages := _MAX_AGE.findall(control):
+        age = headers.get("age", "")[:10]
+        return min(map(int, ages)) - (int(age) if age.isdecimal() else 0)
+    if "expires" not in headers:
+        return None
     try:
-        return await asyncio.wrap_future(answer)
-    except (OSError, UnicodeError):
-        return []
-
-
-async def glance_at(host: str) -> list[Address]:
-    """`look_up`, or empty if that is slow."""
-    try:
-        async with Timeout(_GLANCE_SECONDS):
-            return await look_up(host)
-    except TimeoutError:
-        return []
+        return email.utils.parsedate_to_datetime(headers["expires"]).timestamp() - time.time()
+    except (ValueError, OverflowError):  # Sites write 0 or -1 for "already expired".
+        return 0
 
 
 async def _read(response: aiohttp.ClientResponse) -> File | PageFault | str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from searchpool.mcp.arguments import UNSET, as_integer, by_field
+from searchpool.mcp.reply import age_notices
 from searchpool.messages import Message
 from searchpool.pages import FetchResult, Page
 from searchpool.wire import parse_json
@@ -29,6 +30,7 @@ INPUT_SCHEMA: dict[str, Any] = {
             "type": "integer",
             "description": f"How much text to return; default {DEFAULT_CHARS}.",
         },
+        "fresh": {"type": "boolean", "description": "Skip the cache of recent pages."},
     },
 }
 
@@ -72,7 +74,8 @@ def for_a_model(result: FetchResult, notices: tuple[str, ...]) -> FetchResult:
         for page in result.pages
         if (offset := page.next_offset)
     ]
-    notes = (*untrusted, *more, *notices, *result.notices)
+    oldest = min((page.fetched_at for page in result.pages if page.fetched_at), default=None)
+    notes = (*untrusted, *age_notices(NAME, oldest), *more, *notices, *result.notices)
     return result.model_copy(update={"notices": notes, "attempts": (), "cost": None})
 
 

@@ -1,10 +1,12 @@
 """A result as a model reads it: compact text and the result's JSON, each within a budget."""
 
 import bisect
+import datetime
 import json
+import time
 from collections.abc import Callable
 
-from searchpool.messages import Message, counted
+from searchpool.messages import Message, counted, duration
 from searchpool.model import SearchResult, Source
 from searchpool.query.clean import join_snippets
 from searchpool.query.passages import passages
@@ -30,6 +32,14 @@ def as_text(result: SearchResult) -> str:
     if result.notices:
         blocks.append(f"Notes: {' '.join(result.notices)}")
     return "\n\n".join(blocks)
+
+
+def age_notices(tool: str, fetched_at: str | None) -> tuple[Message, ...]:
+    """For an answer from the cache: how old it is, and how to get a new one."""
+    if fetched_at is None:
+        return ()
+    seconds = time.time() - datetime.datetime.fromisoformat(fetched_at).timestamp()
+    return (Message("from_cache", age=duration(max(0, seconds)), tool=tool),)
 
 
 def within_budget(result: SearchResult, max_chars: int) -> SearchResult:

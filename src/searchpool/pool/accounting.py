@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary
 from searchpool.config.keys import WAS, marked
 from searchpool.money import Bill, priced
 from searchpool.pool.keys import KeyGroup, PooledKey
-from searchpool.pool.records import AttemptRecord
 from searchpool.providers.base import next_month
 from searchpool.scheduling.entries import Entries, Entry
 from searchpool.scheduling.quota import Balance, Meter, Spend, Usage
@@ -37,39 +36,36 @@ class _Allowances(NamedTuple):
 
 
 class Accounting:
-    """Records are added up when a total is wanted, which for most is at the next flush."""
-
     def __init__(self, shared: SharedState, ledger: Ledger) -> None:
         self._shared = shared
         self._ledger = ledger
-        self._records: list[tuple[PooledKey, AttemptRecord]] = []
         self._allowances: WeakKeyDictionary[KeyGroup, _Allowances] = WeakKeyDictionary()
         self._followed: WeakKeyDictionary[KeyGroup, Group] = WeakKeyDictionary()
         self._counted_at = 0.0
+        self.in_flight: dict[object, tuple[PooledKey, float]] = {}
+        """The key and the credits of each call that is counted and has not ended."""
 
-    def add(self, key: PooledKey, record: AttemptRecord) -> None:
-        self._records.append((key, record))
+    def count(self, key: PooledKey, credits: float, at: float, *, prepaid: bool) -> None:
+        """Add a call's credits to the month of `at`.
 
-    def fold(self) -> Group:
-        """Bring the ledger up to date, and return the counters of this calendar month, in UTC."""
-        month = _month_of(int(self._shared.now() // _DAY))
-        if self._records:
-            amounts: dict[str, float] = defaultdict(float)
-            for key, record in self._records:
-                fields = self._fields(key, month)
-                for field in () if record.prepaid else fields:
-                    amounts[field] += record.credits
-                amounts[_ITEMISED + fields[0]] += record.credits
-                if record.dollars:
-                    amounts[f"dollars {record.fingerprint}"] += record.dollars
-                    amounts[f"{_ITEMISED}dollars {record.fingerprint}"] += record.dollars
-            self._records.clear()
-            self._ledger.add(month, amounts)
-        return month
+        If it is `prepaid`, `charge` has already added them to the key's and the account's totals.
+        """
+        month = _month_of(int(at // _DAY))
+        own, account = self._fields(key, month)
+        fields = () if prepaid else (own, account)
+        self._ledger.add(month, dict.fromkeys((*fields, _ITEMISED + own), credits))
+
+    def count_dollars(self, key: PooledKey, dollars: float) -> None:
+        field = f"dollars {key.fingerprint}"
+        self._ledger.add(self.month(), {field: dollars, _ITEMISED + field: dollars})
+
+    def month(self) -> Group:
+        """The counters of this calendar month, in UTC."""
+        return _month_of(int(self._shared.now() // _DAY))
 
     async def sync(self) -> None:
         """Save this process's spend, and learn that of the others."""
-        month = self.fold()
+        month = self.month()
         await self._ledger.totals(month)  # First, since a store that takes no write may be read.
         await self._ledger.flush()
 
@@ -81,7 +77,7 @@ class Accounting:
             self._counted_at = now = self._shared.now()
             await self.sync()
         for group in capped:
-            await self._follow(group, self.fold())
+            await self._follow(group, self.month())
             for account in group.allowances:
                 self._pause_if_spent(group, account, now)
 
@@ -92,7 +88,7 @@ class Accounting:
 
     async def charge(self, key: PooledKey, credits: float) -> tuple[Charge, bool | None]:
         """Count a call before it is made, as `Ledger.charge` does."""
-        month = self.fold()
+        month = self.month()
         await self._follow(key.group, month)
         charge = Charge(month, self._fields(key, month), credits)
         charged = await self._ledger.charge(charge, self._of(key.group, month).caps[key.account])
@@ -108,18 +104,25 @@ class Accounting:
     def allowance(self, key: PooledKey) -> Meter | None:
         if (allowance := key.group.allowances.get(key.account)) is None:
             return None
-        month, known = self.fold(), self._ledger.known
+        month, known = self.month(), self._ledger.known
         caps = self._of(key.group, month).caps[key.account]
         used = max(sum(known(month, field) for field in cap.fields) for cap in caps)
         return Meter(round(used, 6), allowance)
 
     def spend(self, key: PooledKey) -> Spend:
-        month = self.fold()
+        month = self.month()
         own, account = (self._ledger.known(month, field) for field in self._fields(key, month))
         return Spend(month.name, round(own, 6), round(account, 6))
 
+    def settled_spend(self, key: PooledKey) -> Spend:
+        """Without our calls in flight, which the vendor's figures may not include yet."""
+        spend, calls = self.spend(key), self.in_flight.values()
+        own = sum(credits for other, credits in calls if other.fingerprint == key.fingerprint)
+        account = sum(credits for other, credits in calls if other.account.name == key.account.name)
+        return Spend(spend.month, spend.key - own, spend.account - account)
+
     def dollars(self, key: PooledKey) -> float:
-        return self._ledger.known(self.fold(), f"dollars {key.fingerprint}")
+        return self._ledger.known(self.month(), f"dollars {key.fingerprint}")
 
     async def unitemised(self, month: str, keys: Iterable[PooledKey]) -> list[Bill]:
         """What release 0.1.0 counted, and what was prepaid for calls that have not ended."""
@@ -128,7 +131,7 @@ class Accounting:
         owners = {
             field: key
             for key in keys
-            for field in (f"key {key.fingerprint}", self._fields(key, self.fold())[0])
+            for field in (f"key {key.fingerprint}", self._fields(key, self.month())[0])
         }
         bills = []
         for field, credits in rest.items():

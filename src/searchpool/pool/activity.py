@@ -213,7 +213,7 @@ def _cause(result: object) -> str:
         return Message("bug", error=type(result).__name__) if is_bug else ""
     message = message_of(result)
     if not _records_of(result):
-        return rewritten(message, lambda _: "[site]", only="entry")  # No other value is quoted.
+        return rewritten(message, lambda _: "[site]", only=["entry"])  # No other value is quoted.
     match message:  # The attempts have the vendors' words, with the query taken out.
         case Message(code="failure", values={"summary": summary, "rest": rest}):
             ours = tuple(part for part in rest if part.code not in ("about_key", "and_more"))
@@ -230,7 +230,7 @@ def _page_causes(page: FailedPage, urls: Sequence[str]) -> list[str]:
     causes = [_cause(page.error)] if page.error else []
     if reason := page.reason or (None if page.error else page.cause):
         if isinstance(reason, Message):
-            reason = rewritten(reason, lambda _: "[site]", only="host")
+            reason = rewritten(reason, lambda _: "[site]", only=["host", "url"])
         else:
             reason = unquoted(reason)
         causes.append(Message("cause", why=reason) if page.reason else reason)
@@ -240,7 +240,7 @@ def _page_causes(page: FailedPage, urls: Sequence[str]) -> list[str]:
 def _providers_in(message: str) -> list[str]:
     """It names those that could not be asked, too."""
     found: dict[str, str] = {}
-    rewritten(message, lambda text: found.setdefault(text, text), only="provider")
+    rewritten(message, lambda text: found.setdefault(text, text), only=["provider"])
     return list(found)
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from searchpool.config.schema import Config
+from searchpool.money import Bill
 from searchpool.pool.accounting import Accounting
 from searchpool.pool.budget import BOOKING_HORIZON, BatchBudget
 from searchpool.pool.candidates import PROBE_POLL_SECONDS, Candidates, Choice, Tiers
@@ -89,6 +90,8 @@ class Lease:
     hedge: bool = False
     outraced: bool = False
     sent: bool = False
+    counted: Bill | None = None
+    """What the call was expected to cost, once that is in the totals."""
 
     def note_sent(self) -> None:
         self.sent = True

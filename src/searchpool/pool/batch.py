@@ -3,6 +3,7 @@
 the keys are busy or cooling    wait, and search again
 the vendors are failing         search again after a pause; if nothing is answered, stop
 no key can serve any search     stop
+the recording cannot grow       stop
 the vendors refuse every one    stop
 anything else                   that one search has failed
 
@@ -18,7 +19,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from searchpool.errors import InvalidRequestError, ProviderError, SearchError
+from searchpool.errors import InvalidRequestError, ProviderError, RecordingError, SearchError
 from searchpool.model import SearchRequest, SearchResult
 from searchpool.pool.budget import BatchBudget
 from searchpool.pool.caller import Caller
@@ -205,13 +206,15 @@ class Batch:
         self, request: SearchRequest, error: SearchError, failed_at: list[float]
     ) -> None:
         """Wait for the search's next try, stop the batch, or give the search up by raising."""
-        if error.reason == "request":
+        if isinstance(error, RecordingError):
+            self.budget.refuse(error)
+        elif error.reason == "request":
             # If the vendors refuse every request, the fault is in what the requests share.
             self._refusals += bool(error.attempts)
             if self._refusals >= _MOST_REFUSALS and self._answered_at == -math.inf:
                 self.budget.refuse(error)
             raise error
-        if self.budget.refusal or not self._can_go_on(request, error):
+        elif self.budget.refusal or not self._can_go_on(request, error):
             lately = asyncio.get_running_loop().time() - _REFUND_SECONDS
             if any(x.allowances for x in self._groups()) and self.budget.may_refund(lately):
                 await self._pause(_REFUND_SECONDS)

@@ -1,18 +1,20 @@
 """The cache as the engine uses it: what is still fresh, who makes what is missing, and failures.
 
-While its store fails, a cache keeps results in memory. Only under `cache_only` is that an error.
+While its store fails, a cache keeps results in memory. That is an error only for a recording
+or a replay.
 """
 
 import asyncio
 import logging
 import math
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from searchpool.config.live import LiveConfig
 from searchpool.config.schema import MEMORY, Config
-from searchpool.errors import ConfigError
+from searchpool.errors import ConfigError, RecordingError
 from searchpool.pool.single_flight import cancel
 from searchpool.running_time import running_clock
 from searchpool.state.cache.file import Use
@@ -51,7 +53,7 @@ class Place(NamedTuple):
         if flags.file:
             where, use = flags.file.expanduser().absolute(), "record"
         elif named is None:
-            where, use = live.home.state_dir.absolute() / "cache.db", "default"
+            where, use = default_file(live), "default"
         elif named == MEMORY or "://" in named:
             where, use = named, "named"
         else:
@@ -73,6 +75,10 @@ class Place(NamedTuple):
         return RedisCache(self.where, self.most_bytes)
 
 
+def default_file(live: LiveConfig) -> Path:
+    return live.home.state_dir.absolute() / "cache.db"
+
+
 class Cache:
     def __init__(self, place: Place, clock: Callable[[], float]) -> None:
         self.place = place
@@ -83,6 +89,7 @@ class Cache:
         self._failed_at = -math.inf
         self._warnings: set[str] = set()
         self._claims: set[str] = set()
+        self._unrecorded: list[Entry] = []
         self._renewer: asyncio.Task[None] | None = None
 
     async def replay(self, key: str) -> Entry | None:
@@ -93,28 +100,38 @@ class Cache:
             self._warn(f"{self.place.name} was filled under other settings; its answers are kept.")
         return entry
 
-    async def find(self, key: str, ttl: float) -> Entry | None:
-        entry = await self._ask(lambda store: store.get(key))
-        return entry if entry and self._is_fresh(entry, ttl) else None
+    async def find(self, key: str, usable: Callable[[Entry], T | None]) -> T | None:
+        """What `usable` makes of the key's entry."""
+        return await self._use(await self._ask(lambda store: store.get(key)), usable)
 
-    async def find_or_claim(self, key: str, ttl: float, patience: float) -> Entry | None:
-        """A fresh entry, which another process may be making. After None, call `release`."""
+    async def find_or_claim(
+        self, key: str, usable: Callable[[Entry], T | None], patience: float
+    ) -> T | None:
+        """The same, for an entry that another process may be making. After None, call `release`."""
         clock = running_clock().time
         (pause, longest), until = _POLL_SECONDS, clock() + patience
         while True:
             entry = await self._ask(lambda store: store.get(key))
-            if entry and self._is_fresh(entry, ttl):
-                if self.records and entry.expires_at < math.inf:
-                    await self.release(key, entry._replace(expires_at=math.inf))
-                return entry
-            if await self._claim(key, entry) or clock() >= until:
-                return None
+            found = await self._use(entry, usable)
+            if found or await self._claim(key, entry) or clock() >= until:
+                return found
             await asyncio.sleep(pause)
             pause = min(2 * pause, longest)
 
     async def release(self, key: str, entry: Entry | None) -> None:
         self._claims.discard(key)
-        await self._ask(lambda store: store.release(key, entry))
+        try:
+            await self._ask(lambda store: store.release(key, entry))
+        except RecordingError:
+            if entry:
+                self._unrecorded.append(entry)
+                raise
+
+    async def catch_up(self) -> None:
+        """Raises while a recording cannot take what was paid for, so that no more is bought."""
+        while self._unrecorded:
+            entry = self._unrecorded.pop()
+            await self.release(entry.key, entry)
 
     async def manage(self, step: Callable[[CacheStore], Awaitable[T]]) -> T:
         """For whatever cannot do without the store."""
@@ -125,11 +142,16 @@ class Cache:
 
     async def close(self) -> None:
         await cancel(filter(None, [self._renewer]))
-        await self.store.close()
+        try:
+            await self.store.close()
+        except StoreError as error:
+            raise RecordingError(f"The recording is not complete. {error}") from None
 
-    def _is_fresh(self, entry: Entry, ttl: float) -> bool:
-        now = self._clock()  # The clock may have been put back, or the setting lowered.
-        return now < entry.expires_at and (self.records or abs(now - entry.stored_at) < ttl)
+    async def _use(self, entry: Entry | None, usable: Callable[[Entry], T | None]) -> T | None:
+        found = usable(entry) if entry else None
+        if entry and found and self.records and entry.expires_at < math.inf:
+            await self.release(entry.key, entry._replace(expires_at=math.inf))
+        return found
 
     async def _claim(self, key: str, seen: Entry | None) -> bool:
         if claimed := await self._ask(lambda store: store.claim(key, seen)):
@@ -143,17 +165,18 @@ class Cache:
             await asyncio.sleep(CLAIM_SECONDS / 3)
             if not self._claims:
                 return
-            await self._ask(lambda store: store.renew([*self._claims]))
+            with suppress(RecordingError):  # The requests themselves will meet the fault.
+                await self._ask(lambda store: store.renew([*self._claims]))
 
     async def _ask(self, step: Callable[[CacheStore], Awaitable[T]]) -> T:
-        # What a recording misses is lost for good, so it tries every time.
-        if self.records or abs(self._clock() - self._failed_at) > _RETRY_SECONDS:
+        if abs(self._clock() - self._failed_at) > _RETRY_SECONDS:
             try:
                 return await step(self.store)
             except StoreError as error:
+                if self.records:
+                    raise RecordingError(f"Results cannot be recorded. {error}") from None
                 self._failed_at = self._clock()
-                loss = "not being recorded" if self.records else "cached in memory only"
-                self._warn(f"Results are {loss}. {error}")
+                self._warn(f"Results are cached in memory only. {error}")
         return await step(self._stand_in)
 
     def _warn(self, warning: str) -> None:

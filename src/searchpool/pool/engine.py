@@ -4,6 +4,7 @@ import asyncio
 import datetime
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -11,12 +12,12 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from searchpool.config.live import LiveConfig
 from searchpool.config.snapshot import Snapshot
-from searchpool.errors import SearchError, UnavailableError
+from searchpool.errors import ConfigError, SearchError, UnavailableError
 from searchpool.model import ALL_PROVIDERS, SearchRequest
 from searchpool.pool.accounting import Accounting
 from searchpool.pool.activity import OUTCOMES, Activity, Filter, calls
 from searchpool.pool.balancer import Balancer
-from searchpool.pool.cache import Cache, CacheFlags, Place
+from searchpool.pool.cache import Cache, CacheFlags, Place, default_file
 from searchpool.pool.caller import Caller, Caps
 from searchpool.pool.candidates import Tiers
 from searchpool.pool.failover import Failover, VendorCall
@@ -52,6 +53,7 @@ __all__ = ["OUTCOMES", "CacheFlags", "Engine", "Filter", "Quote", "redis_answers
 T = TypeVar("T")
 
 REFRESH_GRACE_SECONDS = 0.5
+_ANY_SIZE = 10**15
 
 
 class Engine:
@@ -104,6 +106,8 @@ class Engine:
             self._run,
             self._flights,
             self._direct_reader,
+            self._transport.glance_at,
+            ledger,
             self._recorder.note,
             self.now,
         )
@@ -252,7 +256,7 @@ class Engine:
 
     async def is_cached(self, operation: Cacheable[Any]) -> bool:
         keys = self.keys()
-        return await Lookup(self._cache(keys), operation, keys, self.now).would_hit()
+        return bool(await Lookup(self._cache(keys), operation, keys, self.now).find())
 
     async def cache_status(self) -> dict[str, Any]:
         config, cache = (keys := self.keys()).config, self._cache(keys)
@@ -266,7 +270,8 @@ class Engine:
         }
 
     async def clear_cache(self) -> None:
-        await self._cache(self.keys()).manage(lambda store: store.clear())
+        for cache in self._cache(self.keys()), *self._unused_default_cache():
+            await cache.manage(lambda store: store.clear())
 
     def observe(self, observer: Observer) -> None:
         """Have each `AttemptRecord` passed on as its call ends."""
@@ -311,11 +316,15 @@ class Engine:
             self.refresh_cut_short = await self._usage.close(refresh_grace)
             await self._recorder.close()
             await self._transport.close()
-            for cache in self._caches.values():
-                await cache.close()
             if self._direct:
                 await self._direct.close()
             await self._shared.close()
+            for cache in self._unused_default_cache():
+                with suppress(ConfigError):
+                    await cache.manage(lambda store: store.contents())  # It deletes what expired.
+            async with AsyncExitStack() as closing:  # A recording may raise.
+                for cache in self._caches.values():
+                    closing.push_async_callback(cache.close)
 
     def keys(self, snapshot: Snapshot | None = None) -> KeySet:
         """Those of this moment's settings. For the pool's own modules."""
@@ -348,9 +357,8 @@ class Engine:
             return await lookup.answer(make, today, waits=not caller.via)
 
         lookup: Lookup[T] = Lookup(cache, operation, keys, self.now)
-        flight = (
-            object() if operation.fresh else (keys, lookup.key, today, caller.budget, caller.via)
-        )
+        alike = keys, lookup.key, today, caller.budget, caller.via, operation.continues
+        flight = object() if operation.fresh else alike
         ended = self._recorder.search_ended if operation.is_search else lambda _: None
         try:
             (result, stored_at), joined = await self._flights.share(flight, work)
@@ -371,6 +379,14 @@ class Engine:
             cache = self._caches.get(place) or Cache(place, self.now)
             self._cache_of[keys] = self._caches[place] = cache
         return cache
+
+    def _unused_default_cache(self) -> list[Cache]:
+        """`cache.db` may still hold queries from before another store was chosen, or none."""
+        place = Place(file := default_file(self.live), "default", _ANY_SIZE)
+        if not file.exists() or any(other.where == file for other in self._caches):
+            return []
+        self._caches[place] = cache = Cache(place, self.now)
+        return [cache]
 
     def _failover(
         self, caller: Caller, waited: float, call: VendorCall[Any], tiers: Tiers

@@ -11,7 +11,7 @@ from searchpool.config.schema import Config
 from searchpool.errors import SearchError
 from searchpool.messages import Message, message_of, rewritten
 from searchpool.model import Attempt, AttemptCode
-from searchpool.money import Cost
+from searchpool.money import Bill, Cost
 from searchpool.pool.balancer import Balancer, Lease
 from searchpool.pool.caller import Caller
 from searchpool.pool.failure import (
@@ -149,6 +149,13 @@ class Failover(Generic[T]):
         await self._attempt(lease)
         return self.attempts[-1]
 
+    def leave_out(self, provider: str) -> bool:
+        """From the next `run`. Says whether another provider is left."""
+        for group in self.groups:
+            if group.name == provider:
+                self._balancer.candidates.drop(group)
+        return bool(self._balancer.candidates.groups)
+
     def passed_over(self, key: PooledKey) -> Sequence[KeyGroup]:
         return self.groups[: self.groups.index(key.group)]
 
@@ -169,6 +176,9 @@ class Failover(Generic[T]):
                 via = ",".join((*self._caller.via, key.group.pool_id))
                 request.headers = {**request.headers, VIA_HEADER: via}
             request.on_sent = lease.note_sent if traced else None
+            cost = key.cost(lease.price, call.credit_price(key.group), None)
+            expected = Bill(key.group.name, key.id, lease.price, cost)
+            self._recorder.sending(lease, self._caller.name, expected, started_at)
             reply = await key.send(self._transport, request, seconds)
             value = call.read(key.group, reply)
         except Exception as raised:
@@ -254,7 +264,6 @@ class Failover(Generic[T]):
             provider_probe=key.group.health_record in lease.claims,
             request=request,
             credits=credits,
-            prepaid=lease.charge is not None,
             dollars=stated.get("USD", 0.0) if stated else 0.0,
             cost=cost,
             logged_query=call.logged_query,

@@ -109,6 +109,11 @@ class HealthTracker:
                 lambda old: after_figures(old, usage.fetched_at, has_credit=usage.shows_limit),
             )
 
+    async def refused(self, key: PooledKey, asked_at: float, why: str) -> None:
+        """The usage endpoint has refused the key. An undocumented one may refuse a good key."""
+        if key.group.trusts_usage:
+            await self._apply(key, Outcome(AttemptCode.BAD_KEY, asked_at, why, owner="key"))
+
     async def passed_test(self, key: PooledKey) -> None:
         """The vendor's answer outweighs older figures, by which the key has just been parked."""
         if self.of(key).cause == "quota":

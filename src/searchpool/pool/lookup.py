@@ -42,7 +42,11 @@ class Lookup(Generic[T]):
     def __init__(
         self, cache: Cache, operation: Cacheable[T], keys: KeySet, now: Callable[[], float]
     ) -> None:
-        self.key = _hash(operation.identity()) + _settings_hash(keys.snapshot, operation.scope)
+        settings = _settings_hash(keys.snapshot, operation.scope)
+        written = operation.identity()
+        self.key = _hash(canonical := _with_domains_in_order(written)) + settings
+        # Earlier releases hashed the domains as written, and a hash cannot be migrated.
+        self._keys_to_try = [self.key, *([_hash(written) + settings] * (written != canonical))]
         self._cache = cache
         self._operation = operation
         self._keys = keys
@@ -55,13 +59,15 @@ class Lookup(Generic[T]):
         """The result, and when it was stored if it is not new. `make` is told the time lost."""
         cache, clock = self._cache, running_clock().time
         if cache.replays:
-            return self._read(await cache.replay(self.key)) or (self._missed(), None)
+            return await self.find() or (self._missed(), None)
         if not self._ttl:
             return await make(0), None
         began = clock()
+        await cache.catch_up()
         if not self._operation.fresh:
             patience = self._keys.config.deadline_ms / 2000 if waits else 0
-            if found := self._read(await cache.find_or_claim(self.key, self._ttl, patience)):
+            found = await self.find() if len(self._keys_to_try) > 1 else None
+            if found := found or await cache.find_or_claim(self.key, self._if_current, patience):
                 return found
         entry = None
         try:
@@ -71,11 +77,18 @@ class Lookup(Generic[T]):
         finally:
             await cache.release(self.key, entry)
 
-    async def would_hit(self) -> bool:
-        if self._cache.replays:
-            return bool(await self._cache.replay(self.key))
-        may_hit = self._ttl and not self._operation.fresh
-        return bool(may_hit and await self._cache.find(self.key, self._ttl))
+    async def find(self) -> tuple[T, float] | None:
+        """What the cache can answer now, and when that was stored."""
+        cache = self._cache
+        for key in self._keys_to_try:
+            found = None
+            if cache.replays:
+                found = self._read(await cache.replay(key))
+            elif self._ttl and not self._operation.fresh:
+                found = await cache.find(key, self._if_current)
+            if found:
+                return found
+        return None
 
     def reused(self, result: T, stored_at: float) -> T:
         fetched_at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(stored_at))
@@ -92,6 +105,15 @@ class Lookup(Generic[T]):
                 return Entry(self.key, now, expires_at, to_json(stored))
         return None
 
+    def _if_current(self, entry: Entry) -> tuple[T, float] | None:
+        now, operation = self._now(), self._operation
+        age = abs(now - entry.stored_at)  # The clock may have been put back.
+        if now >= entry.expires_at or age >= self._ttl or not (found := self._read(entry)):
+            return None
+        max_age = operation.max_age(found[0])
+        may_be_older = self._cache.records or operation.continues
+        return found if max_age is None or may_be_older or age < max_age else None
+
     def _read(self, entry: Entry | None) -> tuple[T, float] | None:
         if entry:
             with suppress(ValueError, LookupError, TypeError):  # It is then made again.
@@ -105,6 +127,15 @@ class Lookup(Generic[T]):
             f"This request is not in the cache ({self._cache.place.name}), and only the cache may "
             "answer. Ask exactly as in the recording, or turn off --cache-only or cache_only."
         )
+
+
+def _with_domains_in_order(fields: dict[str, Any]) -> dict[str, Any]:
+    """Neither the order of a list of domains nor their case changes a request."""
+    return fields | {
+        name: tuple(sorted({domain.lower() for domain in fields[name]}))
+        for name in ("include_domains", "exclude_domains")
+        if name in fields
+    }
 
 
 def _hash(fields: Mapping[str, Any]) -> str:

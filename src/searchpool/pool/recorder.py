@@ -1,7 +1,8 @@
 """Takes each `AttemptRecord` to all that read it.
 
 The log, the metrics and whatever the next choice of a key depends on get it at once. The rest get
-it at the next flush, so that no request waits for the store or for counting.
+it at the next flush, so that no request waits for the store or for counting. A call's price is
+counted and saved as it is sent, since the vendor bills it even if this process is then killed.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from searchpool.model import AttemptCode
+from searchpool.money import Bill
 from searchpool.pool.accounting import Accounting
 from searchpool.pool.activity import Activity, calls
 from searchpool.pool.balancer import Lease
@@ -24,6 +26,8 @@ from searchpool.scheduling.health import Outcome
 from searchpool.state.ledger import Ledger
 
 FLUSH_SECONDS = 0.25
+_SAVE_PAUSES = 0.002, 0.05
+"""Between two saves of what was sent. The pause grows while calls keep leaving."""
 
 Observer = Callable[[AttemptRecord], None]
 
@@ -54,6 +58,8 @@ class Recorder:
         self._spending = spending
         self._endings: dict[str, float] = defaultdict(float)
         self._flusher: asyncio.Task[None] | None = None
+        self._saver: asyncio.Task[None] | None = None
+        self._sent_unsaved = False
         self._settling: set[asyncio.Task[None]] = set()
         self._unsaved = False
         self._closing = asyncio.Event()
@@ -67,10 +73,25 @@ class Recorder:
         self._spending.called(record)
         self.flush_soon()
 
+    def sending(self, lease: Lease, client: str, expected: Bill, at: float) -> None:
+        """Count what a call is expected to cost. `add` corrects that."""
+        lease.counted = expected
+        self._accounting.in_flight[lease] = lease.key, expected.credits
+        self._count(lease, client, expected, at, 1)
+        self._sent_unsaved = True
+        if self._saver is None or self._saver.done():
+            self._saver = asyncio.create_task(self._save_while_sending())
+
     async def add(self, lease: Lease, record: AttemptRecord) -> None:
-        key = lease.key
+        key, bill, sent_at = lease.key, record.bill, record.outcome.started_at
         self.note(record)
-        self._accounting.add(key, record)
+        self._accounting.in_flight.pop(lease, None)
+        if bill != lease.counted:
+            self._count(lease, record.caller, bill, sent_at, 1)
+            if lease.counted:
+                self._count(lease, record.caller, lease.counted, sent_at, -1)
+        if record.dollars:
+            self._accounting.count_dollars(key, record.dollars)
         self._latencies.add(key.group, record)
         if record.outcome.code is AttemptCode.OK and not (lease.charge or lease.claims):
             await self._health.add(key, record)
@@ -97,7 +118,6 @@ class Recorder:
         self._activity.fold()
         self._history.count(POOL, self._endings)
         self._endings.clear()
-        self._accounting.fold()
         self._spending.fold()
         await self._ledger.flush()
         await self._latencies.flush()
@@ -106,9 +126,21 @@ class Recorder:
     async def close(self) -> None:
         self._closing.set()
         await asyncio.gather(*self._settling)
-        if self._flusher:
-            await self._flusher
+        await asyncio.gather(*filter(None, (self._flusher, self._saver)))
         await self.flush()
+
+    def _count(self, lease: Lease, client: str, bill: Bill, at: float, times: int) -> None:
+        prepaid = lease.charge is not None
+        self._accounting.count(lease.key, times * bill.credits, at, prepaid=prepaid)
+        self._spending.count(client, bill, at, times)
+
+    async def _save_while_sending(self) -> None:
+        pause, longest = _SAVE_PAUSES
+        while self._sent_unsaved:
+            self._sent_unsaved = False
+            await self._ledger.flush()
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, longest)
 
     async def _settle(self, lease: Lease, record: AttemptRecord) -> None:
         await self._health.add(lease.key, record)

@@ -23,8 +23,6 @@ class AttemptRecord(NamedTuple):
     """For a failure, 16 bits that tell requests apart and are too few to give a query away."""
     credits: float = 0.0
     """What the call is taken to have cost, in the unit of the vendor's quota."""
-    prepaid: bool = False
-    """It was counted against an allowance before the call."""
     dollars: float = 0.0
     """The vendor's own figure, which a key's status shows."""
     cost: Cost | None = FREE

@@ -7,6 +7,7 @@ holds a tab. Rows go by name, so they outlast the token or key.
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from searchpool.errors import InvalidRequestError
@@ -20,12 +21,13 @@ GROUPINGS = ("provider", "key", "client")
 MONTHS_KEPT = 13
 UNATTRIBUTED = "(unattributed)"
 
+_DAY = 86_400
 _MOST_CLIENTS = 100
 _NAME_CHARS = 40
 
 
 class Spending:
-    """What happens is only noted at once, and is added up at the next flush."""
+    """Money is counted at once. Requests are only noted, and added up at the next flush."""
 
     def __init__(self, ledger: Ledger, clock: Callable[[], float]) -> None:
         self._ledger = ledger
@@ -35,14 +37,19 @@ class Spending:
         self._served: list[Caller] = []
         self.called, self.served = self._records.append, self._served.append
 
+    def count(self, client: str, bill: Bill, at: float, times: int) -> None:
+        """Add a bill to the month of `at`, or with `times` of -1 take it back."""
+        self._ledger.add(_group_at(int(at // _DAY)), _amounts(client, bill, times))
+
     def reused(self, caller: Caller, bills: Sequence[Bill]) -> None:
         self._reuses.append((caller.name, bills))
 
     def fold(self) -> None:
         amounts: dict[str, float] = defaultdict(float)
-        calls = Counter((r.caller, r.bill, r.outcome.code is AttemptCode.OK) for r in self._records)
-        for (client, bill, answered), times in calls.items():
-            _add(amounts, client, bill, times, counts_as="requests" * answered)
+        for record in self._records:
+            if record.outcome.code is AttemptCode.OK:
+                amounts[f"provider\t{record.provider}\trequests\t"] += 1
+                amounts[f"key\t{record.key_id}\trequests\t"] += 1
         for (client, bills), times in Counter(self._reuses).items():
             amounts[f"client\t{client}\tcached\t"] += times
             for bill in bills:
@@ -128,6 +135,13 @@ def _add(
         amounts[f"{row}\t{counts_as}\t"] += times
 
 
+@lru_cache(maxsize=256)
+def _amounts(client: str, bill: Bill, times: int) -> Mapping[str, float]:
+    amounts: dict[str, float] = defaultdict(float)
+    _add(amounts, client, bill, times)
+    return amounts
+
+
 def _fields(totals: Mapping[str, float], by: str) -> Iterator[tuple[str, str, str, float]]:
     for field, total in sorted(totals.items()):
         match field.split("\t"):  # A store does not notice a damaged name.
@@ -138,6 +152,11 @@ def _fields(totals: Mapping[str, float], by: str) -> Iterator[tuple[str, str, st
 
 def _token_field(token_id: str) -> str:
     return f"token\t{token_id}\trequests\t"
+
+
+@lru_cache(maxsize=1)
+def _group_at(day: int) -> Group:
+    return _group(months(day * _DAY)[0])
 
 
 def _group(month: str) -> Group:

@@ -120,7 +120,7 @@ class UsageRefresher:
         return await self._shared.update(key.usage_record, claim)
 
     async def _refresh_one(self, key: PooledKey, give_up: float) -> None:
-        asked_at, spend = self._shared.now(), self._accounting.spend(key)
+        asked_at, spend = self._shared.now(), self._accounting.settled_spend(key)
         usage = replace(self._accounting.usage(key), refreshing_until=0.0)
         try:
             balance = await self._fetch(key, give_up - asked_at)
@@ -132,6 +132,7 @@ class UsageRefresher:
             usage = replace(usage, tried_at=asked_at, problem=str(problem))
             if error.code is AttemptCode.BAD_KEY:  # A revoked key's credits are not left.
                 usage = replace(usage, balance=None)
+                await self._health.refused(key, asked_at, key.redact(message_of(error)))
             data = json.dumps(to_data(problem))
             await self._shared.update(_PROBLEM + key.usage_record, lambda _: data)
         finally:  # Also when cancelled, so that the next process need not wait for the lease.

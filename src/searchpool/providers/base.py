@@ -113,6 +113,8 @@ class Provider(ABC, Generic[SettingsT]):
         """This provider with a request's options. Raises pydantic's `ValidationError`."""
         options = self.options_type.model_validate(overrides)
         changes = {name: getattr(options, name) for name in options.model_fields_set}
+        # A request may add exclusions, but never lift one.
+        changes["exclude_domains"] = self.settings.exclude_domains + options.exclude_domains
         return type(self)(self.settings.model_copy(update=changes))
 
     @cached_property

@@ -2,7 +2,9 @@
 
 import socket
 from collections.abc import Sequence
+from functools import cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+from typing import Any, Literal
 
 Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
@@ -49,6 +51,21 @@ def is_private_host(host: str, answers: Sequence[Address] = ()) -> bool:
     return _is_local_name(host) or bool(real and not reachable(host, real, ()))
 
 
+def exposure(
+    host: str, answers: Sequence[Address], *, proxied: bool
+) -> Literal["public", "private", "unknown"]:
+    """Only a public host's URLs may go to a vendor.
+
+    A proxy or Clash keeps a name's address from this machine. Then the name's suffix decides.
+    """
+    if address := literal(host):
+        return "public" if is_public(address) else "private"
+    real = [a for a in _without_forged(answers) if not (a.is_unspecified or a in _STAND_INS)]
+    if _is_local_name(host) or not all(map(is_public, real)):
+        return "private"
+    return "public" if (answers or proxied) and _suffixes().publicsuffix(host) else "unknown"
+
+
 def reachable(host: str, answers: Sequence[Address], allowed: Sequence[Network]) -> list[Address]:
     """Those of a host's addresses to which a connection may be made."""
     local = _is_local_name(host)
@@ -62,12 +79,22 @@ def reachable(host: str, answers: Sequence[Address], allowed: Sequence[Network])
 
 def may_go_through_proxy(host: str, answers: Sequence[Address], allowed: Sequence[Network]) -> bool:
     """A proxy chooses the address, so all must pass. A public name may resolve only there."""
-    answers = [address for address in answers if address not in _FORGED]
-    if not answers:
+    if not (answers := _without_forged(answers)):
         return not is_private_host(host)
-    if any(address in _STAND_INS for address in answers):
-        answers = [address for address in answers if address not in _STAND_INS_V6]
     return len(reachable(host, answers, allowed)) == len(answers)
+
+
+def _without_forged(answers: Sequence[Address]) -> list[Address]:
+    """Clash's IPv6 stand-ins look private, and are known only by the IPv4 ones beside them."""
+    has_stand_ins = any(address in _STAND_INS for address in answers)
+    return [a for a in answers if not (a in _FORGED or (has_stand_ins and a in _STAND_INS_V6))]
+
+
+@cache
+def _suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList(accept_unknown=False, only_icann=True)
 
 
 def _is_local_name(host: str) -> bool:

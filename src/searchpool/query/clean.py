@@ -1,14 +1,13 @@
 """Turning a vendor's unchecked hits into sources that are valid, wanted, distinct and bounded."""
 
-import datetime
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from searchpool.messages import Message
 from searchpool.model import Source
-from searchpool.query.dates import iso_date
+from searchpool.query.dates import iso_date, possible_days
 from searchpool.query.domains import covers
 from searchpool.query.fit import Fitted
 from searchpool.query.passages import passages
@@ -42,13 +41,11 @@ def clean(found: ProviderResults, fitted: Fitted) -> Cleaned:
     cleaning = _Cleaning(fitted, found)
     sources: list[Source] = []
     truncated = found.truncated
-    for hit in found.hits:
-        if not (admitted := cleaning.admit(hit)):
-            continue
+    for hit, url, published in cleaning.admitted():
         if len(sources) == request.max_results:
             truncated = True
             break
-        sources.append(cleaning.source(hit, *admitted))
+        sources.append(cleaning.source(hit, url, published))
 
     if request.include_answer is False:
         answer = None
@@ -79,30 +76,28 @@ class _Cleaning:
         self._dropped: list[str] = []
         self._cut: list[tuple[str, int]] = []
 
-    def admit(self, hit: Hit) -> tuple[str, str | None] | None:
-        """The URL and date of a hit that may be shown."""
-        fitted = self._fitted
-        url = hit.url.strip() if isinstance(hit.url, str) else ""
-        if not (url.isprintable() and (located := locate(url := url.replace(" ", "%20")))):
-            return self._drop("no_address")
-        host, page = located
-        if fitted.allowed or fitted.blocked:
-            place = host + path_of(url)
-            if (fitted.allowed and not covers(fitted.allowed, place)) or (
-                fitted.blocked and covers(fitted.blocked, place)
-            ):
-                return self._drop("outside_domains")
-        published = iso_date(hit.published, self._zone) if hit.published else None
-        if (
-            fitted.period
-            and published
-            and datetime.date.fromisoformat(published[:10]) not in fitted.period
-        ):
-            return self._drop("outside_period")
-        if page in self._seen:
-            return self._drop("repeated")
-        self._seen.add(page)
-        return url, published
+    def admitted(self) -> Iterator[tuple[Hit, str, str | None]]:
+        """The hits that may be shown, each with its URL and date.
+
+        If the provider did not apply the period, undated ones come only where no dated one does.
+        """
+        fitted, undated = self._fitted, []
+        for hit in self._hits:
+            if not (located := self._located(hit)):
+                continue
+            url, page = located
+            published = iso_date(hit.published, self._zone) if hit.published else None
+            days = fitted.period and possible_days(hit.published, published, fitted.parsed.today)
+            if fitted.period and days and not fitted.period.overlaps(*days):
+                self._dropped.append("outside_period")
+            elif not (days or fitted.period_applied):
+                undated.append((hit, url, page))
+            elif self._is_new(page):
+                yield hit, url, published
+        if self._seen:
+            self._dropped += ["undated"] * len(undated)
+        else:
+            yield from ((hit, url, None) for hit, url, page in undated if self._is_new(page))
 
     def source(self, hit: Hit, url: str, published: str | None) -> Source:
         content = None
@@ -150,9 +145,29 @@ class _Cleaning:
             for (noun, limit), n in cut
         ]
 
-    def _drop(self, reason: str) -> tuple[str, str | None] | None:
-        self._dropped.append(reason)
-        return None
+    def _located(self, hit: Hit) -> tuple[str, str] | None:
+        """The URL and its canonical form, if it is a web address that the filters allow."""
+        fitted = self._fitted
+        url = hit.url.strip() if isinstance(hit.url, str) else ""
+        if not (url.isprintable() and (located := locate(url := url.replace(" ", "%20")))):
+            self._dropped.append("no_address")
+            return None
+        host, page = located
+        if fitted.allowed or fitted.blocked:
+            place = host + path_of(url)
+            if (fitted.allowed and not covers(fitted.allowed, place)) or (
+                fitted.blocked and covers(fitted.blocked, place)
+            ):
+                self._dropped.append("outside_domains")
+                return None
+        return url, page
+
+    def _is_new(self, page: str) -> bool:
+        if page in self._seen:
+            self._dropped.append("repeated")
+            return False
+        self._seen.add(page)
+        return True
 
 
 def _bounded(value: str, limit: int) -> tuple[str, bool]:

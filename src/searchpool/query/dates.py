@@ -1,6 +1,8 @@
-"""Vendors' publication dates as ISO 8601, never more exact than they were given."""
+"""Vendors' publication dates: in ISO 8601 where they are exact, and otherwise as a span."""
 
+import calendar
 import datetime
+import math
 import re
 
 _MAX_CHARS = 64
@@ -15,6 +17,28 @@ _PROSE = re.compile(
 )
 # What "unknown" looks like once it has been through a timestamp, in any zone.
 _PLACEHOLDERS = ("1970-01-01", "1969-12-31", "0", "9999")
+_AGE = re.compile(r"(?:about |over )?([0-9]{1,4}|an?|one) ?(\D+?) ?(?:ago|前)")
+_UNIT_DAYS = {
+    1 / 1440: ("s", "mi", "秒", "分"),
+    1 / 24: ("h", "小时"),
+    1: ("d", "天", "日"),
+    7: ("w", "周", "星"),
+    30.44: ("mo", "月"),
+    365.25: ("y", "年"),
+}
+_RECENT_DAYS = {
+    "today": 0,
+    "just now": 0,
+    "今天": 0,
+    "刚刚": 0,
+    "yesterday": 1,
+    "昨天": 1,
+    "前天": 2,
+}
+_MONTH_NAMES = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_YEAR = re.compile(r"(?<![0-9])(?:19|20)[0-9]{2}(?![0-9])")
+
+Span = tuple[datetime.date, datetime.date]
 
 
 def iso_date(value: object, zone: datetime.tzinfo | None = None) -> str | None:
@@ -29,6 +53,49 @@ def iso_date(value: object, zone: datetime.tzinfo | None = None) -> str | None:
         return None
     text = _format(moment, zone)
     return None if text.startswith(_PLACEHOLDERS) else text
+
+
+def possible_days(value: object, published: str | None, today: datetime.date) -> Span | None:
+    """The first and last day on which a page may have appeared. `published` is its `iso_date`."""
+    if published:
+        moment = datetime.datetime.fromisoformat(published)
+        # A filter's days are those of this machine, and the page's own count too.
+        days = moment.date(), (moment.astimezone() if moment.tzinfo else moment).date()
+        return min(days), max(days)
+    if not isinstance(value, str) or len(value) > _MAX_CHARS or value.startswith(_PLACEHOLDERS[:2]):
+        return None
+    text = value.strip().lower()
+    return _days_of_age(text, today) or _days_of_month_or_year(text)
+
+
+def _days_of_age(text: str, today: datetime.date) -> Span | None:
+    """A vendor may round an age down, or to the nearest unit."""
+    if text in _RECENT_DAYS:
+        count, unit_days = _RECENT_DAYS[text], 1.0
+    elif age := _AGE.fullmatch(text.replace("个", "")):
+        units = (days for days, names in _UNIT_DAYS.items() if age[2].startswith(names))
+        count, unit_days = int(age[1]) if age[1].isdigit() else 1, next(units, 0)
+    else:
+        return None
+    if not 0 < (oldest := math.ceil((count + 1) * unit_days)) < today.toordinal():
+        return None
+    newest = math.floor(max(0, count - 0.5) * unit_days)
+    return today - datetime.timedelta(oldest), today - datetime.timedelta(newest)
+
+
+def _days_of_month_or_year(text: str) -> Span | None:
+    """Any other part may be the month, as in 03/04/2026."""
+    if not (year := _YEAR.search(text)):
+        return None
+    rest = text.replace(year[0], " ")
+    months = [n for n, name in enumerate(_MONTH_NAMES, 1) if re.search(rf"\b{name}", rest)] or [
+        int(part) for part in re.findall("[0-9]+", rest)[:2] if 1 <= int(part) <= 12
+    ]
+    if not months and re.search("[0-9]", rest):
+        return None
+    first, last = min(months, default=1), max(months, default=12)
+    _, last_day = calendar.monthrange(int(year[0]), last)
+    return datetime.date(int(year[0]), first, 1), datetime.date(int(year[0]), last, last_day)
 
 
 def _parse(text: str) -> datetime.date | None:

@@ -41,7 +41,9 @@ class Fitted:
     """Checked on every result, as is `blocked`, whatever the provider was told."""
     blocked: frozenset[str] = frozenset()
     period: Period | None = None
-    """A period that the provider cannot apply, to be checked on the results."""
+    """Checked on every result too."""
+    period_applied: bool = True
+    """By the provider itself, which may know dates that it does not give."""
 
 
 def fit(
@@ -60,6 +62,7 @@ def fit(
     fitted = Fitted(parsed, provider, query, parsed.notices)
     if capabilities.fits_itself:
         _pass_on(parsed, policy, query)
+        fitted.period = parsed.period
         return fitted
     fitting = _Fitting(fitted, policy, capabilities, may_guess=not relaxed)
     fitting.fit_query_and_domains()
@@ -158,7 +161,7 @@ class _Fitting:
             and parsed.intent.period
             and (sent := self._send_period(parsed.intent.period))
         ):
-            words = parsed.intent.period_words
+            self.fitted.period, words = sent, parsed.intent.period_words
             self._note_guess(Message("inferred_period", words=words, period=sent.described))
 
     def fit_topic(self) -> None:
@@ -275,9 +278,10 @@ class _Fitting:
 
     def _require(self, period: Period) -> bool:
         """Apply a period one way or another, and say whether the provider does so itself."""
+        self.fitted.period = period
         if period.has_same_days(self._send_period(period), self.parsed.today):
             return True
-        self.fitted.period = period
+        self.fitted.period_applied = False
         self._filter_here("time_filtered_here", period=period.described)
         return False
 

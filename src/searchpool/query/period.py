@@ -37,8 +37,8 @@ class Period:
     def rolling(cls, time_range: TimeRange, today: datetime.date) -> Self:
         return cls(today - datetime.timedelta(RANGE_DAYS[time_range]), None, time_range)
 
-    def __contains__(self, day: datetime.date) -> bool:
-        return (self.start or day) <= day <= (self.end or day)
+    def overlaps(self, first: datetime.date, last: datetime.date) -> bool:
+        return (self.start or last) <= last and first <= (self.end or first)
 
     @property
     def described(self) -> Message:

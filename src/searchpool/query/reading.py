@@ -28,6 +28,16 @@ class PageAddress(NamedTuple):
         """Equal for two places in one page."""
         return _PLACE_IN_PAGE.sub("", self.url)
 
+    @property
+    def sent(self) -> str:
+        """What a site or a vendor is told. A browser, too, keeps the fragment to itself."""
+        return self.url.partition("#")[0]
+
+    @property
+    def has_route(self) -> bool:
+        """Whether the fragment chooses the page, and not just a place in it."""
+        return bool(self.page.partition("#")[2].strip("/!"))
+
 
 def page_address(asked_for: str) -> PageAddress | PageFault:
     url = asked_for if _SCHEME.match(asked_for) else f"https://{asked_for.removeprefix('//')}"

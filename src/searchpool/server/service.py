@@ -34,6 +34,8 @@ PINNED = "searchpool.provider"
 RAN = "searchpool.ran"
 """In the scope of a request that reached the engine."""
 
+_AGENTS_WITH_SITE_RULES = ("claude-code", "hermes")
+"""They check each URL against the user's rules, so a redirect to another host goes back to them."""
 _IDLE_CHECK_SECONDS = 5
 _LOOP_DETECTED = 508
 _MOST_HOPS = 8
@@ -135,7 +137,8 @@ class Call(NamedTuple):
         """`run` for a fetch, given in the native request's fields."""
         if pinned := self.pinned(fields.get("provider")):
             fields = {**fields, "provider": pinned}
-        return await self.run(fetch_for(fields, direct=self.may_fetch_directly, extract=extract))
+        direct, one_host = self.may_fetch_directly, self.caller.name in _AGENTS_WITH_SITE_RULES
+        return await self.run(fetch_for(fields, direct=direct, one_host=one_host, extract=extract))
 
     def pinned(self, asked_for: object = None) -> str | None:
         """The provider in the path's prefix. A request that asks for another is refused."""

@@ -7,13 +7,13 @@ from searchpool.model import ALL_PROVIDERS, SearchRequest
 from searchpool.pool.operations.base import Operation
 from searchpool.pool.operations.fanout import FanOut
 from searchpool.pool.operations.key_test import KeyTest
-from searchpool.pool.operations.search import Search
+from searchpool.pool.operations.search import Search, is_dated
 from searchpool.providers.reader import PageQuery
 
 if TYPE_CHECKING:
     from searchpool.pages import FetchResult
 
-__all__ = ["KeyTest", "Operation", "fetch_for", "search_for"]
+__all__ = ["KeyTest", "Operation", "fetch_for", "is_dated", "search_for"]
 
 
 def search_for(request: SearchRequest) -> Search:
@@ -22,9 +22,13 @@ def search_for(request: SearchRequest) -> Search:
 
 
 def fetch_for(
-    fields: Mapping[str, Any], *, direct: bool = True, extract: PageQuery | None = None
+    fields: Mapping[str, Any],
+    *,
+    direct: bool = True,
+    one_host: bool = False,
+    extract: PageQuery | None = None,
 ) -> "Operation[FetchResult]":
     """See `Fetch`. Raises `InvalidRequestError`."""
     from searchpool.pool.operations.fetch import Fetch  # A search does not wait for this.
 
-    return Fetch(fields, direct=direct, extract=extract)
+    return Fetch(fields, direct=direct, one_host=one_host, extract=extract)

@@ -12,6 +12,8 @@ from searchpool.pool.failover import Failover, Priced, VendorCall
 from searchpool.pool.keys import KeyGroup, KeySet, PooledKey
 from searchpool.pool.records import AttemptRecord
 from searchpool.pool.single_flight import SingleFlight
+from searchpool.query.addresses import Address
+from searchpool.state.ledger import Ledger
 
 if TYPE_CHECKING:
     from searchpool.direct.reader import DirectReader
@@ -40,6 +42,8 @@ class Services(NamedTuple):
     run_part: RunPart
     flights: SingleFlight
     direct: Callable[[], "DirectReader"]
+    glance_at: Callable[[str], Awaitable[list[Address]]]
+    ledger: Ledger
     note: Callable[[AttemptRecord], None]
     now: Callable[[], float]
 
@@ -74,10 +78,16 @@ class Cacheable(Operation[T]):
     """What shapes the result besides the request and the settings."""
     dated = False
     """The result holds for today only. `run` sets this."""
+    continues = False
+    """It reads on in an earlier result, so a copy serves even if its source asks for no reuse."""
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
         """The request's fields that are not at their defaults, in one spelling."""
+
+    def max_age(self, result: T) -> float | None:
+        """For how many seconds the result's source lets it be reused, if it says."""
+        return None
 
     @abstractmethod
     def to_cache(self, result: T, *, recording: bool) -> dict[str, Any] | None:

@@ -1,7 +1,8 @@
 """A fetch: read each page whole, through the cache, and give the part that was asked for."""
 
 import asyncio
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -18,28 +19,36 @@ from searchpool.providers import READERS
 from searchpool.providers.reader import PageQuery
 from searchpool.query.page import PageFault
 from searchpool.query.passages import passages
-from searchpool.query.reading import page_address
+from searchpool.query.reading import PageAddress, page_address
 from searchpool.query.request import parse_as
+from searchpool.state.ledger import Group
 
 _LONG_TEXT_CHARS = 100_000
 """Choosing passages from more would hold up the event loop."""
 # Tavily's own defaults.
 _CHUNKS, _CHUNK_CHARS = 3, 500
+_VERSION_KEPT_SECONDS = 86_400
 
 
 class Fetch(Operation[FetchResult]):
     name = "fetch"
 
     def __init__(
-        self, fields: Mapping[str, Any], *, direct: bool = True, extract: PageQuery | None = None
+        self,
+        fields: Mapping[str, Any],
+        *,
+        direct: bool = True,
+        one_host: bool = False,
+        extract: PageQuery | None = None,
     ) -> None:
-        """`direct` is whether the caller may read from this machine.
+        """`direct` is whether the caller may read from this machine. For `one_host`, see `Visit`.
 
         `extract` holds the options of Tavily's `/extract`. That format has a status for a pool
         that cannot serve, so then it is an error, and no list of failed pages.
         """
         self._request = parse_as(FetchRequest, fields)
         self._direct = direct
+        self._one_host = one_host
         self._extract = extract
 
     async def run(self, context: Context) -> FetchResult:
@@ -49,23 +58,27 @@ class Fetch(Operation[FetchResult]):
         keys, provider, readers = context.keys, request.provider, []
         if not context.cache_only:
             readers = eligible_readers(keys, provider, options, direct=self._direct)
+        if self._one_host:  # A vendor would follow a redirect without a word.
+            readers.sort(key=bool)
         urls = list(dict.fromkeys(request.urls))
-        reading = Reading(context, readers, options, urls, direct=self._direct)
-        parts = (
-            context.services.run_part(_WholePage(url, provider, reading), context.caller, keys)
-            for url in urls
-        )
-        pages, failed = [], []
+        reading = Reading(context, readers, options, urls, one_host=self._one_host)
+        # What `direct` read on a private network is not for those who may not use it.
+        scope = (DIRECT_READER if self._direct else "") + (" one host" if self._one_host else "")
+        wholes = (_WholePage(url, reading, scope, continues=request.offset > 0) for url in urls)
+        parts = (context.services.run_part(whole, context.caller, keys) for whole in wholes)
+        pages, failed, notices = [], [], list[Message]()
         for url, page in zip(urls, await asyncio.gather(*parts), strict=True):
             if isinstance(page, Page):
-                pages.append(await self._part_of(page, url))
+                pages.append(part := await self._part_of(page, url))
+                notices += self._notices(part)
+                notices += await self._check_version(context, page, part)
             else:
                 failed.append(page.model_copy(update={"url": url}))
 
         unserved = not pages and all(page.error and not page.reason for page in failed)
         if unserved and (self._extract or failed[0].error.reason == "config"):
             raise failed[0].error
-        messages = tuple(dict.fromkeys(filter(None, map(self._notice, pages))))
+        messages = tuple(dict.fromkeys(notices))
         return FetchResult(
             pages=tuple(pages),
             failed=tuple(failed),
@@ -89,13 +102,44 @@ class Fetch(Operation[FetchResult]):
             text = passages(text, query, limit or PASSAGE_CHARS)
         return page.model_copy(update={"url": url, "content": text, "next_offset": next_offset})
 
-    def _notice(self, page: Page) -> Message | None:
-        left = page.total_chars - self._request.offset
+    def _notices(self, part: Page) -> Iterator[Message]:
+        left = part.total_chars - self._request.offset
         if left <= 0:
-            return Message("past_the_end", offset=self._request.offset, count=page.total_chars)
-        return (
-            Message("passages_kept") if self._request.query and len(page.content) < left else None
-        )
+            yield Message("past_the_end", offset=self._request.offset, count=part.total_chars)
+        elif self._request.query and len(part.content) < left:
+            yield Message("passages_kept")
+        if isinstance(address := page_address(part.url), PageAddress) and address.has_route:
+            yield Message("route_not_sent", url=address.sent)
+
+    async def _check_version(self, context: Context, page: Page, part: Page) -> list[Message]:
+        """Warn if this part is of another text than the one that led to it.
+
+        The store keeps a checksum of the text for each `next_offset` that a client is given.
+        """
+        ledger, offset = context.services.ledger, self._request.offset
+        if context.cache_only or not (offset or part.next_offset):
+            return []
+
+        def log(offset: int) -> Group:
+            place = _checksum(f"{context.caller.name} {_page_of(part.url)} {offset}")
+            return Group(f"part:{place}", _VERSION_KEPT_SECONDS)
+
+        version = {"text": _checksum(page.content)}
+        earlier = await ledger.kept(log(offset)) if offset else [version]
+        if part.next_offset:
+            ledger.keep(log(part.next_offset), version)
+        if not earlier:
+            return [] if page.cached else [Message("page_read_anew", url=part.url)]
+        return [] if earlier[0] == version else [Message("page_changed", url=part.url)]
+
+
+def _checksum(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def _page_of(url: str) -> str:
+    address = page_address(url)
+    return url if isinstance(address, PageFault) else address.page
 
 
 def _chooses_passages(provider: str) -> bool:
@@ -105,23 +149,25 @@ def _chooses_passages(provider: str) -> bool:
 class _WholePage(Cacheable[Page | FailedPage]):
     """A URL has its own cache entry and its own flight, whatever else was asked with it."""
 
-    def __init__(self, url: str, provider: str | None, reading: Reading) -> None:
+    def __init__(self, url: str, reading: Reading, scope: str, *, continues: bool) -> None:
         self._url = url
-        self._provider = provider
         self._reading = reading
         self.fresh = reading.options.fresh
-        # What `direct` read on a private network is not for those who may not use it.
-        self.scope = DIRECT_READER * reading.direct
+        self.scope = scope
+        self.continues = continues
 
     async def run(self, context: Context) -> Page | FailedPage:
         return await self._reading.read(self._url)
 
     def identity(self) -> dict[str, Any]:
-        address = page_address(self._url)
-        fields = asdict(replace(self._reading.options, fresh=False, timeout_seconds=None))
-        fields["page"] = self._url if isinstance(address, PageFault) else address.page
-        fields["provider"] = self._provider and self._provider.lower()
+        options = self._reading.options
+        fields = asdict(replace(options, fresh=False, timeout_seconds=None))
+        fields["page"] = _page_of(self._url)
+        fields["provider"] = options.provider and options.provider.lower()
         return {name: value for name, value in fields.items() if value}
+
+    def max_age(self, result: Page | FailedPage) -> float | None:
+        return result.max_age if isinstance(result, Page) else None
 
     def to_cache(self, result: Page | FailedPage, *, recording: bool) -> dict[str, Any] | None:
         """A page that failed may come the next time."""

@@ -5,16 +5,18 @@ URLs that reach the same vendors at the same moment share a call, as far as the 
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
+from searchpool.config.proxies import proxy_for
 from searchpool.config.schema import DIRECT_READER
-from searchpool.direct.download import glance_at
-from searchpool.errors import SearchError
+from searchpool.direct.download import Visit
+from searchpool.errors import ConfigError, SearchError
 from searchpool.messages import Message, message_of, rewritten
-from searchpool.model import Attempt, AttemptCode
+from searchpool.model import ALL_PROVIDERS, Attempt, AttemptCode
 from searchpool.money import Bill
 from searchpool.pages import FailedPage, Page
 from searchpool.pool.keys import KeyGroup
@@ -22,9 +24,10 @@ from searchpool.pool.operations.base import Context
 from searchpool.pool.operations.page_call import PageCall, reader_of, seconds_for_all
 from searchpool.pool.records import AttemptRecord
 from searchpool.providers.reader import PageQuery
-from searchpool.query.addresses import is_private_host
+from searchpool.query.addresses import Address, exposure
 from searchpool.query.page import PageFault
-from searchpool.query.reading import clean_page, page_address
+from searchpool.query.reading import PageAddress, clean_page, page_address
+from searchpool.query.secret_urls import may_hold_secret
 from searchpool.running_time import running_clock
 from searchpool.scheduling.health import Outcome
 
@@ -52,69 +55,94 @@ class Reading:
         options: PageQuery,
         urls: Sequence[str],
         *,
-        direct: bool,
+        one_host: bool,
     ) -> None:
         self.options = options
         self.attempts: list[Attempt] = []
         self._context = context
         self._readers = readers
         self._urls = urls
-        self.direct = direct
+        self._one_host = one_host
         self._clock = running_clock().time
         self._ends_at = self._clock() + seconds_for_all(options, context.keys.config)
-        self._private: set[str] = set()
-        self._looked_up = False
+        self._addresses: dict[str, list[Address]] = {}
         self._next_calls: dict[tuple[KeyGroup, ...], list[str]] = {}
 
     async def read(self, url: str) -> Page | FailedPage:
         if isinstance(address := page_address(url), PageFault):
             return _failed(url, [], address.reason)
         readers, answers = list(self._readers), list[_Answer]()
+        visit = Visit(address.url, self._one_host)
+        advice = Message("add_reader") if readers == [None] else None
         while readers:
             if self._clock() >= self._ends_at:
                 return _failed(url, answers, Message("page_deadline"))
-            if readers[0] and await self._is_private(address.host):
-                if None not in readers:
-                    return _failed(url, answers, Message("page_private", host=address.host))
-                readers = [None]
-            if readers[0]:
-                answer = await self._ask_vendors(address.url, readers)
+            if readers[0] is None:
+                answer = await self._ask_direct(visit, last=len(readers) == 1)
             else:
-                answer = await self._ask_direct(address.url, last=len(readers) == 1)
+                if not self._addresses:
+                    await self._context.services.flights.share(self, self._look_up_hosts)
+                if barred := self._barred(address, visit, readers):
+                    readers = [reader for reader in readers if reader not in barred]
+                    advice = next(iter(barred.values()))
+                    continue
+                answer = await self._ask_vendors(address.sent, readers)
             if isinstance(answer.found, Page):
-                return answer.found
+                return answer.found.model_copy(update={"max_age": visit.max_age})
             answers.append(answer)
             if isinstance(answer.found, PageFault) and answer.found.final:
                 return _failed(url, answers)
             readers = [reader for reader in readers if reader not in answer.used]
-        return _failed(url, answers, Message("add_reader") if self._readers == [None] else None)
+        return _failed(url, answers, advice)
 
-    async def _is_private(self, host: str) -> bool:
-        """Names are looked up only where `direct` may be used, and all at once."""
-        if not (self.direct and self._context.keys.config.allows(DIRECT_READER)):
-            return is_private_host(host)
-        if not self._looked_up:
-            await self._context.services.flights.share(self, self._look_up_hosts)
-        return host in self._private
+    def _barred(
+        self, address: PageAddress, visit: Visit, readers: Readers
+    ) -> dict[KeyGroup, Message]:
+        """The vendors that may not be sent this URL, each with the reason."""
+        reasons = {
+            vendor: self._why_not(address, visit, vendor) for vendor in filter(None, readers)
+        }
+        return {vendor: why for vendor, why in reasons.items() if why}
+
+    def _why_not(self, address: PageAddress, visit: Visit, vendor: KeyGroup) -> Message | None:
+        host, answers = address.host, visit.addresses + self._addresses[address.host]
+        found = exposure(host, answers, proxied=self._is_proxied(address, vendor))
+        if found == "private":
+            return Message("page_private", host=host)
+        if (self.options.provider or ALL_PROVIDERS).lower() != ALL_PROVIDERS:
+            return None
+        on_purpose = Message("name_a_reader", provider=vendor.name)
+        if found == "unknown":
+            return Message("page_unknown_host", host=host, fix=on_purpose)
+        return Message("page_secret", fix=on_purpose) if may_hold_secret(address.url) else None
 
     async def _look_up_hosts(self) -> None:
+        """All at once, so that the URLs go on together and can share a call."""
         addresses = map(page_address, self._urls)
         hosts = list({each.host for each in addresses if not isinstance(each, PageFault)})
-        answers = await asyncio.gather(*map(glance_at, hosts))
-        self._private |= {h for h, a in zip(hosts, answers, strict=True) if is_private_host(h, a)}
-        self._looked_up = True
+        answers = await asyncio.gather(*map(self._context.services.glance_at, hosts))
+        self._addresses = dict(zip(hosts, answers, strict=True))
 
-    async def _ask_direct(self, url: str, *, last: bool) -> _Answer:
+    def _is_proxied(self, address: PageAddress, vendor: KeyGroup) -> bool:
+        """Whether a proxy, or a team's gateway, may be this machine's only way to the host."""
+        snapshot = self._context.keys.snapshot
+        with suppress(ConfigError):
+            own = proxy_for(address.url, snapshot.config.direct.proxy, snapshot)
+            vendors = proxy_for(f"https://{address.host}", vendor.provider.settings.proxy, snapshot)
+            return bool(own or vendors or vendor.provider.relays)
+        return False
+
+    async def _ask_direct(self, visit: Visit, *, last: bool) -> _Answer:
         context, began = self._context, self._clock()
         started_at, left = context.services.now(), self._ends_at - began
         limit = context.keys.config.request_timeout_ms / 1000 or left
         seconds = min(limit, left if last else left * _DIRECT_SHARE)
         reader = context.services.direct()
-        read = await reader.read(url, context.keys.snapshot, seconds, self._private)
-        found = clean_page(read, url, DIRECT_READER)
+        read = await reader.read(visit, context.keys.snapshot, seconds, self._ends_at)
+        found = clean_page(read, visit.url, DIRECT_READER)
         cause = found.reason if isinstance(found, PageFault) else ""
         # The record is stored, and shown to other callers.
-        detail = rewritten(cause, lambda _: "[site]", only="host")
+        detail = rewritten(cause, lambda _: "[site]", only=["host", "url"])
         code = AttemptCode.ERROR if cause else AttemptCode.OK
         record = AttemptRecord(
             operation=PageCall.operation,

@@ -1,22 +1,24 @@
-"""A search: fit it to each provider tried, clean the answer, and drop a guess that failed."""
+"""A search: fit it to each provider tried, clean the answer, and try again if that is empty."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from searchpool.errors import InvalidRequestError
+from searchpool.errors import InvalidRequestError, SearchError
 from searchpool.messages import Message, from_data, to_data
 from searchpool.model import AttemptCode, SearchRequest, SearchResult
 from searchpool.money import Bill
 from searchpool.pool.failover import Failover, VendorCall
 from searchpool.pool.failure import skip_notices
-from searchpool.pool.keys import KeyGroup, KeySet
+from searchpool.pool.keys import KeyGroup, KeySet, PooledKey
 from searchpool.pool.operations.base import Cacheable, Context
 from searchpool.pool.records import paid
 from searchpool.pool.routing import Overrides, eligible_groups, option_overrides, pinned_provider
 from searchpool.providers import canonical_name
 from searchpool.providers.base import AnyProvider, Credential
-from searchpool.query.clean import clean
+from searchpool.providers.settings import Settings
+from searchpool.query.clean import Cleaned, clean
 from searchpool.query.fit import Fitted, fit
 from searchpool.query.period import RANGE_DAYS
 from searchpool.query.provider import ProviderResults
@@ -80,12 +82,7 @@ class Search(Cacheable[SearchResult]):
     async def run(self, context: Context) -> SearchResult:
         parsed, overrides, groups = self.route(context)
         context.services.refresh_usage(groups)
-        self.dated = bool(
-            self.request.time_range
-            or parsed.intent.period
-            or _DAY_WORDS.search(parsed.query)
-            or any(group.provider.settings.time_range in RANGE_DAYS for group in groups)
-        )
+        self.dated = is_dated(parsed, (group.provider.settings for group in groups))
         return await self._answer(context, parsed, overrides, groups)
 
     async def _answer(
@@ -93,6 +90,23 @@ class Search(Cacheable[SearchResult]):
     ) -> SearchResult:
         call = SearchCall(context, parsed, overrides, self.vendor_defaults)
         return await call.answer(call.failover(groups))
+
+
+def is_dated(parsed: ParsedRequest, providers: Iterable[Settings]) -> bool:
+    """Whether an answer holds only for the day on which it was found."""
+    return bool(
+        parsed.request.time_range
+        or parsed.intent.period
+        or _DAY_WORDS.search(parsed.query)
+        or any(settings.time_range in RANGE_DAYS for settings in providers)
+    )
+
+
+class _Answer(NamedTuple):
+    key: PooledKey
+    found: ProviderResults
+    fitted: Fitted
+    cleaned: Cleaned
 
 
 class SearchCall(VendorCall[ProviderResults]):
@@ -129,18 +143,22 @@ class SearchCall(VendorCall[ProviderResults]):
 
     async def answer(self, failover: Failover[ProviderResults]) -> SearchResult:
         notices = [Message("keyless")] if self._context.keys.snapshot.keyless else []
-        while True:
-            key, found = await failover.run()
-            _, fitted = self._prepare(key.group)
-            cleaned = clean(found, fitted)
-            if cleaned.sources or not fitted.guessed:
-                break
+        answer = await self._ask(failover)
+        if not answer.cleaned.sources and answer.fitted.guessed:
             notices.append(Message("guess_dropped"))
-            self._relaxed = True  # Nothing is guessed from now on, so this happens once.
+            self._relaxed = True
             self._prepared.clear()
+            answer = await self._ask(failover)
+        empty = None
+        if _may_do_better_elsewhere(answer) and failover.leave_out(answer.key.group.name):
+            with suppress(SearchError):  # The empty answer then stands.
+                if (second := await self._ask(failover)).cleaned.sources:
+                    empty, answer = answer.key.group.name, second
+                    notices.append(Message("none_found", provider=empty))
 
+        key, found, fitted, cleaned = answer
         attempts = tuple(failover.attempts)
-        if passed_over := failover.passed_over(key):
+        if passed_over := [group for group in failover.passed_over(key) if group.name != empty]:
             notices += skip_notices(failover.obstacles(passed_over), attempts)
         messages = (*notices, *fitted.notices, *cleaned.notices)
         return SearchResult(
@@ -177,6 +195,11 @@ class SearchCall(VendorCall[ProviderResults]):
     def queries(self, group: KeyGroup) -> Sequence[str]:
         return [self._prepare(group)[1].query.text]
 
+    async def _ask(self, failover: Failover[ProviderResults]) -> _Answer:
+        key, found = await failover.run()
+        _, fitted = self._prepare(key.group)
+        return _Answer(key, found, fitted, clean(found, fitted))
+
     def _prepare(self, group: KeyGroup) -> tuple[AnyProvider, Fitted]:
         if group not in self._prepared:
             provider = group.provider
@@ -194,3 +217,9 @@ class SearchCall(VendorCall[ProviderResults]):
             )
             self._prepared[group] = provider, fitted
         return self._prepared[group]
+
+
+def _may_do_better_elsewhere(answer: _Answer) -> bool:
+    """Another pool has already asked a second provider."""
+    hopeless = Message("all_excluded") in answer.fitted.notices
+    return not (answer.cleaned.sources or hopeless or answer.key.group.provider.relays)

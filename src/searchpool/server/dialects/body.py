@@ -43,4 +43,4 @@ Query = Annotated[str, Field(max_length=MAX_QUERY_CHARS)]
 
 def in_their_names(error: SearchError, **names: str) -> str:
     """The error's message, with each of our fields named as the client wrote it."""
-    return rewritten(message_of(error), lambda field: names.get(field, field), only="field")
+    return rewritten(message_of(error), lambda field: names.get(field, field), only=["field"])

@@ -72,10 +72,19 @@ class CacheFile:
         if self._db and not (self._is_same_file() and await self.run(_version) == VERSION):
             self._disconnect()
 
+    @property
+    def is_open(self) -> bool:
+        return self._db is not None
+
     def close(self) -> None:
-        if self._db and self._use == "record":
-            with suppress(sqlite3.Error):  # Another process has it open, and will do this.
+        """A recording is left as one file. Raises `StoreError` if its log cannot be moved in."""
+        try:
+            if self._db and self._use == "record":
                 self._db.execute("PRAGMA journal_mode = DELETE")
+        except sqlite3.Error as error:
+            # If it is busy, another process has it open, and will do this.
+            if (code := error.sqlite_errorcode & 0xFF) not in _BUSY:
+                raise self._failure(error, code) from None
         self._disconnect()
 
     def _connect(self) -> sqlite3.Connection:
@@ -89,7 +98,9 @@ class CacheFile:
             path.touch(mode=0o600)
         self._inode = path.stat().st_ino
         with ExitStack() as on_failure:
-            db = sqlite3.connect(f"{path.as_uri()}?{options}", 0, isolation_level=None, uri=True)
+            db = sqlite3.connect(
+                f"{path.as_uri()}?{options}", timeout=0, isolation_level=None, uri=True
+            )
             on_failure.callback(db.close)
             is_new = self._is_new(db)
             if self._use != "replay":

@@ -77,6 +77,7 @@ class SqliteCache:
             entries = _number(db, "SELECT count(*) FROM entries")
             return Contents(entries, _number(db, "PRAGMA page_count") * PAGE_BYTES)
 
+        await self._delete_all_expired()
         return await self._file.run(step)
 
     async def clear(self) -> None:
@@ -90,6 +91,9 @@ class SqliteCache:
             await asyncio.wait([tidier])
         while self._writer:
             await asyncio.wait([self._writer])
+        if self._file.is_open:  # A short command ends before `_tidy` has had its turn.
+            with suppress(StoreError):
+                await self._delete_all_expired()
         self._file.close()
 
     async def _read(self, condition: str, value: str) -> Entry | None:
@@ -147,14 +151,19 @@ class SqliteCache:
                 await asyncio.sleep(_TIDY_SECONDS)
                 await self._file.run(lambda db: db.execute("PRAGMA wal_checkpoint").fetchall())
                 return
-            first = "SELECT coalesce(min(expires_at), 9e999) FROM entries"
-            while (due := await self._file.run(lambda db: _number(db, first))) < math.inf:
-                if due >= self._clock():
-                    await asyncio.sleep(min(60, due - self._clock()) + _TIDY_SECONDS)
-                    await self._file.follow()
-                else:
-                    await self._write(self._delete_expired)
+            while (due := await self._delete_all_expired()) < math.inf:
+                await asyncio.sleep(min(60, due - self._clock()) + _TIDY_SECONDS)
+                await self._file.follow()
             await self._file.run(_give_back_space)
+
+    async def _delete_all_expired(self) -> float:
+        """A few at a time, so that searches go on. Returns when the next entry expires."""
+        if self._use == "replay":
+            return math.inf
+        first = "SELECT coalesce(min(expires_at), 9e999) FROM entries"
+        while (due := await self._file.run(lambda db: _number(db, first))) < self._clock():
+            await self._write(self._delete_expired)
+        return float(due)
 
     def _delete_expired(self, db: Connection) -> None:
         db.execute(_DELETE_OLDEST, (self._clock(), _ROWS_PER_DELETE))

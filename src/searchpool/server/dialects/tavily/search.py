@@ -74,7 +74,7 @@ def in_tavilys_names(problem: str) -> str:
         is_list = name in ("provider_options", "preferred_domains")
         return ("include_domains" if is_list else name) + dot + index
 
-    return rewritten(problem, renamed, only="field")
+    return rewritten(problem, renamed, only=["field"])
 
 
 def _sorted_fields(body: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
