@@ -51,12 +51,13 @@ SENTENCES = {
     "past_the_end": "The offset {offset} is past the end of a page of {count:character}.",
     "page_changed": "{url} has changed since the previous part was read, so the two do not join. "
     "Read it again from the start.",
-    "page_read_anew": "{url} was read anew, and may have changed since the previous part.",
+    "page_may_have_changed": "{url} may have changed since the previous part was read.",
     "route_not_sent": "What follows # is never sent, so this is {url} and may not be the page "
     "that was meant.",
     "from_cache": "This is a cached copy from {age} ago. For a new one, call {tool} with fresh "
     "set to true.",
     "none_found": "{provider} found nothing, so another provider was asked.",
+    "no_second_answer": "Nothing was found, and no other provider could answer instead.",
     "exa_relaxed": "Exa dropped a site: or a quoted phrase that matched nothing.",
     "zhipu_no_links": "Zhipu gave results with no link. Another search_engine may give more.",
     "past": "the past {time_range}",

@@ -5,9 +5,8 @@
 
 import asyncio
 import errno
-import gzip
-import io
 import os
+import re
 import socket
 import ssl
 import time
@@ -34,8 +33,8 @@ MAX_REPLY_BYTES = 8 * 1024 * 1024
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
 _GLANCE_SECONDS = 2
-_COMPRESSIONS = ("gzip", "x-gzip", "deflate", "br", "zstd")
-"""Only gzip is asked for. A reply in another fails as badly compressed."""
+_COMPRESSED = re.compile("gzip|deflate|br|zstd", re.IGNORECASE)
+"""Only gzip is asked for. zlib reads the first two, and the others fail as badly compressed."""
 
 
 class Transport:
@@ -177,21 +176,30 @@ def _reporting_sends() -> aiohttp.TraceConfig:
 
 async def read_capped(response: aiohttp.ClientResponse, limit: int) -> bytes:
     """The whole body, decompressed. Raises `AttemptError` if it is cut short or too large."""
-    body, stream = bytearray(), response.content
-    encoding = response.headers.get("content-encoding", "").lower()
+    body: bytes | bytearray = bytearray()
+    stream = response.content
+    compressed = _COMPRESSED.search(response.headers.get("content-encoding", ""))
     try:
         while not stream.at_eof() and len(body) <= limit:
             body += await stream.readany()
-        if encoding in _COMPRESSIONS and len(body) <= limit:
-            packed, body = gzip.GzipFile(fileobj=io.BytesIO(body)), bytearray()
-            while len(body) <= limit and (part := packed.read(1 << 16)):
-                body += part
-    except (aiohttp.ClientError, EOFError, gzip.BadGzipFile, zlib.error):
+        if compressed and 0 < len(body) <= limit:
+            body = _decompressed(body, limit)
+    except (aiohttp.ClientError, zlib.error):
         raise AttemptError(AttemptCode.ERROR, Message("reply_cut"), billed=response.ok) from None
     if len(body) > limit:
         cause = Message("reply_too_large", mebibytes=limit >> 20)
         raise AttemptError(AttemptCode.ERROR, cause, billed=response.ok)
     return bytes(body)
+
+
+def _decompressed(packed: bytes | bytearray, limit: int) -> bytes:
+    """Just over `limit` bytes at most."""
+    stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # With either a gzip or a zlib header.
+    body = stream.decompress(packed, limit + 1)
+    # A second gzip stream would be the rest of the text. Other stray bytes are harmless.
+    if len(body) <= limit and (not stream.eof or stream.unused_data.startswith(b"\x1f\x8b")):
+        raise zlib.error("the stream ends early")
+    return body
 
 
 def classed(error: Exception, url: str, proxy: str | None) -> AttemptError:

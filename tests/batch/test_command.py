@@ -337,3 +337,11 @@ def test_an_expired_answer_stays_until_there_is_a_new_one(key):
     assert batch() == 0
     [record] = records()
     assert record["fetched_at"] != LONG_AGO
+
+
+def test_a_line_that_always_fails_does_not_keep_old_answers_for_ever(key):
+    write("stock price today", '{"query": "moon", "provider": "brave"}')
+    assert batch() == 1
+    set_times(LONG_AGO)
+    assert (batch(), len(key.searches)) == (1, 1)
+    assert (batch(), len(key.searches)) == (1, 2)

@@ -246,7 +246,16 @@ def test_a_key_that_the_usage_endpoint_refuses_is_out_of_service(home, sim, comm
 
 
 @pytest.mark.parametrize(
-    "value", ["${MY_KEY}", "$MY_KEY", "%MY_KEY%", "${env:MY_KEY}", "{env:MY_KEY}", "${MY_KEY:-}"]
+    "value",
+    [
+        "${MY_KEY}",
+        "$MY_KEY",
+        "%MY_KEY%",
+        "${env:MY_KEY}",
+        "{env:MY_KEY}",
+        "a-${MY_KEY:-}",
+        "$(MY_KEY)",
+    ],
 )
 def test_an_unexpanded_variable_is_named_and_not_sent(home, sim, value):
     write_home(home, sim)

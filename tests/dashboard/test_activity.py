@@ -73,9 +73,10 @@ def test_revoking_while_no_token_is_required_says_that_the_client_can_go_on(star
     served = start("Activity", exa=[sim.exa.add_key()])
     headers = token(served, "ann")
     press(page, "Revoke ann")
-    expect(page.get_by_role("dialog")).to_contain_text("its client can still search")
+    expect(page.get_by_role("dialog")).to_contain_text("can still search with none")
     steps.confirm(page, "Revoke")
-    assert served.search(headers=headers).is_success
+    assert served.search(headers=headers).status_code == 401
+    assert served.search().is_success
 
 
 def test_a_bad_tokens_file_spoils_only_its_own_card(start, page, sim, home):

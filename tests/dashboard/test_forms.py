@@ -82,7 +82,7 @@ def test_wrong_values_are_marked_at_once_and_consequences_told_first(start, page
     field(page, "Shared state").fill("")
     press(page, "Save anyway")
     expect(page.locator(".save-bar")).to_have_count(0)
-    assert saved(home)["server"] == {"allowed_hosts": ["http://a.example/"]}
+    assert saved(home)["server"] == {"require_token": False, "allowed_hosts": ["http://a.example/"]}
 
 
 def test_the_fields_for_secrets_cover_neither_the_proxy_nor_its_problem(start, page, sim):

@@ -34,7 +34,10 @@ def test_each_kind_of_control_is_saved_and_nothing_else(start, page, sim, home):
         "language_priority": {"ja": ["tavily"]},
         "hedge": False,
         "cache_ttl_ms": 90_000,
-        "server": {"allowed_origins": ["https://Chat.example/", "http://localhost:3000"]},
+        "server": {
+            "require_token": False,
+            "allowed_origins": ["https://Chat.example/", "http://localhost:3000"],
+        },
     }
 
 

@@ -5,6 +5,7 @@ import gzip
 import ssl
 import threading
 import tracemalloc
+import zlib
 from ipaddress import ip_network
 from urllib.parse import quote
 
@@ -203,6 +204,26 @@ async def test_a_gzip_reply_that_ends_early_is_a_failed_download(web, declares_l
     assert verdict(await web.get(web.url())) == ("reply_cut", False)
 
 
+@pytest.mark.parametrize(
+    ("encoding", "sent"),
+    [
+        ("gzip", gzip.compress(b"hello", mtime=0) + b"\n"),
+        ("identity, Deflate", zlib.compress(b"hello")),
+    ],
+)
+async def test_a_whole_compressed_reply_is_read_though_it_is_not_as_asked(web, encoding, sent):
+    web.pages["/"] = reply(sent, f"Content-Encoding: {encoding}")
+    assert (await web.get(web.url())).body == b"hello"
+
+
+async def test_a_redirect_can_forbid_reuse_too(web):
+    web.pages = {"/": moved("/v1", "Cache-Control: no-store")}
+    web.pages["/v1"] = reply(b"a", "Cache-Control: max-age=600")
+    route = Route([ip_network("127.0.0.1")], lambda _: None)
+    await web.downloader.download(visit := Visit(web.url()), route, 60)
+    assert visit.max_age == 0
+
+
 async def test_a_body_without_end_is_cut_off(web):
     async def endless(_, writer):
         writer.write(OK + b"\r\n")
@@ -379,20 +400,20 @@ async def test_a_reply_that_keeps_coming_meets_the_time_limit_and_frees_its_turn
     assert verdict(await read(web.url())) == ("page_status", True)
 
 
-@pytest.mark.parametrize(("answers", "last_reply"), [(True, 26), (False, 15)])
+@pytest.mark.parametrize(("hanging", "last_reply"), [(0, 26), (4, 39), (50, 30)])
 @fake_time
-async def test_a_wait_for_a_connection_counts_only_while_the_site_is_silent(
-    monkeypatch, answers, last_reply
+async def test_a_wait_for_a_connection_is_not_the_sites_time_unless_it_is_down(
+    monkeypatch, hanging, last_reply
 ):
     async def get(url, *_):
-        await asyncio.sleep(2 if answers else HANG)
+        await asyncio.sleep(HANG if int(url.name) < hanging else 2)
         return File(b"hello", "", str(url))
 
     monkeypatch.setattr("searchpool.direct.download._get", get)
     route, downloader = Route([ip_network("127.0.0.1")], lambda _: None), Downloader()
     visits = (Visit(f"http://127.0.0.1/{number}") for number in range(50))
     found = await asyncio.gather(*(downloader.download(visit, route, 15) for visit in visits))
-    assert {isinstance(each, File) for each in found} == {answers}
+    assert [isinstance(each, File) for each in found] == [False] * hanging + [True] * (50 - hanging)
     assert elapsed() == pytest.approx(last_reply)
 
 

@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 
 import httpx
 import pytest
@@ -178,7 +179,10 @@ def test_calls_in_flight_are_in_the_usage_however_the_process_ends(home, sim, en
         rows = searchpool("usage", "--by", "client", "--json").json["rows"]
         return {row["name"]: (row["credits"], row["cost"]) for row in rows}
 
-    with subprocess.Popen([*COMMAND, "batch", "-"], stdin=subprocess.PIPE, text=True) as process:
+    # Under `nohup`, the child would ignore SIGHUP.
+    heed = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    options = {"stdin": subprocess.PIPE, "text": True, "preexec_fn": heed}
+    with subprocess.Popen([*COMMAND, "batch", "-"], **options) as process:
         process.stdin.write("".join(f"query {number}\n" for number in range(8)))
         process.stdin.close()
         eventually(lambda: len(sim.tavily.searches) == 8)

@@ -74,6 +74,19 @@ async def test_a_page_that_changed_between_two_parts_says_so(read, site, changed
     assert ["has changed since" in notice for notice in rest.notices] == [True] * changed
 
 
+async def test_another_session_does_not_hide_a_change_and_a_new_start_is_not_warned(read, site):
+    async def change_then_notices(*first_parts):
+        site.pages["/"] += " Or not."
+        for fields in first_parts:
+            await read(fresh=True, **fields)
+        return " ".join((await read(offset=4)).notices)
+
+    await read(max_chars=4)
+    assert "may have changed" in await change_then_notices({"max_chars": 4})
+    assert "has changed" in await change_then_notices({})
+    assert await change_then_notices({"max_chars": 4}) == ""
+
+
 async def test_a_part_whose_beginning_is_forgotten_says_that_it_may_have_changed(read):
     (first,) = (await read(max_chars=4)).pages
     (notice,) = (await read(2 * 86_400, offset=first.next_offset)).notices

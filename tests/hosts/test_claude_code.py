@@ -69,7 +69,7 @@ def turn(user, tmp_path_factory, stop_gateways):
     save(project / "searchpool.py", "raise SystemExit('the project stood in for the package')")
     save(project / "hook.py", HOOK)
 
-    def run(*steps, answers=None, hooks=None, built_in=False, **permissions):
+    def run(*steps, answers=None, hooks=None, built_in=False, no_proxy=None, **permissions):
         command = [{"type": "command", "command": f"{sys.executable} {project / 'hook.py'}"}]
         hooks = {event: [{"matcher": m, "hooks": command}] for event, m in (hooks or {}).items()}
         settings = {"permissions": permissions, "hooks": hooks}
@@ -86,7 +86,7 @@ def turn(user, tmp_path_factory, stop_gateways):
                 # Only the model is exempt, so a mod that heeded the proxy would miss the gateway.
                 "HTTP_PROXY": NOBODY_LISTENS,
                 "HTTPS_PROXY": NOBODY_LISTENS,
-                "NO_PROXY": model.url.removeprefix("http://"),
+                "NO_PROXY": no_proxy or model.url.removeprefix("http://"),
             }
             model.questions, output = converse(project, environ, answers)
         assert len(model.tool_results) == len(steps), output
@@ -330,3 +330,22 @@ def test_a_redirect_to_another_host_meets_the_rules_again_and_a_copy_can_be_skip
     assert "denied access to domain:localhost" in denied
     assert ['start the prompt with "fresh:"' in page for page in pages] == [False, True, False]
     assert (site.asked, sim.calls) == (["/", "/open", "/open"], [])
+
+
+def test_denying_web_search_stops_the_mcp_tool_too(command, turn, set_up, sim):
+    set_up(tavily=[sim.tavily.add_key()])
+    command("connect", "claude-code")
+    search = call("mcp__searchpool__web_search", query="tides")
+    [refusal] = turn(search, allow=["mcp__searchpool"], deny=["WebSearch"]).tool_results
+    assert ("WebSearch" in refusal, sim.calls) == (True, [])
+
+
+def test_over_http_too_it_is_offered_no_reader(turn, set_up, sim, user, gateway, command):
+    set_up(tavily=[sim.tavily.add_key()])
+    url = f"{gateway().url}/t/{command('tokens', 'show').strip()}/mcp"
+    entry = {"type": "http", "url": url, "alwaysLoad": True}
+    save(user / ".claude.json", json.dumps({"mcpServers": {"searchpool": entry}}))
+    search = call("mcp__searchpool__web_search", query="tides")
+    model = turn(search, allow=["mcp__searchpool"], no_proxy="127.0.0.1")
+    offered = {tool["name"] for request in model.requests for tool in request.get("tools", ())}
+    assert {name for name in offered if "searchpool" in name} == {"mcp__searchpool__web_search"}

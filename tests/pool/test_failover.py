@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 from searchpool import InvalidRequestError, ProviderError, SearchResult, UnavailableError
+from searchpool.pool.batch import Batch
 from searchpool.pool.operations import KeyTest
-from tests.support.world import HANG, UNREACHABLE, World, codes, elapsed, fake_time, key
+from tests.support.world import CALLER, HANG, UNREACHABLE, World, codes, elapsed, fake_time, key
 
 
 async def open_breaker(world):
@@ -292,3 +293,12 @@ async def test_a_request_cannot_lift_a_providers_exclusion(home, sent):
     async with World(home, tavily=[only], options=options) as world:
         result = await world.search(provider_options={"tavily": {"exclude_domains": sent}})
     assert [source.url for source in result.sources] == only.urls[1 + len(sent) :]
+
+
+@fake_time
+async def test_a_batch_that_cannot_afford_the_second_provider_leaves_the_line_open(home):
+    empty = key("empty")
+    empty.urls = []
+    async with World(home, tavily=[empty], exa=[key("other")]) as world:
+        with pytest.raises(UnavailableError, match="limit of 2 credits"):
+            assert not [each async for each in Batch(world.engine, CALLER, ["a"], {}, 2).outcomes()]

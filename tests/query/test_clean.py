@@ -65,7 +65,7 @@ def test_truncated_counts_only_results_that_would_have_been_shown():
         *("2026-05-31", "2026-07-01", "2019-03-04", "2026-07-02T12:00:00Z", "Mar 4, 2019"),
         *("2019-03", "2026-07", "2026/5", "2019年3月", "March 2019", "May 2026", "2019"),
         *("7 years ago", "a year ago", "5 months ago", "2 days ago", "3 hours ago", "yesterday"),
-        *("7年前", "3 天前", "5个月前", "昨天", "03/04/2019", "03/04/2026"),
+        *("7年前", "3 天前", "5个月前", "昨天", "03/04/2019", "03/04/2026", "20190304"),
     ],
 )
 def test_a_page_that_cannot_be_in_the_period_goes_whoever_filtered(can, published):

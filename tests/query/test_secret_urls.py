@@ -3,6 +3,7 @@ import pytest
 from searchpool.query.secret_urls import may_hold_secret
 
 RANDOM, HEX = "q7Xk29LmPz4RtYb81NcVw5Hd", "9f86d081884c7d659a2feaa0c55ad015"
+UUID = "3f2b8c1e-9a4d-4e7b-b6c2-5d8f1a0e7c93"
 
 
 @pytest.mark.parametrize(
@@ -14,6 +15,8 @@ RANDOM, HEX = "q7Xk29LmPz4RtYb81NcVw5Hd", "9f86d081884c7d659a2feaa0c55ad015"
         *("/#access_token=a", "/#/done?id_token=a", "/?next=https%3A%2F%2Fb.com%3Ftoken%3Da"),
         *(f"/?t={RANDOM}", f"/?t={HEX}", f"/open?id={RANDOM}", f"/?{RANDOM}", f"/d/{RANDOM}/edit"),
         *(f"/reset-password/{HEX}", f"/invite/{RANDOM[:16]}", f"/t/sp-{HEX}/search"),
+        *(f"/weather?q=London&appid={HEX}", f"/reset-password?id={UUID}", f"/share/{UUID}"),
+        *("/?secretkey=a", "/?passphrase=a", "/?licensekey=a", "/?password=%23a", f"/v3/{HEX}"),
     ],
 )
 def test_a_url_that_may_hold_a_secret(rest):
@@ -31,6 +34,8 @@ def test_a_url_that_may_hold_a_secret(rest):
             "/docs/auth/tokens",
         ),
         *(f"/s/{RANDOM[:22]}", f"/s?__biz=MzA3MzI4MjgzMw==&mid=2650&idx=1&sn={HEX}&chksm={HEX}"),
+        *(f"/article/senate-confirms-judge-{HEX}", f"/hf/tokenizers/blob/{HEX}/README.md"),
+        *(f"/paper/{HEX}-Paper.pdf", "/Qwen/Qwen3-235B-A22B-Instruct-2507-FP8", f"/posts/{UUID}"),
         *(f"/a?utm_source=b&gclid={RANDOM}", "/api/AbstractSingletonProxyFactoryBean.html#getKey"),
         *("/How-To-Use-Web3-In-2024-And-Why-It-Matters", "/wiki/%E6%BD%AE%E6%B1%90?oldid=123456"),
         *(

@@ -98,7 +98,7 @@ def test_a_models_own_words_for_filters_are_taken(start, sim):
     params = {"name": "web_search", "arguments": {"query": "tides", **arguments}}
     reply = start().post("/mcp", json=MCP_CALL | {"params": params}, headers=AS_JSON)
     assert not reply.json()["result"].get("isError"), reply.text
-    (sent,) = (call.body for call in (*sim.tavily.searches, *sim.doubao.searches))
+    (sent,) = (call.body for call in sim.tavily.searches)
     assert (sent["language"], sent["time_range"]) == ("en", "week")
 
 

@@ -86,7 +86,7 @@ def test_a_written_home_leads_every_unnamed_provider_to_the_simulator(home, sim)
     )
     config = tomllib.loads(path.read_text("utf-8"))
     providers = config.pop("providers")
-    assert config == {"hedge": False}
+    assert config == {"hedge": False, "server": {"require_token": False}}
     assert providers["exa"] == {"base_url": sim.exa.base_url, "mcp_url": sim.exa_mcp.base_url}
     assert providers["doubao"] == {"base_url": sim.doubao.base_url}
     assert providers["cloudsway"]["retry"] is True

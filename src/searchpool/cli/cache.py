@@ -41,7 +41,7 @@ def clear() -> None:
 
     left = with_engine(work)
     if left["store"] == "memory":
-        say("Nothing is left on disk. A running gateway keeps its own cache until it stops.")
+        say("Cleared cache.db. A running gateway keeps its own cache until it stops.")
         return
     kept = f" It still has {_entries(left)}." if left["entries"] else ""
     say(f"Cleared {left['store']}.{kept}")

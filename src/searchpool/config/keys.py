@@ -19,9 +19,9 @@ WAS = "was:"
 
 _MAX_SECRET_CHARS = 4096
 _FITS_A_HEADER = re.compile(r"[!-~]+")
-# As shells and agents' settings write them: ${A}, ${env:A}, {env:A}, {{A}}, $A, $env:A and %A%.
+# As shells and agents' settings write one: ${A}, $(A), ${env:A}, {env:A}, {{A}}, $A, $env:A, %A%.
 _UNEXPANDED = re.compile(
-    r"\$?\{+ *(?:\w+[:.])?([A-Za-z_]\w*)[^{}]*\}+|\$(?:env:)?([A-Z][A-Z0-9]*_\w+)|%([A-Za-z_]\w*)%"
+    r"(?:\$[{(]|^\{+) *(?:\w+[:.])?([A-Za-z_]\w*)|^\$(?:env:)?([A-Za-z_]+\d*)$|^%([A-Za-z_]\w*)%$"
 )
 
 
@@ -98,7 +98,7 @@ def check_credential(provider: type[AnyProvider], credential: Credential) -> Non
         if len(text) > _MAX_SECRET_CHARS:
             problem = Message("secret_too_long", part=part, limit=_MAX_SECRET_CHARS)
             raise CredentialError(problem, field=field)
-        if variable := _UNEXPANDED.fullmatch(text):
+        if variable := _UNEXPANDED.search(text):
             name = next(filter(None, variable.groups()))
             problem = Message("secret_unexpanded", part=part, variable=name)
             raise CredentialError(problem, field=field)

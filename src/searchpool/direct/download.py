@@ -88,7 +88,7 @@ class Downloader:
         self._sites: WeakValueDictionary[str, _Site] = WeakValueDictionary()
 
     async def download(self, visit: Visit, route: Route, seconds: float) -> File | PageFault:
-        """The site may take `seconds`, not counting a wait in which it answers others of ours."""
+        """The site may take `seconds`. Waiting for a connection is not its time."""
         try:
             return await self._follow(visit, route, seconds)
         except TimeoutError:
@@ -115,7 +115,10 @@ class Downloader:
 
             site, queued_at = self._sites.setdefault(host, _Site()), clock()
             async with site.turns:
-                ends_at += max(0.0, site.answered_at - queued_at)
+                # Those ahead may be pages that hang. A longer silence means that the site is down.
+                ends_at += min(
+                    clock() - queued_at, max(0.0, site.answered_at - queued_at) + seconds
+                )
                 async with Timeout(ends_at - clock()):
                     found = await _get(url, proxy, reachable(host, answers, route.allowed), visit)
                 site.answered_at = clock()
@@ -138,8 +141,8 @@ async def _get(
         ):
             if proxy and response.status == 407:
                 return PageFault(Message("proxy_refused", status=response.status))
-            if response.status in (200, 203):
-                visit.max_age = _max_age(response.headers)
+            if response.status < 400 and (max_age := _max_age(response.headers)) is not None:
+                visit.max_age = min(max_age, math.inf if visit.max_age is None else visit.max_age)
             return await _read(response)
     except AttemptError as error:
         cause = message_of(error)

@@ -95,8 +95,10 @@ async def _list_tools(context: ServerRequestContext[Any], _: object) -> types.Li
 def _tools_for(context: ServerRequestContext[Any]) -> list[types.Tool]:
     search, fetch = _described_tools()
     handshake = context.session.client_params
-    guards = handshake and handshake.client_info.name == _GUARDS_ITS_OWN_READER
-    return [search] if guards else [search, fetch]
+    # Over HTTP no handshake is kept, but every request has a User-Agent.
+    agent = context.request.headers.get("user-agent", "") if context.request else ""
+    names = handshake and handshake.client_info.name, agent.partition("/")[0]
+    return [search] if _GUARDS_ITS_OWN_READER in names else [search, fetch]
 
 
 def _without_cost(schema: dict[str, Any]) -> dict[str, Any]:

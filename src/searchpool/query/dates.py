@@ -7,6 +7,7 @@ import re
 
 _MAX_CHARS = 64
 _YEAR_FIRST = re.compile(r"([0-9]{4})[-/.年] ?([0-9]{1,2})[-/.月] ?([0-9]{1,2})(?![0-9])")
+_COMPACT = re.compile(r"((?:19|20)[0-9]{2})([0-9]{2})([0-9]{2})")
 _ISO_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}")
 _MAIL_TIME = re.compile(r"(?:[A-Za-z]{3}, )?[0-9]{1,2} [A-Za-z]{3} [0-9]{4} [0-9]{2}:[0-9]{2}")
 # Day, month name and year must all be there. 03/04/2026 could be March or April, and is left out.
@@ -21,7 +22,7 @@ _AGE = re.compile(r"(?:about |over )?([0-9]{1,4}|an?|one) ?(\D+?) ?(?:ago|前)")
 _UNIT_DAYS = {
     1 / 1440: ("s", "mi", "秒", "分"),
     1 / 24: ("h", "小时"),
-    1: ("d", "天", "日"),
+    1: ("day", "天", "日"),
     7: ("w", "周", "星"),
     30.44: ("mo", "月"),
     365.25: ("y", "年"),
@@ -72,7 +73,7 @@ def _days_of_age(text: str, today: datetime.date) -> Span | None:
     """A vendor may round an age down, or to the nearest unit."""
     if text in _RECENT_DAYS:
         count, unit_days = _RECENT_DAYS[text], 1.0
-    elif age := _AGE.fullmatch(text.replace("个", "")):
+    elif age := _AGE.fullmatch(re.sub("[个個ヶか]", "", text)):
         units = (days for days, names in _UNIT_DAYS.items() if age[2].startswith(names))
         count, unit_days = int(age[1]) if age[1].isdigit() else 1, next(units, 0)
     else:
@@ -104,7 +105,7 @@ def _parse(text: str) -> datetime.date | None:
             return datetime.datetime.fromisoformat(text.replace(" UTC", "Z"))
         except ValueError:
             return datetime.date.fromisoformat(text[:10])
-    if match := _YEAR_FIRST.match(text):
+    if match := _YEAR_FIRST.match(text) or _COMPACT.fullmatch(text):
         return datetime.date(*map(int, match.groups()))
     if _MAIL_TIME.match(text):
         import email.utils

@@ -7,7 +7,7 @@ from searchpool.errors import InvalidRequestError
 WHOLE_LINE = "line"
 """As `--column`, for plain text that looks like a table."""
 
-_OBVIOUS = ("query", "question", "problem", "问题")
+_OBVIOUS = ("query", "question", "problem", "search term", "search query", "问题", "搜索词")
 _MOST_SHOWN = 12
 
 

@@ -15,9 +15,13 @@ _LEAD = 1.8
 """A reading is certain if chardet's confidence in it is so many times that in any other text."""
 _AMPLE_LEAD = 0.04
 """Or if it is so much higher. Related encodings stay close however long the text is."""
-_SHORT = 0.1
-"""A few words seldom earn more confidence than this."""
-_HANGUL, _HAN = re.compile("[가-힣]"), re.compile("[一-鿿]")
+_SURELY_KOREAN, _KOREAN_LEAD = 0.11, 4
+_COMMON_GBK = re.compile(rb"(?:[\x00-\x7f]|[\xa1\xa3\xb0-\xd7][\xa1-\xfe])*+")
+"""Punctuation and the 3,755 most common characters."""
+_HAN = re.compile("[一-鿿]")
+
+Readings = dict[str, tuple[float, str]]
+"""By text: chardet's confidence, and the encoding."""
 
 
 def known_encoding(name: str) -> str:
@@ -55,13 +59,24 @@ def _likely_readings(data: bytes) -> dict[str, str]:
     guesses = chardet.detect_all(
         data, ignore_threshold=True, include_encodings=_USUAL, prefer_superset=True
     )
-    readings: dict[str, tuple[float, str]] = {}
+    readings: Readings = {}
     for guess in guesses:
         with suppress(UnicodeError, LookupError):
-            text = data.decode(name := (guess["encoding"] or "").lower())
-            # A few words of GBK pass for Korean, but with Chinese characters among the Hangul.
-            if guess["confidence"] > _SHORT or not (_HANGUL.search(text) and _HAN.search(text)):
-                readings.setdefault(text, (guess["confidence"], name))
+            name = (guess["encoding"] or "").lower()
+            readings.setdefault(data.decode(name), (guess["confidence"], name))
+    if _COMMON_GBK.fullmatch(data):
+        readings = _minding_gbk(data, readings)
     best, _ = max(readings.values(), default=(0, ""))
     least = max(best / _LEAD, best - _AMPLE_LEAD) if best >= _LEAST_CONFIDENCE else math.inf
     return {text: name for text, (confidence, name) in readings.items() if confidence >= least}
+
+
+def _minding_gbk(data: bytes, readings: Readings) -> Readings:
+    """A few words of GBK often pass for Korean, so Korean must be clearly ahead to be believed."""
+    chinese, korean = (data.decode(name, "replace") for name in ("gb18030", "cp949"))
+    own, rival = (readings.get(text, (0.0, ""))[0] for text in (chinese, korean))
+    if _HAN.search(korean):  # Korean is written without Chinese characters today.
+        readings = {text: found for text, found in readings.items() if text != korean}
+    elif rival >= max(_SURELY_KOREAN, _KOREAN_LEAD * own):
+        return readings
+    return readings | {chinese: (max(own * _LEAD, rival, _LEAST_CONFIDENCE), "gb18030")}

@@ -221,24 +221,36 @@ def _requeue_expired(worklist: Worklist) -> bool:
         return False
     today, setups = datetime.date.today(), LiveConfig(Home.find()).current().setups
     providers = [setup.provider.settings for setup in setups.values()]
+    days: set[datetime.date] = set()
 
     def has_expired(line: Line, answer: Record) -> bool:
-        try:
-            day = datetime.datetime.fromisoformat(answer["fetched_at"]).astimezone().date()
-        except (LookupError, TypeError, ValueError):  # Earlier releases wrote no time.
+        if (day := _day_of(answer)) is None or day >= today:
             return False
-        return day < today and is_dated(understand(parse_request(line.request), today), providers)
+        if dated := is_dated(understand(parse_request(line.request), today), providers):
+            days.add(day)
+        return dated
 
     worklist.find_expired(has_expired)
-    if not worklist.expired:
+    if not days:
         return False
+    # A line that has failed again on a later day does not keep the run unfinished for ever.
+    given_up = {
+        f["request_hash"] for f in worklist.failures() if (_day_of(f) or min(days)) > max(days)
+    }
     answers = f"{worklist.expired:,} of the answers depend on the day, and are from an earlier one."
-    if any(worklist.requests()):
+    if any(not (line.problem or line.request_hash in given_up) for line in worklist.lines()):
         warn(f"{answers} To search for them again, run this once more after it ends.", label="Note")
         return False
     say(f"{answers} They are searched again.", err=True)
     worklist.requeue_expired()
     return True
+
+
+def _day_of(found: Record) -> datetime.date | None:
+    try:
+        return datetime.datetime.fromisoformat(found["fetched_at"]).astimezone().date()
+    except (LookupError, TypeError, ValueError):  # Earlier releases wrote no time.
+        return None
 
 
 def _announce(journal: Journal, worklist: Worklist) -> None:

@@ -144,7 +144,7 @@ def _is_regular(rows: Sequence[Sequence[str]]) -> bool:
 
 def _is_header(first: Sequence[str], second: Sequence[str]) -> bool:
     headings = (_HEADING, _QUERY_HEADING)
-    usual = named(first, None) or any(h.fullmatch(c.strip()) for h in headings for c in first)
+    usual = named(first, None) or any(h.fullmatch(c.strip(" :：")) for h in headings for c in first)
     above_an_id = len(first) > 1 and second[0].isdecimal() and not _ID.fullmatch(first[0])
     return bool(usual or above_an_id)
 

@@ -19,7 +19,7 @@ const intercepted = new Map();
 export function register(on) {
   on("tool.check", { tool: "WebSearch" }, intercept).catch(checkFailed);
   on("tool.call", { tool: "WebSearch" }, answer).catch(callFailed);
-  on("tool.call", { tool: MCP_SEARCH }, keepToHooks).catch(callFailed);
+  on("tool.call", { tool: MCP_SEARCH }, guardMcp).catch(callFailed);
   if (connection.fetch) {
     on("tool.check", { tool: "WebFetch" }, intercept).catch(checkFailed);
     on("tool.call", { tool: "WebFetch" }, answer).catch(callFailed);
@@ -43,8 +43,10 @@ async function answer($, e, next) {
   return e.tool === "WebSearch" ? search($, e, call) : read($, e, call);
 }
 
-// The MCP tool must not be a way round a hook that guards WebSearch.
-async function keepToHooks($, e, next) {
+// The MCP tool must not be a way round a rule or a hook that guards WebSearch.
+async function guardMcp($, e, next) {
+  const { decision, reason } = await $.tool.check({ tool: "WebSearch", input: { query: String(e.query) } });
+  if (decision === "deny") return { deny: reason || "Permission to search the web was denied." };
   const missed = (matches) => matches("WebSearch") && !matches(MCP_SEARCH);
   if (!(await matchers($, ["PreToolUse"])).some(missed)) return next(e);
   return { deny: "Use WebSearch instead, since the user has a hook that checks each search." };

@@ -4,6 +4,7 @@ import asyncio
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
+from itertools import takewhile
 from typing import Any
 
 from searchpool.config.schema import DIRECT_READER
@@ -125,12 +126,18 @@ class Fetch(Operation[FetchResult]):
             return Group(f"part:{place}", _VERSION_KEPT_SECONDS)
 
         version = {"text": _checksum(page.content)}
-        earlier = await ledger.kept(log(offset)) if offset else [version]
         if part.next_offset:
             ledger.keep(log(part.next_offset), version)
-        if not earlier:
-            return [] if page.cached else [Message("page_read_anew", url=part.url)]
-        return [] if earlier[0] == version else [Message("page_changed", url=part.url)]
+        if not offset:
+            return []
+        given = list(filter(None, await ledger.kept(log(offset))))
+        if given and given[0]["text"] != version["text"]:
+            ledger.keep(log(offset), given[0] | {"told": True})
+            return [Message("page_changed", url=part.url)]
+        # Two sessions of one client may each have been given another version.
+        untold = takewhile(lambda other: "told" not in other, given)
+        unsure = any(other != version for other in untold) if given else not page.cached
+        return [Message("page_may_have_changed", url=part.url)] * unsure
 
 
 def _checksum(text: str) -> int:

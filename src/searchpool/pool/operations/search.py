@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from searchpool.errors import InvalidRequestError, SearchError
@@ -151,10 +150,15 @@ class SearchCall(VendorCall[ProviderResults]):
             answer = await self._ask(failover)
         empty = None
         if _may_do_better_elsewhere(answer) and failover.leave_out(answer.key.group.name):
-            with suppress(SearchError):  # The empty answer then stands.
+            try:
                 if (second := await self._ask(failover)).cleaned.sources:
                     empty, answer = answer.key.group.name, second
                     notices.append(Message("none_found", provider=empty))
+            except SearchError as error:
+                budget = self._context.caller.budget
+                if budget and error is budget.refusal:  # The batch stops, and resumes this line.
+                    raise
+                notices.append(Message("no_second_answer"))
 
         key, found, fitted, cleaned = answer
         attempts = tuple(failover.attempts)
