@@ -145,3 +145,15 @@ async def test_a_limit_that_a_429s_headers_state_is_taken_as_it_is(home):
     async with World(home, tavily=[only]) as world:
         await world.search()
         assert (await world.key_status("only")).learned_rpm == pytest.approx(114, abs=0.1)
+
+
+@fake_time
+async def test_the_rate_is_learned_though_the_key_is_refused_after_its_429s(home):
+    limited = key("limited", rpm=600).allows(5, 1)
+    async with World(home, tavily=[limited], exa=[key("other", qps=100)]) as world:
+        await world.at_once(20)
+        await asyncio.sleep(2)
+        limited.script = [401]
+        await world.outcome(provider="tavily")
+        status = await world.key_status("limited")
+    assert (status.reason, status.learned_rpm is not None) == ("bad_key", True)

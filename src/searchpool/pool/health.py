@@ -164,6 +164,11 @@ class HealthTracker:
             usage = self._accounting.usage(key)
             watched = key.group.trusts_usage and usage.shows_limit and not usage.problem
             outcome = outcome._replace(watched=watched)
+        elif outcome.code is AttemptCode.BAD_KEY and not key.account.learned.per_second:
+            stored = self._stored(key)
+            # The record of its 429s is about to be replaced, and with no rate a burst would follow.
+            if stored.cause == "rate_limit":
+                await self._learner.learn(key, stored)
         shared_fate = outcome.code in _ACCOUNT_WIDE and not outcome.key_only
         for other in key.account_keys if shared_fate else (key,):
             rule = after if other is key else after_sibling
