@@ -33,7 +33,7 @@ from rig import (
 )
 
 from searchpool.pool.cache import Place
-from searchpool.state.cache.store import CacheStore, Entry
+from searchpool.state.cache import CacheStore, Entry
 
 QUERIES, SMALL_CACHE_MB = 100_000, 50
 KEYS = [{"api_key": f"made-up-key-{n}", "rpm": 6_000_000} for n in range(10)]

@@ -18,7 +18,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import tests.support.anthropic_model  # noqa: F401
-from searchpool.sim import Simulator
+from tests.simulators import Simulator
 from tests.support.model import ScriptedModel, call
 from tests.support.programs import NOBODY_LISTENS, free_port
 from tests.support.sim import entry, write_home

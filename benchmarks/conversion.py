@@ -24,8 +24,8 @@ from statistics import mean
 import lxml.html
 from rig import Row, print_table
 
-from searchpool.convert.converter import Converter
-from searchpool.query.page import PageText
+from searchpool.query.provider import PageText
+from searchpool.reader.converter import Converter
 
 TARGET_F1 = 0.95
 TARGET_WHOLE = 0.99

@@ -19,13 +19,12 @@ from typing import Any
 
 from rig import Row, print_table
 
-from searchpool.model import SearchRequest
-from searchpool.query.clean import clean
+from searchpool.models import SearchRequest
 from searchpool.query.fit import fit
-from searchpool.query.passages import passages
 from searchpool.query.provider import Capabilities, Hit, Policy, ProviderResults
 from searchpool.query.request import understand
-from searchpool.query.text import shorten
+from searchpool.query.results import clean
+from searchpool.query.text import passages, shorten
 
 TARGET_SHARES = {2000: 0.96, 600: 0.90}
 TARGET_MS = 2

@@ -30,7 +30,7 @@ import redis
 import tomlkit
 from rig import authorization, comes_up, free_port
 
-from searchpool.sim import Key, Simulator, busiest
+from tests.simulators import Key, Simulator, busiest
 
 GATEWAYS, KEYS, QPS, OVERLOAD = 3, 2, 12, 3
 LEAST_USE = 0.92

@@ -30,7 +30,7 @@ from rig import (
     scratch,
 )
 
-from searchpool.sim import Call, Key, Simulator, Vendor, faults
+from tests.simulators import Call, Key, Simulator, Vendor, faults
 
 REPLY_SECONDS = 0.2
 AMPLE_RPM = 6000

@@ -22,7 +22,7 @@ from contenders import LITELLM, forwarder, litellm, searchpool, static_vendor
 from load import Load, load
 from rig import Row, Server, ask, gateway, parser_for, print_table, queries
 
-from searchpool.sim import Simulator
+from tests.simulators import Simulator
 
 Contender = Callable[[Server], AbstractContextManager[Server]]
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import tomlkit
 
-from searchpool.sim import Simulator
+from tests.simulators import Simulator
 
 TARGET_SECONDS = {
     ("--help",): 0.3,

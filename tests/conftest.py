@@ -17,7 +17,7 @@ pytest_plugins = [f"tests.support.{name}" for name in ("sim", "site", "gateway",
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-CLAUDE_CODE = "searchpool.hosts.claude_code.diagnostics"
+CLAUDE_CODE = "searchpool.hosts.claude_code"
 OFFLINE = str(Path(sitecustomize.__file__).parent)
 AMBIENT = re.compile(
     r"SEARCHPOOL_|TAVILY_|EXA_|DOUBAO_|CLOUDS_WAY_|DSH_|PI_|.*_API_KEY|.*_PROXY$"

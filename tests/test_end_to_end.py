@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.cli import searchpool
 from tests.support.programs import free_port, missing, require, wait_for_port
 from tests.support.sim import entry, write_home

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from searchpool.errors import explain
-from searchpool.model import MAX_DOMAINS, MAX_QUERY_CHARS, SearchRequest, SearchResult, Source
+from searchpool.models import MAX_DOMAINS, MAX_QUERY_CHARS, SearchRequest, SearchResult, Source
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,10 @@ import pytest
 import trustme
 
 from searchpool import SearchError, SearchPool
-from searchpool.model import AttemptCode
-from searchpool.sim import faults
+from searchpool.models import AttemptCode
+from searchpool.providers.base import AttemptError, HttpRequest
 from searchpool.transport import MAX_REPLY_BYTES, Transport
-from searchpool.wire import AttemptError, HttpRequest
+from tests.simulators import faults
 from tests.support.programs import free_port
 from tests.support.proxies import PASSWORD, Proxy, behind_tls, listening
 from tests.support.sim import write_home

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from searchpool.client import SearchPool, SyncSearchPool
     from searchpool.config.schema import Config
     from searchpool.errors import (
         ConfigError,
@@ -19,11 +20,16 @@ if TYPE_CHECKING:
         SearchError,
         UnavailableError,
     )
-    from searchpool.model import Attempt, AttemptCode, SearchResult, Source
-    from searchpool.pages import FetchResult, Page
+    from searchpool.models import (
+        Attempt,
+        AttemptCode,
+        FetchResult,
+        Page,
+        PoolStatus,
+        SearchResult,
+        Source,
+    )
     from searchpool.pool.batch import SearchOutcome
-    from searchpool.pool.client import SearchPool, SyncSearchPool
-    from searchpool.status import PoolStatus
 
 __all__ = [
     "Attempt",
@@ -45,7 +51,7 @@ __all__ = [
     "UnavailableError",
 ]
 
-_HOMES = ("model", "errors", "pages", "status", "config.schema", "pool.client")
+_HOMES = ("models", "errors", "config.schema", "client")
 
 
 def __getattr__(name: str) -> object:

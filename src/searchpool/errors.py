@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from searchpool.messages import Message, message_of
-from searchpool.model import Attempt, AttemptCode
+from searchpool.models import Attempt, AttemptCode
 
 Reason = Literal["busy", "quota", "bad_key", "outage", "config", "request"]
 

@@ -1,7 +1,7 @@
 import pytest
 
+from searchpool.server import dashboard as sessions
 from searchpool.server.admin import routes
-from searchpool.server.dashboard import sessions
 from tests.support.gateway import bearer
 
 CALLS = [(min(route.methods), route.path) for route in routes()]

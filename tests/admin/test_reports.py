@@ -1,4 +1,4 @@
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.sim import entry
 
 
@@ -34,9 +34,10 @@ def test_attempts_and_history_count_what_happened(start, sim):
         admin.served.search("a private question")
     admin.get("status")
 
-    attempts, history = admin.get("attempts")["attempts"], admin.get("history?hours=1")
+    history = admin.get("history?hours=1")
+    attempts = admin.get("requests?outcome=recovered")["requests"][0]["attempts"]
 
-    assert [(a["provider"], a["code"]) for a in attempts] == [("exa", "OK"), ("tavily", "ERROR")]
+    assert [(a["provider"], a["code"]) for a in attempts] == [("tavily", "ERROR"), ("exa", "OK")]
     assert "private" not in str(attempts)
     totals = {name: sum(counts) for name, counts in history["searches"].items()}
     assert totals == {"answered": 1, "cached": 1, "failed": 0}

@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.gateway import bearer, eventually
 from tests.support.sim import write_home
 

@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from searchpool.sim import Simulator, faults
+from tests.simulators import Simulator, faults
 from tests.support.sim import entry
 
 PROXY = "http://127.0.0.1:9"
@@ -45,7 +45,7 @@ def test_no_reply_or_log_holds_a_secret(start, sim, monkeypatch, caplog):
         admin.post("keys/test", id=key["id"])
     admin.post("search", query="tides")
     admin.post("usage/refresh")
-    for path in ("status", "attempts", "history", "catalog", "settings", "tokens"):
+    for path in ("status", "requests", "history", "catalog", "settings", "tokens"):
         admin.get(path)
 
     everything = " ".join([*admin.said, caplog.text, admin.served.admin.get("/metrics").text])

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from searchpool.config.schema import Config
-from searchpool.server.admin.consequences import consequences
+from searchpool.server.settings import consequences
 
 
 def test_a_change_keeps_comments_and_reaches_the_next_search(start, sim, home):

@@ -11,7 +11,7 @@ import pytest
 from searchpool.cli import pooled
 from searchpool.cli.app import run
 from searchpool.cli.batch.source import MAX_LINE_CHARS
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.gateway import PATIENCE, eventually
 from tests.support.sim import entry, write_home
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from searchpool.cli.batch import formats
+from searchpool.cli.batch import lines as formats
+from searchpool.cli.batch.journal import Worklist
 from searchpool.cli.batch.lines import read_lines
 from searchpool.cli.batch.source import MAX_LINE_CHARS
-from searchpool.cli.batch.worklist import Worklist
 from searchpool.errors import InvalidRequestError
 
 

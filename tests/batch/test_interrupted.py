@@ -13,7 +13,7 @@ from searchpool.cli import pooled
 from searchpool.cli.app import run
 from searchpool.errors import ProviderError
 from searchpool.pool.batch import Batch
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.gateway import PATIENCE
 from tests.support.sim import entry, write_home
 

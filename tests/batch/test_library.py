@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from searchpool import SearchOutcome, SearchPool, SyncSearchPool, UnavailableError
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.gateway import eventually
 from tests.support.sim import entry, write_home
 

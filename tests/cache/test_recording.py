@@ -13,11 +13,10 @@ import pytest
 from searchpool import Config, ConfigError, InvalidRequestError, SearchError, SyncSearchPool
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
-from searchpool.pool.caller import Caller
 from searchpool.pool.engine import CacheFlags, Engine
-from searchpool.pool.operations import search_for
+from searchpool.pool.request import Caller
 from searchpool.query.request import parse_request
-from searchpool.state.cache.sqlite import SqliteCache
+from searchpool.state.cache import SqliteCache
 from searchpool.state.store import StoreError
 from tests.support.cli import COMMAND, searchpool
 from tests.support.sim import entry, write_home
@@ -36,7 +35,7 @@ async def search(home, query, days_later=0, **flags):
 
     live = LiveConfig(Home(home, home))
     async with Engine(live, clock=clock, cache=CacheFlags(**flags)) as engine:
-        return await engine.run(search_for(parse_request({"query": query})), Caller("test"))
+        return await engine.search(parse_request({"query": query}), Caller("test"))
 
 
 def test_a_run_replays_from_one_copied_file_with_no_key_and_no_settings(
@@ -84,7 +83,7 @@ async def test_what_a_killed_recording_leaves_can_be_copied(home, sim, tmp_path,
     write_home(home, sim, exa=[sim.exa.add_key()])
     file, alone, whole = home / "run.db", tmp_path / "alone.db", tmp_path / "whole.db"
     async with Engine(LiveConfig(Home(home, home)), cache=CacheFlags(file)) as engine:
-        await engine.run(search_for(parse_request({"query": "tides"})), Caller("test"))
+        await engine.search(parse_request({"query": "tides"}), Caller("test"))
         shutil.copy(file, alone)
         for suffix in "", "-wal", "-shm":
             shutil.copy(f"{file}{suffix}", f"{whole}{suffix}")
@@ -242,7 +241,7 @@ async def test_nothing_more_is_bought_until_what_was_paid_for_is_recorded(home, 
         raise StoreError("It cannot grow.")
 
     def ask(query):
-        return engine.run(search_for(parse_request({"query": query})), Caller("test"))
+        return engine.search(parse_request({"query": query}), Caller("test"))
 
     write_home(home, sim, exa=[sim.exa.add_key()])
     async with Engine(LiveConfig(Home(home, home)), cache=CacheFlags(home / "run.db")) as engine:

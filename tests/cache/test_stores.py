@@ -7,8 +7,8 @@ import pytest
 
 from searchpool import Config, SearchPool
 from searchpool.pool.cache import Place
-from searchpool.sim import faults
-from searchpool.state.cache.store import Entry
+from searchpool.state.cache import Entry
+from tests.simulators import faults
 from tests.support.cli import searchpool
 from tests.support.gateway import eventually
 from tests.support.redis import PASSWORD

@@ -1,7 +1,7 @@
 import pytest
 
 from searchpool.providers import PROVIDERS
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.sim import write_home
 
 

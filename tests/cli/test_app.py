@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from searchpool.cli.app import COMMANDS
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.cli import COMMAND, PATIENCE_SECONDS, searchpool
 from tests.support.programs import require
 from tests.support.sim import write_home

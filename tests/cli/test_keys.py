@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.cli import in_terminal, searchpool
 from tests.support.sim import entry, write_home
 

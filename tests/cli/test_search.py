@@ -1,7 +1,7 @@
 import pytest
 from rich.cells import cell_len
 
-from searchpool.sim import Page, faults
+from tests.simulators import Page, faults
 from tests.support.cli import in_terminal, searchpool
 from tests.support.sim import entry, write_home
 

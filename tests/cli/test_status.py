@@ -3,7 +3,7 @@ import re
 import pytest
 from rich.cells import cell_len
 
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.cli import in_terminal
 from tests.support.sim import entry, write_home
 

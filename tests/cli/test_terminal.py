@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from searchpool.cli.terminal import print_json, safe, table
-from searchpool.cli.wrapping import line_spans
+from searchpool.cli.terminal import line_spans, print_json, safe, table
 
 REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 

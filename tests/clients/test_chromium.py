@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from searchpool.sim import Page, WebPage
+from tests.simulators import Page, WebPage
 from tests.support.browser import browser, page  # noqa: F401
 
 URL = "https://example.org/tides"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
-from searchpool.sim import Page
+from tests.simulators import Page
 from tests.support.cli import searchpool
 from tests.support.gateway import PATIENCE
 from tests.support.programs import require

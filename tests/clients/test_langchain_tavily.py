@@ -1,6 +1,6 @@
 from langchain_tavily import TavilyExtract, TavilySearch
 
-from searchpool.sim import Page
+from tests.simulators import Page
 
 URL = "https://example.org/tides"
 

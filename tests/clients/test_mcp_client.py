@@ -6,7 +6,7 @@ import sys
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
-from searchpool.sim import Page, WebPage, faults
+from tests.simulators import Page, WebPage, faults
 from tests.support.gateway import eventually
 
 URL = "https://example.org/tides"

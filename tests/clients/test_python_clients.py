@@ -2,7 +2,7 @@
 
 import pytest
 
-from searchpool.sim import Page, WebPage
+from tests.simulators import Page, WebPage
 from tests.support.sim import write_home
 
 URL = "https://example.org/tides"

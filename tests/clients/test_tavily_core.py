@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from searchpool.sim import Page
+from tests.simulators import Page
 from tests.support.gateway import PATIENCE
 
 SCRIPT = Path(__file__).with_name("tavily_core.cjs")

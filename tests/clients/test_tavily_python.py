@@ -9,7 +9,7 @@ from tavily.errors import (
     UsageLimitExceededError,
 )
 
-from searchpool.sim import Page, faults
+from tests.simulators import Page, faults
 
 URL = "https://example.org/tides"
 

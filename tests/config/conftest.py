@@ -1,6 +1,6 @@
 import pytest
 
-from searchpool.config.draft import edit
+from searchpool.config.edit import edit
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 

@@ -1,6 +1,6 @@
 import time
 
-from searchpool.config import live_file
+from searchpool.config import live as live_file
 
 
 class FileClock:

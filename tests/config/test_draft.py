@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchpool.config.credentials import parse_credentials, render_credentials
-from searchpool.config.key_edits import add_key
+from searchpool.config.keys import add_key
 from searchpool.config.problems import SettingsError, StaleRevisionError
 from searchpool.errors import ConfigError
 
@@ -147,9 +147,9 @@ def test_editors_at_once_lose_nothing(files):
 
 DIE_AT_A_WRITE = """
 import os, sys
-from searchpool.config.draft import edit
+from searchpool.config.edit import edit
 from searchpool.config.home import Home
-from searchpool.config.key_edits import add_key, remove_key
+from searchpool.config.keys import add_key, remove_key
 writes = iter(range(int(sys.argv[1]), -1, -1))
 os.fsync = lambda descriptor: next(writes) or os._exit(9)
 with edit(Home.find(), {}) as draft:

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from searchpool.config import live_file
+from searchpool.config import live as live_file
 from searchpool.config.files import write_atomically
 from tests.config.file_clock import FileClock
 

@@ -1,6 +1,6 @@
 import pytest
 
-from searchpool.config.key_edits import add_key, clear_secret, list_keys, remove_key, update_key
+from searchpool.config.keys import add_key, clear_secret, list_keys, remove_key, update_key
 from searchpool.config.problems import SettingsError, UnknownKeyError
 
 ENTRY = '{ id = "a", api_key_env = "A" }'

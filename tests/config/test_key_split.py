@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from searchpool.config.key_edits import add_key, clear_secret, list_keys, remove_key, update_key
+from searchpool.config.keys import add_key, clear_secret, list_keys, remove_key, update_key
 from searchpool.config.problems import SettingsError
 from tests.config.test_key_edits import change
 

@@ -1,6 +1,6 @@
 import pytest
 
-from searchpool.config import live_file as live_module
+from searchpool.config import live as live_module
 from searchpool.config.live import LiveConfig
 from searchpool.config.schema import Config
 from searchpool.errors import ConfigError

@@ -1,6 +1,6 @@
 import pytest
 
-from searchpool.config.key_edits import add_key, update_key
+from searchpool.config.keys import add_key, update_key
 from searchpool.config.problems import SettingsError
 
 ELSEWHERE = "http://127.0.0.1:9"

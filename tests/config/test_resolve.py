@@ -1,7 +1,7 @@
 import pytest
 
 from searchpool.errors import ConfigError
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
 
 PAIR = {"CLOUDS_WAY_SEARCH_KEY": "key", "CLOUDS_WAY_SEARCH_ENDPOINT": "token"}
 

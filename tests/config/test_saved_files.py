@@ -3,7 +3,7 @@
 import pytest
 
 from searchpool.config.files import MAX_FILE_BYTES
-from searchpool.config.key_edits import add_key
+from searchpool.config.keys import add_key
 from searchpool.errors import ConfigError
 
 CONFIG = '# 设置\nhedge = false\n[providers.exa]\nkeys = [{ api_key_env = "A", remark = "团队" }]\n'

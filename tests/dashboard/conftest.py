@@ -1,6 +1,6 @@
 import pytest
 
-from searchpool.server.dashboard.sessions import sign_in_url
+from searchpool.server.dashboard import sign_in_url
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.sim import write_home
 

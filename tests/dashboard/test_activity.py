@@ -3,9 +3,9 @@ import time
 
 from playwright.sync_api import expect
 
-from searchpool.sim import faults
 from tests.dashboard import steps
 from tests.dashboard.steps import field, press, section
+from tests.simulators import faults
 from tests.support.gateway import bearer
 
 

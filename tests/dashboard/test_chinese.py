@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 import searchpool
 from searchpool import SearchError, SyncSearchPool
 from searchpool.english import SENTENCES
-from searchpool.sim import faults
 from tests.dashboard import steps
+from tests.simulators import faults
 
 SOURCE = Path(searchpool.__file__).parent
 STATIC = SOURCE / "server/dashboard/static"
@@ -111,11 +111,11 @@ def test_causes_that_another_process_stored_are_in_chinese(start, page, sim):
         with pytest.raises(SearchError):
             pool.search("tides")
 
-    status, log = (served.admin.get(f"/admin/{path}").json() for path in ("status", "attempts"))
+    status, log = (served.admin.get(f"/admin/{path}").json() for path in ("status", "requests"))
     [key] = status["providers"][0]["keys"]
     english = [
         key["message"],
-        log["attempts"][0]["message"],
+        log["requests"][0]["attempts"][0]["message"],
         status["problem"],
         key["usage_problem"],
     ]

@@ -6,9 +6,9 @@ import tomllib
 import pytest
 from playwright.sync_api import expect
 
-from searchpool.sim import Page, faults
 from tests.dashboard import steps
 from tests.dashboard.steps import field, press
+from tests.simulators import Page, faults
 
 UNCOVERED = """(element) => {
     const { left, top, width, height } = element.getBoundingClientRect();
@@ -207,7 +207,7 @@ def test_a_silent_gateway_is_not_said_to_work(start, page, sim, hangs):
 
 def test_a_sign_out_names_a_restart(start, page, monkeypatch):
     start()
-    monkeypatch.setattr("searchpool.server.dashboard.sessions._session_purpose", lambda: "next")
+    monkeypatch.setattr("searchpool.server.dashboard._session_purpose", lambda: "next")
     expect(page.locator(".signed-out")).to_contain_text("when the gateway restarts")
 
 

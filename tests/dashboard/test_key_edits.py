@@ -1,11 +1,11 @@
 from playwright.sync_api import expect
 
-from searchpool.config.draft import edit
+from searchpool.config.edit import edit
 from searchpool.config.home import Home
-from searchpool.config.key_edits import add_key, remove_key
-from searchpool.sim import faults
+from searchpool.config.keys import add_key, remove_key
 from tests.dashboard import steps
 from tests.dashboard.steps import field, key_row, press
+from tests.simulators import faults
 from tests.support.sim import entry
 
 PASTE = """(input, text) => {

@@ -4,9 +4,9 @@ import tomllib
 from playwright.sync_api import expect
 
 from searchpool.providers import PROVIDERS
-from searchpool.sim import Simulator
 from tests.dashboard import steps
 from tests.dashboard.steps import field, key_row, press
+from tests.simulators import Simulator
 from tests.support.sim import entry
 
 

@@ -5,9 +5,9 @@ import re
 import pytest
 from playwright.sync_api import Error, expect
 
-from searchpool.server.dashboard.sessions import sign_in_url
-from searchpool.sim import Page, faults
+from searchpool.server.dashboard import sign_in_url
 from tests.dashboard import steps
+from tests.simulators import Page, faults
 from tests.support.sim import entry, write_home
 
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>"

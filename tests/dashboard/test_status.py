@@ -5,9 +5,9 @@ import re
 from playwright.sync_api import expect
 
 from searchpool.config.home import Home
-from searchpool.hosts.record import record_file
-from searchpool.sim import faults
+from searchpool.hosts.connect import record_file
 from tests.dashboard.steps import field, go, key_row, press, section
+from tests.simulators import faults
 from tests.support.sim import entry
 
 

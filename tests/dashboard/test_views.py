@@ -3,9 +3,9 @@ import re
 from playwright.sync_api import expect
 
 from searchpool.hosts import HOSTS
-from searchpool.sim import Page, WebPage, faults
 from tests.dashboard import steps
 from tests.dashboard.steps import field, press, section
+from tests.simulators import Page, WebPage, faults
 from tests.support.gateway import bearer
 from tests.support.sim import entry
 

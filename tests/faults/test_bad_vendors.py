@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from searchpool import SearchError, SearchPool
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.gateway import eventually
 from tests.support.proxies import listening
 from tests.support.sim import entry, write_home

@@ -16,13 +16,12 @@ import httpx
 import pytest
 
 from searchpool import SyncSearchPool
-from searchpool.config.draft import edit
+from searchpool.config.edit import edit
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.pool.engine import Engine
-from searchpool.pool.operations import search_for
 from searchpool.query.request import parse_request
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.cli import COMMAND, searchpool
 from tests.support.gateway import eventually
 from tests.support.sim import entry, write_home
@@ -33,9 +32,9 @@ from tests.support.world import CALLER, HANG, World, as_if_killed, elapsed, fake
 KILL_AT_EVERY_STEP = """
 import itertools, os, shutil, signal, sys
 from pathlib import Path
-from searchpool.config.draft import edit
+from searchpool.config.edit import edit
 from searchpool.config.home import Home
-from searchpool.config.key_edits import add_key, remove_key
+from searchpool.config.keys import add_key, remove_key
 
 def change(folder):
     with edit(Home(folder, folder)) as draft:
@@ -144,8 +143,8 @@ async def test_the_probe_and_refresh_of_a_killed_process_pass_to_the_next(sim, h
 
     live = LiveConfig(Home(home, home))
     async with Engine(live, clock=lambda: time.time() + 21) as once_the_leases_end:
-        search = search_for(parse_request({"query": "tides"}))
-        assert (await once_the_leases_end.run(search, CALLER)).sources
+        search = parse_request({"query": "tides"})
+        assert (await once_the_leases_end.search(search, CALLER)).sources
         assert (await once_the_leases_end.refresh_usage()).providers[0].quota.limit == 500
 
 

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from searchpool.config.home import Home
 from searchpool.server.tokens import Tokens
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.gateway import bearer, eventually
 from tests.support.redis import PASSWORD
 from tests.support.sim import entry, write_home
@@ -31,7 +31,7 @@ def fleet(sim, redis_server, serve, tmp_path):
     def start(count, *flags, timeout=60, state_url=redis_server.url, **settings):
         # So that a loaded machine does not pass for a slow Redis.
         (tmp_path / "sitecustomize.py").write_text(
-            f"from searchpool.state import timeout\ntimeout.TIMEOUT_SECONDS = {timeout}"
+            f"from searchpool.state import store\nstore.TIMEOUT_SECONDS = {timeout}"
         )
 
         def one(number):

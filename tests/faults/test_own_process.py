@@ -10,7 +10,7 @@ import time
 import pytest
 
 from searchpool import SearchPool
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.cli import COMMAND, searchpool
 from tests.support.gateway import PATIENCE, eventually
 from tests.support.sim import entry, write_home

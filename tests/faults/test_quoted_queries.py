@@ -6,8 +6,8 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from searchpool import SearchError, SearchPool
-from searchpool.redact import without_queries
-from searchpool.sim import faults
+from searchpool.messages import without_queries
+from tests.simulators import faults
 from tests.support.sim import write_home
 
 QUERIES = [

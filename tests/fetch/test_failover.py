@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from searchpool import CredentialMissingError, InvalidRequestError, SearchPool
-from searchpool.sim import WebPage, faults
+from tests.simulators import WebPage, faults
 from tests.support.sim import entry, write_home
 from tests.support.site import LOOPBACK
 

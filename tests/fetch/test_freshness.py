@@ -7,9 +7,8 @@ from mcp import Client
 
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
-from searchpool.pool.caller import Caller
 from searchpool.pool.engine import CacheFlags, Engine
-from searchpool.pool.operations import fetch_for
+from searchpool.pool.request import Caller
 from tests.support.sim import write_home
 from tests.support.site import LOOPBACK
 
@@ -23,7 +22,7 @@ def read(home, sim, site):
     async def read(later=0, recording=None, **fields):
         options = {"clock": lambda: time.time() + later, "cache": CacheFlags(recording)}
         async with Engine(LiveConfig(Home(home, home)), **options) as engine:
-            return await engine.run(fetch_for({"urls": site.url, **fields}), Caller("test"))
+            return await engine.fetch({"urls": site.url, **fields}, Caller("test"))
 
     return read
 

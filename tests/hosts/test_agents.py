@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from searchpool.config.home import Home
-from searchpool.launcher.find import find_all
+from searchpool.launcher import find_all
 from tests.hosts.files import save, text
 from tests.support.model import ScriptedModel, call
 from tests.support.programs import NOBODY_LISTENS, free_port, missing

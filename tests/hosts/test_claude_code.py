@@ -12,9 +12,9 @@ import pytest
 
 import tests.support.anthropic_model  # noqa: F401
 from searchpool.config.home import Home
-from searchpool.launcher.find import find_all
-from searchpool.sim import Page
+from searchpool.launcher import find_all
 from tests.hosts.files import save
+from tests.simulators import Page
 from tests.support.model import ScriptedModel, call, text_of
 from tests.support.programs import NOBODY_LISTENS, missing
 from tests.support.sim import write_home

@@ -6,9 +6,8 @@ import pytest
 
 from searchpool.config.home import Home
 from searchpool.errors import ConfigError
-from searchpool.hosts.base import Context, Host
-from searchpool.hosts.changes import Copy, Edit, Setting
-from searchpool.hosts.connection import plan_connect, plan_disconnect
+from searchpool.hosts.base import Context, Copy, Edit, Host, Setting
+from searchpool.hosts.connect import plan_connect, plan_disconnect
 from searchpool.hosts.syntax import ABSENT
 from searchpool.hosts.syntax.jsonc import Json
 from tests.hosts.files import save, text, tree
@@ -196,7 +195,7 @@ def test_a_record_of_a_later_version_is_refused(agent):
 
 def test_a_file_near_the_size_limit_can_be_disconnected(agent, monkeypatch):
     """The record holds the file twice."""
-    monkeypatch.setattr("searchpool.hosts.document.MAX_BYTES", 4000)
+    monkeypatch.setattr("searchpool.hosts.syntax.MAX_BYTES", 4000)
     save(agent.file, original := json.dumps({"history": "x" * 3000}))
     agent.connect()
     agent.disconnect()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from searchpool.config.home import Home
-from searchpool.launcher.own_tokens import own_tokens
+from searchpool.config.own_tokens import own_tokens
 from tests.hosts.files import tree
 from tests.support.gateway import bearer
 from tests.support.sim import write_home

@@ -4,7 +4,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from searchpool.hosts import find_host
-from searchpool.hosts.document import Document
+from searchpool.hosts.syntax import Document
 from tests.hosts.files import save, text, tree
 
 PLACES = {

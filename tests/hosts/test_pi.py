@@ -12,10 +12,9 @@ import pytest
 import trustme
 
 from searchpool.config.home import Home
-from searchpool.launcher.find import find_all
-from searchpool.launcher.lifecycle import stop
-from searchpool.sim import Page
+from searchpool.launcher import find_all, stop
 from tests.hosts.files import save, text, tree
+from tests.simulators import Page
 from tests.support.model import ScriptedModel, call
 from tests.support.programs import missing
 from tests.support.proxies import PASSWORD, Proxy, behind_tls, listening

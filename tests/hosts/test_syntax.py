@@ -6,10 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchpool.errors import ConfigError
-from searchpool.hosts.document import Document
-from searchpool.hosts.syntax import ABSENT
+from searchpool.hosts.syntax import ABSENT, Document, Toml
 from searchpool.hosts.syntax.jsonc import Json
-from searchpool.hosts.syntax.toml import Toml
 from searchpool.hosts.syntax.yaml import Yaml
 
 KEYS = ("servers", "ours")

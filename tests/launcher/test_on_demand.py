@@ -11,12 +11,21 @@ import pytest
 
 from searchpool.cli.app import run
 from searchpool.config.home import Home
-from searchpool.launcher import Gateway, GatewayError, command, ensure_running, find_running
-from searchpool.launcher.addresses import Address, announce, announced
-from searchpool.launcher.find import find_all, identify
-from searchpool.launcher.lifecycle import stop
-from searchpool.launcher.own_tokens import own_tokens
-from searchpool.server import logs
+from searchpool.config.own_tokens import own_tokens
+from searchpool.launcher import (
+    Address,
+    Gateway,
+    GatewayError,
+    announce,
+    announced,
+    command,
+    ensure_running,
+    find_all,
+    find_running,
+    identify,
+    stop,
+)
+from searchpool.server import serve as logs
 from tests.support.gateway import PATIENCE, Served, bearer, eventually
 from tests.support.programs import NOBODY_LISTENS, free_port
 from tests.support.sim import write_home
@@ -240,7 +249,7 @@ def test_the_log_file_stays_bounded(home, files, configure):
 import logging
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
-from searchpool.server.logs import start_logging
+from searchpool.server.serve import start_logging
 start_logging(LiveConfig(Home.find()), Home.find().state_dir / "gateway.log")
 for _ in range(50):
     logging.warning("x" * {logs.LOG_FILE_BYTES // 10})

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.gateway import bearer, eventually
 from tests.support.impatient import asking
 from tests.support.sim import write_home

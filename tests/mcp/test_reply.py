@@ -3,8 +3,8 @@ import json
 import pytest
 
 from searchpool.mcp.reply import CUT_MARK, as_text, within_budget
-from searchpool.model import SearchResult, Source
-from searchpool.query.clean import join_snippets
+from searchpool.models import SearchResult, Source
+from searchpool.query.results import join_snippets
 
 
 def result_of(*sources, **fields):

@@ -6,7 +6,7 @@ import pytest
 
 from searchpool.errors import InvalidRequestError
 from searchpool.mcp import search_tool
-from searchpool.model import SearchRequest
+from searchpool.models import SearchRequest
 
 
 def test_the_schema_uses_the_requests_own_field_names():

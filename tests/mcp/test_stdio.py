@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.gateway import PATIENCE, eventually
 from tests.support.sim import write_home
 

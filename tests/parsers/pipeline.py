@@ -8,19 +8,17 @@ from datetime import date
 from searchpool.errors import InvalidRequestError
 from searchpool.mcp import search_tool
 from searchpool.mcp.reply import as_text, within_budget
-from searchpool.model import SearchResult
+from searchpool.models import SearchResult
 from searchpool.pool.routing import option_overrides
-from searchpool.providers.reader import PageQuery, Reader
-from searchpool.query.clean import clean
+from searchpool.providers.base import AttemptError, PageQuery, Reader
 from searchpool.query.fit import fit
-from searchpool.query.reading import PageAddress, page_address
+from searchpool.query.pages import PageAddress, page_address
 from searchpool.query.request import parse_request, understand
-from searchpool.server.body import parse_json
-from searchpool.server.dialects import searxng
-from searchpool.server.dialects.json_types import check_types
-from searchpool.server.dialects.tavily import extract as tavily_extract
-from searchpool.server.dialects.tavily import search as tavily
-from searchpool.wire import AttemptError
+from searchpool.query.results import clean
+from searchpool.server.formats import searxng, tavily
+from searchpool.server.formats import tavily as tavily_extract
+from searchpool.server.formats.native import check_types
+from searchpool.server.service import parse_json
 from tests.providers.harness import CREDENTIAL, VARIANTS, build
 
 TODAY = date(2026, 9, 16)

@@ -5,11 +5,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from searchpool.errors import InvalidRequestError
-from searchpool.model import SearchRequest
+from searchpool.models import SearchRequest
 from searchpool.providers import PROVIDERS
 from searchpool.providers.tavily import TavilyOptions
-from searchpool.server.body import parse_json
-from searchpool.server.dialects.tavily.extract import ExtractBody
+from searchpool.server.formats.tavily import ExtractBody
+from searchpool.server.service import parse_json
 from tests.parsers import pieces
 from tests.parsers.pieces import made_of
 from tests.parsers.pipeline import DIALECTS, EVERY_PROVIDER, extract, on_the_wire, search

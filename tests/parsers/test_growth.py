@@ -12,13 +12,12 @@ from functools import partial
 
 import pytest
 
-from searchpool.model import MAX_QUERY_CHARS
-from searchpool.providers.reader import Reader
+from searchpool.models import MAX_QUERY_CHARS
+from searchpool.providers.base import Reader
 from searchpool.query.dates import iso_date
-from searchpool.query.domains import normalize_domain
+from searchpool.query.domains import normalize_domain, read_sites
 from searchpool.query.intent import read_intent
-from searchpool.query.passages import passages
-from searchpool.query.sites import read_sites
+from searchpool.query.text import passages
 from searchpool.query.urls import MAX_URL_CHARS, ascii_host, locate
 from tests.parsers import pieces
 from tests.parsers.pipeline import (

@@ -8,11 +8,10 @@ import pytest
 
 from searchpool.errors import SearchError
 from searchpool.pool.activity import ALIKE_KEPT, Filter
-from searchpool.pool.caller import Caller
-from searchpool.pool.operations import search_for
+from searchpool.pool.request import Caller
 from searchpool.query.request import parse_request
 from searchpool.state.store import LINES_KEPT, StoreError
-from tests.support.world import HANG, START, World, extract, fake_time, key
+from tests.support.world import HANG, START, World, fake_time, key
 
 
 async def rows(world, **wanted):
@@ -21,7 +20,7 @@ async def rows(world, **wanted):
 
 async def ask(world, caller, query="tides"):
     with suppress(SearchError):
-        await world.engine.run(search_for(parse_request({"query": query})), caller)
+        await world.engine.search(parse_request({"query": query}), caller)
 
 
 def stored(home, select):
@@ -106,8 +105,8 @@ async def test_no_query_or_url_is_stored_though_the_vendor_quotes_it(home):
     async with World(home, tavily=[fake], log_queries=True) as world:
         assert "refused" in (await world.outcome("refused")).attempts[0].message
         fake.status, fake.urls = 200, []
-        await world.run(extract("https://secret.example.com/secret"))
-        await world.run(extract("http://secret.internal/secret"))
+        await world.extract("https://secret.example.com/secret")
+        await world.extract("http://secret.internal/secret")
         assert "secret" in (await world.outcome(include_domains=["my secret"])).message
         wrong, private, unread, search = await rows(world, outcome="failed")
 

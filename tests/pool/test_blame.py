@@ -12,7 +12,6 @@ from tests.support.world import (
     World,
     codes,
     elapsed,
-    extract,
     fake_time,
     key,
 )
@@ -117,7 +116,7 @@ async def test_slow_pages_get_their_time_and_mark_nothing(home):
     async with World(home, tavily=both) as world:
 
         async def read(n, seconds):
-            return await world.run(extract(f"https://example.com/{n}", timeout_seconds=seconds))
+            return await world.extract(f"https://example.com/{n}", timeout_seconds=seconds)
 
         assert all(await asyncio.gather(*(read(n, 60) for n in range(3))))
         late = await asyncio.gather(*(read(n, 5) for n in range(3, 7)), return_exceptions=True)

@@ -8,10 +8,9 @@ import pytest
 
 from searchpool import SearchResult, UnavailableError
 from searchpool.errors import RefusalError
-from searchpool.model import SearchRequest
-from searchpool.pool.caller import Caller
-from searchpool.pool.operations import search_for
-from tests.support.world import CUT, HANG, UNREACHABLE, World, as_if_killed, extract, fake_time, key
+from searchpool.models import SearchRequest
+from searchpool.pool.request import Caller
+from tests.support.world import CUT, HANG, UNREACHABLE, World, as_if_killed, fake_time, key
 
 TO_JUNE = 21.5 * 86_400
 
@@ -143,7 +142,7 @@ async def test_a_capped_request_waits_a_moment_for_the_store(home, cap):
     async with World(home, exa=[key("only") if cap == "token" else entry("only", 1)]) as world:
 
         def search(query):
-            return world.engine.run(search_for(SearchRequest(query=query)), caller)
+            return world.engine.search(SearchRequest(query=query), caller)
 
         await search("first")
         with locked(home):
@@ -168,9 +167,9 @@ async def test_credits_that_another_process_gets_back_serve_at_once(home):
 
 @fake_time
 async def test_a_request_that_costs_more_than_is_left_is_refused_alone(home):
-    pages = extract(*(f"https://example.com/{n}" for n in range(20)))
+    urls = [f"https://example.com/{n}" for n in range(20)]
     async with World(home, tavily=[entry("only", 1)]) as world:
         with pytest.raises(UnavailableError, match="too little of its monthly_allowance"):
-            await world.run(pages)
+            await world.extract(*urls)
         assert (await world.key_status("only")).quota.left == 3
         assert (await world.search()).sources

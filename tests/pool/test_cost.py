@@ -7,11 +7,9 @@ import pickle
 import pytest
 
 from searchpool.errors import InvalidRequestError
-from searchpool.model import SearchRequest
-from searchpool.money import Cost, Tally, format_spend, priced
+from searchpool.models import Cost, SearchRequest, Tally, format_spend, priced
 from searchpool.pool.budget import BatchBudget
-from searchpool.pool.caller import Caller
-from searchpool.pool.operations import fetch_for, search_for
+from searchpool.pool.request import Caller
 from searchpool.providers import PROVIDERS
 from searchpool.query.provider import ProviderQuery
 from tests.support.world import HANG, World, fake_time, key
@@ -109,9 +107,9 @@ async def test_a_shared_or_cached_answer_costs_nothing_and_counts_as_saved(home)
 async def test_a_cached_page_saves_its_share_of_the_call(home):
     urls = [f"https://example.org/{n}" for n in range(4)]
     async with World(home, tavily=[key("a")]) as world:
-        assert (await world.run(fetch_for({"urls": urls}))).cost == {"USD": 0.008}
+        assert (await world.fetch(urls=urls)).cost == {"USD": 0.008}
     async with World(home, tavily=[key("a")]) as world:
-        assert (await world.run(fetch_for({"urls": urls[:3]}))).cost is None
+        assert (await world.fetch(urls=urls[:3])).cost is None
         row = (await rows(world, "client"))["test"]
     assert (row["requests"], row["cached"]) == (2, 3)
     assert row["saved"] == {"credits": {"tavily": 0.75}, "cost": {"USD": 0.006}}
@@ -134,9 +132,9 @@ async def test_a_month_is_kept_through_the_next_twelve(home):
 @fake_time
 async def test_names_from_outside_are_bounded(home):
     async with World(home, tavily=[key("a")]) as world:
-        engine, search = world.engine, search_for(SearchRequest(query="tides"))
+        engine, search = world.engine, SearchRequest(query="tides")
         assert await engine.admit_client("My\t\x1b agent" + "x" * 99) == "My-agent" + "x" * 30
-        await asyncio.gather(*(engine.run(search, Caller(f"c{n}")) for n in range(100)))
+        await asyncio.gather(*(engine.search(search, Caller(f"c{n}")) for n in range(100)))
         await engine.flush()
         assert [await engine.admit_client(name) for name in ("c7", "another")] == ["c7", None]
 
@@ -157,7 +155,7 @@ async def test_a_batch_keeps_a_tally_for_each_provider(home):
     caller = Caller("cli", budget=BatchBudget())
     async with World(home, tavily=[key("a")]) as world:
         for query in "abcc":
-            await world.engine.run(search_for(SearchRequest(query=query)), caller)
+            await world.engine.search(SearchRequest(query=query), caller)
     assert caller.budget.tally == {"tavily": Tally(3, 6, {"USD": 0.048})}
 
 

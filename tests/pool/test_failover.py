@@ -6,7 +6,6 @@ import pytest
 
 from searchpool import InvalidRequestError, ProviderError, SearchResult, UnavailableError
 from searchpool.pool.batch import Batch
-from searchpool.pool.operations import KeyTest
 from tests.support.world import CALLER, HANG, UNREACHABLE, World, codes, elapsed, fake_time, key
 
 
@@ -214,10 +213,10 @@ async def test_testing_a_parked_key_calls_it_and_the_outcome_counts(home):
     parked.script = [401]
     async with World(home, tavily=[parked, key("other")]) as world:
         await world.search()
-        assert (await world.run(KeyTest("parked")))[0].code == "OK"
+        assert (await world.test_keys("parked"))[0].code == "OK"
         assert (await world.key_status("parked")).state == "ready"
         with pytest.raises(InvalidRequestError, match="Did you mean parked"):
-            await world.run(KeyTest("parkd"))
+            await world.test_keys("parkd")
 
 
 @pytest.mark.parametrize("request_timeout_ms", [0, 4000, 20_000])

@@ -7,7 +7,7 @@ import pytest
 
 from searchpool import SearchPool, SearchResult
 from searchpool.providers import PROVIDERS
-from searchpool.sim import Page, faults
+from tests.simulators import Page, faults
 from tests.support.sim import write_home
 from tests.support.world import World, busiest, codes, fake_time, key
 

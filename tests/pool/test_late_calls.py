@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from searchpool import UnavailableError
-from searchpool.sim import faults
+from searchpool.providers.base import AttemptError, HttpRequest
 from searchpool.transport import Transport
-from searchpool.wire import AttemptError, HttpRequest
+from tests.simulators import faults
 from tests.support.programs import free_port
 from tests.support.world import World, busiest, elapsed, fake_time, key
 

@@ -21,8 +21,8 @@ from searchpool import (
     SyncSearchPool,
     UnavailableError,
 )
-from searchpool.model import SearchOptions, SearchRequest
-from searchpool.sim import Page, busiest, faults
+from searchpool.models import SearchOptions, SearchRequest
+from tests.simulators import Page, busiest, faults
 from tests.support.sim import entry, write_home
 from tests.support.world import codes
 

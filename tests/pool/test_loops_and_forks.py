@@ -22,7 +22,7 @@ from searchpool import (
     SyncSearchPool,
     UnavailableError,
 )
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.gateway import PATIENCE, eventually
 from tests.support.sim import entry, write_home
 

@@ -8,15 +8,10 @@ from contextlib import closing
 import pytest
 
 from searchpool import ProviderError, UnavailableError
-from searchpool.pool.operations import KeyTest
 from searchpool.state.sqlite import SqliteStore
-from tests.support.world import START, World, codes, elapsed, extract, fake_time, key
+from tests.support.world import START, World, codes, elapsed, fake_time, key
 
 PAGE = "https://example.com/page"
-
-
-def pages(*urls, **fields):
-    return extract(*urls or (PAGE,), **fields)
 
 
 @fake_time
@@ -29,7 +24,7 @@ async def test_each_call_yields_one_record_and_all_readers_agree(home):
         slow.latency, began = 8, elapsed()
         await world.search()
         slow.latency = 0.1
-        await world.run(pages())
+        await world.extract(PAGE)
         status = await world.key_status("slow")
         log, history = await world.engine.recent_attempts(), await world.engine.history(1)
 
@@ -121,13 +116,13 @@ async def test_the_quota_gate_does_not_wait_for_a_flush(home):
 async def test_pages_are_paid_for_once_unless_one_failed(home):
     only = key("only")
     async with World(home, tavily=[only]) as world:
-        first, shared = await asyncio.gather(world.run(pages()), world.run(pages()))
-        cached = await world.run(pages())
+        first, shared = await asyncio.gather(world.extract(PAGE), world.extract(PAGE))
+        cached = await world.extract(PAGE)
         assert {each.pages[0].content for each in (first, shared, cached)} == {"Text"}
         assert (len(only.calls), shared.attempts, cached.attempts) == (1, (), ())
         only.urls = []
         for _ in range(2):
-            assert (await world.run(pages(PAGE, f"{PAGE}/gone"))).failed
+            assert (await world.extract(PAGE, f"{PAGE}/gone")).failed
     assert len(only.calls) == 3
 
 
@@ -137,7 +132,7 @@ async def test_pages_are_paid_for_once_unless_one_failed(home):
 @fake_time
 async def test_pages_have_their_own_price(home, count, depth, credits):
     async with World(home, tavily=[key("only")]) as world:
-        await world.run(pages(*(f"{PAGE}/{n}" for n in range(count)), depth=depth))
+        await world.extract(*(f"{PAGE}/{n}" for n in range(count)), depth=depth)
         assert (await world.key_status("only")).credits_this_month == credits
 
 
@@ -145,14 +140,14 @@ async def test_pages_have_their_own_price(home, count, depth, credits):
 async def test_slow_pages_get_the_time_asked_for_and_blame_no_key(home):
     async with World(home, tavily=[key("only", latency=25)], allowed_fails=1) as world:
         with pytest.raises(ProviderError, match="timed out"):
-            await world.run(pages())
+            await world.extract(PAGE)
         assert (await world.key_status("only")).state == "ready"
-        assert (await world.run(pages(timeout_seconds=30))).pages
+        assert (await world.extract(PAGE, timeout_seconds=30)).pages
 
 
 @fake_time
 async def test_of_several_keys_tested_one_that_is_too_busy_says_so(home):
     async with World(home, exa=[key("busy", rpm=1, burst=1), key("free")]) as world:
-        await world.run(KeyTest("busy"))
-        busy, free = await world.run(KeyTest(None))
+        await world.test_keys("busy")
+        busy, free = await world.test_keys()
     assert (busy.code, busy.message[:10], free.code) == ("CANCELLED", "Not tried:", "OK")

@@ -5,7 +5,6 @@ import asyncio
 import pytest
 
 from searchpool.errors import UnavailableError
-from searchpool.pool.operations import KeyTest
 from tests.support.world import World, fake_time, key
 
 
@@ -16,7 +15,7 @@ async def test_a_topped_up_key_that_passes_its_test_is_ready(home, endpoint_work
     async with World(home, tavily=[only]) as world:
         assert not (await world.engine.refresh_usage()).working
         only.usage = only.has(500).usage if endpoint_works else None
-        await world.run(KeyTest("only"))
+        await world.test_keys("only")
         status = await world.key_status("only")
         assert (await world.search()).key_id == "only"
     assert status.state == "ready"
@@ -30,7 +29,7 @@ async def test_a_top_up_that_one_key_shows_frees_its_account(home):
         await world.engine.refresh_usage()
         for each in keys:
             each.has(500)
-        await world.run(KeyTest("a"))
+        await world.test_keys("a")
         assert (await world.key_status("b")).state == "ready"
 
 
@@ -47,7 +46,7 @@ async def test_totals_count_only_what_can_be_used(home):
     async with World(home, tavily=keys) as world:
         await world.engine.refresh_usage()
         await asyncio.sleep(1)
-        await world.run(KeyTest(None))
+        await world.test_keys()
         (tavily,) = (await world.engine.status()).providers
     assert [each.reason for each in tavily.keys] == [None, "bad_key", "quota"]
     assert (tavily.quota.left, tavily.keys[2].quota.left) == (100, 0)
@@ -92,16 +91,16 @@ async def test_an_allowance_too_small_for_a_search_is_not_working(home):
 @fake_time
 async def test_testing_a_key_at_its_allowance_says_to_raise_it(home):
     async with World(home, tavily=[key("capped", monthly_allowance=1), key("free")]) as world:
-        await world.run(KeyTest("capped"))
+        await world.test_keys("capped")
         with pytest.raises(UnavailableError, match="Raise monthly_allowance"):
-            await world.run(KeyTest("capped"))
+            await world.test_keys("capped")
 
 
 @pytest.mark.parametrize("options", [{}, {"search_depth": "advanced"}])
 @fake_time
 async def test_a_test_costs_one_credit(home, options):
     async with World(home, tavily=[key("only")], options={"tavily": options}) as world:
-        await world.run(KeyTest("only"))
+        await world.test_keys("only")
         assert (await world.key_status("only")).credits_this_month == 1
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from searchpool.sim import Simulator
 from searchpool.transport import Transport
 from tests.providers.harness import Line, build
+from tests.simulators import Simulator
 
 
 @pytest.fixture

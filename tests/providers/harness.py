@@ -7,12 +7,17 @@ from datetime import date
 import pytest
 
 from searchpool.providers import PROVIDERS
-from searchpool.providers.base import AnyProvider, Credential
-from searchpool.providers.reader import PageQuery, Reader
+from searchpool.providers.base import (
+    AnyProvider,
+    AttemptError,
+    Credential,
+    HttpReply,
+    PageQuery,
+    Reader,
+)
 from searchpool.query.provider import ProviderQuery
-from searchpool.sim import Key, Vendor
 from searchpool.transport import Transport
-from searchpool.wire import AttemptError, HttpReply
+from tests.simulators import Key, Vendor
 
 TODAY = date(2026, 3, 10)
 NOW = 1_773_100_800.0

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from searchpool.providers.usage import ReportsUsage
-from searchpool.wire import AttemptError
+from searchpool.providers.base import AttemptError
+from searchpool.providers.replies import ReportsUsage
 from tests.providers.harness import VARIANTS, ask, build, refusal, reply
 
 every_variant = pytest.mark.parametrize("variant", VARIANTS)

@@ -1,9 +1,8 @@
 import pytest
 
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
 from searchpool.providers import canonical_name
-from searchpool.providers.base import Credential
-from searchpool.wire import AttemptError
+from searchpool.providers.base import AttemptError, Credential
 from tests.providers.harness import ask, build, read, refusal, sent
 
 CLOUDSWAY = build("cloudsway")

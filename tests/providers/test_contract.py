@@ -4,12 +4,12 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from searchpool.model import AttemptCode
-from searchpool.providers.usage import ReportsUsage
+from searchpool.models import AttemptCode
+from searchpool.providers.base import AttemptError
+from searchpool.providers.replies import ReportsUsage
 from searchpool.query.dates import iso_date
-from searchpool.sim import Page, faults
-from searchpool.wire import AttemptError
 from tests.providers.harness import CREDENTIAL, VARIANTS, ask, build
+from tests.simulators import Page, faults
 
 START, END = date(2026, 1, 5), date(2026, 2, 20)
 UNDATED = {"firecrawl", "jina", "linkup"}

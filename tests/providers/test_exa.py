@@ -3,9 +3,9 @@ from datetime import date
 
 import pytest
 
-from searchpool.model import AttemptCode
-from searchpool.sim import faults
+from searchpool.models import AttemptCode
 from tests.providers.harness import NOW, build, read, refusal, sent
+from tests.simulators import faults
 
 EXA, ANONYMOUS = build("exa"), build("exa-anonymous")
 LIMITED = {

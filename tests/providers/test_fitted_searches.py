@@ -2,7 +2,7 @@
 
 import pytest
 
-from searchpool.model import SearchRequest
+from searchpool.models import SearchRequest
 from searchpool.query.fit import fit
 from searchpool.query.request import understand
 from tests.providers.harness import TODAY, build

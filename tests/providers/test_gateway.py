@@ -5,17 +5,16 @@ from contextlib import AsyncExitStack
 import aiohttp
 import pytest
 
-from searchpool.config.draft import Draft
+from searchpool.config.edit import Draft
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.errors import InvalidRequestError, SearchError
 from searchpool.hosts.shell import find_shell_only
-from searchpool.model import SearchRequest
-from searchpool.pool.caller import Caller
+from searchpool.models import SearchRequest
 from searchpool.pool.engine import Engine
-from searchpool.pool.operations import fetch_for, search_for
+from searchpool.pool.request import Caller
 from searchpool.server.tokens import Tokens
-from searchpool.sim import Page, WebPage, faults
+from tests.simulators import Page, WebPage, faults
 from tests.support.cli import searchpool
 from tests.support.sim import entry, write_home
 
@@ -27,12 +26,10 @@ class Mate:
         self.engine = Engine(LiveConfig(Home(folder, folder), environ={}))
 
     async def search(self, query="tides", **fields):
-        return await self.engine.run(
-            search_for(SearchRequest(query=query, **fields)), Caller("cli")
-        )
+        return await self.engine.search(SearchRequest(query=query, **fields), Caller("cli"))
 
     async def fetch(self, *urls, **fields):
-        return await self.engine.run(fetch_for({"urls": urls, **fields}), Caller("cli"))
+        return await self.engine.fetch({"urls": urls, **fields}, Caller("cli"))
 
     async def error(self, query="tides", **fields):
         with pytest.raises(SearchError) as caught:

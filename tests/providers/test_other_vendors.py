@@ -5,8 +5,8 @@ from datetime import date
 import pytest
 
 from searchpool.scheduling.quota import Meter
-from searchpool.sim import Page
 from tests.providers.harness import CREDENTIAL, ask, build, read, refusal, reply, sent
+from tests.simulators import Page
 
 BRAVE = build("brave")
 

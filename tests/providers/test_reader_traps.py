@@ -2,12 +2,11 @@
 
 import pytest
 
-from searchpool.providers.pages import NO_TEXT, paired
-from searchpool.providers.reader import PageQuery
-from searchpool.query.page import PageFault, PageText
-from searchpool.sim import WebPage, faults
-from searchpool.wire import AttemptError
+from searchpool.providers.base import AttemptError, PageQuery
+from searchpool.providers.replies import NO_TEXT, paired
+from searchpool.query.provider import PageFault, PageText
 from tests.providers.harness import CREDENTIAL, URL, build, reply
+from tests.simulators import WebPage, faults
 
 ONE = PageQuery((URL,))
 

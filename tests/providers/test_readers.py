@@ -2,11 +2,10 @@
 
 import pytest
 
-from searchpool.providers.reader import PageQuery
-from searchpool.query.page import PageFault, PageText
-from searchpool.sim import WebPage, faults
-from searchpool.wire import AttemptError
+from searchpool.providers.base import AttemptError, PageQuery
+from searchpool.query.provider import PageFault, PageText
 from tests.providers.harness import CREDENTIAL, READERS, URL, build
+from tests.simulators import WebPage, faults
 
 KEYED = [variant for variant in READERS if "anonymous" not in variant]
 BATCHING = [variant for variant in READERS if build(variant).urls_per_call > 1]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from searchpool.providers.reader import PageQuery
+from searchpool.providers.base import PageQuery
 from searchpool.scheduling.quota import Balance, Meter
 from tests.providers.harness import build, read, refusal, reply
 

@@ -2,10 +2,10 @@ from datetime import date
 
 import pytest
 
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
+from searchpool.providers.base import AttemptError
 from searchpool.providers.fields import date_span, language_and_region
 from searchpool.providers.replies import failure, required_list, retry_after
-from searchpool.wire import AttemptError
 from tests.providers.harness import ask, reply
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
 from tests.providers.harness import build, read, sent
 
 SEARXNG = build("searxng", base_url="http://127.0.0.1:9")

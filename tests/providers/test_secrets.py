@@ -3,9 +3,9 @@
 import pytest
 
 from searchpool import ProviderError, SearchPool
+from searchpool.messages import redact, spellings_to_mask
 from searchpool.providers.base import Credential
-from searchpool.redact import redact, spellings_to_mask
-from searchpool.sim import Page, Simulator, faults
+from tests.simulators import Page, Simulator, faults
 
 TOKEN = "qTzKwLmNpRsVbXcD"
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import ValidationError
 
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
 from searchpool.scheduling.quota import Meter
 from tests.providers.harness import NOW, ask, build, read, refusal, reply, sent
 

@@ -8,11 +8,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from searchpool.providers.reader import PageQuery, Reader
-from searchpool.providers.usage import ReportsUsage
-from searchpool.sim import WebPage, faults
-from searchpool.wire import AttemptError, HttpReply, parse_json
+from searchpool.providers.base import AttemptError, HttpReply, PageQuery, Reader, parse_json
+from searchpool.providers.replies import ReportsUsage
 from tests.providers.harness import NOW, READERS, VARIANTS, ask, build, reply
+from tests.simulators import WebPage, faults
 
 ODDITIES = [
     None,

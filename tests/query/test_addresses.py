@@ -12,7 +12,7 @@ from searchpool.query.addresses import (
     may_go_through_proxy,
     reachable,
 )
-from searchpool.query.reading import page_address
+from searchpool.query.pages import page_address
 
 PUBLIC, PUBLIC_V6, STAND_IN = "93.184.216.34", "2606:2800:220:1::1", "198.18.0.7"
 

@@ -7,13 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from searchpool.model import SearchRequest, Source
-from searchpool.query.clean import clean
+from searchpool.models import SearchRequest, Source
 from searchpool.query.dates import iso_date
 from searchpool.query.fit import fit
-from searchpool.query.fusion import fuse
 from searchpool.query.provider import Capabilities, Hit, Policy, ProviderResults
 from searchpool.query.request import understand
+from searchpool.query.results import clean, fuse
 
 URL = "https://a.com/"
 UNABLE, ABLE = Capabilities(), Capabilities(start_date=True, end_date=True)

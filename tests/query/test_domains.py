@@ -2,9 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from searchpool.query.domains import covers, normalize_domain
+from searchpool.query.domains import Sites, covers, normalize_domain, read_sites
 from searchpool.query.locale import country_code, country_name, language_tag
-from searchpool.query.sites import Sites, read_sites
 from searchpool.query.urls import _SIMPLE_URL, canonical_url, locate
 
 labels = st.from_regex(r"[a-z]{2,8}", fullmatch=True)

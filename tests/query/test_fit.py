@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchpool.errors import InvalidRequestError
-from searchpool.model import SearchRequest
+from searchpool.models import SearchRequest
+from searchpool.query.dates import Period
 from searchpool.query.fit import fit
-from searchpool.query.period import Period
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Policy
 from searchpool.query.request import understand
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from searchpool.query.dates import Period
 from searchpool.query.intent import NO_INTENT, read_intent
-from searchpool.query.period import Period
 
 TODAY = date(2026, 9, 16)  # a Wednesday
 

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from searchpool.query.passages import GAP, passages
-from searchpool.query.text import shorten
+from searchpool.query.text import GAP, passages, shorten
 
 FILLER = "Boats lie at anchor. " * 50
 PIECES = [*"ab .\n|。潮ßİﷺ\0\u0301\ud800", "tide", ". ", "```\n", "|-|\n", GAP]

@@ -1,6 +1,6 @@
 import pytest
 
-from searchpool.query.secret_urls import may_hold_secret
+from searchpool.query.addresses import may_hold_secret
 
 RANDOM, HEX = "q7Xk29LmPz4RtYb81NcVw5Hd", "9f86d081884c7d659a2feaa0c55ad015"
 UUID = "3f2b8c1e-9a4d-4e7b-b6c2-5d8f1a0e7c93"

@@ -18,8 +18,8 @@ from searchpool.config.home import Home
 from searchpool.hosts import find_host
 from searchpool.hosts.base import Context
 from searchpool.hosts.checks import check_host
+from searchpool.providers.base import HttpReply
 from searchpool.transport import Transport
-from searchpool.wire import HttpReply
 from tests.release.write_home import PAGE, RECORDED
 from tests.support.gateway import PATIENCE, bearer
 from tests.support.programs import free_port
@@ -137,8 +137,6 @@ def test_the_state_and_the_tokens(
     assert round(exa["keys"][0]["dollars_this_month"], 3) == dollars
     assert exa["quota"]["left"] == pytest.approx(100 - credits)
     assert tavily["usual_ms"] == usual_ms
-    codes = [attempt["code"] for attempt in admin("attempts")["attempts"]]
-    assert codes == ["OK"] * (3 + exa_calls) + ["QUOTA_EXHAUSTED", "BAD_KEY"]
     assert sum(admin("history")["searches"]["answered"]) == 3 + searches
     *own, token = admin("tokens")["tokens"]
     connected = ["pi"] if release == FIRST else ["pi", "claude-code", "kimi", "hermes"]

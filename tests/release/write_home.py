@@ -17,7 +17,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from searchpool.config.home import Home
 from searchpool.launcher import ensure_running
-from searchpool.sim import Simulator, faults
+from tests.simulators import Simulator, faults
 from tests.support.cli import searchpool
 from tests.support.redis import RedisServer
 from tests.support.sim import entry, write_home

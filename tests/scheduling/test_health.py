@@ -1,6 +1,6 @@
 import pytest
 
-from searchpool.model import AttemptCode as Code
+from searchpool.models import AttemptCode as Code
 from searchpool.scheduling.health import (
     HEALTHY,
     Failure,

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from searchpool.scheduling.pace import Limit, Pace, book
+from searchpool.scheduling.rate import Limit, Pace, book
 from tests.support.world import busiest
 
 NOW = 1_000_000.0

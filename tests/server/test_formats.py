@@ -6,7 +6,7 @@ import pytest
 
 from searchpool.config.home import Home
 from searchpool.server.tokens import Tokens
-from searchpool.sim import Page, WebPage
+from tests.simulators import Page, WebPage
 from tests.support.sim import entry, write_home
 
 URL = "https://example.org/tides"

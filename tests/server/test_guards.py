@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.gateway import bearer, eventually, signed_in
 from tests.support.sim import write_home
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from searchpool.server import protocol
-from searchpool.sim import faults
+from searchpool.server import run as protocol
+from tests.simulators import faults
 from tests.support.gateway import AS_JSON, MCP_CALL, eventually, raw_request
 from tests.support.sim import write_home
 

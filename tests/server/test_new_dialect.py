@@ -2,9 +2,10 @@
 
 import pytest
 
-from searchpool.server import dialects, endpoint
-from searchpool.server.dialects.base import Dialect, Endpoint
-from searchpool.sim import faults
+from searchpool.server import app as endpoint
+from searchpool.server import formats as dialects
+from searchpool.server.formats.base import Dialect, Endpoint
+from tests.simulators import faults
 from tests.support.sim import write_home
 
 

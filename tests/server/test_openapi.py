@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from searchpool.model import SearchRequest
+from searchpool.models import SearchRequest
 from tests.support.sim import entry, write_home
 
 # No schema can say that one date must precede another.

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from searchpool.server import protocol
+from searchpool.server import run as protocol
 from tests.support.gateway import raw_request
 from tests.support.sim import write_home
 

@@ -2,7 +2,7 @@ import datetime
 
 import pytest
 
-from searchpool.sim import Page, faults
+from tests.simulators import Page, faults
 from tests.support.sim import write_home
 
 

@@ -14,10 +14,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from searchpool.config.home import Home
-from searchpool.launcher.addresses import announced
+from searchpool.launcher import announced
 from searchpool.server.app import routes
 from searchpool.server.tokens import Tokens
-from searchpool.sim import faults
+from tests.simulators import faults
 from tests.support.gateway import AS_JSON, MCP_CALL, PATIENCE, SERVE, bearer, end, eventually
 from tests.support.programs import NOBODY_LISTENS, require
 from tests.support.sim import DEFAULT_ACCESS, entry, write_home

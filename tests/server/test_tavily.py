@@ -1,6 +1,6 @@
 import pytest
 
-from searchpool.sim import Page, faults
+from tests.simulators import Page, faults
 from tests.support.gateway import bearer, eventually, raw_request
 from tests.support.impatient import asking
 from tests.support.sim import entry, write_home

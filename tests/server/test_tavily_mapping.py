@@ -3,9 +3,8 @@ import datetime
 import pytest
 
 from searchpool.errors import InvalidRequestError
-from searchpool.model import SearchResult, Source
-from searchpool.server.dialects.tavily.extract import read_extract
-from searchpool.server.dialects.tavily.search import read_search, write_search
+from searchpool.models import SearchResult, Source
+from searchpool.server.formats.tavily import read_extract, read_search, write_search
 
 TODAY = datetime.date(2026, 5, 10)
 SIX = Source(url="https://a.com/", title="Tides", snippet="At six.")

@@ -9,8 +9,8 @@ import pytest
 from searchpool.cli.app import run
 from searchpool.config.home import Home
 from searchpool.server.tokens import Tokens
-from searchpool.sim import faults
 from tests.config.file_clock import FileClock
+from tests.simulators import faults
 from tests.support.gateway import bearer, eventually, raw_request
 from tests.support.sim import DEFAULT_ACCESS, entry, write_home
 

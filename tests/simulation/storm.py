@@ -11,16 +11,15 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from searchpool.config.credentials import Variables
 from searchpool.config.home import Home
 from searchpool.config.resolve import resolve
 from searchpool.config.schema import Config
-from searchpool.config.variables import Variables
 from searchpool.errors import SearchError
-from searchpool.model import SearchRequest
+from searchpool.models import SearchRequest
 from searchpool.pool.batch import Batch
-from searchpool.pool.caller import Caller
 from searchpool.pool.engine import Engine
-from searchpool.pool.operations import search_for
+from searchpool.pool.request import Caller
 from searchpool.state.store import StoreError
 from searchpool.transport import Transport
 from tests.simulation.vendors import FAILURES, Account, Fault, Key, Session, Vendors, now
@@ -319,9 +318,9 @@ class Storm:
         self.requests.append(request)
 
         async def search():
-            operation = search_for(SearchRequest(query=request.query, provider=provider))
+            operation = SearchRequest(query=request.query, provider=provider)
             try:
-                outcome = await process.engine.run(operation, caller)
+                outcome = await process.engine.search(operation, caller)
             except SearchError as error:
                 outcome = error
             request.outcome = outcome if process.died_at is None else None

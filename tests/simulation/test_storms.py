@@ -6,10 +6,10 @@ import pytest
 
 from searchpool.pool import accounting, candidates, health, learning, report
 from searchpool.providers import replies
-from searchpool.running_time import RunningClock
+from searchpool.providers.base import AttemptError
 from searchpool.scheduling.health import HEALTHY
 from searchpool.state.ledger import Ledger
-from searchpool.wire import AttemptError
+from searchpool.transport import RunningClock
 from tests.simulation.promises import broken_promises
 from tests.simulation.storm import run_storm
 

@@ -4,7 +4,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from searchpool.state import open_store, shared, timeout
+from searchpool.state import open_store, shared
+from searchpool.state import store as timeout
 from searchpool.state.shared import SharedState
 
 

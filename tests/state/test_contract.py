@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from searchpool.scheduling.pace import Limit, Pace, book
+from searchpool.scheduling.rate import Limit, Pace, book
 from searchpool.state.store import ATTEMPTS_KEPT, LINES_KEPT, REFUNDED, Cap
 
 SLOW = Limit(interval=1000, burst=3)

@@ -8,12 +8,11 @@ from contextlib import closing, suppress
 import pytest
 import trustme
 
-from searchpool.scheduling.pace import Limit
-from searchpool.state import timeout
+from searchpool.scheduling.rate import Limit
+from searchpool.state import store as timeout
 from searchpool.state.ledger import Charge, Group, Ledger
 from searchpool.state.redis import PREFIX, RECORD_SECONDS
-from searchpool.state.store import REFUNDED, Cap, StoreError
-from searchpool.state.timeout import one_search
+from searchpool.state.store import REFUNDED, Cap, StoreError, one_search
 from tests.support.programs import free_port
 from tests.support.proxies import listening
 from tests.support.redis import PASSWORD, RedisServer

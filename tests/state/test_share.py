@@ -6,7 +6,7 @@ from bisect import bisect_left
 
 import pytest
 
-from searchpool.scheduling.pace import Limit
+from searchpool.scheduling.rate import Limit
 from searchpool.state import shared
 from searchpool.state.shared import SharedState
 from searchpool.state.sqlite import SqliteStore

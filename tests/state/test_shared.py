@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from searchpool.scheduling.pace import Limit
+from searchpool.scheduling.rate import Limit
 from searchpool.state.ledger import Charge, Group, Ledger
 from searchpool.state.store import StoreError
 

@@ -22,12 +22,10 @@ import uvicorn
 
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
-from searchpool.launcher.addresses import Address, announced
-from searchpool.launcher.find import find_all, identify
-from searchpool.launcher.lifecycle import stop
-from searchpool.launcher.own_tokens import read_admin_token
+from searchpool.config.own_tokens import read_admin_token
+from searchpool.launcher import Address, announced, find_all, identify, stop
 from searchpool.pool.engine import Engine
-from searchpool.server.dashboard.sessions import sign_in_url
+from searchpool.server.dashboard import sign_in_url
 from searchpool.server.service import Launch
 
 PATIENCE = 90
@@ -87,7 +85,7 @@ def eventually(condition):
 def gateway(home):
     """`bound_to` is only what the gateway is told. The result also has `service`."""
     from searchpool.server.app import create_app
-    from searchpool.server.runner import uvicorn_config
+    from searchpool.server.run import uvicorn_config
 
     def start(bound_to="127.0.0.1", **engine_options):
         live = LiveConfig(Home(home, home), environ=dict(os.environ))

@@ -1,9 +1,9 @@
-"""The `sim` fixture, and a home whose providers all lead to it. The manual is `searchpool.sim`."""
+"""The `sim` fixture, and a home whose providers all lead to it. See `tests.simulators`."""
 
 import pytest
 import tomlkit
 
-from searchpool.sim import Key, Simulator
+from tests.simulators import Key, Simulator
 
 # These providers can be used without being named, so they always point at the simulator.
 UNNAMED = ("tavily", "exa", "doubao", "cloudsway")

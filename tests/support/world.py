@@ -15,13 +15,11 @@ from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.config.schema import Config
 from searchpool.errors import SearchError
-from searchpool.model import AttemptCode
-from searchpool.pool.caller import Caller
+from searchpool.models import AttemptCode
 from searchpool.pool.engine import Engine
-from searchpool.pool.operations import fetch_for, search_for
-from searchpool.providers.reader import PageQuery
+from searchpool.pool.request import Caller
+from searchpool.providers.base import AttemptError, HttpReply, PageQuery
 from searchpool.query.request import parse_request
-from searchpool.wire import AttemptError, HttpReply
 
 START = datetime(2026, 5, 10, 12, tzinfo=UTC).timestamp()
 NOWHERE = "http://127.0.0.1:9"
@@ -153,12 +151,18 @@ class World:
 
     async def search(self, query=None, **fields):
         """Without a query, one that nobody has asked before."""
-        return await self.run(
-            search_for(parse_request({"query": query or f"q{next(_QUERIES)}", **fields}))
-        )
+        request = parse_request({"query": query or f"q{next(_QUERIES)}", **fields})
+        return await self.engine.search(request, CALLER)
 
-    async def run(self, operation):
-        return await self.engine.run(operation, CALLER)
+    async def fetch(self, **fields):
+        return await self.engine.fetch(fields, CALLER)
+
+    async def extract(self, *urls, **options):
+        """A fetch as Tavily's `/extract` makes it."""
+        return await self.engine.fetch({"urls": urls}, CALLER, extract=PageQuery((), **options))
+
+    async def test_keys(self, key_id=None):
+        return await self.engine.test_keys(key_id, CALLER)
 
     async def outcome(self, query=None, **fields):
         try:
@@ -216,11 +220,6 @@ class World:
 
     async def close(self):
         pass
-
-
-def extract(*urls, **options):
-    """A fetch as Tavily's `/extract` makes it."""
-    return fetch_for({"urls": urls}, extract=PageQuery((), **options))
 
 
 def as_if_killed(home):

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from searchpool.cli.overview import KEYLESS, replays, why_not_ready
 from searchpool.cli.pooled import with_engine
-from searchpool.config.draft import Draft
+from searchpool.cli.views import KEYLESS, replays, why_not_ready
+from searchpool.config.edit import Draft
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.config.proxies import proxy_for
@@ -19,13 +19,11 @@ from searchpool.config.snapshot import Key, Snapshot
 from searchpool.errors import ConfigError
 from searchpool.hosts.base import Context
 from searchpool.hosts.checks import check_host, connected_hosts
-from searchpool.messages import counted
-from searchpool.model import AttemptCode
+from searchpool.messages import counted, redact
+from searchpool.models import AttemptCode
 from searchpool.pool.engine import Engine
-from searchpool.providers.base import AnyProvider
-from searchpool.redact import redact
+from searchpool.providers.base import AnyProvider, AttemptError, HttpRequest
 from searchpool.transport import Transport
-from searchpool.wire import AttemptError, HttpRequest
 
 _PROBE_SECONDS = 10
 # A path that serves nothing: a search route might count the call, and a home page may redirect.

@@ -1,16 +1,19 @@
-"""`searchpool connect` and `searchpool disconnect`."""
+"""The commands for agents: `connect`, `disconnect`, `import` and `dsh`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from searchpool.cli.importing import offering_for_new_keys
-from searchpool.cli.terminal import can_ask, say, warn
+from searchpool.cli.offers import FreeAllowance, LanguageFirst, make_offers
+from searchpool.cli.terminal import can_ask, print_json, say, warn
 
 if TYPE_CHECKING:
+    from searchpool.config.home import Home
     from searchpool.hosts.base import Context, Host
-    from searchpool.hosts.connection import Plan
+    from searchpool.hosts.connect import Plan
 
 HostName = Annotated[
     str,
@@ -43,12 +46,12 @@ def connect(
     dry_run: DryRun = False,
 ) -> None:
     """Make an agent search through the pool."""
-    from searchpool.config.draft import Draft
+    from searchpool.config.edit import Draft
     from searchpool.config.home import Home
     from searchpool.hosts import find_host
     from searchpool.hosts.base import Context
     from searchpool.hosts.checks import pin_diagnostics
-    from searchpool.hosts.connection import plan_connect
+    from searchpool.hosts.connect import plan_connect
 
     host = find_host(name)
     _check_flags(host, fetch, mcp_only)
@@ -83,9 +86,7 @@ def disconnect(name: HostName, dry_run: DryRun = False) -> None:
     from searchpool.errors import ConfigError
     from searchpool.hosts import HOSTS, find_host
     from searchpool.hosts.base import Context
-    from searchpool.hosts.connection import plan_disconnect
-    from searchpool.hosts.record import record_file
-    from searchpool.hosts.recorded_proxy import restore_proxy
+    from searchpool.hosts.connect import plan_disconnect, record_file, restore_proxy
 
     host, home = find_host(name), Home.find()
     plan = plan_disconnect(host, Context(home))
@@ -135,8 +136,8 @@ def _carry_over(host: "Host", context: "Context", consent: bool | None, dry_run:
     """Record what searches take from this shell, since the host will not pass it on."""
     from contextlib import nullcontext
 
-    from searchpool.config.draft import Draft, edit
-    from searchpool.hosts.recorded_proxy import remember_proxy, stored_proxy
+    from searchpool.config.edit import Draft, edit
+    from searchpool.hosts.connect import remember_proxy, stored_proxy
     from searchpool.hosts.shell import carry_over, find_shell_only
 
     preview = Draft(context.home)
@@ -176,3 +177,78 @@ def _run(plan: "Plan", dry_run: bool) -> None:
 
 def _can_ask(dry_run: bool) -> bool:
     return not dry_run and can_ask()
+
+
+import_commands = typer.Typer(help="Bring over the keys and settings of other search plugins.")
+
+
+@import_commands.command()
+def dsh(
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be imported, and change nothing.")
+    ] = False,
+    free_allowance: FreeAllowance = None,
+    language_first: LanguageFirst = None,
+) -> None:
+    """Import from DeepSeek Harness's web-search-pool and web-search-doubao plugins.
+
+    Reads $DSH_HOME, or else ~/.dsh, and changes nothing there. What searchpool has already stays.
+    """
+    from searchpool.config.edit import Draft, edit
+    from searchpool.config.home import Home
+    from searchpool.errors import ConfigError
+    from searchpool.hosts.base import Context
+    from searchpool.hosts.dsh import dsh_home
+    from searchpool.hosts.dsh.importing import import_old_plugins
+
+    home = Home.find()
+    source = dsh_home(Context(home))
+    if not source.is_dir():
+        raise ConfigError(f"There is no folder {source}. Set DSH_HOME to DeepSeek Harness's home.")
+    if dry_run:
+        say("\n".join(import_old_plugins(Draft(home), source).describe(done=False)))
+        return
+    with offering_for_new_keys(home, free_allowance=free_allowance, language_first=language_first):
+        with edit(home) as draft:
+            report = import_old_plugins(draft, source)
+        say("\n".join(report.describe(done=True)))
+
+
+@contextmanager
+def offering_for_new_keys(home: "Home", **answers: bool | None) -> Iterator[None]:
+    """Afterwards, make the offers of `keys add` for each key that the files have gained."""
+    from searchpool.config.edit import Draft
+    from searchpool.config.keys import list_keys
+
+    def saved() -> dict[str, str]:
+        return {key.id: key.credential.secret for key in list_keys(Draft(home, {}))}
+
+    before = saved()
+    yield
+    new = [key_id for key_id, secret in saved().items() if before.get(key_id) != secret]
+    make_offers(home, new, **answers)
+
+
+dsh_commands = typer.Typer(help="For DeepSeek Harness's own plugin manager.", hidden=True)
+
+
+@dsh_commands.command()
+def bundle() -> None:
+    """Print the plugin's folder."""
+    from searchpool.hosts.dsh import BUNDLE
+
+    say(str(BUNDLE))
+
+
+@dsh_commands.command()
+def gateway() -> None:
+    """Start the gateway if need be, and print its address and tokens. The plugin runs this."""
+    from searchpool.config.home import Home
+    from searchpool.config.own_tokens import grant, new_secret, own_tokens
+    from searchpool.launcher import ensure_running
+
+    gateway = ensure_running(home := Home.find())
+    if not own_tokens(home).valid("dsh"):  # No `connect` has given this installation a token.
+        grant(home, "dsh", new_secret("dsh"))
+    token = own_tokens(home).by_name["dsh"].secret
+    print_json({"url": gateway.url, "token": token, "admin_token": gateway.admin_token})

@@ -1,17 +1,325 @@
 """`searchpool keys`."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from searchpool.cli.keys_add import add
-from searchpool.cli.keys_edit import edit
+from searchpool.cli.offers import FreeAllowance, LanguageFirst, make_offers
 from searchpool.cli.pooled import with_engine
 from searchpool.cli.terminal import AsJson, Part, Styled, can_ask, print_json, say, table, warn
 
 if TYPE_CHECKING:
-    from searchpool.config.snapshot import BrokenKey, Key
+    from searchpool.config.snapshot import BrokenKey, Key, Snapshot
     from searchpool.pool.engine import Engine
+    from searchpool.providers.base import AnyProvider
+    from searchpool.providers.settings import KeyEntry
+
+# Numbers are taken as text, so that an empty one can stand for the default.
+Id = Annotated[
+    str | None, typer.Option("--id", metavar="NAME", help="The key's name in results and logs.")
+]
+Rpm = Annotated[
+    str | None, typer.Option(metavar="N", help="Requests a minute that the vendor allows.")
+]
+Qps = Annotated[str | None, typer.Option(metavar="N", help="The most requests in any one second.")]
+Burst = Annotated[str | None, typer.Option(metavar="N", help="Requests that may start at once.")]
+Account = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="Keys with one label share their limits.")
+]
+Allowance = Annotated[
+    str | None, typer.Option(metavar="N", help="Credits that the key may spend in a month.")
+]
+Remark = Annotated[str | None, typer.Option(metavar="TEXT", help="A note for yourself.")]
+Env = Annotated[
+    str | None,
+    typer.Option(metavar="VARIABLE", help="Store no secret, but read this variable each time."),
+]
+EndpointEnv = Annotated[
+    str | None, typer.Option(metavar="VARIABLE", help="The same for a key's own endpoint.")
+]
+BaseUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="The provider's address, for all its keys.")
+]
+
+_FIELDS = {"key_id": "id", "env": "api_key_env"} | {
+    name: name
+    for name in ("rpm", "qps", "burst", "account", "monthly_allowance", "remark", "endpoint_env")
+}
+"""The field of a key's entry that each parameter sets."""
+_NUMBERS = ("rpm", "qps", "burst", "monthly_allowance")
+_FLAGS = {"api_key_env": "--env", "secret": "", "endpoint": "", "provider": ""}
+"""How a message names a field, where that is not as `--its-name`."""
+
+
+def entry_fields(context: typer.Context) -> dict[str, Any]:
+    """The fields that the flags set. An empty flag gives None, which is the default."""
+    from searchpool.errors import ConfigError
+
+    if context.args:
+        raise ConfigError(
+            "A key is never taken as an argument, which your shell's history and other users can "
+            "see. Leave it out, and paste the key at the prompt or send it on stdin."
+        )
+    return {
+        field: None if not text else _number(text) if field in _NUMBERS else text
+        for name, field in _FIELDS.items()
+        if (text := context.params[name]) is not None
+    }
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Have a refusal name the flag at fault, and not its field."""
+    from searchpool.config.problems import SettingsError
+
+    try:
+        yield
+    except SettingsError as error:
+        problems = {_flag(field): message for field, message in error.problems.items()}
+        raise SettingsError(problems) from None
+
+
+def take_secret(kind: "type[AnyProvider]", *, pair: bool) -> tuple[str, str]:
+    """The pasted keys and, for a `pair`, their endpoint: from a hidden prompt, or else stdin."""
+    return _ask_secret(kind, pair) if can_ask() else _read_secret(kind, pair)
+
+
+def _number(text: str) -> float | str:
+    """What is no number is left for the entry to refuse."""
+    with suppress(ValueError):
+        return int(number) if (number := float(text)).is_integer() else number
+    return text
+
+
+def _where_to_get_a_key(kind: "type[AnyProvider]") -> list[str]:
+    return list(filter(None, (kind.key_hint, kind.key_url and f"Get a key at {kind.key_url}")))
+
+
+def _ask_secret(kind: "type[AnyProvider]", pair: bool) -> tuple[str, str]:
+    for line in _where_to_get_a_key(kind):
+        say(line, wrap=True, err=True)
+    secret = typer.prompt(f"{kind.title} key (not shown)", hide_input=True, err=True)
+    endpoint = typer.prompt("Endpoint (not shown)", hide_input=True, err=True) if pair else ""
+    return secret, endpoint
+
+
+def _read_secret(kind: "type[AnyProvider]", pair: bool) -> tuple[str, str]:
+    from searchpool.config.files import MAX_FILE_BYTES, decode
+    from searchpool.config.key_paste import content_lines
+    from searchpool.errors import ConfigError
+
+    data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1) if sys.stdin else b""
+    if len(data) > MAX_FILE_BYTES:
+        raise ConfigError(f"stdin holds more than {MAX_FILE_BYTES >> 20} MiB. Send only keys.")
+    text = decode("stdin", data)
+    lines = content_lines(text)
+    if len(lines) < 1 + pair:
+        wanted = "the key and, on the next line, its endpoint" if pair else "the key"
+        advice = f"Send {wanted} on stdin, or run this in a terminal to be asked."
+        raise ConfigError(" ".join([advice, *_where_to_get_a_key(kind)]))
+    if not pair:
+        return text, ""
+    number, endpoint = lines[-1]
+    return "\n".join(text.splitlines()[: number - 1]), endpoint
+
+
+def _flag(field: str) -> str:
+    if field.endswith(".base_url"):
+        return "--base-url"
+    return field if "." in field or not field else _FLAGS.get(field, f"--{field.replace('_', '-')}")
+
+
+def add(
+    context: typer.Context,
+    provider: Annotated[
+        str | None, typer.Argument(metavar="PROVIDER", help="Asked for if left out.")
+    ] = None,
+    key_id: Id = None,
+    rpm: Rpm = None,
+    qps: Qps = None,
+    burst: Burst = None,
+    account: Account = None,
+    monthly_allowance: Allowance = None,
+    remark: Remark = None,
+    env: Env = None,
+    endpoint_env: EndpointEnv = None,
+    base_url: BaseUrl = None,
+    anonymous: Annotated[
+        bool, typer.Option("--anonymous", help="Add the provider's keyless tier.")
+    ] = False,
+    free_allowance: FreeAllowance = None,
+    language_first: LanguageFirst = None,
+) -> None:
+    """Add a key to the pool.
+
+    The secret is read from a hidden prompt, or from stdin with one key on each line. Where a key
+    has an endpoint of its own, that goes on the last line.
+    """
+    from searchpool.config.edit import Draft, edit
+    from searchpool.config.home import Home
+    from searchpool.config.keys import add_key, checked_entry
+
+    fields = {n: value for n, value in entry_fields(context).items() if value is not None}
+    if anonymous:
+        fields["anonymous"] = True
+    home = Home.find()
+    # What can be refused is refused before anyone goes to fetch a secret.
+    before = Draft(home).snapshot()
+    kind = _chosen_provider(provider)
+    skipped: list[str] = []
+    with naming_flags():
+        checked_entry(fields)
+        secret = endpoint = ""
+        known = before.config.providers.get(kind.name)
+        has_address = kind.default_base_url or base_url or getattr(known, "base_url", None)
+        if not (has_address or kind.endpoint_variable) and can_ask():
+            base_url = typer.prompt(f"The address of {kind.title}", err=True)
+        if kind.key_variable and not (anonymous or env):
+            pair = bool(kind.endpoint_variable) and not endpoint_env
+            secret, endpoint = take_secret(kind, pair=pair)
+        with edit(home) as draft:
+            added = add_key(
+                draft,
+                kind.name,
+                secret=secret,
+                endpoint=endpoint,
+                base_url=base_url,
+                fields=fields,
+                on_skip=skipped.append,
+            )
+
+    where = "" if added == [kind.name] else f" to {kind.name}"
+    say(f"Added {', '.join(added)}{where}.", wrap=True)
+    for note in skipped:
+        say(note, wrap=True)
+    if secret:
+        say(f"The secret is in {home.credentials_file}")
+    make_offers(home, added, free_allowance=free_allowance, language_first=language_first)
+    _say_what_follows(kind, added, before, draft.snapshot())
+
+
+def _chosen_provider(name: str | None) -> "type[AnyProvider]":
+    from searchpool.config.schema import known_provider
+    from searchpool.errors import ConfigError
+    from searchpool.providers import PROVIDERS
+
+    if name is None:
+        choices = ", ".join(PROVIDERS)
+        if not can_ask():
+            raise ConfigError(f"Name the provider, as in: searchpool keys add PROVIDER ({choices})")
+        say(f"Providers: {choices}", wrap=True, err=True)
+        name = typer.prompt("Provider", default=next(iter(PROVIDERS)), err=True)
+    try:
+        return PROVIDERS[known_provider(name)]
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _say_price(provider: "AnyProvider", entry: "KeyEntry") -> None:
+    from searchpool.models import SearchRequest, Tally, format_spend, priced
+    from searchpool.query.provider import ProviderQuery
+
+    query = ProviderQuery("", SearchRequest.model_fields["max_results"].default, date.today())
+    own, credits = provider.own_price(entry), provider.credits(query)
+    price = provider.credit_price(query) if own is None else own
+    if cost := priced(credits, price, provider.currency):
+        spend = format_spend(Tally(credits=credits, cost=cost))
+        advice = " On a free plan, set price_per_credit = 0." if own is None else ""
+        say(f"With these settings, a search costs {spend}.{advice}", wrap=True)
+
+
+def _say_what_follows(
+    kind: "type[AnyProvider]", added: list[str], before: "Snapshot", after: "Snapshot"
+) -> None:
+    from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS
+
+    name, config = kind.name, after.config
+    if name not in after.setups:
+        warn(f"{name} is not used: see allowed_providers and providers.{name}.enabled.")
+        return
+    for key in after.setups[name].broken_keys:
+        if key.id in added:
+            warn(key.message)
+    unnamed = kind.private and name not in config.provider_priority and len(after.setups) > 1
+    tier = kind.anonymous_tier
+    entries = [key.entry for key in after.setups[name].keys if key.id in added]
+    if keyed := [entry for entry in entries if not entry.anonymous]:
+        _say_price(after.setups[name].provider, keyed[0])
+    if tier and not tier.searches and any(entry.anonymous for entry in entries):
+        say(f"It only reads pages: {kind.title} searches only with a key.", wrap=True)
+    elif config.default_provider != name and (config.default_provider or unnamed):
+        say(f"It serves only searches that name it, as with --provider {name}.", wrap=True)
+    elif kind.relays and len(after.setups) > 1:
+        say(f"Searches try {', '.join(after.setups)}, as provider_priority has it.", wrap=True)
+    default = after.setups.get(KEYLESS_DEFAULT)
+    if before.keyless and not (default and any(key.entry.anonymous for key in default.keys)):
+        title = PROVIDERS[KEYLESS_DEFAULT].title
+        say(f"{title}'s anonymous tier is no longer used. To keep it, run:", wrap=True)
+        say(f"searchpool keys add {KEYLESS_DEFAULT} --anonymous", indent=2)
+    say("To try it, run: searchpool keys test", f" {added[0]}" if len(added) == 1 else "")
+
+
+def edit(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="ID", help="As `keys list` shows it.")],
+    key_id: Id = None,
+    rpm: Rpm = None,
+    qps: Qps = None,
+    burst: Burst = None,
+    account: Account = None,
+    monthly_allowance: Allowance = None,
+    remark: Remark = None,
+    env: Env = None,
+    endpoint_env: EndpointEnv = None,
+    base_url: BaseUrl = None,
+    anonymous: Annotated[
+        bool, typer.Option("--anonymous", help="Only for a keyless entry, which stays one.")
+    ] = False,
+    free_allowance: FreeAllowance = None,
+    language_first: LanguageFirst = None,
+) -> None:
+    """Change a key's settings, or with no flag, its secret.
+
+    An empty value, as in --monthly-allowance=, returns a setting to its default. A new secret is
+    read from a hidden prompt or from stdin.
+    """
+    from searchpool.config.edit import Draft, edit
+    from searchpool.config.home import Home
+    from searchpool.config.keys import find_key, update_key
+    from searchpool.config.resolve import key_revision
+    from searchpool.config.snapshot import BrokenKey
+    from searchpool.errors import ConfigError
+    from searchpool.providers import PROVIDERS
+
+    fields, home = entry_fields(context), Home.find()
+    key = find_key(Draft(home), name)
+    kind = PROVIDERS[key.provider]
+    if anonymous and not key.entry.anonymous:
+        raise ConfigError(
+            f"That would lose the secret. Run: searchpool keys add {kind.name} --anonymous"
+        )
+    secret = endpoint = ""
+    # Beside a flag stdin is left alone: in a shell's loop it holds the next ids, and no secret.
+    if not fields and (base_url, free_allowance, language_first) == (None, None, None):
+        if key.entry.anonymous or not kind.key_variable:
+            raise ConfigError(f"{key.id} has no secret. Give a flag, such as --remark.")
+        secret, endpoint = take_secret(kind, pair=bool(kind.endpoint_variable))
+    with naming_flags(), edit(home) as draft:
+        find_key(draft, name, key_revision(key))
+        name = update_key(draft, name, secret=secret, endpoint=endpoint, fields=fields)
+        if base_url is not None:
+            draft.set(f"providers.{kind.name}.base_url", base_url or None)
+    say(f"Saved {name}.")
+    if isinstance(saved := find_key(draft, name), BrokenKey):
+        warn(saved.message)
+    make_offers(
+        home, [name], free_allowance=bool(free_allowance), language_first=bool(language_first)
+    )
+
 
 _ORIGINS = {"credentials": "credentials.env", "config": "config.toml", "none": "none needed"}
 
@@ -26,10 +334,10 @@ keys.command(context_settings={"allow_extra_args": True})(edit)
 @keys.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the keys, and where each secret comes from."""
-    from searchpool.cli.overview import KEYLESS
-    from searchpool.config.draft import Draft
+    from searchpool.cli.views import KEYLESS
+    from searchpool.config.edit import Draft
     from searchpool.config.home import Home
-    from searchpool.config.key_edits import list_keys
+    from searchpool.config.keys import list_keys
 
     draft = Draft(Home.find())
     snapshot = draft.snapshot()
@@ -54,19 +362,19 @@ def remove(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
     """Stop using a key, and delete its stored secret."""
-    from searchpool.cli.overview import KEYLESS
-    from searchpool.config import draft as drafts
+    from searchpool.cli.views import KEYLESS
+    from searchpool.config.edit import Draft, edit
     from searchpool.config.home import Home
-    from searchpool.config.key_edits import find_key, remove_key
-    from searchpool.config.keys import key_revision
+    from searchpool.config.keys import find_key, remove_key
+    from searchpool.config.resolve import key_revision
     from searchpool.config.snapshot import Key
 
     home = Home.find()
-    seen = key_revision(find_key(drafts.Draft(home), key_id))
+    seen = key_revision(find_key(Draft(home), key_id))
     question = f"Remove {key_id}, and delete any secret stored for it?"
     if can_ask() and not yes and not typer.confirm(question, err=True):
         raise typer.Exit(1)
-    with drafts.edit(home) as draft:
+    with edit(home) as draft:
         find_key(draft, key_id, seen)
         removed = remove_key(draft, key_id)
     say(f"Removed {removed.id} from {removed.provider}.")
@@ -79,12 +387,11 @@ def remove(
 @keys.command("test")
 def try_out(key_id: OneOrAll = None, as_json: AsJson = False) -> None:
     """Try keys with one small search each, which the vendor counts."""
-    from searchpool.cli.results import show_attempts
-    from searchpool.model import AttemptCode
-    from searchpool.pool.caller import Caller
-    from searchpool.pool.operations import KeyTest
+    from searchpool.cli.views import show_attempts
+    from searchpool.models import AttemptCode
+    from searchpool.pool.request import Caller
 
-    attempts = with_engine(lambda engine: engine.run(KeyTest(key_id), Caller("cli")))
+    attempts = with_engine(lambda engine: engine.test_keys(key_id, Caller("cli")))
     if as_json:
         print_json({"attempts": [attempt.to_dict() for attempt in attempts]})
     else:
@@ -98,7 +405,7 @@ def reset(key_id: OneOrAll = None) -> None:
     """Put cooling or parked keys back in service."""
 
     async def work(engine: "Engine") -> None:
-        from searchpool.cli.overview import why_not_ready
+        from searchpool.cli.views import why_not_ready
 
         ids = await engine.reset_keys(key_id)
         states = {key.id: key for p in (await engine.status()).providers for key in p.keys}
@@ -131,7 +438,7 @@ def _describe(key: "Key | BrokenKey", enabled: bool) -> dict[str, Any]:
 
 
 def _row(key: dict[str, Any]) -> list[Part]:
-    from searchpool.cli.overview import rate
+    from searchpool.cli.views import rate
 
     notes = [
         None if key["enabled"] else "provider is off",

@@ -40,8 +40,8 @@ def make_offers(
     An answer of None is asked for. With nobody to ask, nothing changes and the setting is named.
     Call this outside `edit`, so that no other editor waits for the person.
     """
-    from searchpool.config.draft import Draft
-    from searchpool.config.key_edits import list_keys
+    from searchpool.config.edit import Draft
+    from searchpool.config.keys import list_keys
     from searchpool.providers import PROVIDERS
 
     draft = Draft(home)
@@ -59,8 +59,8 @@ def make_offers(
 def _offer_allowance(
     home: "Home", title: str, credits: int, key_ids: Sequence[str], answer: bool | None
 ) -> None:
-    from searchpool.config.draft import edit
-    from searchpool.config.key_edits import update_key
+    from searchpool.config.edit import edit
+    from searchpool.config.keys import update_key
 
     fact = f"{title} bills what goes past {credits} free searches a month."
     setting = f"To stop there, give the key monthly_allowance = {credits} in {home.config_file}"
@@ -72,7 +72,7 @@ def _offer_allowance(
 
 
 def _offer_first_place(home: "Home", provider: str, language: str, answer: bool | None) -> None:
-    from searchpool.config.draft import Draft, edit
+    from searchpool.config.edit import Draft, edit
 
     if provider in Draft(home).config().language_priority.get(language, ()) and not answer:
         return

@@ -1,13 +1,15 @@
-"""`searchpool search`."""
+"""`searchpool search` and `searchpool fetch`."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from searchpool.cli.pooled import CacheFile, CacheOnly, with_engine
-from searchpool.cli.terminal import AsJson, print_json
+from searchpool.cli.terminal import AsJson, Styled, print_json, safe, say, warn
 
 if TYPE_CHECKING:
+    from searchpool.models import FetchResult, Page
     from searchpool.pool.engine import Engine
 
 
@@ -68,10 +70,9 @@ def search(
     Several words need no quotes. Put -- before a query with a word that starts with a dash, as in:
     searchpool search -- rust async -site:reddit.com
     """
-    from searchpool.cli.results import show_attempts, show_result
+    from searchpool.cli.views import show_attempts, show_result
     from searchpool.errors import SearchError
-    from searchpool.pool.caller import Caller
-    from searchpool.pool.operations import search_for
+    from searchpool.pool.request import Caller
     from searchpool.query.request import parse_request
 
     request = parse_request(
@@ -97,7 +98,7 @@ def search(
 
     async def work(engine: "Engine") -> None:
         try:
-            result = await engine.run(search_for(request), Caller("cli"))
+            result = await engine.search(request, Caller("cli"))
         except SearchError as error:
             if verbose and not as_json:
                 show_attempts(error.attempts, err=True)
@@ -111,7 +112,7 @@ def search(
 
 
 def _provider_options(options: list[str]) -> dict[str, dict[str, object]]:
-    from searchpool.wire import parse_json
+    from searchpool.providers.base import parse_json
 
     by_provider: dict[str, dict[str, object]] = {}
     for option in options:
@@ -125,3 +126,59 @@ def _provider_options(options: list[str]) -> dict[str, dict[str, object]]:
         value = parse_json(text)
         by_provider.setdefault(provider, {})[name] = text if value is None else value
     return by_provider
+
+
+def fetch(
+    urls: Annotated[list[str], typer.Argument(metavar="URL...", help="Up to 20 pages.")],
+    query: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Of a long page, keep the passages that bear on this."),
+    ] = None,
+    max_chars: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="For each page. Default: all, or 20000 with --query."),
+    ] = None,
+    offset: Annotated[int, typer.Option(metavar="N", help="Start at this character.")] = 0,
+    provider: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use only this reader, such as direct.")
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Never reuse a page.")] = False,
+    cache: CacheFile = None,
+    cache_only: CacheOnly = False,
+    as_json: AsJson = False,
+) -> None:
+    """Read web pages as Markdown.
+
+    For one URL, only the page's text goes to standard output. Exits with 1 if any page failed.
+    """
+    from searchpool.cli.views import show_cost
+    from searchpool.pool.request import Caller
+
+    fields = {"query": query, "max_chars": max_chars, "offset": offset, "provider": provider}
+
+    async def work(engine: "Engine") -> "FetchResult":
+        return await engine.fetch({"urls": urls, "fresh": fresh, **fields}, Caller("cli"))
+
+    result = with_engine(work, cache=cache, cache_only=cache_only)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        for page in result.pages:
+            _show_page(page, alone=len(urls) == 1)
+        show_cost(result, err=True)
+        for notice in result.notices:
+            say(Styled(notice, "dim"), wrap=True, err=True)
+        for failed in result.failed:
+            warn(f"Could not read {failed.url}\n{failed.message}", label="Error")
+    raise typer.Exit(1 if result.failed else 0)
+
+
+def _show_page(page: "Page", *, alone: bool) -> None:
+    if page.title:
+        say(Styled(page.title, "bold"), err=alone)
+    say(Styled(page.url, "cyan"), Styled(f" (read by {page.provider})", "dim"), "\n", err=alone)
+    text = "\t".join(map(safe, page.content.split("\t")))  # Code may depend on its tabs.
+    typer.echo(text.removesuffix("\n") + ("" if alone else "\n"), sys.stdout)
+    if page.next_offset:
+        rest = f"The page has {page.total_chars} characters. To go on: --offset {page.next_offset}"
+        say(Styled(rest, "dim"), wrap=True, err=True)

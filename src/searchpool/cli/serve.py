@@ -1,11 +1,13 @@
-"""`searchpool serve` and `searchpool stop`."""
+"""The commands that run a server: `serve`, `stop`, `dashboard`, `demo` and `mcp`."""
 
+import os
+import sys
 from typing import Annotated
 
 import typer
 
-from searchpool.cli.pooled import CacheFile, CacheOnly
-from searchpool.cli.terminal import say
+from searchpool.cli.pooled import CacheFile, CacheOnly, show_warnings
+from searchpool.cli.terminal import Styled, say
 
 
 def serve(
@@ -13,12 +15,12 @@ def serve(
         str | None,
         typer.Option(
             metavar="ADDRESS",
-            help="Listen here, not on server.host. Beyond loopback, callers need a token.",
+            help="Listen here, not on host. Beyond loopback, callers need a token.",
         ),
     ] = None,
     port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, metavar="N", help="Listen here, not on server.port."),
+        typer.Option(min=0, max=65535, metavar="N", help="Listen here, not on port."),
     ] = None,
     workers: Annotated[
         int, typer.Option(min=1, max=256, metavar="N", help="How many processes serve.")
@@ -28,21 +30,84 @@ def serve(
 ) -> None:
     """Serve Tavily, Exa, Firecrawl, Serper, Jina Reader, Moonshot, SearXNG and MCP clients."""
     from searchpool.config.home import Home
-    from searchpool.server import serve as server
+    from searchpool.server.serve import serve
 
-    server.serve(
-        Home.find(), host=host, port=port, workers=workers, cache=cache, cache_only=cache_only
-    )
+    serve(Home.find(), host=host, port=port, workers=workers, cache=cache, cache_only=cache_only)
 
 
 def stop() -> None:
     """Stop the gateway, once it has answered the searches that it has."""
     from searchpool.config.home import Home
-    from searchpool.launcher import find, lifecycle
+    from searchpool.launcher import find_all, stop
 
-    gateways = find.find_all(Home.find())
+    gateways = find_all(Home.find())
     for gateway in gateways:
-        lifecycle.stop(gateway)
+        stop(gateway)
         say(f"Stopped the gateway at {gateway.url}.")
     if not gateways:
         say("No gateway is running.")
+
+
+Browser = Annotated[
+    bool, typer.Option("--browser/--no-browser", help="Open the page, or only print its address.")
+]
+
+
+def dashboard(browser: Browser = True) -> None:
+    """Open the page that manages keys and shows the pool's health."""
+    from searchpool.config.home import Home
+    from searchpool.launcher import ensure_running
+
+    gateway = ensure_running(Home.find())
+    _show(gateway.url, gateway.admin_token, browser)
+
+
+def demo(
+    browser: Browser = True,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="Listen here, not on any free port.")
+    ] = 0,
+) -> None:
+    """Look around a simulated pool, with no key and no network."""
+    from searchpool.demo.run import run
+
+    def ready(url: str, admin_token: str) -> None:
+        say(Styled("This is a demo: ", "bold"), "its vendors, keys and searches are simulated.")
+        _show(url, admin_token, browser)
+        say("Press Ctrl+C to end it. Nothing is kept.")
+
+    run(port, ready)
+
+
+def _show(url: str, admin_token: str, browser: bool) -> None:
+    from searchpool.server.dashboard import CODE_SECONDS, sign_in_url
+
+    opened = browser and _open(sign_in_url(url, admin_token))
+    lead = f"Opened {url}. If no page appeared, use" if opened else "Open"
+    say(f"{lead} this link, which signs you in once, within {CODE_SECONDS // 60} minutes:")
+    say(sign_in_url(url, admin_token), indent=2)
+
+
+def _open(url: str) -> bool:
+    import webbrowser
+
+    # With no display, a text browser would take over the terminal, and could not run the page.
+    has_screen = sys.platform in ("darwin", "win32") or any(
+        os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
+    )
+    return has_screen and webbrowser.open(url)
+
+
+def mcp() -> None:
+    """Serve the web_search and web_fetch tools over MCP, on standard input and output."""
+    import asyncio
+    import signal
+
+    from searchpool.config.home import Home
+    from searchpool.config.live import LiveConfig
+    from searchpool.mcp.server import serve_stdio
+
+    # The SDK reads its input on a thread that cannot be cancelled, so Ctrl-C would wait for a line.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    show_warnings()
+    asyncio.run(serve_stdio(LiveConfig(Home.find())))

@@ -1,11 +1,11 @@
-"""`searchpool status`."""
+"""The commands that report on the pool: `status`, `usage`, `cache` and `doctor`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from searchpool.cli.pooled import with_engine
-from searchpool.cli.terminal import AsJson, print_json
+from searchpool.cli.terminal import AsJson, Part, Styled, print_json, say, table
 
 if TYPE_CHECKING:
     from searchpool.pool.engine import Engine
@@ -18,7 +18,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show each key's state and quota."""
-    from searchpool.cli.overview import show_status
+    from searchpool.cli.views import show_status
 
     async def work(engine: "Engine") -> None:
         pool = await (engine.refresh_usage() if refresh else engine.status())
@@ -28,3 +28,123 @@ def status(
             show_status(pool)
 
     with_engine(work)
+
+
+def usage(
+    by: Annotated[
+        str, typer.Option(metavar="provider|key|client", help="What each row stands for.")
+    ] = "provider",
+    month: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM", help="Any of the last 13. Default: this one.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a month's requests, credits and cost, and what the cache saved."""
+    from searchpool.server.tokens import Tokens
+
+    async def work(engine: "Engine") -> dict[str, Any]:
+        return await engine.spending(by, month, Tokens(engine.live.home).names())
+
+    report = with_engine(work)
+    if as_json:
+        print_json(report)
+    elif report["rows"]:
+        heads = by.upper(), "REQUESTS", "CREDITS", "COST", "CACHED", "SAVED"
+        table([[Styled(head, "dim") for head in heads], *map(_row, report["rows"])])
+        say(Styled(f"For {report['month']}, in UTC. Money is an estimate.", "dim"), wrap=True)
+    else:
+        say(f"Nothing was counted in {report['month']}.")
+
+
+def _row(row: dict[str, Any]) -> list[Part]:
+    from searchpool.models import figure
+
+    credits = ", ".join(
+        figure(amount) if provider == row["name"] else f"{figure(amount)} {provider}"
+        for provider, amount in row["credits"].items()
+    )
+    cached, saved = f"{row.get('cached', 0):,}", _money(row.get("saved", {}))
+    return [row["name"], f"{row['requests']:,}", credits or "0", _money(row), cached, saved]
+
+
+def _money(spend: dict[str, Any]) -> str:
+    from searchpool.models import format_cost
+
+    return format_cost(spend.get("cost", {}), unpriced="unpriced" in spend)
+
+
+cache = typer.Typer(help="Show or empty the cache of results and pages.")
+
+
+@cache.command("status")
+def cache_status(as_json: AsJson = False) -> None:
+    """Say where the cache is, and how much it holds."""
+    from searchpool.messages import duration
+
+    found = with_engine(lambda engine: engine.cache_status())
+    if as_json:
+        print_json(found)
+        return
+    say(f"{found['store']}: {_entries(found)}, {found['bytes'] / 1e6:.1f} of {found['max_mb']} MB.")
+    if found["cache_only"]:
+        say("cache_only is on: only these entries answer, whatever their age.")
+    elif found["ttl_ms"]:
+        say(f"An entry is kept for {duration(found['ttl_ms'] / 1000)}.")
+    else:
+        say("The cache is off, since cache_ttl_ms is 0.")
+
+
+@cache.command("clear")
+def cache_clear() -> None:
+    """Delete every entry, except those that --cache has recorded."""
+
+    async def work(engine: "Engine") -> dict[str, Any]:
+        await engine.clear_cache()
+        return await engine.cache_status()
+
+    left = with_engine(work)
+    if left["store"] == "memory":
+        say("Cleared cache.db. A running gateway keeps its own cache until it stops.")
+        return
+    kept = f" It still has {_entries(left)}." if left["entries"] else ""
+    say(f"Cleared {left['store']}.{kept}")
+
+
+def _entries(cache_status: dict[str, Any]) -> str:
+    return f"{cache_status['entries']:,} {'entry' if cache_status['entries'] == 1 else 'entries'}"
+
+
+_COLOURS = {"ok": "green", "warning": "yellow", "problem": "bold red"}
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check the files, keys and network, without spending a credit."""
+    from searchpool.cli.checks import CHECKS, Finding
+    from searchpool.config.home import Home
+    from searchpool.errors import ConfigError
+    from searchpool.messages import counted
+
+    home, findings = Home.find(), list[tuple[str, Finding]]()
+    unreadable = set[str]()
+    for subject, check in CHECKS.items():
+        try:
+            found = list(check(home))
+        except ConfigError as error:
+            # Wrong settings stop every check that needs them, and are reported at the first.
+            found = [] if error.message in unreadable else [Finding("problem", error.message)]
+            unreadable.add(error.message)
+        findings += [(subject, finding) for finding in found]
+        if found and not as_json:
+            say(Styled(subject.capitalize(), "bold"))
+            for level, message in found:
+                say(message, label=Styled(f"{level:9}", _COLOURS[level]), indent=2, wrap=True)
+
+    levels = [finding.level for _, finding in findings]
+    if as_json:
+        checks = [{"subject": subject, **finding._asdict()} for subject, finding in findings]
+        print_json({"ok": "problem" not in levels, "checks": checks})
+    else:
+        counts = (counted(levels.count(level), level) for level in ("problem", "warning"))
+        say(f"\n{', '.join(counts)}.")
+    if "problem" in levels:
+        raise typer.Exit(2 if unreadable else 1)

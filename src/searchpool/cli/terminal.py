@@ -1,4 +1,8 @@
-"""Everything that the commands print. Text stays text, whoever wrote it."""
+"""Everything that the commands print. Text stays text, whoever wrote it.
+
+Where lines break: between words, and also between Chinese characters, which `textwrap` and
+Rich both take for one long word.
+"""
 
 import codecs
 import io
@@ -7,7 +11,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple, TextIO
 
@@ -148,7 +152,6 @@ def _lines(parts: Sequence[Part], stream: TextIO, width: int | None, hang: int =
     whole = "".join(piece.text for piece in pieces)
     if not stream.isatty():
         return whole.split("\n")
-    from searchpool.cli.wrapping import line_spans
 
     colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     lines = []
@@ -166,3 +169,28 @@ def _paint(text: str, style: str) -> str:
     words = set(style.split())
     colour = next(iter(words - {"bold", "dim"}), None)
     return typer.style(text, fg=colour, bold="bold" in words or None, dim="dim" in words or None)
+
+
+_WIDE = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uff60"
+_CLOSING = "，。、；：？！）》」』】”’"
+# What no break may divide, with the spaces after it. A closing mark never starts a line.
+_WORD = re.compile(f"(?:[{_WIDE}]|[^ {_WIDE}]+)[{_CLOSING}]* *| +")
+
+
+def line_spans(text: str, width: int | None, hang: int = 0) -> Iterator[tuple[int, int]]:
+    """The start and end of each line, where one that continues another is `hang` cells shorter.
+
+    A word wider than `width`, such as a URL, stays whole.
+    """
+    from rich.cells import cell_len
+
+    start = 0
+    for paragraph in text.split("\n"):
+        end, used = start + len(paragraph), 0
+        for word in _WORD.finditer(text, start, end):
+            if width and used and used + cell_len(word[0].rstrip()) > width:
+                yield start, start + len(text[start : word.start()].rstrip())
+                start, used = word.start(), hang
+            used += cell_len(word[0])
+        yield start, end
+        start = end + 1

@@ -19,7 +19,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="Who or what holds the
 def show() -> None:
     """Print your own token, which is named local."""
     from searchpool.config.home import Home
-    from searchpool.launcher.own_tokens import OWNER, own_tokens
+    from searchpool.config.own_tokens import OWNER, own_tokens
 
     say(own_tokens(Home.find()).by_name[OWNER].secret)
 
@@ -39,7 +39,7 @@ def create(
     """Print a new token, once. It has no cap unless you give one."""
     from searchpool.config.home import Home
     from searchpool.config.live import LiveConfig
-    from searchpool.server.origins import tokens_required
+    from searchpool.server.auth import tokens_required
     from searchpool.server.tokens import Tokens
 
     home = Home.find()
@@ -72,7 +72,7 @@ def list_tokens(
 def revoke(name: Name) -> None:
     """Refuse a token from now on. Your own is replaced."""
     from searchpool.config.home import Home
-    from searchpool.launcher.own_tokens import OWNER
+    from searchpool.config.own_tokens import OWNER
     from searchpool.server.tokens import Tokens
 
     Tokens(Home.find()).revoke(name)

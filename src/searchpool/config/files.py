@@ -3,6 +3,7 @@
 import errno
 import math
 import os
+import re
 import stat
 import sys
 import time
@@ -12,9 +13,25 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from searchpool.config.encoding import ENCODINGS, encoding_of
 from searchpool.errors import ConfigError
 from searchpool.messages import Message
+
+ENCODINGS = "UTF-8, GBK, or UTF-16 with a byte order mark"
+
+
+def encoding_of(data: bytes) -> str:
+    """The codec that reads `data`. If none does, UTF-8, so that decoding shows where it fails."""
+    try:
+        data.decode()  # Valid UTF-8 is never guessed at, and does not wait for the import.
+    except UnicodeDecodeError:
+        from charset_normalizer import from_bytes
+
+        match = from_bytes(data, cp_isolation=["utf_16", "gb18030"]).best()
+        # A lone accent in Windows-1252 passes for GBK, and would turn Pokémon into Pok閙on.
+        if match and re.search(rb"[\x80-\xff]{2}", data):
+            return match.encoding
+    return "utf-8-sig"
+
 
 MAX_FILE_BYTES = 2 * 1024 * 1024
 _LOCK_SECONDS = 30

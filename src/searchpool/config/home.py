@@ -1,7 +1,9 @@
-"""Where searchpool keeps its files."""
+"""Where searchpool keeps its files, and how to name that place on a command line."""
 
+import argparse
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -33,3 +35,32 @@ class Home(NamedTuple):
     @property
     def state_file(self) -> Path:
         return self.state_dir / "state.db"
+
+
+def home_arguments(home: Home) -> list[str]:
+    arguments = ["--home", str(home.config_dir)]
+    if home.state_dir != home.config_dir:
+        arguments += ["--state-dir", str(home.state_dir)]
+    return arguments
+
+
+def parser_with_home(module: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        f"python -m {module}",
+        allow_abbrev=False,
+        # To find the terminal's width, argparse would import `shutil` and every compressor.
+        formatter_class=partial(argparse.HelpFormatter, width=80),
+    )
+    parser.add_argument("--home", type=_folder, help="the folder of config.toml")
+    parser.add_argument("--state-dir", type=_folder, help="the folder of state.db, if another")
+    parser.add_argument("--port", type=int, help="this port and no other")
+    return parser
+
+
+def home_from(arguments: argparse.Namespace) -> Home:
+    home = Home(arguments.home, arguments.home) if arguments.home else Home.find()
+    return Home(home.config_dir, arguments.state_dir or home.state_dir)
+
+
+def _folder(text: str) -> Path:
+    return Path(text).expanduser().absolute()

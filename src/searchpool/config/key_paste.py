@@ -7,8 +7,8 @@ number, since whatever is taken for a key is sent to the vendor.
 import csv
 import re
 
+from searchpool.config.credentials import split_keys, trim
 from searchpool.config.problems import SettingsError
-from searchpool.config.variables import split_keys, trim
 from searchpool.messages import Message
 from searchpool.providers.base import AnyProvider
 

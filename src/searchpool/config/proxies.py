@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import SplitResult, urlsplit
 
+from searchpool.config.credentials import trim
 from searchpool.config.snapshot import Snapshot
-from searchpool.config.variables import trim
 from searchpool.errors import ConfigError
 from searchpool.providers.settings import DIRECT, normalize_proxy
 

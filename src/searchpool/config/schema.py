@@ -1,8 +1,10 @@
 """The settings of `config.toml`, and the one place where their defaults are defined."""
 
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
 from ipaddress import ip_network
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
@@ -16,7 +18,7 @@ from pydantic import (
 )
 
 from searchpool.config.problems import SettingsError, problems_in, shorten
-from searchpool.errors import did_you_mean
+from searchpool.errors import ConfigError, did_you_mean
 from searchpool.messages import Message, message_of
 from searchpool.providers import PROVIDERS, READERS, canonical_name
 from searchpool.providers.settings import KeyEntry, Label, Milliseconds, Proxy, Settings, Table
@@ -357,3 +359,17 @@ def _where_names_belong() -> dict[str, str]:
         for variable in filter(None, (provider.key_variable, provider.endpoint_variable)):
             hints[variable] = Message("belongs_in_credentials")
     return hints | {"provider": "Write [providers.NAME], or pin one with default_provider."}
+
+
+def parse_config(text: str, file: Path) -> Config:
+    try:
+        return Config.model_validate(parse_toml(text, file))
+    except SettingsError as error:
+        raise SettingsError(error.problems, file) from None
+
+
+def parse_toml(text: str, file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(Message("not_toml", file=str(file), why=str(error))) from None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from searchpool.config.schema import Config
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
 from searchpool.providers.base import AnyProvider, Credential
 from searchpool.providers.settings import KeyEntry
 

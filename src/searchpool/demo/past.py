@@ -6,12 +6,12 @@ import time
 
 from searchpool.config.live import LiveConfig
 from searchpool.demo.world import USUAL_SECONDS
+from searchpool.models import HOURS_KEPT
 from searchpool.pool.accounting import Accounting
 from searchpool.pool.history import POOL, History
 from searchpool.state import open_store
 from searchpool.state.ledger import Ledger
 from searchpool.state.shared import SharedState
-from searchpool.status import HOURS_KEPT
 
 _SHARES = {"tavily": 0.62, "exa": 0.26, "doubao": 0.12}
 _CREDITS = {"tavily": 2}

@@ -18,11 +18,11 @@ from searchpool.demo.past import write_past
 from searchpool.demo.traffic import keep_searching
 from searchpool.demo.transport import SimulatedTransport
 from searchpool.demo.world import furnish
-from searchpool.launcher.addresses import Address
+from searchpool.launcher import Address
 from searchpool.pool.engine import Engine
 from searchpool.server.app import create_app
-from searchpool.server.listener import listening
-from searchpool.server.runner import uvicorn_config
+from searchpool.server.run import uvicorn_config
+from searchpool.server.serve import listening
 from searchpool.server.service import Launch, Service
 from searchpool.sim import Simulator
 

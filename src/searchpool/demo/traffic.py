@@ -6,7 +6,6 @@ import random
 from contextlib import suppress
 
 from searchpool.errors import SearchError
-from searchpool.pool.operations import search_for
 from searchpool.query.request import parse_request
 from searchpool.server.service import Service
 from searchpool.server.tokens import Token
@@ -36,7 +35,7 @@ async def keep_searching(service: Service) -> None:
         fields = {"query": query, "fresh": random.random() > 0.14, "provider": next(pins)}
         request = parse_request(fields)
         with suppress(SearchError):  # The page shows it.
-            await service.engine.run(search_for(request), token.caller)
+            await service.engine.search(request, token.caller)
 
     await service.engine.refresh_usage()
     for burst in itertools.chain([_FIRST_SEARCHES], itertools.repeat(1)):

@@ -3,11 +3,11 @@
 from ipaddress import ip_address
 
 from searchpool.config.live import LiveConfig
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
+from searchpool.providers.base import AttemptError, HttpReply, HttpRequest
 from searchpool.query.addresses import Address
 from searchpool.sim import Simulator
 from searchpool.transport import Transport
-from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _CREDITS_OF_A_NEW_KEY = 1000
 _ANY_PUBLIC_ADDRESS = ip_address("1.1.1.1")

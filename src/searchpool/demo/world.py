@@ -3,9 +3,9 @@
 import random
 from typing import Any
 
-from searchpool.config.draft import edit
+from searchpool.config.edit import edit
 from searchpool.config.home import Home
-from searchpool.config.key_edits import add_key
+from searchpool.config.keys import add_key
 from searchpool.providers import PROVIDERS
 from searchpool.sim import Call, Simulator, faults
 from searchpool.sim.calls import Latency

@@ -10,9 +10,9 @@ from searchpool.errors import ConfigError, did_you_mean
 from searchpool.hosts.base import Host
 
 HOSTS = {
-    "dsh": "dsh.host:Dsh",
+    "dsh": "dsh:Dsh",
     "pi": "pi:Pi",
-    "claude-code": "claude_code.host:ClaudeCode",
+    "claude-code": "claude_code:ClaudeCode",
     "codex": "mcp_hosts:Codex",
     "cursor": "mcp_hosts:Cursor",
     "opencode": "opencode:OpenCode",

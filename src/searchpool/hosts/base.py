@@ -1,16 +1,53 @@
-"""What a host must say about itself, and what it is told."""
+"""The interface of a host: what it says about itself, and what it wants its files to hold."""
 
+import errno
 import os
+import shlex
+import socket
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
 from searchpool import launcher
+from searchpool.config.edit import Draft
 from searchpool.config.home import Home
-from searchpool.hosts.changes import Change
-from searchpool.hosts.syntax import Syntax
+from searchpool.errors import ConfigError
+from searchpool.hosts.syntax import Keys, Syntax
+from searchpool.launcher import Address, find_running
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    keys: Keys
+    value: object
+    """Plain data, or `ABSENT` to remove the setting."""
+    owned: bool = False
+    """The entry is searchpool's own, so `disconnect` removes it even if it was edited since."""
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """Some settings in a file that belongs to the user."""
+
+    path: Path
+    settings: Sequence[Setting]
+    private: bool = False
+    """One of them is a token, so only its owner may read the file from now on."""
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """A file that is wholly ours."""
+
+    path: Path
+    text: str
+
+
+Change = Edit | Copy
+
 
 KEEP_SERVING = "keep `searchpool serve` running in this shell"
 
@@ -112,3 +149,41 @@ class Host(ABC):
 
     def offers(self, context: Context) -> Iterable[Offer]:
         return ()
+
+
+def fixed_address(context: Context, title: str) -> Address:
+    server = Draft(context.home, context.environ).config().server
+    if not server.port:
+        raise ConfigError(
+            f"{title} needs the gateway on a fixed port. "
+            f"Set server.port in {context.home.config_file}."
+        )
+    return Address(server.host, server.port).from_here()
+
+
+def start_line(context: Context, address: Address) -> str:
+    """Starts the gateway if need be, and prints a token for searching."""
+    command = [*context.gateway_command, "--port", str(address.port), "--token"]
+    if sys.platform == "win32":
+        # The shell is Git Bash or cmd.exe. Both take this form, but no one form sets a variable
+        # in both. Python finds authorities in Windows' own store.
+        return " ".join('"{}"'.format(word.replace("\\", "/")) for word in command)
+    assignments = (f"{name}={shlex.quote(value)}" for name, value in context.authorities.items())
+    return " ".join([*assignments, shlex.join(command)])
+
+
+def port_diagnostics(context: Context, address: Address, title: str) -> Iterator[Diagnostic]:
+    if _is_taken(address) and not find_running(context.home, address.port):
+        yield Diagnostic(
+            f"Another program has port {address.port}, so {title} cannot start the gateway.",
+            f"End it, or set another server.port in {context.home.config_file} and connect again.",
+        )
+
+
+def _is_taken(address: Address) -> bool:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        socket.create_server(address, family=family).close()
+    except OSError as error:
+        return error.errno == errno.EADDRINUSE
+    return False

@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from searchpool.config.draft import Draft
+from searchpool.config.edit import Draft
 from searchpool.config.home import Home
+from searchpool.config.own_tokens import read_own_tokens
 from searchpool.errors import ConfigError
 from searchpool.hosts import HOSTS, find_host
 from searchpool.hosts.base import Context, Diagnostic, Host
-from searchpool.hosts.connection import plan_connect
-from searchpool.hosts.record import Record, read_record, record_file
+from searchpool.hosts.connect import Record, plan_connect, read_record, record_file
 from searchpool.hosts.shell import find_shell_only
-from searchpool.launcher.own_tokens import read_own_tokens
 
 
 def connected_hosts(home: Home) -> list[Host]:

@@ -7,13 +7,20 @@ from typing import Any
 import tomlkit
 from tomlkit.items import AoT
 
-from searchpool.hosts.base import KEEP_SERVING, Context, Diagnostic
-from searchpool.hosts.changes import Change, Edit, Setting
-from searchpool.hosts.fixed_port import fixed_address, port_diagnostics, start_line
+from searchpool.hosts.base import (
+    KEEP_SERVING,
+    Change,
+    Context,
+    Diagnostic,
+    Edit,
+    Setting,
+    fixed_address,
+    port_diagnostics,
+    start_line,
+)
 from searchpool.hosts.mcp_hosts import McpHost
-from searchpool.hosts.syntax import ABSENT, Keys, Syntax
-from searchpool.hosts.syntax.toml import Toml
-from searchpool.launcher.lifecycle import START_SECONDS
+from searchpool.hosts.syntax import ABSENT, Keys, Syntax, Toml
+from searchpool.launcher import START_SECONDS
 
 _HOOK = ("hooks", "searchpool")
 _TOOLS = {"search": "WebSearch", "fetch": "FetchURL"}

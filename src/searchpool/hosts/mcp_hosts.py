@@ -6,15 +6,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from searchpool.config.draft import Draft
+from searchpool.config.edit import Draft
 from searchpool.config.resolve import STATE_URL_VARIABLE, listed_variables
-from searchpool.hosts.base import Context, Diagnostic, Host
-from searchpool.hosts.changes import Change, Edit, Setting
-from searchpool.hosts.document import Document
+from searchpool.hosts.base import Change, Context, Diagnostic, Edit, Host, Setting
 from searchpool.hosts.shell import PROXY_VARIABLES
-from searchpool.hosts.syntax import Keys, Syntax
+from searchpool.hosts.syntax import Document, Keys, Syntax, Toml
 from searchpool.hosts.syntax.jsonc import Json
-from searchpool.hosts.syntax.toml import Toml
 
 SERVER = "searchpool"
 _START_UP_SECONDS = 30

@@ -1,17 +1,25 @@
 """Pi, whose `web_search` comes from pi-web-access. Its Tavily client is aimed at the gateway."""
 
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
 
 from searchpool.config.proxies import is_loopback
-from searchpool.hosts import pi_diagnostics
-from searchpool.hosts.base import Context, Diagnostic, Host
-from searchpool.hosts.changes import Edit, Setting
-from searchpool.hosts.document import Document
-from searchpool.hosts.fixed_port import fixed_address, port_diagnostics, start_line
-from searchpool.hosts.syntax import ABSENT
+from searchpool.hosts.base import (
+    Context,
+    Diagnostic,
+    Edit,
+    Host,
+    Setting,
+    fixed_address,
+    port_diagnostics,
+    start_line,
+)
+from searchpool.hosts.syntax import ABSENT, Document
 from searchpool.hosts.syntax.jsonc import Json
+from searchpool.launcher import Address
 
 _FILE = "web-search.json"
 
@@ -42,15 +50,15 @@ class Pi(Host):
 
     def warm_up(self) -> None:
         # Some installers leave compiling to the first import, and Pi gives a start five seconds.
-        import_module("searchpool.server.runner")
+        import_module("searchpool.server.run")
 
     def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
         address = fixed_address(context, self.title)
         settings = Document.read(_agent_folder(context) / "settings.json", self.syntax)
-        yield from pi_diagnostics.in_packages(settings, address)
-        yield from pi_diagnostics.in_search_file(Document.read(_search_file(context), self.syntax))
-        yield from pi_diagnostics.in_variables(context.environ)
-        yield from pi_diagnostics.in_proxy(context.environ, settings, address)
+        yield from in_packages(settings, address)
+        yield from in_search_file(Document.read(_search_file(context), self.syntax))
+        yield from in_variables(context.environ)
+        yield from in_proxy(context.environ, settings, address)
         yield from port_diagnostics(context, address, self.title)
 
 
@@ -67,3 +75,100 @@ def _search_file(context: Context) -> Path:
         usual = Path(xdg).absolute() / "pi" / _FILE
     older = Path.home() / ".pi" / _FILE
     return older if older.exists() and not usual.exists() else usual
+
+
+_PACKAGE = "pi-web-access"
+_FIRST_WITH_LOOPBACK = (0, 31, 0)
+_FIRST_WITH_PLAIN_HTTP = (0, 45, 0)
+_KEY_SLOTS = [f"TAVILY_API_KEY_{number}" for number in range(1, 21)]
+
+
+def in_variables(environ: Mapping[str, str]) -> Iterator[Diagnostic]:
+    if "TAVILY_BASE_URL" in environ:
+        yield Diagnostic(
+            "TAVILY_BASE_URL is set, and Pi sends its searches there instead of to the pool.",
+            "Unset it in the shell that starts Pi.",
+        )
+    if slots := [name for name in _KEY_SLOTS if environ.get(name, "").strip()]:
+        yield Diagnostic(
+            f"Pi finds {', '.join(slots)} in its environment, and so never starts the gateway.",
+            "Once those keys are stored in searchpool, unset them in the shell that starts Pi.",
+        )
+
+
+def in_proxy(
+    environ: Mapping[str, str], settings: Document, address: Address
+) -> Iterator[Diagnostic]:
+    """Pi makes no exception for loopback, and in NO_PROXY it knows hosts but no networks."""
+    own = settings.get("httpProxy")
+    proxy = environ.get("http_proxy", environ.get("HTTP_PROXY", isinstance(own, str) and own))
+    variable = "no_proxy" if "no_proxy" in environ else "NO_PROXY"
+    exempt = set(re.split(r"[,\s]", environ.get(variable, "")))
+    if proxy and not exempt & {"*", address.host, f"[{address.host}]", str(address)}:
+        yield Diagnostic(
+            f"Pi would ask its HTTP proxy for {address}, which only a local proxy can reach.",
+            f"Add {address.host} to {variable} in the shell that starts Pi.",
+            certain=False,
+        )
+
+
+def in_search_file(document: Document) -> Iterator[Diagnostic]:
+    try:
+        json.loads(document.text or "{}")
+    except ValueError:
+        yield Diagnostic(
+            f"Pi cannot read {document.path}, because it takes only plain JSON.",
+            "Remove comments and trailing commas, and save it as UTF-8 without a BOM.",
+        )
+    # The first of these that is set decides.
+    for keys in ("tools", "webSearch", "enabled"), ("webSearch", "enabled"):
+        if isinstance(enabled := document.get(*keys), bool):
+            if not enabled:
+                problem = f"web_search is switched off in {document.path}."
+                yield Diagnostic(problem, f"Delete {'.'.join(keys)} there.")
+            break
+
+
+def in_packages(settings: Document, address: Address) -> Iterator[Diagnostic]:
+    sources = _sources(settings)
+    if not sources:
+        yield Diagnostic(
+            f"Pi's web_search comes from {_PACKAGE}, which is not among the user's packages.",
+            f"Run: pi install npm:{_PACKAGE}",
+            certain=False,  # A project can install it for itself.
+        )
+    needed = _FIRST_WITH_LOOPBACK if is_loopback(address.host) else _FIRST_WITH_PLAIN_HTTP
+    for source in sources:
+        version = _version(source, settings.path.parent)
+        if version and version < needed:
+            yield Diagnostic(
+                f"{_PACKAGE} {_dotted(version)} cannot reach the gateway over plain HTTP, "
+                f"which takes version {_dotted(needed)} or later.",
+                f"Take it out with `pi remove`, then run: pi install npm:{_PACKAGE}",
+            )
+
+
+def _sources(settings: Document) -> list[str]:
+    """Where the package or a fork of it was installed from: npm, a repository or a folder."""
+    packages = settings.get("packages")
+    entries = packages if isinstance(packages, list) else []
+    sources = (entry.get("source") if isinstance(entry, dict) else entry for entry in entries)
+    return [source for source in sources if isinstance(source, str) and _PACKAGE in source]
+
+
+def _version(source: str, agent: Path) -> tuple[int, ...] | None:
+    if source.startswith("npm:"):
+        folder = agent / "npm/node_modules" / re.sub(r"(?<=.)@.*", "", source.removeprefix("npm:"))
+    elif source.startswith("git:") or "://" in source:
+        folder = next(agent.glob(f"git/*/*/*{_PACKAGE}*"), agent / "git")
+    else:
+        folder = agent / Path(source).expanduser()
+    manifest = folder / "package.json"
+    # Earlier versions of Pi install among npm's global packages, so only a pin can be seen.
+    written = Document.read(manifest, Json()).get("version") if manifest.is_file() else source
+    found = re.search(r"(?:^|@v?)(\d+)\.(\d+)\.(\d+)", str(written))
+    return tuple(map(int, found.groups())) if found else None
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))

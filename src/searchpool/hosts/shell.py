@@ -5,12 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from searchpool.config.draft import Draft
-from searchpool.config.key_list import KeyList, key_lists
-from searchpool.config.keys import endpoint_variable, find_secrets, key_variable, keys_for
+from searchpool.config.credentials import Variables
+from searchpool.config.edit import Draft
+from searchpool.config.keys import KeyList, key_lists
 from searchpool.config.proxies import proxy_variables
-from searchpool.config.resolve import STATE_URL_VARIABLE
-from searchpool.config.variables import Variables
+from searchpool.config.resolve import (
+    STATE_URL_VARIABLE,
+    endpoint_variable,
+    find_secrets,
+    key_variable,
+    keys_for,
+)
 
 PROXY_VARIABLES = tuple(
     name

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from searchpool.mcp.arguments import UNSET, as_integer, by_field
 from searchpool.mcp.reply import age_notices
 from searchpool.messages import Message
-from searchpool.pages import FetchResult, Page
-from searchpool.wire import parse_json
+from searchpool.models import FetchResult, Page
+from searchpool.providers.base import parse_json
 
 DEFAULT_CHARS = 20_000
 MOST_CHARS = 200_000

@@ -7,11 +7,10 @@ import time
 from collections.abc import Callable
 
 from searchpool.messages import Message, counted, duration
-from searchpool.model import SearchResult, Source
-from searchpool.query.clean import join_snippets
-from searchpool.query.passages import passages
-from searchpool.query.sites import without_sites
-from searchpool.query.text import shorten
+from searchpool.models import SearchResult, Source
+from searchpool.query.domains import without_sites
+from searchpool.query.results import join_snippets
+from searchpool.query.text import passages, shorten
 
 CUT_MARK = " […]"
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, get_args
 
 from searchpool.errors import InvalidRequestError
 from searchpool.mcp.arguments import UNSET, as_integer, by_field
-from searchpool.model import MAX_RESULTS, SearchRequest, TimeRange, Topic
-from searchpool.query.period import past
+from searchpool.models import MAX_RESULTS, SearchRequest, TimeRange, Topic
+from searchpool.query.dates import past
 from searchpool.query.request import parse_request
 
 DEFAULT_CHARS = 20_000

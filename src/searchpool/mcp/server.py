@@ -1,18 +1,29 @@
-"""The MCP server with its two tools, whatever carries the messages."""
+"""The MCP server with its two tools, over standard input and output or streamable HTTP."""
 
+import asyncio
 import functools
+import logging
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.responses import Response
+from starlette.types import Message, Scope
 
+from searchpool.config.live import LiveConfig
 from searchpool.errors import SearchError
 from searchpool.mcp import fetch_tool, search_tool
 from searchpool.mcp.reply import age_notices, as_text, within_budget
-from searchpool.model import SearchResult
-from searchpool.pages import FetchResult
+from searchpool.models import FetchResult, SearchResult
+from searchpool.pool.engine import Engine
+from searchpool.pool.request import Caller
+from searchpool.query.request import parse_request
 
 _VERSION = version("searchpool")
 # A host that defers tools shows its model only their names, and this.
@@ -123,3 +134,65 @@ def _described_tools() -> list[types.Tool]:
             (fetch_tool, "Read a web page", FetchResult),
         )
     ]
+
+
+async def serve_stdio(live: LiveConfig) -> None:
+    """Serve until standard input closes."""
+    engine: Engine | None = None
+    caller: Caller | None = None
+    client = ""
+
+    def note_client(name: str) -> None:
+        nonlocal client
+        client = name
+
+    async def opened() -> tuple[Engine, Caller]:
+        # Opened here so that a broken config reaches the model: hosts hide a failure to start.
+        nonlocal engine, caller
+        if engine is None:
+            engine = Engine(live)
+            cleanup.push_async_exit(engine)
+        caller = caller or Caller(await engine.admit_client(client) or "mcp")
+        return engine, caller
+
+    async def search(fields: Fields) -> SearchResult:
+        engine, caller = await opened()
+        return await engine.search(parse_request(fields), caller)
+
+    async def fetch(fields: Fields) -> FetchResult:
+        engine, caller = await opened()
+        return await engine.fetch(fields, caller)
+
+    server = build_server(Pool(search, fetch), note_client)
+    async with AsyncExitStack() as cleanup, stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+# Otherwise the SDK logs the start and end of each request's manager.
+logging.getLogger("mcp").setLevel(logging.WARNING)
+
+# The gateway's guard has checked both headers by now. A second list here could only disagree.
+_CHECKED_BY_THE_GUARD = TransportSecuritySettings(validate_host=False, validate_origin=False)
+
+
+async def answer(scope: Scope, body: bytes, pool: Pool) -> Response:
+    """The reply to one POST. Cancelling this cancels the tool call."""
+    incoming: asyncio.Queue[Message] = asyncio.Queue()
+    incoming.put_nowait({"type": "http.request", "body": body})
+    sent: list[Message] = []
+
+    async def send(message: Message) -> None:
+        sent.append(message)
+
+    manager = StreamableHTTPSessionManager(
+        build_server(pool),
+        stateless=True,
+        json_response=True,
+        security_settings=_CHECKED_BY_THE_GUARD,
+    )
+    async with manager.run():
+        await manager.handle_request(scope, incoming.get, send)
+    start, *parts = sent
+    reply = Response(b"".join(part.get("body", b"") for part in parts), start["status"])
+    reply.raw_headers = list(start["headers"])
+    return reply

@@ -7,12 +7,11 @@ from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from searchpool.config.keys import WAS, marked
-from searchpool.money import Bill, priced
+from searchpool.config.resolve import WAS, marked
+from searchpool.models import Bill, priced
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.providers.base import next_month
-from searchpool.scheduling.entries import Entries, Entry
-from searchpool.scheduling.quota import Balance, Meter, Spend, Usage
+from searchpool.scheduling.quota import Balance, Entries, Entry, Meter, Spend, Usage
 from searchpool.scheduling.rotation import Account
 from searchpool.state.ledger import MONTH_KEPT_SECONDS, Charge, Group, Ledger
 from searchpool.state.shared import SharedState

@@ -13,16 +13,13 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from searchpool.errors import RefusalError, SearchError
-from searchpool.messages import Message, from_data, message_of, rewritten, to_data
-from searchpool.model import AttemptCode
-from searchpool.pages import FailedPage, FetchResult
-from searchpool.pool.records import AttemptRecord
-from searchpool.query.page import PageFault
-from searchpool.query.reading import page_address
-from searchpool.redact import without_queries
+from searchpool.messages import Message, from_data, message_of, rewritten, to_data, without_queries
+from searchpool.models import HOURS_KEPT, AttemptCode, FailedPage, FetchResult
+from searchpool.pool.request import AttemptRecord
+from searchpool.query.pages import page_address
+from searchpool.query.provider import PageFault
 from searchpool.state.ledger import Group, Ledger
 from searchpool.state.store import LINES_KEPT
-from searchpool.status import HOURS_KEPT
 
 FAILURES = "failures"
 """In a filter, every outcome but a plain success."""

@@ -11,19 +11,18 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from searchpool.config.schema import Config
-from searchpool.money import Bill
+from searchpool.models import Bill
 from searchpool.pool.accounting import Accounting
 from searchpool.pool.budget import BOOKING_HORIZON, BatchBudget
 from searchpool.pool.candidates import PROBE_POLL_SECONDS, Candidates, Choice, Tiers
 from searchpool.pool.health import HealthTracker, is_claimed
 from searchpool.pool.keys import KeyGroup, PooledKey
-from searchpool.running_time import running_clock
-from searchpool.scheduling.departures import Departure
 from searchpool.scheduling.health import Health
-from searchpool.scheduling.pace import ARRIVAL_MARGIN
+from searchpool.scheduling.rate import ARRIVAL_MARGIN, Departure
 from searchpool.scheduling.rotation import Account
 from searchpool.state.ledger import STORE_WAIT_SECONDS, Charge
 from searchpool.state.shared import PACE, SharedState
+from searchpool.transport import running_clock
 
 _LATENESS_IN_A_WINDOW = ARRIVAL_MARGIN * 0.6
 _MOST_LATENESS = 1.0

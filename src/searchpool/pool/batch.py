@@ -20,17 +20,16 @@ from itertools import islice
 from typing import Any
 
 from searchpool.errors import InvalidRequestError, ProviderError, RecordingError, SearchError
-from searchpool.model import SearchRequest, SearchResult
+from searchpool.models import SearchRequest, SearchResult
 from searchpool.pool.budget import BatchBudget
-from searchpool.pool.caller import Caller
 from searchpool.pool.engine import Engine
 from searchpool.pool.failure import obstacle
 from searchpool.pool.keys import KeyGroup
-from searchpool.pool.operations import search_for
+from searchpool.pool.request import Caller
 from searchpool.pool.routing import eligible_groups, option_overrides, pinned_provider
 from searchpool.pool.single_flight import cancel
 from searchpool.query.request import parse_request
-from searchpool.running_time import running_clock
+from searchpool.transport import running_clock
 
 Request = str | Mapping[str, Any]
 
@@ -185,7 +184,7 @@ class Batch:
         try:
             while not self.budget.refusal:
                 try:
-                    result = await self._engine.run(search_for(request), self._caller)
+                    result = await self._engine.search(request, self._caller)
                 except SearchError as error:
                     await self._after_failure(request, error, failed_at)
                 else:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 from weakref import WeakValueDictionary
 
 from searchpool.errors import SearchError, UnavailableError
-from searchpool.money import Tally
+from searchpool.models import Tally
 
 BOOKING_HORIZON = 0.1
 """A batch books a slot only this many seconds ahead, so any other search gets there first."""

@@ -16,12 +16,16 @@ from searchpool.config.live import LiveConfig
 from searchpool.config.schema import MEMORY, Config
 from searchpool.errors import ConfigError, RecordingError
 from searchpool.pool.single_flight import cancel
-from searchpool.running_time import running_clock
-from searchpool.state.cache.file import Use
-from searchpool.state.cache.memory import MemoryCache
-from searchpool.state.cache.sqlite import SqliteCache
-from searchpool.state.cache.store import CLAIM_SECONDS, REQUEST_CHARS, CacheStore, Entry
+from searchpool.state import open_cache
+from searchpool.state.cache import (
+    CLAIM_SECONDS,
+    REQUEST_CHARS,
+    CacheStore,
+    Entry,
+)
+from searchpool.state.database import Use
 from searchpool.state.store import StoreError
+from searchpool.transport import running_clock
 
 T = TypeVar("T")
 
@@ -66,13 +70,7 @@ class Place(NamedTuple):
         return str(self.where) if isinstance(self.where, Path) or self.where == MEMORY else "Redis"
 
     def open(self, clock: Callable[[], float]) -> CacheStore:
-        if isinstance(self.where, Path):
-            return SqliteCache(self.where, self.use, self.most_bytes, clock)
-        if self.where == MEMORY:
-            return MemoryCache(self.most_bytes)
-        from searchpool.state.cache.redis import RedisCache
-
-        return RedisCache(self.where, self.most_bytes)
+        return open_cache(self.where, self.use, self.most_bytes, clock)
 
 
 def default_file(live: LiveConfig) -> Path:
@@ -85,7 +83,7 @@ class Cache:
         self.records, self.replays = place.use == "record", place.use == "replay"
         self.store = place.open(clock)
         self._clock = clock
-        self._stand_in = MemoryCache(min(place.most_bytes, _STAND_IN_BYTES))
+        self._stand_in = open_cache(MEMORY, "named", min(place.most_bytes, _STAND_IN_BYTES), clock)
         self._failed_at = -math.inf
         self._warnings: set[str] = set()
         self._claims: set[str] = set()

@@ -4,32 +4,18 @@ import datetime
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import NamedTuple
 
 from searchpool.errors import RefusalError
 from searchpool.messages import Message
-from searchpool.pool.budget import BatchBudget
+from searchpool.pool.request import Caller
 from searchpool.providers.base import next_month
-from searchpool.scheduling.pace import Limit
+from searchpool.scheduling.rate import Limit
 from searchpool.state.ledger import MONTH_KEPT_SECONDS, STORE_WAIT_SECONDS, Charge, Group, Ledger
 from searchpool.state.shared import PACE, SharedState
 from searchpool.state.store import Cap
 
 _MOST_STARTS_KEPT = 200
 """Up to this rate, every start of the last minute is kept. Above it, a bucket is close enough."""
-
-
-class Caller(NamedTuple):
-    name: str
-    """A client token's name, or else the shell's."""
-    token_id: str | None = None
-    """Requests are counted under this, and held to the token's two caps."""
-    rpm: int | None = None
-    monthly_budget: int | None = None
-    budget: BatchBudget | None = None
-    """That of the batch to which the request belongs."""
-    via: tuple[str, ...] = ()
-    """The ids of the other pools that the request has passed through."""
 
 
 class Caps:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.scheduling.health import Health
-from searchpool.scheduling.learning import LONGEST_WINDOW
+from searchpool.scheduling.rate import LONGEST_WINDOW
 from searchpool.scheduling.rotation import Pick
 
 CALLS_PER_PROVIDER = 3

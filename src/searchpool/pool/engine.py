@@ -13,12 +13,20 @@ from weakref import WeakKeyDictionary, WeakSet
 from searchpool.config.live import LiveConfig
 from searchpool.config.snapshot import Snapshot
 from searchpool.errors import ConfigError, SearchError, UnavailableError
-from searchpool.model import ALL_PROVIDERS, SearchRequest
+from searchpool.models import (
+    ALL_PROVIDERS,
+    Attempt,
+    FetchResult,
+    PoolStatus,
+    ProviderStatus,
+    SearchRequest,
+    SearchResult,
+)
 from searchpool.pool.accounting import Accounting
 from searchpool.pool.activity import OUTCOMES, Activity, Filter, calls
 from searchpool.pool.balancer import Balancer
 from searchpool.pool.cache import Cache, CacheFlags, Place, default_file
-from searchpool.pool.caller import Caller, Caps
+from searchpool.pool.caller import Caps
 from searchpool.pool.candidates import Tiers
 from searchpool.pool.failover import Failover, VendorCall
 from searchpool.pool.health import HealthTracker
@@ -27,28 +35,29 @@ from searchpool.pool.keys import KeySet
 from searchpool.pool.latency import Latencies
 from searchpool.pool.learning import RateLearner
 from searchpool.pool.lookup import Lookup
+from searchpool.pool.operations import KeyTest, fetch_for, is_dated, search_for
 from searchpool.pool.operations.base import Cacheable, Context, Operation, Services
 from searchpool.pool.operations.search import Search, SearchCall
 from searchpool.pool.quote import Quote, quote
 from searchpool.pool.recorder import Observer, Recorder, log_attempt
-from searchpool.pool.records import AttemptRecord
 from searchpool.pool.report import Report
+from searchpool.pool.request import AttemptRecord, Caller
 from searchpool.pool.routing import eligible_groups, pinned_provider
 from searchpool.pool.single_flight import SingleFlight
 from searchpool.pool.spending import Spending, checked_month, months
 from searchpool.pool.usage import UsageRefresher
-from searchpool.scheduling.pace import CLOCK_SLACK
+from searchpool.providers.base import PageQuery
+from searchpool.scheduling.rate import CLOCK_SLACK
 from searchpool.state import open_store
 from searchpool.state.ledger import Ledger
 from searchpool.state.redis_link import redis_answers
 from searchpool.state.shared import SharedState, check_writable
-from searchpool.status import PoolStatus, ProviderStatus
 from searchpool.transport import Transport
 
 if TYPE_CHECKING:
-    from searchpool.direct.reader import DirectReader
+    from searchpool.reader.download import DirectReader
 
-__all__ = ["OUTCOMES", "CacheFlags", "Engine", "Filter", "Quote", "redis_answers"]
+__all__ = ["OUTCOMES", "CacheFlags", "Engine", "Filter", "Quote", "is_dated", "redis_answers"]
 
 T = TypeVar("T")
 
@@ -129,7 +138,34 @@ class Engine:
     def cache_only(self) -> bool:
         return self._cache(self.keys()).replays
 
-    async def run(
+    async def search(
+        self,
+        request: SearchRequest,
+        caller: Caller,
+        *,
+        vendor_defaults: bool = False,
+        snapshot: Snapshot | None = None,
+    ) -> SearchResult:
+        search = search_for(request)
+        search.vendor_defaults = vendor_defaults
+        return await self._serve(search, caller, snapshot)
+
+    async def fetch(
+        self,
+        fields: Mapping[str, Any],
+        caller: Caller,
+        *,
+        direct: bool = True,
+        one_host: bool = False,
+        extract: PageQuery | None = None,
+    ) -> FetchResult:
+        fetch = fetch_for(fields, direct=direct, one_host=one_host, extract=extract)
+        return await self._serve(fetch, caller)
+
+    async def test_keys(self, key_id: str | None, caller: Caller) -> list[Attempt]:
+        return await self._serve(KeyTest(key_id), caller)
+
+    async def _serve(
         self, operation: Operation[T], caller: Caller, snapshot: Snapshot | None = None
     ) -> T:
         """Raises a `SearchError`. A shell that has just read the settings gives its `snapshot`."""
@@ -254,8 +290,8 @@ class Engine:
             await self._flights.run(lambda: self._usage.refresh_now(chosen))
         return [key.id for key in chosen]
 
-    async def is_cached(self, operation: Cacheable[Any]) -> bool:
-        keys = self.keys()
+    async def is_cached(self, request: SearchRequest) -> bool:
+        keys, operation = self.keys(), search_for(request)
         return bool(await Lookup(self._cache(keys), operation, keys, self.now).find())
 
     async def cache_status(self) -> dict[str, Any]:
@@ -398,7 +434,7 @@ class Engine:
         return Failover(call, caller, balancer, self._transport, self._latencies, self._recorder)
 
     def _direct_reader(self) -> "DirectReader":
-        from searchpool.direct.reader import DirectReader  # A search does not wait for this.
+        from searchpool.reader.download import DirectReader
 
         self._direct = self._direct or DirectReader()
         return self._direct

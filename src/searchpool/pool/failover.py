@@ -9,11 +9,9 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 
 from searchpool.config.schema import Config
 from searchpool.errors import SearchError
-from searchpool.messages import Message, message_of, rewritten
-from searchpool.model import Attempt, AttemptCode
-from searchpool.money import Bill, Cost
+from searchpool.messages import Message, message_of, rewritten, without_queries
+from searchpool.models import Attempt, AttemptCode, Bill, Cost
 from searchpool.pool.balancer import Balancer, Lease
-from searchpool.pool.caller import Caller
 from searchpool.pool.failure import (
     Obstacle,
     allowance_obstacle,
@@ -26,14 +24,19 @@ from searchpool.pool.hedging import HedgedCall
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.pool.latency import Latencies
 from searchpool.pool.recorder import Recorder
-from searchpool.pool.records import AttemptRecord
-from searchpool.providers.base import Credential
+from searchpool.pool.request import AttemptRecord, Caller
+from searchpool.providers.base import (
+    VIA_HEADER,
+    AttemptError,
+    Credential,
+    HttpReply,
+    HttpRequest,
+    as_attempt_error,
+)
 from searchpool.providers.rate_headers import rate_hint
-from searchpool.redact import without_queries
 from searchpool.scheduling.health import Outcome, Owner
-from searchpool.state.timeout import one_search
+from searchpool.state.store import one_search
 from searchpool.transport import Transport
-from searchpool.wire import VIA_HEADER, AttemptError, HttpReply, HttpRequest, as_attempt_error
 
 _SLOW_SHARE = 0.1
 """A failure is slow if it took this much of the time that the request has left."""

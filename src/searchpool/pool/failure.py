@@ -13,7 +13,7 @@ from searchpool.errors import (
     UnavailableError,
 )
 from searchpool.messages import Message, duration, message_of
-from searchpool.model import Attempt, AttemptCode
+from searchpool.models import Attempt, AttemptCode
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.providers.base import next_month
 from searchpool.scheduling.health import Cause

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from functools import partial
 
 from searchpool.messages import Message
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
 from searchpool.pool.accounting import Accounting
 from searchpool.pool.keys import PooledKey
 from searchpool.pool.learning import RateLearner
-from searchpool.pool.records import AttemptRecord
+from searchpool.pool.request import AttemptRecord
 from searchpool.scheduling.health import (
     HEALTHY,
     OWN_TROUBLES,

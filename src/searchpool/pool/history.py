@@ -6,10 +6,9 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from searchpool.errors import NO_VERDICT
 from searchpool.messages import Message, from_data, to_data
-from searchpool.model import AttemptCode
-from searchpool.pool.records import AttemptRecord
+from searchpool.models import HOURS_KEPT, AttemptCode
+from searchpool.pool.request import AttemptRecord
 from searchpool.state.ledger import Group, Ledger
-from searchpool.status import HOURS_KEPT
 
 POOL = "*"
 """Stands in for a provider's name in the counts of whole searches."""

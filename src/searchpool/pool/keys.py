@@ -7,30 +7,26 @@ from collections.abc import Callable, Sequence, Set
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from searchpool.config.keys import pool_id
+from searchpool.config.credentials import digest
 from searchpool.config.proxies import proxy_for
+from searchpool.config.resolve import pool_id
 from searchpool.config.snapshot import BrokenKey, Key, Snapshot
-from searchpool.config.variables import digest
 from searchpool.errors import (
     ConfigError,
     CredentialMissingError,
     InvalidRequestError,
     did_you_mean,
 )
-from searchpool.messages import rewritten
-from searchpool.model import AttemptCode
-from searchpool.money import Cost, priced
-from searchpool.providers.base import AnyProvider
+from searchpool.messages import MASK, redact, rewritten, spellings_to_mask
+from searchpool.models import AttemptCode, Cost, priced
+from searchpool.providers.base import AnyProvider, AttemptError, HttpReply, HttpRequest
+from searchpool.providers.replies import ReportsUsage
 from searchpool.providers.settings import KeyEntry
-from searchpool.providers.usage import ReportsUsage
-from searchpool.redact import MASK, redact, spellings_to_mask
 from searchpool.scheduling.health import HEALTHY, Health, Rules
-from searchpool.scheduling.learning import LearnedRate
-from searchpool.scheduling.pace import Limit
+from searchpool.scheduling.rate import LearnedRate, Limit
 from searchpool.scheduling.rotation import Account, Rotation
 from searchpool.state.shared import PACE, SharedState
 from searchpool.transport import Transport
-from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _LEAST_MINUTE_BURST = 10
 

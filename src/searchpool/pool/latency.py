@@ -3,9 +3,9 @@
 from collections import defaultdict
 from functools import reduce
 
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
 from searchpool.pool.keys import KeyGroup
-from searchpool.pool.records import AttemptRecord
+from searchpool.pool.request import AttemptRecord
 from searchpool.scheduling.latency import Latency
 from searchpool.state.shared import SharedState
 

@@ -3,11 +3,11 @@
 import asyncio
 from functools import partial
 
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
 from searchpool.pool.history import PROMPT_SECONDS, History
 from searchpool.pool.keys import PooledKey
 from searchpool.scheduling.health import Health
-from searchpool.scheduling.learning import LONGEST_WINDOW, LearnedRate, Refusals, after_refusals
+from searchpool.scheduling.rate import LONGEST_WINDOW, LearnedRate, Refusals, after_refusals
 from searchpool.state.shared import PACE, SharedState
 
 

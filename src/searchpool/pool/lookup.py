@@ -19,8 +19,8 @@ from searchpool.config.snapshot import Snapshot
 from searchpool.pool.cache import Cache
 from searchpool.pool.keys import KeySet
 from searchpool.pool.operations.base import Cacheable
-from searchpool.running_time import running_clock
-from searchpool.state.cache.store import REQUEST_CHARS, Entry
+from searchpool.state.cache import REQUEST_CHARS, Entry
+from searchpool.transport import running_clock
 
 T = TypeVar("T")
 

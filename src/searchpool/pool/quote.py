@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from searchpool.money import Cost
+from searchpool.models import Cost
 from searchpool.pool.keys import KeyGroup
 from searchpool.pool.operations.search import SearchCall
-from searchpool.scheduling.pace import Limit
+from searchpool.scheduling.rate import Limit
 
 
 class Quote(NamedTuple):

@@ -11,8 +11,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable
 
-from searchpool.model import AttemptCode
-from searchpool.money import Bill
+from searchpool.models import AttemptCode, Bill
 from searchpool.pool.accounting import Accounting
 from searchpool.pool.activity import Activity, calls
 from searchpool.pool.balancer import Lease
@@ -20,7 +19,7 @@ from searchpool.pool.health import HealthTracker
 from searchpool.pool.history import POOL, Ending, History
 from searchpool.pool.keys import PooledKey
 from searchpool.pool.latency import Latencies
-from searchpool.pool.records import AttemptRecord
+from searchpool.pool.request import AttemptRecord
 from searchpool.pool.spending import Spending
 from searchpool.scheduling.health import Outcome
 from searchpool.state.ledger import Ledger

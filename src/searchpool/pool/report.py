@@ -10,7 +10,7 @@ from typing import Any
 from searchpool.config.snapshot import BrokenKey
 from searchpool.errors import ConfigError, SearchError
 from searchpool.messages import Message, message_of
-from searchpool.model import SearchRequest
+from searchpool.models import KeyStatus, PoolStatus, ProviderStatus, Quota, SearchRequest
 from searchpool.pool.accounting import Accounting
 from searchpool.pool.failure import broken_attempts, explain_failure, known_obstacle
 from searchpool.pool.history import Minute
@@ -25,7 +25,6 @@ from searchpool.scheduling.health import Health
 from searchpool.scheduling.quota import Balance, Meter
 from searchpool.scheduling.rotation import Account
 from searchpool.state.shared import SharedState
-from searchpool.status import KeyStatus, PoolStatus, ProviderStatus, Quota
 
 _SHORTEST_TREND_SECONDS = 3600
 _LONGEST_FORECAST_SECONDS = 366 * 86_400

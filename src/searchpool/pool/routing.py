@@ -7,10 +7,10 @@ from pydantic import ValidationError
 from searchpool.config.schema import DIRECT_READER, known_reader
 from searchpool.errors import CredentialMissingError, InvalidRequestError, did_you_mean, explain
 from searchpool.messages import Message
-from searchpool.model import ALL_PROVIDERS, SearchRequest
+from searchpool.models import ALL_PROVIDERS, SearchRequest
 from searchpool.pool.keys import KeyGroup, KeySet
 from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS, READERS, canonical_name
-from searchpool.providers.reader import PageQuery, Reader
+from searchpool.providers.base import PageQuery, Reader
 
 Overrides = dict[str, dict[str, object]]
 

@@ -11,10 +11,8 @@ from functools import lru_cache
 from typing import Any
 
 from searchpool.errors import InvalidRequestError
-from searchpool.model import AttemptCode
-from searchpool.money import DIGITS, Bill
-from searchpool.pool.caller import Caller
-from searchpool.pool.records import AttemptRecord
+from searchpool.models import DIGITS, AttemptCode, Bill
+from searchpool.pool.request import AttemptRecord, Caller
 from searchpool.state.ledger import MONTH_KEPT_SECONDS, Group, Ledger
 
 GROUPINGS = ("provider", "key", "client")

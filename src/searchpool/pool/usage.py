@@ -10,17 +10,17 @@ from typing import cast
 from weakref import WeakKeyDictionary
 
 from searchpool.messages import Message, from_data, message_of, to_data
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
 from searchpool.pool.accounting import Accounting
 from searchpool.pool.health import HealthTracker
 from searchpool.pool.keys import KeyGroup, KeySet, PooledKey
 from searchpool.pool.single_flight import cancel
-from searchpool.providers.usage import ReportsUsage
-from searchpool.scheduling.pace import Limit
+from searchpool.providers.base import AttemptError, as_attempt_error, parse_json
+from searchpool.providers.replies import ReportsUsage
 from searchpool.scheduling.quota import REFRESH_SECONDS, Balance, Usage
+from searchpool.scheduling.rate import Limit
 from searchpool.state.shared import PACE, SharedState
 from searchpool.transport import Transport
-from searchpool.wire import AttemptError, as_attempt_error, parse_json
 
 _CALLS_AT_ONCE = 16
 _LEASE_MARGIN = 1.0

@@ -1,6 +1,6 @@
 """The providers, one file each. This interface is private."""
 
-from searchpool.providers.base import AnyProvider
+from searchpool.providers.base import AnyProvider, Reader
 from searchpool.providers.bocha import Bocha
 from searchpool.providers.brave import Brave
 from searchpool.providers.cloudsway import CloudsWay
@@ -12,7 +12,6 @@ from searchpool.providers.jina import Jina
 from searchpool.providers.linkup import Linkup
 from searchpool.providers.parallel import Parallel
 from searchpool.providers.perplexity import Perplexity
-from searchpool.providers.reader import Reader
 from searchpool.providers.searxng import Searxng
 from searchpool.providers.serper import Serper
 from searchpool.providers.tavily import Tavily

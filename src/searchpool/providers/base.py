@@ -1,17 +1,118 @@
 """The interface of a provider: declare, build a request, read a reply. No I/O."""
 
+import json
+import logging
+import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
+from searchpool.messages import Message, is_ordinary
+from searchpool.models import AttemptCode, Cost
 from searchpool.providers.settings import KeyEntry, Options, Settings
-from searchpool.query.provider import Capabilities, Policy, ProviderQuery, ProviderResults
-from searchpool.redact import is_ordinary
-from searchpool.wire import HttpReply, HttpRequest
+from searchpool.query.provider import (
+    Capabilities,
+    PageFault,
+    PageText,
+    Policy,
+    ProviderQuery,
+    ProviderResults,
+)
+
+VIA_HEADER = "searchpool-via"
+"""On a request to a gateway: the ids of the pools that it has passed through."""
+TOKEN_CAP_HEADER = "searchpool-token-cap"
+"""On a gateway's 429: the limit is the client token's, and not that of the gateway's vendors."""
+
+
+@dataclass(slots=True, repr=False)  # No repr: the URL and the headers hold secrets.
+class HttpRequest:
+    method: Literal["GET", "POST"]
+    url: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+    params: Mapping[str, str] | list[tuple[str, str]] | None = None
+    json: Mapping[str, Any] | None = None
+    on_sent: Callable[[], None] | None = None
+    """Called as each part of the request leaves, which is after any handshake."""
+    connect_seconds: float | None = None
+    """A limit on connecting, for a call that may take long once it is connected."""
+    reply_bytes: int | None = None
+    """A limit on the reply's size, in place of the usual one."""
+
+
+@dataclass(slots=True, repr=False)
+class HttpReply:
+    status: int
+    headers: Mapping[str, str]
+    """Look names up in lower case."""
+    body: bytes
+    received_at: float = 0.0
+    """Epoch seconds, for headers that give a moment rather than a duration."""
+
+    @property
+    def text(self) -> str:
+        return self.body.decode("utf-8-sig", errors="replace")
+
+    def json(self) -> Any:
+        """The body as JSON, or None if it is anything else."""
+        return parse_json(self.text)
+
+
+def parse_json(text: str) -> Any:
+    """`text` as JSON, or None if it is anything else."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+class AttemptError(Exception):
+    """One call to a vendor failed, in a way that says whose fault it may be."""
+
+    def __init__(
+        self,
+        code: AttemptCode,
+        message: str,
+        *,
+        retry_after: float | None = None,
+        key_only: bool = False,
+        request_only: bool = False,
+        unreachable: bool = False,
+        billed: bool = False,
+        local: bool = False,
+        passed_on: Exception | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.retry_after = retry_after
+        """Seconds until the vendor says that it will serve again."""
+        self.key_only = key_only
+        """The limit or quota is this key's own, so the rest of its account may go on."""
+        self.request_only = request_only
+        """It says nothing of how other requests would fare."""
+        self.unreachable = unreachable
+        """The connection failed, so the vendor may never have seen the request."""
+        self.billed = billed
+        """The vendor may have served the call. Otherwise it refused it, or never got it."""
+        self.local = local
+        """The fault is this process's own."""
+        self.passed_on = passed_on
+        """The `SearchError` with which another pool answered."""
+
+
+def as_attempt_error(error: Exception, *, billed: bool) -> AttemptError:
+    """Any other error is a bug, in an adapter most likely. Its text may hold a secret."""
+    if isinstance(error, AttemptError):
+        return error
+    name, where = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger(__name__).error("A bug raised %s. Please report it.\n%s", name, where)
+    return AttemptError(AttemptCode.ERROR, Message("bug", error=name), billed=billed, local=True)
+
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
@@ -178,3 +279,65 @@ def next_month(now: float) -> float:
     today = datetime.fromtimestamp(now, UTC)
     year, month = divmod(today.year * 12 + today.month, 12)
     return datetime(year, month + 1, 1, tzinfo=UTC).timestamp()
+
+
+@dataclass(frozen=True, slots=True)
+class PageQuery:
+    urls: tuple[str, ...]
+    """Public http(s) addresses, at most `urls_per_call` of them."""
+    fresh: bool = False
+    """Ask the vendor not to answer from its own cache."""
+    provider: str | None = None
+    """The reader that the request named, for a provider that `relays`."""
+
+    # The rest come only from Tavily's `/extract`.
+    timeout_seconds: float | None = None
+    depth: Literal["basic", "advanced"] | None = None
+    format: Literal["markdown", "text"] | None = None
+    text: str | None = None
+    """Keep the passages that bear on this, rather than whole pages."""
+    chunks_per_source: int | None = None
+    include_images: bool = False
+    include_favicon: bool = False
+
+    @property
+    def has_extract_options(self) -> bool:
+        """Whether it asks for more than a page's Markdown."""
+        extras = self.text or self.include_images or self.include_favicon
+        return bool(extras) or self.depth == "advanced" or self.format == "text"
+
+
+@dataclass(frozen=True, slots=True)
+class PageResults:
+    pages: dict[str, PageText | PageFault]
+    """One for each URL of the query, under that very URL."""
+    credits: float | None = None
+    """None stands for `page_credits`, so a call that cost nothing says 0."""
+    cost: Cost | None = None
+    """The vendor's own figure."""
+
+
+class Reader(ABC):
+    urls_per_call: ClassVar[int] = 1
+    takes_extract_options: ClassVar[bool] = False
+    """It chooses passages, and gives images and icons, where the query asks."""
+    reads_on_another_host: ClassVar[bool] = False
+    """Then an outage of the reader says nothing of the provider's search."""
+
+    def page_credits(self, query: PageQuery) -> float:
+        """What the pages are expected to cost, in the unit of the vendor's quota."""
+        return len(query.urls)
+
+    def page_seconds(self, query: PageQuery) -> float:
+        """How long the vendor may take. It is told so, if its API has a way."""
+        return query.timeout_seconds or 25
+
+    @abstractmethod
+    def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest: ...
+
+    @abstractmethod
+    def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
+        """The pages in a reply of any status and content. Raises only `AttemptError`.
+
+        A page's own fault is a `PageFault`, never an error, whatever status the vendor gives it.
+        """

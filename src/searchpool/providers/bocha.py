@@ -5,24 +5,24 @@ from typing import Any
 
 from pydantic import Field
 
-from searchpool.model import AttemptCode
-from searchpool.providers.base import Credential, Provider
+from searchpool.models import AttemptCode
+from searchpool.providers.base import AttemptError, Credential, HttpReply, HttpRequest, Provider
 from searchpool.providers.fields import bearer, date_span, given, one_range
 from searchpool.providers.replies import (
     CHINA_TIME,
+    ReportsUsage,
     as_code,
     dig,
     failure,
     first_text,
     meaning,
     optional_list,
+    prepaid,
     unreadable,
 )
 from searchpool.providers.settings import Options, Settings
-from searchpool.providers.usage import ReportsUsage, prepaid
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.scheduling.quota import Balance
-from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _CAPABILITIES = Capabilities(
     results=50,

@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import Field
 
 from searchpool.messages import Message
-from searchpool.model import AttemptCode
-from searchpool.providers.base import Credential, Provider
+from searchpool.models import AttemptCode
+from searchpool.providers.base import AttemptError, Credential, HttpReply, HttpRequest, Provider
 from searchpool.providers.fields import base_language, chinese_script, date_span, given
 from searchpool.providers.replies import (
     as_text,
@@ -22,7 +22,6 @@ from searchpool.providers.replies import (
 )
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
-from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _CAPABILITIES = Capabilities(
     query_chars=400,

@@ -9,7 +9,14 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from searchpool.messages import Message
-from searchpool.providers.base import Credential, CredentialError, Provider
+from searchpool.providers.base import (
+    AttemptError,
+    Credential,
+    CredentialError,
+    HttpReply,
+    HttpRequest,
+    Provider,
+)
 from searchpool.providers.fields import bearer, given, language_and_region
 from searchpool.providers.replies import (
     as_amount,
@@ -23,7 +30,6 @@ from searchpool.providers.replies import (
 )
 from searchpool.providers.settings import Milliseconds, Settings
 from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
-from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _SMART = Capabilities(
     results=50,

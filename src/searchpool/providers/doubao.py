@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from searchpool.model import AttemptCode
-from searchpool.providers.base import Credential, Provider
+from searchpool.models import AttemptCode
+from searchpool.providers.base import Credential, HttpReply, HttpRequest, Provider
 from searchpool.providers.fields import bearer, date_span, given
 from searchpool.providers.replies import (
     CHINA_TIME,
@@ -24,7 +24,6 @@ from searchpool.providers.replies import (
 )
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
-from searchpool.wire import HttpReply, HttpRequest
 
 _CUSTOM = Capabilities(
     query_chars=100,

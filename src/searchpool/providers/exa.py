@@ -1,29 +1,251 @@
-"""Exa's REST API: search and page contents."""
+"""Exa: its REST API for a key, and the tools of its hosted MCP server for no key."""
 
+import datetime
 import re
 from dataclasses import replace
-from typing import Any
+from itertools import islice, zip_longest
+from typing import Any, Literal
 
-from searchpool.model import AttemptCode
-from searchpool.providers import exa_shared
-from searchpool.providers.base import Credential, Provider, next_month
-from searchpool.providers.exa_anonymous import ExaAnonymous
-from searchpool.providers.exa_shared import ExaOptions, ExaSettings
+from pydantic import Field
+
+from searchpool.messages import Message
+from searchpool.models import AttemptCode, Cost, priced
+from searchpool.providers.base import (
+    Credential,
+    HttpReply,
+    HttpRequest,
+    PageQuery,
+    PageResults,
+    Provider,
+    Reader,
+    next_month,
+    parse_json,
+)
+from searchpool.providers.exa_mcp import tool_request, tool_text
 from searchpool.providers.fields import given
-from searchpool.providers.pages import Outcome, fault, for_all, page, paired
-from searchpool.providers.reader import PageQuery, PageResults, Reader
 from searchpool.providers.replies import (
+    NO_TEXT,
+    Outcome,
+    as_amount,
     as_text,
     dig,
     failure,
+    fault,
     first_text,
+    for_all,
     joined,
     meaning,
+    page,
+    paired,
     records,
     required_list,
+    unreadable,
 )
-from searchpool.query.provider import Capabilities, ProviderQuery, ProviderResults
-from searchpool.wire import HttpReply, HttpRequest
+from searchpool.providers.settings import Options, Settings
+from searchpool.query.provider import (
+    Capabilities,
+    Hit,
+    PageFault,
+    Policy,
+    ProviderQuery,
+    ProviderResults,
+    Switch,
+)
+
+# The most that every published version of the API accepts.
+_LONGEST_TEXT = 10_000
+
+
+class ExaOptions(Options):
+    type: Literal["auto", "lite", "fast", "instant", "deep-lite", "deep", "deep-reasoning"] = Field(
+        default="auto", description="How hard Exa searches. The deep types cost about double."
+    )
+    category: (
+        Literal["company", "publication", "news", "personal site", "financial report", "people"]
+        | None
+    ) = Field(default=None, description="Only this kind of page.")
+    highlights: bool = Field(
+        default=True, description="Make snippets of the passages that bear on the query."
+    )
+    summary: bool = Field(
+        default=False, description="Make snippets of Exa's summaries, which are billed per result."
+    )
+    start_published_date: Switch | datetime.date = Field(
+        default="auto", description="A fixed earliest date; `auto` follows `time_range`."
+    )
+
+    def policy(self) -> Policy:
+        if self.start_published_date == "auto":
+            return super().policy()
+        return replace(super().policy(), time=self.start_published_date)
+
+
+class ExaSettings(ExaOptions, Settings):
+    mcp_url: str = Field(
+        default="https://mcp.exa.ai/mcp", description="The endpoint of the anonymous tier."
+    )
+
+
+def capabilities(settings: ExaSettings) -> Capabilities:
+    dates = settings.category not in ("company", "people")
+    return Capabilities(
+        include_domains=1200,
+        exclude_domains=0 if settings.category == "people" else 1200,
+        domain_paths=True,
+        start_date=dates,
+        end_date=dates,
+        topics=frozenset() if settings.category else frozenset({"news"}),
+        content=True,
+    )
+
+
+def _filters(settings: ExaSettings, query: ProviderQuery) -> dict[str, Any]:
+    return given(
+        {
+            "category": settings.category or query.topic,
+            "includeDomains": list(query.include_domains),
+            "excludeDomains": list(query.exclude_domains),
+            "startPublishedDate": query.start_date and f"{query.start_date}T00:00:00.000Z",
+            "endPublishedDate": query.end_date and f"{query.end_date}T23:59:59.999Z",
+        }
+    )
+
+
+def snippet_chars(query: ProviderQuery) -> int:
+    return min(query.snippet_chars or _LONGEST_TEXT, _LONGEST_TEXT)
+
+
+def text_chars(settings: ExaSettings, query: ProviderQuery) -> int:
+    """With no highlights, the snippet's passages are chosen from the text."""
+    return _LONGEST_TEXT if query.content or not settings.highlights else snippet_chars(query)
+
+
+def cost(body: object) -> Cost | None:
+    return priced(1, as_amount(dig(body, "costDollars", "total")), "USD")
+
+
+def page_fault(tag: object, status: object = None) -> PageFault:
+    return fault(tag, final=tag == "CRAWL_NOT_FOUND" or status in (404, 410))
+
+
+def read_results(reply: HttpReply, body: object, query: ProviderQuery) -> ProviderResults:
+    hits = [
+        Hit(
+            url=result.get("url"),
+            title=result.get("title"),
+            snippet=first_text(
+                result.get("summary"), joined(result.get("highlights")), result.get("text")
+            ),
+            published=result.get("publishedDate"),
+            content=result.get("text") if query.content else None,
+        )
+        for result in required_list(reply, dig(body, "results"))
+    ]
+    relaxed = any(
+        notice.get("code") == "RESTRICTIONS_RELAXED" for notice in records(dig(body, "notices"))
+    )
+    notices = [Message("exa_relaxed")] if relaxed else []
+    return ProviderResults(hits, notices=notices, cost=cost(body))
+
+
+_PLAIN_TOOL = "web_search_exa"
+_ADVANCED_TOOL = "web_search_advanced_exa"
+_FETCH_TOOL = "web_fetch_exa"
+
+_NOTHING_FOUND = "No search results found"
+_NOTHING_READ = "No content found"
+_MOST_BLOCKS = 100
+# The tool's own default is 3,000.
+_MOST_PAGE_CHARS = 1_000_000
+
+_PAGE_HEAD = re.compile(r"# ((?:.*\n){1,5}?)URL: .*\n?(?:Published: (.*)\n?)?(?:Author: .*\n?)?")
+# The page's own error, or the API's refusal of the whole call over that page.
+_PAGE_FAILED = re.compile(r"Error fetching URL|\w{1,40} error \((?:422\)|403\).{0,200}robots)")
+# Page text is not escaped, so a result starts only at a title with a URL among its labels.
+_BLOCK_HEAD = re.compile(
+    r"^Title:.*\n(?:(?:Author|Published|Published Date):.*\n){0,2}URL:.*\n?"
+    r"(?:(?:Author|Published|Published Date):.*\n?){0,2}",
+    re.MULTILINE,
+)
+
+
+class ExaAnonymous(Provider[ExaSettings], Reader):
+    name = "exa"
+    title = "Exa (anonymous)"
+    options_type = ExaOptions
+    settings_type = ExaSettings
+    key_variable = None
+    list_price = 0
+    vendor_qps = 1
+
+    @property
+    def address(self) -> str:
+        return self.settings.mcp_url
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return capabilities(self.settings)
+
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+        arguments: dict[str, Any] = {"query": query.text, "numResults": query.count}
+        filters = _filters(self.settings, query)
+        if filters or query.content or self.settings.summary:
+            tool, params = _ADVANCED_TOOL, {"tools": _ADVANCED_TOOL}
+            arguments |= filters | self._views(query)
+        else:
+            tool, params = _PLAIN_TOOL, None
+            arguments["objective"] = query.text[:4096]
+        return tool_request(self.address, tool, arguments, params)
+
+    def _views(self, query: ProviderQuery) -> dict[str, Any]:
+        return {
+            "textMaxCharacters": text_chars(self.settings, query),
+            "enableHighlights": self.settings.highlights,
+            "highlightsMaxCharacters": snippet_chars(query),
+            "enableSummary": self.settings.summary,
+        }
+
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
+        text = tool_text(reply)
+        if text.startswith(_NOTHING_FOUND):
+            return ProviderResults([])
+        if text.startswith("{"):
+            return read_results(reply, parse_json(text), query)
+        if hits := _read_blocks(text):
+            return ProviderResults(hits)
+        raise unreadable(reply)
+
+    def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
+        # Nothing marks where a page ends, so a call takes only one.
+        arguments = {"urls": [query.urls[0]], "maxCharacters": _MOST_PAGE_CHARS}
+        return tool_request(self.address, _FETCH_TOOL, arguments)
+
+    def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
+        """A failure spends the tier's daily calls too, so it is not free."""
+        text = tool_text(reply, _PAGE_FAILED)
+        if head := _PAGE_HEAD.match(text):
+            title = head[1].removeprefix("(no title)")
+            return for_all(query, page(text[head.end() :], title, head[2]))
+        if _PAGE_FAILED.match(text):
+            return for_all(query, page_fault(text.rpartition(": ")[2]))
+        if text.startswith(_NOTHING_READ):
+            return for_all(query, NO_TEXT)
+        raise unreadable(reply)
+
+
+def _read_blocks(text: str) -> list[Hit]:
+    """The results in the plain tool's text."""
+    heads = list(islice(_BLOCK_HEAD.finditer(text), _MOST_BLOCKS))
+    hits = []
+    for head, following in zip_longest(heads, heads[1:]):
+        lines = (line.partition(":") for line in head[0].split("\n"))
+        labels = {label: value.strip() for label, _, value in lines if value.strip() != "N/A"}
+        body = text[head.end() : following and following.start()].strip().removesuffix("---")
+        snippet = body.removeprefix("Text:" if body.startswith("Text:") else "Highlights:")
+        published = labels.get("Published") or labels.get("Published Date")
+        hits.append(Hit(labels.get("URL"), labels.get("Title"), snippet.strip(), published))
+    return hits
+
 
 _TAGS = {
     "X402_PAYMENT_REQUIRED": AttemptCode.BAD_KEY,  # A 402 that means "no key arrived".
@@ -59,9 +281,7 @@ class Exa(Provider[ExaSettings], Reader):
 
     @property
     def capabilities(self) -> Capabilities:
-        return replace(
-            exa_shared.capabilities(self.settings), country=True, results_at_base_price=10
-        )
+        return replace(capabilities(self.settings), country=True, results_at_base_price=10)
 
     def credit_price(self, query: ProviderQuery | None = None) -> float:
         """Each result past ten costs extra, as does each summary."""
@@ -78,11 +298,9 @@ class Exa(Provider[ExaSettings], Reader):
 
     def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         settings = self.settings
-        contents: dict[str, Any] = {
-            "text": {"maxCharacters": exa_shared.text_chars(settings, query)}
-        }
+        contents: dict[str, Any] = {"text": {"maxCharacters": text_chars(settings, query)}}
         if settings.highlights:
-            contents["highlights"] = {"maxCharacters": exa_shared.snippet_chars(query)}
+            contents["highlights"] = {"maxCharacters": snippet_chars(query)}
         if settings.summary and settings.type != "lite":
             contents["summary"] = {"query": query.text}
         body = {
@@ -91,12 +309,12 @@ class Exa(Provider[ExaSettings], Reader):
             "numResults": query.count,
             "userLocation": query.country,
             "contents": contents,
-            **exa_shared.filters(settings, query),
+            **_filters(settings, query),
         }
         return self._post("search", body, credential)
 
     def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        return exa_shared.read_results(reply, _accepted(reply), query)
+        return read_results(reply, _accepted(reply), query)
 
     def page_credits(self, query: PageQuery) -> float:
         return len(query.urls) / _PAGES_A_CREDIT
@@ -123,7 +341,7 @@ class Exa(Provider[ExaSettings], Reader):
             if status.get("status") == "error"
         ]
         credits = min(len(read), len(query.urls)) / _PAGES_A_CREDIT
-        return PageResults(paired(query, read + failed), credits, exa_shared.cost(body))
+        return PageResults(paired(query, read + failed), credits, cost(body))
 
     def _post(self, path: str, body: dict[str, Any], credential: Credential) -> HttpRequest:
         headers = {"x-api-key": credential.secret}
@@ -141,7 +359,7 @@ def _page(result: dict[str, Any], query: PageQuery) -> Outcome:
 
 
 def _fault(error: object) -> Outcome:
-    return exa_shared.page_fault(dig(error, "tag"), dig(error, "httpStatusCode"))
+    return page_fault(dig(error, "tag"), dig(error, "httpStatusCode"))
 
 
 def _accepted(reply: HttpReply) -> Any:

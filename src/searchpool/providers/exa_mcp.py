@@ -4,7 +4,8 @@ import re
 from itertools import islice
 from typing import Any
 
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
+from searchpool.providers.base import AttemptError, HttpReply, HttpRequest, parse_json
 from searchpool.providers.replies import (
     as_text,
     as_wait,
@@ -15,7 +16,6 @@ from searchpool.providers.replies import (
     records,
     retry_after,
 )
-from searchpool.wire import AttemptError, HttpReply, HttpRequest, parse_json
 
 _HEADERS = {"Accept": "application/json, text/event-stream"}
 

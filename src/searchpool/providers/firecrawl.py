@@ -4,26 +4,37 @@ import math
 import re
 from typing import Any
 
-from searchpool.model import AttemptCode
-from searchpool.providers.base import Credential, Provider
+from searchpool.models import AttemptCode
+from searchpool.providers.base import (
+    AttemptError,
+    Credential,
+    HttpReply,
+    HttpRequest,
+    PageQuery,
+    PageResults,
+    Provider,
+    Reader,
+)
 from searchpool.providers.fields import bearer, given, google_range
-from searchpool.providers.pages import fault, for_all, page, site_fault
-from searchpool.providers.reader import PageQuery, PageResults, Reader
 from searchpool.providers.replies import (
+    ReportsUsage,
     as_amount,
     as_text,
     dig,
     failure,
+    fault,
+    for_all,
     meaning,
     optional_list,
+    page,
+    prepaid,
+    site_fault,
     unreadable,
     with_faults,
 )
 from searchpool.providers.settings import Settings
-from searchpool.providers.usage import ReportsUsage, prepaid
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.scheduling.quota import Balance
-from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 # Firecrawl states no limit for its domain lists, so these are modest.
 _CAPABILITIES = Capabilities(

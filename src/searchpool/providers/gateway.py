@@ -14,13 +14,19 @@ from searchpool.errors import (
     UnavailableError,
 )
 from searchpool.messages import Message
-from searchpool.model import ALL_PROVIDERS, MAX_DOMAINS, AttemptCode
-from searchpool.money import FREE, Cost, total
-from searchpool.pages import MAX_URLS
-from searchpool.providers.base import Credential, Provider
+from searchpool.models import ALL_PROVIDERS, FREE, MAX_DOMAINS, MAX_URLS, AttemptCode, Cost, total
+from searchpool.providers.base import (
+    TOKEN_CAP_HEADER,
+    AttemptError,
+    Credential,
+    HttpReply,
+    HttpRequest,
+    PageQuery,
+    PageResults,
+    Provider,
+    Reader,
+)
 from searchpool.providers.fields import bearer, given, iso
-from searchpool.providers.pages import page, paired
-from searchpool.providers.reader import PageQuery, PageResults, Reader
 from searchpool.providers.replies import (
     as_amount,
     as_list,
@@ -30,12 +36,19 @@ from searchpool.providers.replies import (
     excerpt,
     failure,
     meaning,
+    page,
+    paired,
     required_list,
 )
 from searchpool.providers.settings import Settings
-from searchpool.query.page import PageFault
-from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
-from searchpool.wire import TOKEN_CAP_HEADER, AttemptError, HttpReply, HttpRequest
+from searchpool.query.provider import (
+    EVERY_RANGE,
+    Capabilities,
+    Hit,
+    PageFault,
+    ProviderQuery,
+    ProviderResults,
+)
 
 _CAPABILITIES = Capabilities(
     include_domains=MAX_DOMAINS,

@@ -5,26 +5,36 @@ from typing import Literal
 
 from pydantic import Field
 
-from searchpool.model import AttemptCode
-from searchpool.providers.base import Credential, Provider
+from searchpool.models import AttemptCode
+from searchpool.providers.base import (
+    AttemptError,
+    Credential,
+    HttpReply,
+    HttpRequest,
+    PageQuery,
+    PageResults,
+    Provider,
+    Reader,
+)
 from searchpool.providers.fields import bearer, given, iso
-from searchpool.providers.pages import fault, for_all, page
-from searchpool.providers.reader import PageQuery, PageResults, Reader
 from searchpool.providers.replies import (
+    ReportsUsage,
     as_text,
     dig,
     failure,
+    fault,
     first_text,
+    for_all,
     meaning,
+    page,
+    prepaid,
     required_list,
     unreadable,
     with_faults,
 )
 from searchpool.providers.settings import Options, Settings
-from searchpool.providers.usage import ReportsUsage, prepaid
 from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.scheduling.quota import Balance
-from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 # Linkup states no limit for its domain lists, so these are modest.
 _CAPABILITIES = Capabilities(

@@ -5,25 +5,35 @@ from typing import Literal
 
 from pydantic import Field
 
-from searchpool.providers.base import Credential, Provider
+from searchpool.providers.base import (
+    AttemptError,
+    Credential,
+    HttpReply,
+    HttpRequest,
+    PageQuery,
+    PageResults,
+    Provider,
+    Reader,
+)
 from searchpool.providers.fields import given, iso
-from searchpool.providers.pages import fault, page, paired, site_fault
-from searchpool.providers.reader import PageQuery, PageResults, Reader
 from searchpool.providers.replies import (
     as_amount,
     dig,
     failure,
+    fault,
     first_text,
     joined,
     meaning,
+    page,
+    paired,
     records,
     required_list,
+    site_fault,
     with_faults,
 )
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.query.text import shorten
-from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _CAPABILITIES = Capabilities(
     query_chars=5000,

@@ -6,22 +6,16 @@ from typing import Literal
 from pydantic import Field
 
 from searchpool.messages import Message
-from searchpool.model import AttemptCode
-from searchpool.providers.base import Credential, Provider
+from searchpool.models import AttemptCode
+from searchpool.providers.base import Credential, HttpReply, HttpRequest, Provider
 from searchpool.providers.fields import (
     base_language,
     bearer,
     given,
 )
-from searchpool.providers.replies import (
-    dig,
-    failure,
-    meaning,
-    required_list,
-)
+from searchpool.providers.replies import dig, failure, meaning, required_list
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
-from searchpool.wire import HttpReply, HttpRequest
 
 _CAPABILITIES = Capabilities(
     include_domains=20,

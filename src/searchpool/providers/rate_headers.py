@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from searchpool.wire import HttpReply
+from searchpool.providers.base import HttpReply
 
 # A longer window is a quota, not a rate.
 _LONGEST_WINDOW = 3600

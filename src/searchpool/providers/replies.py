@@ -1,15 +1,27 @@
 """Reading what a vendor sent. Any part of it may be missing, of the wrong type, or hostile."""
 
+import math
 import re
 import string
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, timedelta, timezone
-from typing import Any
+from typing import Any, ClassVar
 
 from searchpool.messages import Message
-from searchpool.model import AttemptCode
+from searchpool.models import AttemptCode
+from searchpool.providers.base import (
+    AttemptError,
+    Credential,
+    HttpReply,
+    HttpRequest,
+    PageQuery,
+    PageResults,
+)
 from searchpool.providers.rate_headers import rate_hint
-from searchpool.wire import AttemptError, HttpReply
+from searchpool.query.provider import PageFault, PageText, status_fault
+from searchpool.scheduling.quota import Balance, Meter
 
 _EXCERPT_CHARS = 300
 CHINA_TIME = timezone(timedelta(hours=8))
@@ -188,3 +200,84 @@ def unreadable(reply: HttpReply) -> AttemptError:
     said = excerpt(reply.text) or "(no body)"
     message = Message("unreadable", status=reply.status, text=said)
     return AttemptError(AttemptCode.ERROR, message, billed=True)
+
+
+Outcome = PageText | PageFault
+
+NO_TEXT = PageFault(Message("page_empty"))
+
+
+def page(
+    text: object, title: object, published: object = None, extras: dict[str, Any] | None = None
+) -> Outcome:
+    if not (whole := as_text(text)):
+        return NO_TEXT
+    return PageText(whole, as_text(title) or None, as_text(published) or None, extras or None)
+
+
+def fault(reason: object, *, final: bool = False) -> PageFault:
+    """A page's fault in the vendor's words."""
+    return PageFault(excerpt(as_text(reason)) or NO_TEXT.reason, final)
+
+
+def site_fault(status: object) -> PageFault | None:
+    """The fault in the status that a vendor says the site gave it, if that is an error."""
+    return status_fault(status) if type(status) is int and 400 <= status < 600 else None
+
+
+def for_all(query: PageQuery, outcome: Outcome, credits: float | None = None) -> PageResults:
+    """The results of a call that has one outcome, as a call for one URL always has."""
+    return PageResults(dict.fromkeys(query.urls, outcome), credits)
+
+
+def paired(query: PageQuery, found: Iterable[tuple[object, Outcome]]) -> dict[str, Outcome]:
+    """Each URL's outcome, from outcomes under the addresses that the vendor gave them.
+
+    A vendor may respell an address, or give the one that it redirects to. Such an outcome goes to
+    a URL only if no other fits as well, since a wrong page is worse than none.
+    """
+    left: dict[str, Outcome] = {}
+    for named, outcome in found:
+        if (address := as_text(named)) and left.get(address, NO_TEXT) == NO_TEXT:
+            left[address] = outcome
+    pages: dict[str, Outcome] = {}
+    likenesses: tuple[Callable[[str], str], ...] = (str, _plain_spelling, lambda url: "")
+    for likeness in likenesses:
+        alike: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for url in set(query.urls) - pages.keys():
+            alike[likeness(url)][0].append(url)
+        for address in left:
+            alike[likeness(address)][1].append(address)
+        for urls, addresses in alike.values():
+            if len(urls) == len(addresses) == 1:
+                pages[urls[0]] = left.pop(addresses[0])
+    return {url: pages.get(url, NO_TEXT) for url in query.urls}
+
+
+def _plain_spelling(url: str) -> str:
+    return url.split("://", 1)[-1].removeprefix("www.").partition("#")[0].rstrip("/")
+
+
+class ReportsUsage(ABC):
+    usage_limit: ClassVar[tuple[int, float]] = (10, 600.0)
+    """The usage endpoint's own limit: so many calls in so many seconds."""
+    usage_documented: ClassVar[bool] = True
+    """If not, its figures are shown, but never park a key."""
+
+    @abstractmethod
+    def usage_request(self, credential: Credential) -> HttpRequest:
+        """The request for one key's figures."""
+
+    @abstractmethod
+    def read_usage(self, reply: HttpReply) -> Balance:
+        """The figures in a reply of any status and content. Raises only `AttemptError`."""
+
+
+def prepaid(reply: HttpReply, left: object, *, price: float = 1, plan: object = None) -> Balance:
+    """The whole credits that `left` buys at `price` each, out of the `plan`'s if that has more."""
+    overdrawn = isinstance(left, int | float) and left < 0
+    if (amount := 0 if overdrawn else as_amount(left)) is None:
+        raise unreadable(reply)
+    credits = math.floor(round(amount / price, 6))
+    limit = max(credits, as_amount(plan) or 0)
+    return Balance(Meter(limit - credits, limit))

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from searchpool.model import AttemptCode
-from searchpool.providers.base import Credential, Provider
+from searchpool.models import AttemptCode
+from searchpool.providers.base import AttemptError, Credential, HttpReply, HttpRequest, Provider
 from searchpool.providers.fields import given, language_and_region
 from searchpool.providers.replies import (
     as_list,
@@ -19,7 +19,6 @@ from searchpool.providers.replies import (
 )
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
-from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _CAPABILITIES = Capabilities(
     site_operator=True, time_ranges=EVERY_RANGE, language=True, answer=True

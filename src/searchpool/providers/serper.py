@@ -2,26 +2,35 @@
 
 from typing import Any
 
-from searchpool.model import AttemptCode
-from searchpool.providers.base import Credential, Provider
+from searchpool.models import AttemptCode
+from searchpool.providers.base import (
+    Credential,
+    HttpReply,
+    HttpRequest,
+    PageQuery,
+    PageResults,
+    Provider,
+    Reader,
+)
 from searchpool.providers.fields import given, google_locale, google_range
-from searchpool.providers.pages import fault, for_all, page
-from searchpool.providers.reader import PageQuery, PageResults, Reader
 from searchpool.providers.replies import (
+    ReportsUsage,
     as_amount,
     as_text,
     dig,
     failure,
+    fault,
     first_text,
+    for_all,
     meaning,
+    page,
+    prepaid,
     required_list,
     unreadable,
 )
 from searchpool.providers.settings import Settings
-from searchpool.providers.usage import ReportsUsage, prepaid
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.scheduling.quota import Balance
-from searchpool.wire import HttpReply, HttpRequest
 
 _SCRAPER_URL = "https://scrape.serper.dev"
 # Most pages cost 2. A hard one costs more, and only the most that is billed keeps a cap.

@@ -8,12 +8,22 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import Field
 
 from searchpool.messages import Message
-from searchpool.model import AttemptCode
-from searchpool.providers.base import Credential, Provider, next_month
+from searchpool.models import AttemptCode
+from searchpool.providers.base import (
+    AttemptError,
+    Credential,
+    HttpReply,
+    HttpRequest,
+    PageQuery,
+    PageResults,
+    Provider,
+    Reader,
+    next_month,
+)
 from searchpool.providers.fields import base_language, bearer, given, iso
-from searchpool.providers.pages import Outcome, fault, page, paired
-from searchpool.providers.reader import PageQuery, PageResults, Reader
 from searchpool.providers.replies import (
+    Outcome,
+    ReportsUsage,
     as_amount,
     as_list,
     as_text,
@@ -21,19 +31,20 @@ from searchpool.providers.replies import (
     dig,
     excerpt,
     failure,
+    fault,
     first_text,
     meaning,
+    page,
+    paired,
     records,
     required_list,
     unreadable,
     with_faults,
 )
 from searchpool.providers.settings import Domain, Options, Settings
-from searchpool.providers.usage import ReportsUsage
 from searchpool.query.locale import country_name
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.scheduling.quota import Balance, Meter
-from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _Style = TypeVar("_Style", bound=str)
 

@@ -10,11 +10,18 @@ from typing import Literal
 from pydantic import Field
 
 from searchpool.messages import Message
-from searchpool.model import AttemptCode
-from searchpool.providers.base import Credential, Provider
+from searchpool.models import AttemptCode
+from searchpool.providers.base import (
+    AttemptError,
+    Credential,
+    HttpReply,
+    HttpRequest,
+    PageQuery,
+    PageResults,
+    Provider,
+    Reader,
+)
 from searchpool.providers.fields import bearer, given, one_range
-from searchpool.providers.pages import fault, for_all, page
-from searchpool.providers.reader import PageQuery, PageResults, Reader
 from searchpool.providers.replies import (
     CHINA_TIME,
     as_code,
@@ -22,14 +29,16 @@ from searchpool.providers.replies import (
     as_wait,
     dig,
     failure,
+    fault,
     first_text,
+    for_all,
     meaning,
+    page,
     required_list,
     unreadable,
 )
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
-from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _CAPABILITIES = Capabilities(query_chars=70, results=50, include_domains=1, time_ranges=EVERY_RANGE)
 _SOGOU_COUNT_STEP = 10

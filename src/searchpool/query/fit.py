@@ -8,12 +8,11 @@ import re
 from dataclasses import dataclass
 
 from searchpool.messages import Message
-from searchpool.model import Topic
-from searchpool.query.domains import as_filter, covers, host_of, is_suffix
-from searchpool.query.period import Period
+from searchpool.models import Topic
+from searchpool.query.dates import Period
+from searchpool.query.domains import as_filter, covers, host_of, is_suffix, not_this, only_these
 from searchpool.query.provider import Capabilities, Policy, ProviderQuery
 from searchpool.query.request import ParsedRequest
-from searchpool.query.sites import not_this, only_these
 from searchpool.query.text import shorten
 
 # Vendors have answered longer block lists with nothing at all, even within their stated limits.

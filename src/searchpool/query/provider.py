@@ -1,4 +1,4 @@
-"""What a provider declares, the query that it gets, and the results that it returns."""
+"""What a provider declares, the query that it gets, and the results and pages that it returns."""
 
 import datetime
 from collections.abc import Sequence
@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from searchpool.messages import Message
-from searchpool.model import MAX_RESULTS, SearchRequest, TimeRange, Topic
-from searchpool.money import Cost
+from searchpool.models import MAX_RESULTS, Cost, SearchRequest, TimeRange, Topic
 
 Switch = Literal["auto", "off"]
 EVERY_RANGE: frozenset[TimeRange] = frozenset({"day", "week", "month", "year"})
@@ -118,3 +117,28 @@ class ProviderResults:
     cost: Cost | None = None
     """The vendor's own figure."""
     extras: dict[str, Any] | None = None
+
+
+_GONE = (404, 410)
+
+
+@dataclass(frozen=True, slots=True)
+class PageText:
+    text: str
+    title: str | None = None
+    published: object = None
+    """As the page or the vendor wrote it."""
+    extras: dict[str, Any] | None = None
+    """Vendor fields that only Tavily's format hands on."""
+
+
+@dataclass(frozen=True, slots=True)
+class PageFault:
+    reason: str
+    final: bool = False
+    """No other reader is asked, since none could do better."""
+
+
+def status_fault(status: int) -> PageFault:
+    """For the status with which the site itself answered."""
+    return PageFault(Message("page_status", status=status), final=status in _GONE)

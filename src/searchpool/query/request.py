@@ -9,12 +9,11 @@ from pydantic import ValidationError
 
 from searchpool.errors import InvalidRequestError, explain
 from searchpool.messages import Message, message_of
-from searchpool.model import Model, SearchRequest
-from searchpool.query.domains import loses_path, normalize_domain
+from searchpool.models import Model, SearchRequest
+from searchpool.query.dates import Period
+from searchpool.query.domains import Sites, loses_path, normalize_domain, read_sites
 from searchpool.query.intent import NO_INTENT, Intent, read_intent
 from searchpool.query.locale import country_code, language_by_script, language_tag
-from searchpool.query.period import Period
-from searchpool.query.sites import Sites, read_sites
 from searchpool.query.text import plain
 
 M = TypeVar("M", bound=Model)

@@ -18,8 +18,8 @@ import math
 from typing import Literal, NamedTuple, Self
 
 from searchpool.messages import Message, from_data, to_data
-from searchpool.model import AttemptCode
-from searchpool.scheduling.pace import CLOCK_SLACK
+from searchpool.models import AttemptCode
+from searchpool.scheduling.rate import CLOCK_SLACK
 
 Cause = Literal["rate_limit", "quota", "bad_key", "outage"]
 Owner = Literal["request", "key", "provider", "process"]

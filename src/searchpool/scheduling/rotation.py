@@ -14,10 +14,8 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from searchpool.scheduling.departures import Departures
 from searchpool.scheduling.health import HEALTHY, Cause, Health
-from searchpool.scheduling.learning import LearnedRate
-from searchpool.scheduling.pace import Limit, Pace
+from searchpool.scheduling.rate import Departures, LearnedRate, Limit, Pace
 
 Strategy = Literal["weighted-round-robin", "least-used"]
 

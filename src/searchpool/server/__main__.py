@@ -2,8 +2,8 @@
 
 import sys
 
+from searchpool.config.home import home_from, parser_with_home
 from searchpool.errors import SearchError
-from searchpool.launcher.arguments import home_from, parser_with_home
 from searchpool.server.serve import serve
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from searchpool.pool.records import AttemptRecord
-from searchpool.status import KeyState, PoolStatus
+from searchpool.models import KeyState, PoolStatus
+from searchpool.pool.request import AttemptRecord
 
 WORKERS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 """If this is set when a process starts, it counts in files there, and a scrape adds them up."""

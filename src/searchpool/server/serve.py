@@ -1,22 +1,30 @@
 """The gateway's process, from taking the port to the last answer."""
 
+import asyncio
+import datetime
+import errno
+import json
 import logging
+import logging.handlers
 import math
 import os
 import signal
+import socket
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
+from searchpool.config.own_tokens import OWNER, own_tokens
 from searchpool.config.schema import ServerSettings
 from searchpool.errors import ConfigError
-from searchpool.launcher.addresses import Address
-from searchpool.launcher.own_tokens import OWNER, own_tokens
-from searchpool.server.listener import listening
-from searchpool.server.logs import start_logging
-from searchpool.server.origins import tokens_required
+from searchpool.launcher import Address, announce, identify, stop, withdraw
+from searchpool.messages import redact
+from searchpool.pool.request import AttemptRecord
+from searchpool.server.auth import tokens_required
+from searchpool.server.service import request_id
 
 _FILES_PER_SEARCH = 2
 _OPEN_FILES = (65_536, 10_240)
@@ -51,7 +59,7 @@ def serve(
                 _show_first_search(address.from_here(), own_tokens(home).by_name[OWNER].secret)
         # Only now, since loading takes a second, and a host's first request can wait at the port.
         from searchpool.pool.engine import CacheFlags
-        from searchpool.server.runner import run
+        from searchpool.server.run import run
 
         run(live, listener, address.host, workers, on_demand, CacheFlags(cache, cache_only))
 
@@ -97,3 +105,127 @@ def _allow_many_sockets() -> float:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
                 return allowed
     return soft
+
+
+BACKLOG = 4096
+
+
+@contextmanager
+def listening(home: Home, wanted: Address, *, on_demand: bool) -> Iterator[socket.socket]:
+    with _take(home, wanted, on_demand) as listener:
+        address = Address(*listener.getsockname()[:2]).from_here()
+        try:
+            announce(home, address)
+        except ConfigError as error:
+            if on_demand:
+                raise
+            log.warning("Searches go on, but hosts will not find this gateway. %s", error.message)
+        try:
+            yield listener
+        finally:
+            listener.close()
+            # A successor may have taken the port while this gateway was draining.
+            if not identify(home, address):
+                withdraw(home, address)
+
+
+def _take(home: Home, address: Address, on_demand: bool) -> socket.socket:
+    if listener := _bind(address):
+        return listener
+    holder = identify(home, address.from_here())
+    if holder and holder.on_demand and not on_demand:
+        stop(holder)  # The one started by hand has the user's environment.
+        if listener := _bind(address):
+            return listener
+    elif holder:
+        with suppress(ConfigError):
+            announce(home, holder.address)  # Whoever started this process had lost track of it.
+        raise ConfigError(f"searchpool is serving {holder.url} already. `searchpool stop` ends it.")
+    raise ConfigError(
+        f"Port {address.port} on {address.host} is taken by another program. "
+        f"Set another port under [server] in {home.config_file}, or pass --port."
+    )
+
+
+def _bind(address: Address) -> socket.socket | None:
+    """None if the port is taken."""
+    try:
+        family, *_, target = min(socket.getaddrinfo(*address, type=socket.SOCK_STREAM))
+        listener = socket.create_server(target, family=family, backlog=BACKLOG)
+    except (socket.gaierror, UnicodeError):
+        raise ConfigError(f"Cannot listen on {address.host!r}: no such address.") from None
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            return None
+        raise ConfigError(
+            f"Cannot listen on {address}: {os.strerror(error.errno or 0)}. "
+            "Choose another host or port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+LOG_FILE_BYTES = 1024 * 1024
+
+log = logging.getLogger("searchpool.attempts")
+
+
+def start_logging(live: LiveConfig, file: Path | None) -> None:
+    """To standard error, or to `file` and one predecessor."""
+    handler: logging.Handler = logging.StreamHandler()
+    if file:
+        handler = logging.handlers.RotatingFileHandler(
+            file, maxBytes=LOG_FILE_BYTES, backupCount=1, encoding="utf-8", delay=True
+        )
+    handler.setFormatter(_Lines(live))
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.getLogger("searchpool").setLevel(logging.INFO)
+
+
+class AttemptLog:
+    """One entry for each turn of the event loop, since an entry costs a twentieth of a search."""
+
+    def __init__(self) -> None:
+        self._attempts: list[tuple[str, AttemptRecord]] = []
+
+    def add(self, record: AttemptRecord) -> None:
+        if not self._attempts:
+            asyncio.get_running_loop().call_soon(self._write)
+        self._attempts.append((request_id.get(), record))
+
+    def _write(self) -> None:
+        attempts, self._attempts = self._attempts, []
+        log.info("", extra={"attempts": attempts})
+
+
+class _Lines(logging.Formatter):
+    def __init__(self, live: LiveConfig) -> None:
+        super().__init__()
+        self._live = live
+        self._as_json = live.current().config.server.log_format == "json"
+
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.datetime.fromtimestamp(record.created, datetime.UTC)
+        start = {"time": moment.isoformat(timespec="milliseconds"), "level": record.levelname}
+        if attempts := getattr(record, "attempts", None):
+            return "\n".join([self._line(start, id_, a.log_line, a) for id_, a in attempts])
+        message = record.getMessage()
+        if record.exc_info:
+            trace = f"{message}\n{self.formatException(record.exc_info)}"
+            message = redact(trace, self._live.current().secrets)
+        return self._line(start, request_id.get(), message)
+
+    def _line(
+        self, start: dict[str, str], this_id: str, message: str, a: AttemptRecord | None = None
+    ) -> str:
+        line = start | {"request_id": this_id} if this_id else start
+        if not self._as_json:
+            return " ".join([*line.values(), message])
+        call = a and {
+            "provider": a.provider,
+            "key_id": a.key_id,
+            "code": a.outcome.code,
+            "ms": a.ms,
+            "client": a.caller,
+        }
+        return json.dumps({**line, "message": message, **(call or {})}, ensure_ascii=False)

@@ -1,30 +1,30 @@
-"""What the routes work with: the gateway as a whole, and one request to it."""
+"""What the routes work with: the gateway as a whole, one request to it, and the reply."""
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from starlette.requests import Request
+import pydantic_core
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.types import Scope
 
-from searchpool.config.keys import pool_id
+from searchpool.config.resolve import pool_id
 from searchpool.config.snapshot import Snapshot
 from searchpool.errors import InvalidRequestError, RefusalError, SearchError
 from searchpool.messages import Message
-from searchpool.model import SearchResult
-from searchpool.pages import FetchResult
-from searchpool.pool.caller import Caller
+from searchpool.models import FetchResult, SearchResult
 from searchpool.pool.engine import Engine
-from searchpool.pool.operations import Operation, fetch_for, search_for
+from searchpool.pool.request import Caller
 from searchpool.providers import canonical_name
-from searchpool.providers.reader import PageQuery
+from searchpool.providers.base import VIA_HEADER, PageQuery
 from searchpool.query.request import parse_request
-from searchpool.server.access import SNAPSHOT, Access
+from searchpool.server.auth import SNAPSHOT, Access
 from searchpool.server.metrics import Metrics
 from searchpool.server.tokens import Found, Tokens
-from searchpool.wire import VIA_HEADER
 
 T = TypeVar("T")
 
@@ -104,26 +104,27 @@ class Call(NamedTuple):
     def caller(self) -> Caller:
         return self.client.token.caller if self.client else self.shell
 
-    async def run(self, operation: Operation[T]) -> T:
-        """Within the caps of the caller's token."""
+    def _admitted(self) -> Caller:
+        """The caller, for a request that is about to reach the engine."""
         caller = self.caller
         if header := dict(self.scope["headers"]).get(_VIA):
             caller = caller._replace(via=tuple(header.decode("latin-1").split(",")))
             if pool_id(self.snapshot) in caller.via or len(caller.via) > _MOST_HOPS:
                 raise RefusalError(_LOOP_DETECTED, Message("gateway_loop"), reason="config")
         self.scope[RAN] = True
-        return await self.service.engine.run(operation, caller, self.snapshot)
+        return caller
 
     async def search(
         self, fields: Mapping[str, Any], *, vendor_defaults: bool = False
     ) -> SearchResult:
-        """`run` for a search, given in the native request's fields."""
+        """`fields` are those of the native request."""
         if pinned := self.pinned(fields.get("provider")):
             fields = {**fields, "provider": pinned}
-        search, metrics = search_for(parse_request(fields)), self.service.metrics
-        search.vendor_defaults = vendor_defaults
+        request, engine, metrics = parse_request(fields), self.service.engine, self.service.metrics
         try:
-            result = await self.run(search)
+            result = await engine.search(
+                request, self._admitted(), vendor_defaults=vendor_defaults, snapshot=self.snapshot
+            )
         except SearchError as error:
             if not isinstance(error, RefusalError):
                 metrics.searched("failed")
@@ -134,11 +135,13 @@ class Call(NamedTuple):
     async def fetch(
         self, fields: Mapping[str, Any], extract: PageQuery | None = None
     ) -> FetchResult:
-        """`run` for a fetch, given in the native request's fields."""
+        """`fields` are those of the native request."""
         if pinned := self.pinned(fields.get("provider")):
             fields = {**fields, "provider": pinned}
         direct, one_host = self.may_fetch_directly, self.caller.name in _AGENTS_WITH_SITE_RULES
-        return await self.run(fetch_for(fields, direct=direct, one_host=one_host, extract=extract))
+        return await self.service.engine.fetch(
+            fields, self._admitted(), direct=direct, one_host=one_host, extract=extract
+        )
 
     def pinned(self, asked_for: object = None) -> str | None:
         """The provider in the path's prefix. A request that asks for another is refused."""
@@ -150,3 +153,76 @@ class Call(NamedTuple):
                     "provider: the URL's /p/ names another. Leave provider out."
                 )
         return pinned
+
+
+MAX_BODY_BYTES = 1024 * 1024
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+def too_large() -> RefusalError:
+    return RefusalError(413, f"The body may hold at most {MAX_BODY_BYTES >> 20} MiB. Send less.")
+
+
+async def read_body(request: Request) -> bytes:
+    """A body that stalls ends as a hang-up, because `protocol` closes its connection."""
+    body = bytearray()
+    while (message := await request.receive())["type"] == "http.request":
+        body += message.get("body", b"")
+        if len(body) > MAX_BODY_BYTES:
+            raise too_large()
+        if not message.get("more_body"):
+            return bytes(body)
+    raise ClientDisconnect
+
+
+async def read_json(request: Request) -> dict[str, Any]:
+    return parse_json(await read_body(request))
+
+
+def parse_json(body: bytes) -> dict[str, Any]:
+    """A JSON object. The parser refuses deep nesting and text that is not valid Unicode."""
+    try:
+        fields = pydantic_core.from_json(body.removeprefix(_BYTE_ORDER_MARK), allow_inf_nan=False)
+    except ValueError as error:
+        raise InvalidRequestError(f"The body is not valid JSON: {error}.") from None
+    if not isinstance(fields, dict):
+        raise InvalidRequestError('The body must be a JSON object, such as {"query": "tides"}.')
+    return fields
+
+
+request_id: ContextVar[str] = ContextVar("request_id", default="")
+"""Of the request being served. It is in the `X-Request-Id` header and in each line of the log."""
+
+
+def json_reply(
+    content: object, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    """A model within `content` leaves out its fields that are None. A dict keeps them."""
+    body = pydantic_core.to_json(content, exclude_none=True, inf_nan_mode="null")
+    return Response(body, status, headers, "application/json")
+
+
+_HUNG_UP = "searchpool.hung_up"
+_WORKER = "searchpool.worker"
+
+
+def hang_up(scope: Scope) -> None:
+    """For the protocol, which knows at once. Learning it through ASGI would take a task."""
+    scope[_HUNG_UP] = True
+    if worker := scope.get(_WORKER):
+        worker.cancel()
+
+
+async def unless_hung_up(scope: Scope, work: Callable[[], Awaitable[T]]) -> T:
+    """The result of `work`. If the client hangs up, cancel it and raise `ClientDisconnect`."""
+    if _HUNG_UP in scope:
+        raise ClientDisconnect
+    worker = scope[_WORKER] = asyncio.current_task()
+    try:
+        return await work()
+    except asyncio.CancelledError:
+        if _HUNG_UP in scope and worker and not worker.uncancel():
+            raise ClientDisconnect from None
+        raise
+    finally:
+        del scope[_WORKER]

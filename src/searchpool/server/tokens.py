@@ -15,16 +15,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field, ValidationError
 
+from searchpool.config import own_tokens
+from searchpool.config.credentials import TOKEN_PREFIX
 from searchpool.config.files import locked, read_text, write_atomically
 from searchpool.config.home import Home
-from searchpool.config.live_file import Change, LiveFile
-from searchpool.config.variables import TOKEN_PREFIX
+from searchpool.config.live import Change, LiveFile
+from searchpool.config.own_tokens import OWNER, OwnToken, OwnTokens
 from searchpool.errors import ConfigError, InvalidRequestError, did_you_mean
-from searchpool.launcher import own_tokens
-from searchpool.launcher.own_tokens import OWNER, OwnToken, OwnTokens
 from searchpool.messages import Message
-from searchpool.model import Model
-from searchpool.pool.caller import Caller
+from searchpool.models import Model
+from searchpool.pool.request import Caller
 
 if TYPE_CHECKING:
     from searchpool.pool.engine import Engine

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
+from searchpool.providers.base import parse_json
 from searchpool.state.shared import SharedState
 from searchpool.state.store import ATTEMPTS_KEPT, LINES_KEPT, REFUNDED, Cap, Store, StoreError
-from searchpool.wire import parse_json
 
 MONTH_KEPT_SECONDS = 400 * 86_400
 """A month's counters last through that month and the next twelve."""

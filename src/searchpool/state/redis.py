@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from searchpool.scheduling.pace import CLOCK_SLACK, Booking, Limit, Pace
+from searchpool.scheduling.rate import CLOCK_SLACK, Booking, Limit, Pace
 from searchpool.state.redis_link import RedisLink
 from searchpool.state.store import (
     ATTEMPTS_KEPT,

@@ -18,9 +18,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from searchpool.redact import MASK
-from searchpool.state.store import StoreError
-from searchpool.state.timeout import StoreTimeout, current_timeout, one_search
+from searchpool.messages import MASK
+from searchpool.state.store import StoreError, StoreTimeout, current_timeout, one_search
 
 if TYPE_CHECKING:
     from redis.asyncio.connection import AbstractConnection

@@ -22,13 +22,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from searchpool.scheduling.entries import Entries
 from searchpool.scheduling.health import Health
 from searchpool.scheduling.latency import Latency
-from searchpool.scheduling.learning import LearnedRate
-from searchpool.scheduling.pace import Booking, Limit, Pace, book
-from searchpool.scheduling.quota import Usage
-from searchpool.scheduling.share import Share
+from searchpool.scheduling.quota import Entries, Usage
+from searchpool.scheduling.rate import Booking, LearnedRate, Limit, Pace, Share, book
 from searchpool.state.store import Changes, Store, StoreError
 
 T = TypeVar("T")

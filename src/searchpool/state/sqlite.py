@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from searchpool.scheduling.pace import Booking, Limit, Pace, book
+from searchpool.scheduling.rate import Booking, Limit, Pace, book
 from searchpool.state.store import ATTEMPTS_KEPT, LINES_KEPT, REFUNDED, Cap, Changes, StoreError
 
 T = TypeVar("T")

@@ -10,8 +10,7 @@ import pytest
 from searchpool.cli.app import run
 from searchpool.config.home import Home
 from searchpool.hosts.base import Context
-from searchpool.hosts.dsh import BUNDLE
-from searchpool.hosts.dsh.host import Dsh
+from searchpool.hosts.dsh import BUNDLE, Dsh
 from searchpool.hosts.dsh.layers import compose, profile_layers, read_layer
 
 PATCH = "cordis.patch.yml"

@@ -3,9 +3,9 @@ import tomllib
 import pytest
 
 from searchpool.cli.app import run
-from searchpool.config.draft import Draft
+from searchpool.config.edit import Draft
 from searchpool.config.home import Home
-from searchpool.config.key_edits import list_keys
+from searchpool.config.keys import list_keys
 from tests.support.cli import in_terminal
 
 CREDENTIALS = """\

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from searchpool.config.home import Home
-from searchpool.launcher.own_tokens import read_admin_token
+from searchpool.config.own_tokens import read_admin_token
 from tests.hosts.dsh.harness import PATIENCE, search, searchpool
 from tests.hosts.dsh.web_ui import close_settings, open_section, sign_in, take_turn, web_ui
 from tests.support.model import ScriptedModel

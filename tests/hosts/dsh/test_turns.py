@@ -7,7 +7,7 @@ import pytest
 
 from searchpool.config.home import Home
 from searchpool.hosts.dsh import BUNDLE
-from searchpool.launcher.find import find_all
+from searchpool.launcher import find_all
 from tests.hosts.dsh.harness import CURRENT, OLDER, search, searchpool, tool
 from tests.support.model import ScriptedModel, call
 

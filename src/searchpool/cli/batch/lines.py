@@ -1,18 +1,195 @@
-"""The input of a batch, as checked requests."""
+"""The input of a batch as checked requests, from JSON, a table, or lines of text."""
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
-from searchpool.cli.batch.formats import Row, read_rows
+from searchpool.cli.batch.source import LINE_TOO_LONG, MAX_LINE_CHARS, opened, raw_lines, sample_of
+from searchpool.cli.batch.tables import (
+    ONE_COLUMN,
+    WHOLE_LINE,
+    Table,
+    choose,
+    named,
+    read_table,
+    table_in,
+)
 from searchpool.cli.terminal import warn
 from searchpool.errors import InvalidRequestError
-from searchpool.model import SearchRequest
+from searchpool.models import SearchRequest
 from searchpool.pool.batch import read_request
 
-_FILTERS = frozenset(SearchRequest.model_fields) - {"query"}
+MAX_DOCUMENT_CHARS = 50_000_000
+
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (".csv", ".tsv")
+_LIKE_AN_OBJECT = re.compile(r"""\{\s*(["'“}]|\w+\s*:|$)""")
+_LIKE_A_DOCUMENT = re.compile(r"""\{$|\[\s*($|[{"\]])""")
+_LIKE_RECORDS = re.compile(r"""\[\s*($|\{)""")
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_REQUEST_FIELDS = frozenset({"id", *SearchRequest.model_fields})
+_FILTERS = ("include_domains", "exclude_domains", "time_range", "start_date", "end_date")
+"""Unlike `topic` or `language`, these names are nobody's data, so they apply in any row."""
+_DOMAIN = re.compile(r"""[^\s,;，；、\[\]"']+""")
+_SAMPLE_ROWS = 200
+
+
+class Row(NamedTuple):
+    number: int
+    request: object
+    """A query, a request's fields, or the error that says why the row is neither."""
+    input: dict[str, Any]
+    """The other fields, which no vendor sees."""
+
+
+def read_rows(path: Path, column: str | None, encoding: str | None) -> Iterator[Row]:
+    """Every row but the blank ones. Raises only if the input as a whole cannot be used."""
+    with opened(path, encoding) as file:
+        if not (sample := sample_of(file)):
+            return
+        # The name only settles whether quotes around a line belong to its query.
+        suffix = path.suffix.lower()
+        texts = [text.strip() for text in sample if text.strip()]
+        starts = sum(bool(_LIKE_AN_OBJECT.match(text)) for text in texts)
+        # Under a code fence or a comment, an array must not be sent as text, answers and all.
+        is_document = _LIKE_A_DOCUMENT.match(texts[0]) or (
+            texts[0].startswith(("```", "//", "#")) and any(map(_LIKE_RECORDS.match, texts[1:3]))
+        )
+        if is_document and column != WHOLE_LINE:
+            yield from _records(enumerate(_document(file), 1), column)
+        elif not (_LIKE_AN_OBJECT.match(texts[0]) or 2 * starts >= len(texts)) and (
+            table := _table(sample, column, suffix)
+        ):
+            for number, query, cells in read_table(file, table, column):
+                if isinstance(query, str) and isinstance(query := _checked(query), str):
+                    yield _mixed_row(number, query, cells, column)
+                else:
+                    yield Row(number, query, cells)
+        else:
+            only_json = suffix in _JSON_SUFFIXES and bool(starts or texts[0].startswith('"'))
+            lines = ((number, text.strip()) for number, text in enumerate(raw_lines(file), 1))
+            values = ((n, _decode(text, only_json=only_json)) for n, text in lines if text)
+            yield from _records(values, column)
+
+
+def _table(sample: Sequence[str], column: str | None, suffix: str) -> Table | None:
+    saved_as_one = suffix in _TABLE_SUFFIXES and column != WHOLE_LINE
+    return table_in(sample, column) or (Table(ONE_COLUMN) if saved_as_one else None)
+
+
+def _document(file: TextIO) -> list[object]:
+    file.seek(0)
+    if len(text := file.read(MAX_DOCUMENT_CHARS + 1)) > MAX_DOCUMENT_CHARS:
+        raise InvalidRequestError(
+            f"A JSON document may hold at most {MAX_DOCUMENT_CHARS:,} characters. Put each "
+            "request on a line of its own, as `jq -c '.[]'` does."
+        )
+    advice = "Give one array, or one object on each line."
+    if isinstance(found := _json(text.lstrip("\ufeff"), advice), InvalidRequestError):
+        raise found
+    return found if isinstance(found, list) else [found]
+
+
+def _checked(text: str) -> str | InvalidRequestError:
+    if len(text) > MAX_LINE_CHARS:
+        return InvalidRequestError(LINE_TOO_LONG)
+    if _NOT_TEXT.search(text):
+        return InvalidRequestError("This line is in another encoding. Save the file as UTF-8.")
+    return text
+
+
+def _decode(text: str, *, only_json: bool) -> object:
+    if isinstance(checked := _checked(text), str) and (only_json or _LIKE_AN_OBJECT.match(text)):
+        return _json(text, 'Write it as {"query": "..."}.')
+    return checked
+
+
+def _json(text: str, advice: str) -> object:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if "\n" in text else ""
+        cause = f"{error.msg.removesuffix(' at')} at {line}column {error.colno}"
+    except (ValueError, RecursionError):
+        cause = "a number is too long or the nesting too deep"
+    return InvalidRequestError(f"This is not JSON ({cause}). {advice}")
+
+
+def _records(values: Iterable[tuple[int, object]], column: str | None) -> Iterator[Row]:
+    values = iter(values)
+    head = list(islice(values, _SAMPLE_ROWS))
+    objects = [value for _, value in head if isinstance(value, dict)]
+    has_text = any(isinstance(value, str) for _, value in head)
+    if has_text and column in (WHOLE_LINE, "1"):
+        column = None
+    elif objects and not any(_is_request(x, column) or len(named(x, column)) == 1 for x in objects):
+        if column is not None or not has_text:
+            names = list(objects[0])
+            nested = any(isinstance(value, list) for value in objects[0].values())
+            advice = " If the rows are in a nested list, give that list alone." * nested
+            column = names[choose(names, column, advice)]
+    elif column is not None and has_text and not objects:
+        choose(["query"], column)
+    for number, value in chain(head, values):
+        yield _row(number, value, column) if isinstance(value, dict) else Row(number, value, {})
+
+
+def _row(number: int, fields: dict[str, Any], column: str | None) -> Row:
+    if _is_request(fields, column):
+        return Row(number, fields, {k: v for k, v in fields.items() if k not in _REQUEST_FIELDS})
+    if len(found := named(fields, column)) == 1:
+        query = fields.pop(found[0])
+        return _mixed_row(number, query, fields, column)
+    cause = f"{column or 'query'}: Field required."
+    if found:
+        cause = f"Both {found[0]} and {found[1]} may be the query. Choose one with --column."
+    return Row(number, InvalidRequestError(cause), fields)
+
+
+def _mixed_row(number: int, query: object, others: dict[str, Any], column: str | None) -> Row:
+    """A query with other fields, of which the filters apply. `--column` makes them all data."""
+    request = {"query": query}
+    for name, value in others.items() if column is None else ():
+        if field := _as_filter(name):
+            is_list = field.endswith("_domains") and isinstance(value, str)
+            request[field] = _DOMAIN.findall(value) if is_list else value
+    return Row(number, request, others)
+
+
+@lru_cache(maxsize=1024)
+def _as_filter(name: str) -> str | None:
+    """A misspelt one stays misspelt, so that it is reported instead of dropped."""
+    field = "_".join(name.lower().split())
+    return field if get_close_matches(field, _FILTERS, 1, 0.95) else None
+
+
+def _is_request(fields: dict[str, Any], column: str | None) -> bool:
+    """Whether the fields are searchpool's own. Beside any other, `topic` is a dataset's label."""
+    return (
+        column is None
+        and "query" in fields
+        and all(
+            _is_ours(name) or value is None or (isinstance(value, str) and not value.strip())
+            for name, value in fields.items()
+        )
+    )
+
+
+@lru_cache(maxsize=1024)
+def _is_ours(name: str) -> bool:
+    """A misspelt filter counts, so that it is reported instead of dropped."""
+    return name in _REQUEST_FIELDS or bool(
+        get_close_matches(name, _REQUEST_FIELDS - {"id", "query"}, 1, 0.8)
+    )
+
+
+_FILTER_FIELDS = frozenset(SearchRequest.model_fields) - {"query"}
 
 
 class Line(NamedTuple):
@@ -33,7 +210,7 @@ def read_lines(
     unapplied: set[str] = set()
     for row in read_rows(path, column, encoding):
         if isinstance(row.request, dict):
-            unapplied |= _FILTERS.intersection(row.input) - row.request.keys()
+            unapplied |= _FILTER_FIELDS.intersection(row.input) - row.request.keys()
         yield _line(row, options)
     if unapplied:
         warn(

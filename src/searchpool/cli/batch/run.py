@@ -1,33 +1,36 @@
-"""One run of `searchpool batch`."""
+"""One run of `searchpool batch`, or its dry run, with progress on stderr."""
 
 import asyncio
 import datetime
+import math
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, aclosing, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, Self
 
-from searchpool.cli.batch.journal import Journal, Record, encode, record, repeated
+from rich import progress
+from rich.console import Console
+
+from searchpool.cli.batch.journal import Journal, Record, Worklist, encode, record, repeated
 from searchpool.cli.batch.lines import Line, read_lines
-from searchpool.cli.batch.plan import plan_batch, show_plan
-from searchpool.cli.batch.progress import Progress, shares
 from searchpool.cli.batch.source import STANDARD_STREAM
-from searchpool.cli.batch.worklist import Worklist
 from searchpool.cli.pooled import with_engine
-from searchpool.cli.terminal import say, warn
+from searchpool.cli.terminal import json_text, say, warn
 from searchpool.config.files import cause_of
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.errors import ConfigError, InvalidRequestError, SearchError
+from searchpool.messages import duration
+from searchpool.models import ALL_PROVIDERS, SearchRequest, Tally, figure, format_spend
 from searchpool.pool.batch import Batch, SearchOutcome
-from searchpool.pool.caller import Caller
-from searchpool.pool.engine import Engine
-from searchpool.pool.operations import is_dated, search_for
+from searchpool.pool.engine import Engine, Quote, is_dated
+from searchpool.pool.request import Caller
 from searchpool.query.request import parse_request, understand
 
 _REDRAW_SECONDS = 0.25
@@ -267,7 +270,7 @@ async def _check_recording(engine: Engine, worklist: Worklist, file: Path) -> No
     """A resume skips the answered lines, so it records none of them."""
     missing = 0
     for request in map(parse_request, worklist.answered_requests()):
-        missing += not await engine.is_cached(search_for(request))
+        missing += not await engine.is_cached(request)
     if missing:
         warn(
             f"{file} lacks {missing:,} of the requests that are already answered, so a replay "
@@ -286,3 +289,151 @@ def _sum_up(run: Run, journal: Journal | None) -> None:
     say(summary, err=True)
     for share in shares(run.progress.tally):
         say(share, indent=2, err=True)
+
+
+class Plan:
+    """As in a batch, each search goes to the first provider that has a free slot."""
+
+    def __init__(self) -> None:
+        self.distinct = self.cached = self.unserved = 0
+        self.seconds = 0.0
+        self.first: str | None = None
+        self.problem: str | None = None
+        self._groups: dict[tuple[str, float], Tally] = defaultdict(Tally)
+        self.tally: dict[str, Tally] = defaultdict(Tally)
+
+    def add(self, request: SearchRequest, quotes: Sequence[Quote]) -> None:
+        able = [quote for quote in quotes if self._affords(quote)]
+        if not able:
+            self.refuse("The keys have too few credits left.")
+            return
+        merged = (request.provider or "").lower() == ALL_PROVIDERS
+        for quote in _one_each(able) if merged else [min(able, key=self._slot)]:
+            self.first = self.first or f"{quote.provider}: {json_text(quote.query)}"
+            self.seconds = max(self.seconds, self._slot(quote))
+            for tally in self._group(quote), self.tally[quote.provider]:
+                tally.add(quote.credits, quote.cost)
+
+    def refuse(self, why: str) -> None:
+        self.unserved += 1
+        self.problem = self.problem or why
+
+    def _group(self, quote: Quote) -> Tally:
+        return self._groups[quote.provider, quote.per_second]
+
+    def _affords(self, quote: Quote) -> bool:
+        left = math.inf if quote.credits_left is None else quote.credits_left
+        return self._group(quote).credits + quote.credits <= left
+
+    def _slot(self, quote: Quote) -> float:
+        return max(0, self._group(quote).answered + 1 - quote.burst) / quote.per_second
+
+
+async def plan_batch(engine: Engine, worklist: Worklist, *, has_cache: bool) -> Plan:
+    plan = Plan()
+    await engine.status()  # For the credits that are left.
+    for request in map(parse_request, worklist.requests()):
+        plan.distinct += 1
+        if has_cache and await engine.is_cached(request):
+            plan.cached += 1
+        elif engine.cache_only:
+            plan.refuse("They are not in the cache, and only the cache may answer.")
+        else:
+            try:
+                plan.add(request, engine.quote(request))
+            except SearchError as error:
+                plan.refuse(error.message)
+    return plan
+
+
+def show_plan(plan: Plan, worklist: Worklist, max_credits: float | None) -> bool:
+    """Whether every line could be answered."""
+    wrong = 0
+    for line in worklist.lines():
+        if line.problem:
+            wrong += 1
+            warn(line.problem, label=f"Line {line.number}")
+    counts = {
+        "already answered": worklist.answered,
+        "wrong": wrong,
+        "repeated": worklist.pending - wrong - plan.distinct,
+    }
+    others = "".join(f"{count:,} {kind}, " for kind, count in counts.items() if count)
+    say(f"Lines: {worklist.answered + worklist.pending:,}. {others}{plan.distinct:,} distinct.")
+    say(f"Cached: {plan.cached:,}. To search: {plan.distinct - plan.cached:,}.")
+    for share in shares(plan.tally):
+        say(share, indent=2)
+    if plan.first:
+        say(f"Time: about {duration(max(1, plan.seconds))} at the keys' rates.")
+        say(f"First query, as sent to {plan.first}")
+    if plan.unserved:
+        warn(f"{plan.unserved:,} of these would not be answered. {plan.problem}")
+    if max_credits is not None and max_credits < sum(t.credits for t in plan.tally.values()):
+        warn("--max-credits would stop the run before its end.")
+    say("Nothing was sent or spent.")
+    return not (wrong or plan.unserved)
+
+
+def _one_each(quotes: Iterable[Quote]) -> Iterator[Quote]:
+    """The first group of each provider."""
+    seen = set()
+    for quote in quotes:
+        if quote.provider not in seen:
+            seen.add(quote.provider)
+            yield quote
+
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+def shares(by_provider: Mapping[str, Tally]) -> Iterator[str]:
+    """A line for each provider, with its share of the searches and what they cost."""
+    searches = sum(tally.answered for tally in by_provider.values()) or 1
+    for name, tally in by_provider.items():
+        count = f"{tally.answered:,} search{'' if tally.answered == 1 else 'es'}"
+        yield f"{name}: {count} ({tally.answered / searches:.0%}), {format_spend(tally)}"
+
+
+class Progress:
+    def __init__(self, total: int, answered: int) -> None:
+        self.total = total
+        self.answered = answered
+        self.failed = 0
+        self.tally: Mapping[str, Tally] = {}
+        self._last_line_at = time.monotonic()
+        self._bar = progress.Progress(
+            progress.BarColumn(bar_width=20),
+            progress.TextColumn("{task.description}"),
+            progress.TimeRemainingColumn(),
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task(str(self), total=total, completed=answered)
+        self._has_bar = sys.stderr.isatty()
+
+    def __enter__(self) -> Self:
+        if self._has_bar:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._has_bar:
+            self._bar.stop()
+
+    def __str__(self) -> str:
+        failed = f", {self.failed:,} failed" if self.failed else ""
+        spent = ""
+        if len(self.tally) < 2:  # Two providers' credits cannot be added.
+            credits = sum(tally.credits for tally in self.tally.values())
+            spent = f", {figure(credits)} credit{'' if credits == 1 else 's'} spent"
+        return f"{self.answered:,} of {self.total:,} answered{failed}{spent}"
+
+    def show(self) -> None:
+        if self._has_bar:
+            done = self.answered + self.failed
+            self._bar.update(self._task, description=str(self), completed=done, refresh=True)
+        elif time.monotonic() - self._last_line_at >= _SECONDS_BETWEEN_LINES:
+            self._last_line_at = time.monotonic()
+            say(f"{self}.", err=True)

@@ -11,11 +11,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from searchpool.hosts.base import KEEP_SERVING, Context, Diagnostic
-from searchpool.hosts.changes import Change, Copy, Edit, Setting
-from searchpool.hosts.document import Document, read_exactly
+from searchpool.hosts.base import KEEP_SERVING, Change, Context, Copy, Diagnostic, Edit, Setting
 from searchpool.hosts.mcp_hosts import SERVER, McpHost
-from searchpool.hosts.syntax import ABSENT, Keys
+from searchpool.hosts.syntax import ABSENT, Document, Keys, read_exactly
 from searchpool.hosts.syntax.yaml import Yaml
 
 _ENABLED = ("plugins", "enabled", SERVER)

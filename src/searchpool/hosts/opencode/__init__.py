@@ -10,11 +10,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from searchpool.hosts.base import Context, Diagnostic
-from searchpool.hosts.changes import Change, Copy
-from searchpool.hosts.document import Document, read_exactly
+from searchpool.hosts.base import Change, Context, Copy, Diagnostic
 from searchpool.hosts.mcp_hosts import ARGUMENTS, SERVER, McpHost, server_environment
-from searchpool.hosts.syntax import Keys
+from searchpool.hosts.syntax import Document, Keys, read_exactly
 from searchpool.mcp import fetch_tool, search_tool
 
 _SETTINGS = re.compile(r"(?<=^const SETTINGS = ).*", re.MULTILINE)

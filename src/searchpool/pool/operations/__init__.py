@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from searchpool.model import ALL_PROVIDERS, SearchRequest
+from searchpool.models import ALL_PROVIDERS, SearchRequest
 from searchpool.pool.operations.base import Operation
 from searchpool.pool.operations.fanout import FanOut
 from searchpool.pool.operations.key_test import KeyTest
 from searchpool.pool.operations.search import Search, is_dated
-from searchpool.providers.reader import PageQuery
+from searchpool.providers.base import PageQuery
 
 if TYPE_CHECKING:
-    from searchpool.pages import FetchResult
+    from searchpool.models import FetchResult
 
 __all__ = ["KeyTest", "Operation", "fetch_for", "is_dated", "search_for"]
 

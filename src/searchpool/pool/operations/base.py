@@ -5,18 +5,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
-from searchpool.money import Bill
-from searchpool.pool.caller import Caller
+from searchpool.models import Bill
 from searchpool.pool.candidates import Tiers
 from searchpool.pool.failover import Failover, Priced, VendorCall
 from searchpool.pool.keys import KeyGroup, KeySet, PooledKey
-from searchpool.pool.records import AttemptRecord
+from searchpool.pool.request import AttemptRecord, Caller
 from searchpool.pool.single_flight import SingleFlight
 from searchpool.query.addresses import Address
 from searchpool.state.ledger import Ledger
 
 if TYPE_CHECKING:
-    from searchpool.direct.reader import DirectReader
+    from searchpool.reader.download import DirectReader
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Priced)

@@ -6,17 +6,17 @@ from typing import Any
 
 from searchpool.errors import SearchError
 from searchpool.messages import Message
-from searchpool.model import ALL_PROVIDERS, SearchResult
+from searchpool.models import ALL_PROVIDERS, SearchResult
 from searchpool.pool.failover import Failover
 from searchpool.pool.failure import explain_failure, summary_of
 from searchpool.pool.keys import KeyGroup
 from searchpool.pool.operations.base import Context
 from searchpool.pool.operations.search import Search, SearchCall
-from searchpool.pool.records import paid
+from searchpool.pool.request import paid
 from searchpool.pool.routing import Overrides
 from searchpool.pool.single_flight import cancel
-from searchpool.query.fusion import fuse
 from searchpool.query.request import ParsedRequest
+from searchpool.query.results import fuse
 
 _SHORTEST_WAIT = 2.0
 _WAIT_UNTIL_LEARNED = 5.0

@@ -9,19 +9,18 @@ from typing import Any
 
 from searchpool.config.schema import DIRECT_READER
 from searchpool.messages import Message
-from searchpool.money import Bill
-from searchpool.pages import PASSAGE_CHARS, FailedPage, FetchRequest, FetchResult, Page
+from searchpool.models import PASSAGE_CHARS, Bill, FailedPage, FetchRequest, FetchResult, Page
 from searchpool.pool.keys import KeySet
 from searchpool.pool.operations.base import Cacheable, Context, Operation
 from searchpool.pool.operations.reading import Reading
-from searchpool.pool.records import paid
+from searchpool.pool.request import paid
 from searchpool.pool.routing import eligible_readers
 from searchpool.providers import READERS
-from searchpool.providers.reader import PageQuery
-from searchpool.query.page import PageFault
-from searchpool.query.passages import passages
-from searchpool.query.reading import PageAddress, page_address
+from searchpool.providers.base import PageQuery
+from searchpool.query.pages import PageAddress, page_address
+from searchpool.query.provider import PageFault
 from searchpool.query.request import parse_as
+from searchpool.query.text import passages
 from searchpool.state.ledger import Group
 
 _LONG_TEXT_CHARS = 100_000

@@ -3,13 +3,13 @@
 import asyncio
 
 from searchpool.errors import CredentialMissingError, UnavailableError
-from searchpool.model import Attempt, AttemptCode, SearchRequest
+from searchpool.models import Attempt, AttemptCode, SearchRequest
 from searchpool.pool.failure import untried
 from searchpool.pool.keys import PooledKey
 from searchpool.pool.operations.base import Context, Operation
 from searchpool.pool.operations.page_call import PageCall, seconds_for_all
 from searchpool.pool.operations.search import SearchCall
-from searchpool.providers.reader import PageQuery
+from searchpool.providers.base import PageQuery
 from searchpool.query.request import understand
 
 _TESTS_AT_ONCE = 8

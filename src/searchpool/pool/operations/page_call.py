@@ -6,10 +6,16 @@ from typing import cast
 from searchpool.config.schema import Config
 from searchpool.pool.failover import VendorCall
 from searchpool.pool.keys import KeyGroup
-from searchpool.providers.base import Credential
-from searchpool.providers.reader import PageQuery, PageResults, Reader
+from searchpool.providers.base import (
+    AttemptError,
+    Credential,
+    HttpReply,
+    HttpRequest,
+    PageQuery,
+    PageResults,
+    Reader,
+)
 from searchpool.scheduling.health import Owner
-from searchpool.wire import AttemptError, HttpReply, HttpRequest
 
 _REPLY_SECONDS = 2
 """A vendor that uses all the time that it was given for the pages must still answer."""

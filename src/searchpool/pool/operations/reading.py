@@ -13,23 +13,20 @@ from typing import NamedTuple
 
 from searchpool.config.proxies import proxy_for
 from searchpool.config.schema import DIRECT_READER
-from searchpool.direct.download import Visit
 from searchpool.errors import ConfigError, SearchError
 from searchpool.messages import Message, message_of, rewritten
-from searchpool.model import ALL_PROVIDERS, Attempt, AttemptCode
-from searchpool.money import Bill
-from searchpool.pages import FailedPage, Page
+from searchpool.models import ALL_PROVIDERS, Attempt, AttemptCode, Bill, FailedPage, Page
 from searchpool.pool.keys import KeyGroup
 from searchpool.pool.operations.base import Context
 from searchpool.pool.operations.page_call import PageCall, reader_of, seconds_for_all
-from searchpool.pool.records import AttemptRecord
-from searchpool.providers.reader import PageQuery
-from searchpool.query.addresses import Address, exposure
-from searchpool.query.page import PageFault
-from searchpool.query.reading import PageAddress, clean_page, page_address
-from searchpool.query.secret_urls import may_hold_secret
-from searchpool.running_time import running_clock
+from searchpool.pool.request import AttemptRecord
+from searchpool.providers.base import PageQuery
+from searchpool.query.addresses import Address, exposure, may_hold_secret
+from searchpool.query.pages import PageAddress, clean_page, page_address
+from searchpool.query.provider import PageFault
+from searchpool.reader.download import Visit
 from searchpool.scheduling.health import Outcome
+from searchpool.transport import running_clock
 
 Readers = Sequence[KeyGroup | None]
 """Best first. None stands for `direct`."""

@@ -6,23 +6,21 @@ from typing import Any, NamedTuple
 
 from searchpool.errors import InvalidRequestError, SearchError
 from searchpool.messages import Message, from_data, to_data
-from searchpool.model import AttemptCode, SearchRequest, SearchResult
-from searchpool.money import Bill
+from searchpool.models import AttemptCode, Bill, SearchRequest, SearchResult
 from searchpool.pool.failover import Failover, VendorCall
 from searchpool.pool.failure import skip_notices
 from searchpool.pool.keys import KeyGroup, KeySet, PooledKey
 from searchpool.pool.operations.base import Cacheable, Context
-from searchpool.pool.records import paid
+from searchpool.pool.request import paid
 from searchpool.pool.routing import Overrides, eligible_groups, option_overrides, pinned_provider
 from searchpool.providers import canonical_name
-from searchpool.providers.base import AnyProvider, Credential
+from searchpool.providers.base import AnyProvider, Credential, HttpReply, HttpRequest
 from searchpool.providers.settings import Settings
-from searchpool.query.clean import Cleaned, clean
+from searchpool.query.dates import RANGE_DAYS
 from searchpool.query.fit import Fitted, fit
-from searchpool.query.period import RANGE_DAYS
 from searchpool.query.provider import ProviderResults
 from searchpool.query.request import ParsedRequest, understand
-from searchpool.wire import HttpReply, HttpRequest
+from searchpool.query.results import Cleaned, clean
 
 _DEFAULTS = {"max_results": 5, "verbatim": False}
 _DAY_WORDS = re.compile(r"(?i)today|tonight|yesterday|tomorrow|[今昨明][天日晚]")

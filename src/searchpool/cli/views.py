@@ -1,0 +1,265 @@
+"""Results and the pool's status, laid out for a person."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+
+from searchpool.cli.terminal import Part, Styled, aligned, is_unicode, say, say_row
+from searchpool.messages import counted, duration
+from searchpool.models import (
+    Attempt,
+    AttemptCode,
+    FetchResult,
+    KeyReason,
+    KeyState,
+    KeyStatus,
+    PoolStatus,
+    ProviderStatus,
+    Quota,
+    SearchResult,
+    Source,
+    format_cost,
+)
+from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS
+from searchpool.providers.replies import ReportsUsage
+from searchpool.query.domains import without_sites
+from searchpool.query.text import passages
+
+_GLANCE_CELLS = 300
+_DATE_CHARS = len("2026-05-10")
+
+
+def show_result(result: SearchResult, *, whole: bool, verbose: bool) -> None:
+    """A terminal gets the best passages of each snippet, unless `whole`. A pipe always gets all."""
+    if result.answer and not _only_repeats_snippets(result.answer, result.sources):
+        say(result.answer, wrap=True)
+        say()
+    indent = len(f"{len(result.sources)}. ")
+    for number, source in enumerate(result.sources, 1):
+        label = Styled(f"{number}. ".rjust(indent), "dim")
+        _show_source(label, source, result.query, whole=whole or not sys.stdout.isatty())
+        say()
+    say(Styled(_served(result), "dim"), wrap=True)
+    show_cost(result)
+    if verbose:
+        show_attempts(result.attempts)
+    else:
+        for attempt in result.attempts:
+            if attempt.code not in (AttemptCode.OK, AttemptCode.CANCELLED):
+                passed = f"Passed over {attempt.provider} key {attempt.key_id}: "
+                say(Styled(passed, "yellow"), Styled(in_words(attempt.code), "dim"), wrap=True)
+    for notice in result.notices:
+        say(Styled(notice, "dim"), wrap=True)
+
+
+def show_cost(result: SearchResult | FetchResult, *, err: bool = False) -> None:
+    unpriced = any(attempt.record and attempt.record.cost is None for attempt in result.attempts)
+    if result.cost or unpriced:
+        money = format_cost(result.cost or {}, unpriced=unpriced)
+        say(Styled(f"Estimated cost: {money}.", "dim"), err=err)
+
+
+def show_attempts(attempts: Sequence[Attempt], *, err: bool = False) -> None:
+    rows: list[list[Part]] = [
+        [a.provider, a.key_id, Styled(a.code, _colour(a.code)), f"{a.ms} ms"] for a in attempts
+    ]
+    for attempt, row in zip(attempts, aligned(rows), strict=True):
+        say_row(row, indent=2, err=err)
+        if attempt.message:
+            say(Styled(attempt.message, "dim"), indent=4, wrap=True, err=err)
+
+
+def in_words(code: AttemptCode) -> str:
+    return code.lower().replace("_", " ")
+
+
+def _colour(code: AttemptCode) -> str:
+    return {AttemptCode.OK: "green", AttemptCode.CANCELLED: "dim"}.get(code, "red")
+
+
+def _show_source(label: Styled, source: Source, query: str, *, whole: bool) -> None:
+    indent = len(label.text)
+    title = " ".join((source.title or "").split())
+    if title:
+        say(Styled(title, "bold"), label=label, wrap=True)
+        say(Styled(source.url, "cyan"), indent=indent)
+    else:
+        say(Styled(source.url, "cyan"), label=label)
+    facts = [(source.published_at or "")[:_DATE_CHARS]]
+    if source.providers:
+        facts.append(f"found by {', '.join(source.providers)}")
+    if any(facts):
+        say(Styled(", ".join(filter(None, facts)), "dim"), indent=indent, wrap=True)
+    if text := source.content or source.snippet:
+        say(text if whole or source.content else _glance(text, query), indent=indent, wrap=True)
+
+
+def _glance(snippet: str, query: str) -> str:
+    from rich.cells import set_cell_size
+
+    line = " ".join(snippet.split())
+    limit = len(set_cell_size(line, _GLANCE_CELLS))
+    if len(line) <= limit:
+        return line
+    return f"{' '.join(passages(snippet, without_sites(query), limit).split())} ..."
+
+
+def _only_repeats_snippets(answer: str, sources: Sequence[Source]) -> bool:
+    snippets = [source.snippet for source in sources if source.snippet]
+    return bool(snippets) and all(s in answer for s in snippets) and sources[0].url in answer
+
+
+def _served(result: SearchResult) -> str:
+    found = counted(len(result.sources), "result") if result.sources else "No results"
+    answers = [attempt for attempt in result.attempts if attempt.code is AttemptCode.OK]
+    servers = dict.fromkeys(f"{attempt.provider} ({attempt.key_id})" for attempt in answers)
+    cached = f", cached at {result.fetched_at}" if result.cached else ""
+    return f"{found} from {', '.join(servers) or result.provider}{cached}."
+
+
+KEYLESS = (
+    f"No key is set up, so searches go to {PROVIDERS[KEYLESS_DEFAULT].title}'s anonymous tier, "
+    "which has tight limits. To add a key, run: searchpool keys add"
+)
+
+_BAR_CELLS = 10
+_LOW_SHARE = 0.1
+_COLOURS: dict[KeyState, str] = {
+    "ready": "green",
+    "busy": "green",
+    "cooling": "yellow",
+    "parked": "red",
+    "missing": "red",
+}
+_REASONS: dict[KeyReason, str] = {
+    "rate_limit": "Rate-limited",
+    "outage": "Failing",
+    "quota": "Out of quota",
+    "allowance": "Held back",
+    "bad_key": "Refused by the vendor",
+    "config": "No usable secret",
+}
+
+
+def show_status(pool: PoolStatus) -> None:
+    keys = [key for provider in pool.providers for key in provider.keys]
+    rows = iter(aligned([_row(key) for key in keys]))
+    for provider in pool.providers:
+        say(Styled(provider.name, "bold"), Styled(_heading_facts(provider), "dim"), wrap=True)
+        for key in provider.keys:
+            say_row(next(rows), indent=2)
+            notes = why_not_ready(key), _slowed(key), key.usage_problem, key.remark
+            for note in filter(None, notes):
+                say(Styled(note, "dim"), indent=4, wrap=True)
+        for line in _outlook(provider):
+            say(line, indent=2, wrap=True)
+        say()
+    if pool.problem:
+        say(Styled("No key can serve. ", "bold red"), pool.problem, wrap=True)
+    elif replays(pool):
+        say("Searches are answered from the cache.")
+    elif pool.keyless:
+        say(KEYLESS, wrap=True)
+    else:
+        serving = sum(key.state in ("ready", "busy") for key in keys)
+        say(f"{serving} of {counted(len(keys), 'key')} can serve.")
+    if any(map(_lacks_figures, pool.providers)):
+        say("For the vendors' quota figures, run: searchpool status --refresh", wrap=True)
+    for warning in pool.warnings:
+        say(Styled("Warning: ", "yellow"), warning, wrap=True)
+
+
+def replays(pool: PoolStatus) -> bool:
+    return bool(pool.caveat and pool.caveat.code == "cache_only_on")
+
+
+def why_not_ready(key: KeyStatus) -> str | None:
+    if key.reason is None:
+        return None
+    cause = ": ".join(filter(None, (_REASONS[key.reason], key.message)))
+    if key.reason == "allowance" and key.until:
+        return f"{cause}. Raise it, or wait until it renews {_when(key.until)}."
+    return f"{cause.rstrip('.')}. Next try {_when(key.until)}." if key.until else cause
+
+
+def rate(rpm: float, qps: float | None = None) -> str:
+    return f"{_number(rpm)}/min" + (f", {_number(qps)}/s" if qps else "")
+
+
+def _slowed(key: KeyStatus) -> str | None:
+    if key.learned_rpm is None:
+        return None
+    rpm = key.learned_rpm
+    learned = rate(round(rpm, 1)) if rpm < key.rpm else f"{_number(round(rpm / 60, 1))}/s"
+    return f"Slowed to {learned}, learned from the vendor's 429s. It rises again by itself."
+
+
+def _row(key: KeyStatus) -> list[Part]:
+    return [
+        key.id,
+        Styled(key.state, _COLOURS[key.state]),
+        Styled(rate(key.rpm), "dim"),
+        _bar(key.quota),
+        _credits(key.quota) if key.quota else _spending(key),
+    ]
+
+
+def _bar(quota: Quota | None) -> Part:
+    """The filled part is what is left. It is empty only when nothing is."""
+    if quota is None or quota.limit is None or quota.left is None:
+        return ""
+    share = min(1, quota.left / quota.limit) if quota.limit else 0
+    filled = max(1, round(share * _BAR_CELLS)) if share > 0 else 0
+    full, empty = "█░" if is_unicode() else "#-"
+    bar = (full * filled).ljust(_BAR_CELLS, empty)
+    return Styled(bar, "green" if share > _LOW_SHARE else "red")
+
+
+def _credits(quota: Quota) -> str:
+    if quota.limit is None or quota.left is None:
+        return f"{_number(quota.used)} used"
+    kind = " (allowance)" if quota.source == "allowance" else ""
+    return f"{_number(quota.left)} of {_number(quota.limit)} left{kind}"
+
+
+def _spending(key: KeyStatus) -> str:
+    if key.dollars_this_month:
+        return f"${key.dollars_this_month:,.3f} this month"
+    return f"{_number(key.credits_this_month)} used this month" if key.credits_this_month else ""
+
+
+def _heading_facts(provider: ProviderStatus) -> str:
+    facts = []
+    if provider.usual_ms is not None:
+        facts.append(f"answers in about {provider.usual_ms:,} ms")
+    if provider.quota and provider.quota.as_of:
+        age = (datetime.now(UTC) - provider.quota.as_of).total_seconds()
+        facts.append(f"quota fetched {duration(max(1, age))} ago")
+    return f"  {', '.join(facts)}"
+
+
+def _outlook(provider: ProviderStatus) -> Iterator[str]:
+    if provider.quota and len(provider.keys) > 1:
+        overlap = ", or less if keys share an account" if provider.quota_may_overlap else ""
+        yield f"In all: {_credits(provider.quota)}{overlap}."
+    if provider.runs_out_at:
+        lasts = duration(max(1, (provider.runs_out_at - datetime.now(UTC)).total_seconds()))
+        yield f"At the last day's rate, what is left lasts {lasts}."
+
+
+def _lacks_figures(provider: ProviderStatus) -> bool:
+    return issubclass(PROVIDERS[provider.name], ReportsUsage) and any(
+        key.state == "ready" and not (key.quota or key.usage_problem) for key in provider.keys
+    )
+
+
+def _when(moment: datetime) -> str:
+    wait = moment - datetime.now(UTC)
+    if wait < timedelta(seconds=1):
+        return "at the next search"
+    form = "at %H:%M:%S" if wait < timedelta(hours=12) else "on %Y-%m-%d"
+    return f"in {duration(wait.total_seconds())}, {moment.astimezone().strftime(form)}"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.2f}".rstrip("0").rstrip(".")

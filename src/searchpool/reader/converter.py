@@ -1,0 +1,193 @@
+"""Converts pages in child processes, which can be killed and cannot stall the event loop."""
+
+import asyncio
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, cast
+
+from searchpool.messages import Message
+from searchpool.query.provider import PageFault, PageText
+from searchpool.reader.child import CPU_SECONDS, IDLE_SECONDS, TOO_COMPLEX, decode, receive, send
+from searchpool.transport import Timeout
+
+_COMMAND = (sys.executable, "-P", "-c", "from searchpool.reader.child import main; main()")
+# All that Python may need in order to start. The rest of the environment may hold secrets.
+_INHERITED = (
+    "SYSTEMROOT",
+    "LD_LIBRARY_PATH",
+    "DYLD_LIBRARY_PATH",
+    "PYTHONHOME",
+    "PYTHONPYCACHEPREFIX",
+    "PYTHONDONTWRITEBYTECODE",
+)
+_HERE = Path(__file__).absolute().parent
+
+
+class Child:
+    """A process and the thread that talks to it. Not every event loop can do that by itself."""
+
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            _COMMAND,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=_HERE,
+            env=_environment(),
+            # Out of reach of Ctrl-C, which the parent may well survive.
+            process_group=0,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0)
+            | getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0),
+        )
+        self._requests = cast("IO[bytes]", self._process.stdin)
+        self._replies = cast("IO[bytes]", self._process.stdout)
+        self._thread = ThreadPoolExecutor(1, "searchpool-convert")
+        self._greeting = self._thread.submit(receive, self._replies)
+        self._ended: Future[None] | None = None
+
+    @property
+    def alive(self) -> bool:
+        return not self._ended and self._process.poll() is None
+
+    @property
+    def gone(self) -> bool:
+        return self._ended is not None and self._ended.done()
+
+    async def ready(self) -> None:
+        await asyncio.wrap_future(self._greeting)
+
+    async def ask(self, *request: bytes) -> PageText | PageFault:
+        if self._ended:
+            raise EOFError
+        return await asyncio.wrap_future(self._thread.submit(self._exchange, *request))
+
+    async def used_up_its_cpu_time(self) -> bool:
+        """For one that has failed to answer."""
+        await asyncio.shield(asyncio.wrap_future(self.end()))
+        return sys.platform != "win32" and self._process.returncode == -signal.SIGPROF
+
+    def end(self) -> Future[None]:
+        if not self._ended:
+            self._process.kill()
+            try:
+                self._ended = self._thread.submit(self._reap)
+            except RuntimeError:  # Python is exiting, and has already ended the thread.
+                self._reap()
+                self._ended = Future()
+                self._ended.set_result(None)
+            self._thread.shutdown(wait=False)
+        return self._ended
+
+    def _exchange(self, *request: bytes) -> PageText | PageFault:
+        send(self._requests, *request)
+        return decode(receive(self._replies))
+
+    def _reap(self) -> None:
+        with suppress(OSError):
+            self._requests.close()
+        self._replies.close()
+        self._process.wait()
+
+
+def _environment() -> dict[str, str]:
+    """The child imports from where the parent does, but not from the working directory."""
+    trusted = _HERE.parents[1]
+    folders = [
+        str(folder)
+        for folder in map(Path, sys.path)
+        if folder.is_absolute() and not _is_current(folder)
+    ]
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return inherited | {"PYTHONPATH": os.pathsep.join([*folders, str(trusted)])}
+
+
+def _is_current(folder: Path) -> bool:
+    try:
+        return folder.samefile(os.curdir)
+    except OSError:
+        return False
+
+
+_CHILDREN = 2
+_START_SECONDS = 60
+
+
+class Converter:
+    """Belongs to one event loop. It starts children as they are needed, and ends idle ones."""
+
+    def __init__(self) -> None:
+        self._turns = asyncio.Semaphore(_CHILDREN)
+        self._children: set[Child] = set()
+        self._idle: dict[Child, asyncio.TimerHandle] = {}
+
+    async def convert(
+        self, body: bytes, content_type: str, url: str, seconds: float
+    ) -> PageText | PageFault:
+        """`seconds` counts from when a child takes the page: waiting for one is free."""
+        limits = {"seconds": seconds, "cpu_seconds": CPU_SECONDS}
+        request = json.dumps({"content_type": content_type, "url": url, **limits})
+        async with self._turns:
+            try:
+                child = await self._started()
+            except (EOFError, OSError):  # A timeout is an OSError.
+                return PageFault(Message("page_no_converter"))
+            page = None
+            try:
+                async with Timeout(seconds):
+                    page = await child.ask(request.encode(), body)
+            except TimeoutError:
+                return PageFault(Message("page_too_slow", seconds=math.ceil(seconds)))
+            except (EOFError, OSError, ValueError):
+                if await child.used_up_its_cpu_time():
+                    return PageFault(Message("page_too_slow", seconds=CPU_SECONDS))
+                # The libraries in C++ and Rust abort when they are refused memory.
+                return TOO_COMPLEX
+            finally:
+                self._put_back(child, fit=page not in (None, TOO_COMPLEX))
+            return page
+
+    async def close(self) -> None:
+        """Ends every child. A conversion that is under way fails."""
+        for ended in [self._end(child) for child in list(self._children)]:
+            await asyncio.shield(asyncio.wrap_future(ended))
+
+    async def _started(self) -> Child:
+        child = self._take()
+        try:
+            async with Timeout(_START_SECONDS):
+                await child.ready()
+        except BaseException:
+            child.end()
+            raise
+        return child
+
+    def _take(self) -> Child:
+        self._children = {child for child in self._children if not child.gone}
+        while self._idle:
+            # The one used last, so that a light load lets the other expire.
+            child, timer = self._idle.popitem()
+            timer.cancel()
+            if child.alive:
+                return child
+            child.end()
+        self._children.add(child := Child())
+        return child
+
+    def _put_back(self, child: Child, *, fit: bool) -> None:
+        if fit:
+            loop = asyncio.get_running_loop()
+            self._idle[child] = loop.call_later(IDLE_SECONDS, self._end, child)
+        else:
+            child.end()
+
+    def _end(self, child: Child) -> Future[None]:
+        if timer := self._idle.pop(child, None):
+            timer.cancel()
+        return child.end()

@@ -1,0 +1,316 @@
+"""An HTML page as Markdown: the part that is worth reading, with what the page says of itself.
+
+A manual, an index or a thread is all content, apart from its menus. Only an article is cut down
+further, and in doubt a page is kept whole: noise costs a reader less than a missing part.
+
+Trafilatura does that well, but its output loses code and structure. So it only says which blocks
+belong to the article, and those are then taken from the page itself.
+"""
+
+import re
+import warnings
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+
+from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
+from lxml.etree import ErrorLevels, fromstring, strip_tags
+from lxml.html import HtmlElement, HTMLParser, tostring
+
+from searchpool.messages import Message
+from searchpool.query.pages import is_bot_wall
+from searchpool.query.provider import PageFault, PageText
+from searchpool.reader.child import TOO_COMPLEX
+from searchpool.reader.tidy import (
+    HEADINGS,
+    absolute,
+    classes,
+    drop,
+    drop_unseen,
+    holds,
+    letters,
+    resolve_links,
+    simplify_listings,
+    simplify_tables,
+    size,
+)
+
+_DATE_NAMES = (
+    *("article:published_time", "datepublished", "pubdate", "publishdate", "publish_date"),
+    *("citation_publication_date", "citation_date", "dcterms.issued", "dc.date.issued", "dc.date"),
+    "date",
+)
+# JSON-LD is often not valid JSON, so it is searched and not parsed.
+_LINKED_DATE = re.compile(r'"datePublished"\s*:\s*"([^"]+)"')
+_LINKED_TYPE = re.compile(r'"@type"\s*:[\s\[]*"(\w*NewsArticle|Article|BlogPosting)"')
+_THREAD = re.compile(r"\b(DiscussionForumPosting|QAPage)\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Metadata:
+    title: str | None
+    published: str | None
+    is_article: bool
+    is_thread: bool
+
+
+def metadata_of(root: HtmlElement) -> Metadata:
+    meta: dict[str, str] = {}
+    for tag in root.iter("meta"):
+        for name in filter(None, map(tag.get, ("property", "name", "itemprop"))):
+            meta.setdefault(name.lower(), tag.get("content", ""))
+    linked = " ".join(root.xpath("//script[@type='application/ld+json']/text()"))
+    published = _first(
+        *_LINKED_DATE.findall(linked),
+        *(meta.get(name, "") for name in _DATE_NAMES),
+        *root.xpath("//time[@itemprop='datePublished' or @pubdate]/@datetime"),
+    )
+    title = _first(
+        root.xpath("string(//title[not(ancestor::svg)])"),
+        meta.get("og:title", ""),
+        root.xpath("string(//h1)"),
+    )
+    article = meta.get("og:type", "").lower() == "article" or _LINKED_TYPE.search(linked)
+    thread = _THREAD.search(" ".join([linked, *root.xpath("//@itemtype")]))
+    return Metadata(title, published, bool(article), bool(thread))
+
+
+def _first(*texts: str) -> str | None:
+    return next((" ".join(text.split()) for text in texts if text.strip()), None)
+
+
+_MAX_DEPTH = 900
+_OPTIONS = ConversionOptions(
+    extract_metadata=False,
+    compact_tables=True,
+    autolinks=False,
+    bullets="-",
+    sup_symbol="^",
+    max_depth=_MAX_DEPTH + 10,
+    preprocessing=PreprocessingOptions(enabled=False),
+)
+_KEPT_ATTRIBUTES = {"href", "colspan", "rowspan", "start"}
+# Browsers read on after these, and lxml takes no control characters.
+_IGNORED = re.compile(r"</(?:body|html)\s*>|[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", re.I)
+
+
+def read_html(html: str, url: str) -> PageText | PageFault:
+    parser = HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
+    root = fromstring(_IGNORED.sub("", html).encode(errors="replace"), parser)
+    if root is None:
+        return PageText("")
+    # Past their limits, both libraries would leave out the rest without a word.
+    if parser.error_log.filter_from_level(ErrorLevels.FATAL) or root.xpath("/*" * _MAX_DEPTH):
+        return TOO_COMPLEX
+    about = metadata_of(root)
+    base = absolute(root.xpath("string(//base/@href)").strip(), url) or url
+    has_scripts = bool(root.xpath("//script[not(contains(@type, 'json'))] | //noscript"))
+    body = _body(root)
+    drop_unseen(body)
+    if not holds(body, "pre") and is_bot_wall(about.title, _plain(body)):
+        return PageFault(Message("page_bot_wall"))
+    if is_shell(body, has_scripts=has_scripts):
+        return PageFault(Message("page_needs_scripts"))
+    simplify_listings(body)
+    simplify_tables(body)
+    resolve_links(body, base)
+    text = _markdown(content_of(body, about))
+    return PageText(text, about.title, about.published)
+
+
+def _body(root: HtmlElement) -> HtmlElement:
+    """All of the page, since the parser leaves in the head any tag that it does not know."""
+    strip_tags(root, "head", "body")
+    body = root.makeelement("body")
+    body.text, root.text = root.text, None
+    body.extend(list(root))
+    root.append(body)
+    return body
+
+
+def _plain(body: HtmlElement) -> str:
+    return "\n".join(filter(None, map(str.strip, body.itertext())))
+
+
+def _markdown(content: HtmlElement) -> str:
+    drop(e for e in content.iter("li", "a", *HEADINGS) if not e.text_content().strip())
+    for signature in content.iter("dt"):
+        strip_tags(signature, "em", "i")  # Their stars would mix with those of `*args`.
+    for element in content.iter():
+        # The library would hide or decorate elements by rules of its own.
+        if element.tag != "code":
+            for name in set(element.attrib) - _KEPT_ATTRIBUTES:
+                del element.attrib[name]
+    html = tostring(content, encoding="unicode", with_tail=False)
+    return (convert(html, _OPTIONS).content or "").strip()
+
+
+_MENU_ROLES = ("navigation", "banner", "contentinfo", "search", "dialog")
+_MENU_NAME = re.compile(
+    r"((site|page|top|main|global)[-_]?)?(nav(bar|igation)?|menu|sidebar|footer|breadcrumbs?)",
+    re.IGNORECASE,
+)
+_TOO_LARGE = "count(.//*) > 10000 or string-length(normalize-space()) > 300000"
+_SHORT_ARTICLE = 200
+_LONG_ARTICLE = 1500
+
+
+def content_of(body: HtmlElement, about: Metadata) -> HtmlElement:
+    """Changes the tree."""
+    main = max(body.xpath(".//main | .//*[@role='main']"), key=size, default=body)
+    if size(main) < size(body) / 20 and not holds(main, "h1"):
+        main = body
+    if about.is_thread or not (about.is_article or main is body) or body.xpath(_TOO_LARGE):
+        return _without_menus(main)
+    article = Article(body)
+    # Some manuals call every page an article, but those mark their main part and give no date.
+    certain = about.is_article and (about.published or main is body)
+    if article.size <= (_SHORT_ARTICLE if certain else min(_LONG_ARTICLE, size(main) / 2)):
+        return _without_menus(main)
+    headline = next(main.iter("h1"), None)
+    structures = main.iter("pre") if certain else main.iter("pre", "table", "dl")
+    root = _common_ancestor([*article.prose, *structures])
+    if holds(root, "pre") or not about.is_article:
+        _without_menus(root)
+    else:
+        article.trim(root)
+    if headline is not None and not holds(root, "h1"):
+        headline.tail, root.text = root.text, None
+        root.insert(0, headline)
+    return root
+
+
+def _without_menus(root: HtmlElement) -> HtmlElement:
+    half = size(root) / 2
+    # Where a menu is most of the page, the page is an index, or the name misleads.
+    drop(e for e in root.iterdescendants() if _is_menu(e) and size(e) <= half)
+    return root
+
+
+def _is_menu(element: HtmlElement) -> bool:
+    named = element.tag in ("div", "ul") and any(
+        map(_MENU_NAME.fullmatch, [element.get("id", ""), *classes(element)])
+    )
+    marked = element.tag in ("nav", "footer") or element.get("role") in _MENU_ROLES
+    return (named or marked) and not holds(element, "pre", "h1")
+
+
+def _common_ancestor(elements: list[HtmlElement]) -> HtmlElement:
+    shared = [elements[0], *elements[0].iterancestors()]
+    for element in elements:
+        line = {element, *element.iterancestors()}
+        shared = [above for above in shared if above in line]
+    return shared[0]
+
+
+# Its downloader, which is never used here, warns that it lacks PySocks.
+with warnings.catch_warnings(action="ignore"):
+    from trafilatura import extract
+
+_BLOCKS = {
+    *("p", "div", "li", "dt", "dd", "table", "pre", "blockquote", "figure", "figcaption", "body"),
+    *("main", "article", "section", "header", "footer", "aside", "form", "center", *HEADINGS),
+}
+_SENTENCE = 25
+"""In letters. Shorter texts match by chance."""
+
+
+class Article:
+    def __init__(self, body: HtmlElement) -> None:
+        page = body.getroottree().getroot()
+        text = letters(extract(page, fast=True, include_comments=False) or "")
+        blocks = _blocks(body)
+        found = {block: own for block, own in blocks.items() if _mostly_in(own, text)}
+        # Where the page marks out nearly the same part, the rest was found by mistake.
+        for marked in body.xpath(".//article | .//*[@itemprop='articleBody']"):
+            inside = {block: found[block] for block in marked.iter() if block in found}
+            if sum(map(len, inside.values())) > 0.7 * sum(map(len, found.values())):
+                found = inside
+        found |= {block: blocks[block] for block in _overlooked(body, _prose(found)) & set(blocks)}
+        self._found = set(found)
+        self.prose = _prose(found)
+        """The blocks that show where the article is."""
+        self.size = sum(len(found[block].encode()) for block in self.prose)
+
+    def trim(self, root: HtmlElement) -> None:
+        """Removes from `root` what is not part of the article."""
+        kept = {*self._found, *root.iter("table", "dt", "dd")}
+        blocks = _blocks(root)
+        for following, block in pairwise(reversed(blocks)):
+            if block.tag in HEADINGS and following in kept and not _is_link(block):
+                kept.add(block)
+        needed = {above for block in kept for above in (block, *block.iterancestors())}
+        drop(block for block in blocks if block not in needed)
+
+
+def _blocks(root: HtmlElement) -> dict[HtmlElement, str]:
+    """Each block with the letters that stand in it, and not in a block inside it."""
+    texts: defaultdict[HtmlElement, list[str]] = defaultdict(list)
+    for text in root.xpath(".//text()[normalize-space()]"):
+        block = text.getparent().getparent() if text.is_tail else text.getparent()
+        while block.tag not in _BLOCKS and block is not root:
+            block = block.getparent()
+        texts[block].append(text)
+    return {block: letters("".join(parts)) for block, parts in texts.items()}
+
+
+def _mostly_in(text: str, article: str) -> bool:
+    pieces = [text[at : at + _SENTENCE] for at in range(0, len(text), _SENTENCE)]
+    return sum(len(piece) for piece in pieces if piece in article) > len(text) / 2
+
+
+def _prose(found: dict[HtmlElement, str]) -> list[HtmlElement]:
+    """Not headings, links or an opening that occurs twice, since teasers repeat those."""
+    openings = Counter(text[: 2 * _SENTENCE] for text in found.values())
+    return [
+        block
+        for block, text in found.items()
+        if len(text.encode()) >= _SENTENCE
+        and block.tag not in HEADINGS
+        and not _is_link(block)
+        and (block.tag == "p" or openings[text[: 2 * _SENTENCE]] == 1)
+    ]
+
+
+def _overlooked(body: HtmlElement, prose: list[HtmlElement]) -> set[HtmlElement]:
+    """Paragraphs, lists and quotations beside the prose, or in another container just like its."""
+    parents = Counter(block.getparent() for block in prose if block.tag == "p")
+    homes = {parent for parent, count in parents.items() if count > 1 and parent is not None}
+    looks = {home.get("class") for home in homes} - {None, ""}
+    homes.update(twin for twin in body.iter("div", "section") if twin.get("class") in looks)
+    path = "p | ul/li | ol/li | .//blockquote | .//blockquote/p"
+    beside = {block for home in homes for block in home.xpath(path)}
+    return {block for block in beside if block.tag == "li" or not _is_link(block)}
+
+
+def _is_link(block: HtmlElement) -> bool:
+    return bool(block.xpath("ancestor::a")) or sum(map(size, block.iter("a"))) > 0.9 * size(block)
+
+
+_OWN = "[not(ancestor::nav or ancestor::header or ancestor::footer)]"
+_APP_ROOTS = (
+    ".//*[@id='root' or @id='app' or @id='__next' or @id='__nuxt' or @id='___gatsby']"
+    " | .//app-root | .//main"
+)
+_ASKS_FOR_SCRIPTS = re.compile(
+    r"(enable|turn on|requires?|needs?) javascript|without javascript"
+    r"|javascript (is (required|disabled|not (enabled|available))|(must be )?enabled)"
+    r"|(启用|开启|打开|啟用) ?javascript"
+)
+_PLACEHOLDER = re.compile(r"(loading|pleasewait|redirecting|(正在)?(加载|跳转)中?|请稍[候后等])*")
+_MAX_CHARS = 3000
+_MAX_OWN_SIZE = 250
+
+
+def is_shell(body: HtmlElement, *, has_scripts: bool) -> bool:
+    """`body` holds only what a visitor sees."""
+    if body.xpath("string-length(normalize-space())") > _MAX_CHARS:
+        return False
+    text = " ".join(" ".join(body.xpath(f".//text(){_OWN}")).lower().split())
+    if len(letters(text).encode()) > _MAX_OWN_SIZE:
+        return False
+    written = body.xpath(f".//h1 and .//p[normalize-space()]{_OWN}")
+    if _ASKS_FOR_SCRIPTS.search(text):
+        return has_scripts or not written
+    parts = (letters(part.text_content()).lower() for part in (body, *body.xpath(_APP_ROOTS)))
+    return has_scripts and not written and any(map(_PLACEHOLDER.fullmatch, parts))

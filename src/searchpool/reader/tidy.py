@@ -1,0 +1,249 @@
+"""Tidying an HTML tree before it is converted: hidden parts, links, code listings and tables."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+from urllib.parse import urljoin
+
+from lxml.etree import SubElement, strip_elements
+from lxml.html import HtmlElement
+
+HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+
+_NOT_LETTERS = re.compile(r"[\W_]+")
+
+
+def letters(text: str) -> str:
+    return _NOT_LETTERS.sub("", text)
+
+
+def size(element: HtmlElement) -> int:
+    """How much it says: the bytes of its letters, so that a Chinese character counts as three."""
+    return len(letters(element.text_content()).encode())
+
+
+def classes(element: HtmlElement) -> list[str]:
+    return element.get("class", "").split()
+
+
+def holds(element: HtmlElement, *tags: str) -> bool:
+    return next(element.iterdescendants(*tags), None) is not None
+
+
+def drop(elements: Iterable[HtmlElement]) -> None:
+    """Removes each with its content, but not the text that follows it."""
+    for element in list(elements):
+        if element.getparent() is not None:
+            element.drop_tree()
+
+
+def replace(element: HtmlElement, tag: str, text: str) -> None:
+    element.clear(keep_tail=True)
+    element.tag, element.text = tag, text
+
+
+_NO_TEXT = (
+    *("script", "style", "template", "title", "meta", "link", "svg", "canvas", "iframe", "object"),
+    *("video", "audio", "img", "select", "textarea", "dialog", "noembed", "noframes"),
+)
+_HIDING_STYLE = re.compile(r"(?<![\w-])(display\s*:\s*none|visibility\s*:\s*hidden)", re.IGNORECASE)
+_HIDING_CLASSES = {"hidden", "d-none", "sr-only", "visually-hidden", "screen-reader-text"}
+_SHOWN_WHEN_WIDE = re.compile(r"\b(sm|md|lg|xl)[:-](block|flex|grid|inline|table)")
+# WeChat's articles and React's streamed parts are hidden only until a script runs.
+_SHOWN_ON_LOAD = re.compile(r"js_content|S:[0-9a-f]+")
+_CONTROLS = {"headerlink", "hash-link", "header-anchor", "mw-editsection", "hljs-button"}
+_MAX_NOTICE_SIZE = 500
+
+
+def drop_unseen(body: HtmlElement) -> None:
+    for formula in list(body.iter("math")):
+        source = formula.get("alttext") or formula.findtext(".//annotation")
+        replace(formula, "span", f"${source.strip()}$" if source else formula.text_content())
+    for image in body.iterfind(".//a//img[@alt]"):
+        # It is the only name that the link has.
+        if (link := image.getparent()) is not None and not link.text_content().strip():
+            link.text = image.get("alt")
+    strip_elements(body, *_NO_TEXT, with_tail=False)
+    drop(filter(_unseen, body.iterdescendants()))
+    for element in body.iter("noscript", "summary", "button"):
+        element.tag = "span" if element.tag == "button" else "div"
+
+
+def _unseen(element: HtmlElement) -> bool:
+    if element.tag == "noscript":
+        # A short one asks for scripts. A long one is the page itself, as forums send it.
+        return size(element) < _MAX_NOTICE_SIZE
+    if element.tag == "button":
+        return not _is_whole_heading(element)
+    if not element.attrib:
+        return False
+    names = classes(element)
+    hidden = (
+        element.get("hidden") not in (None, "until-found")
+        or _HIDING_STYLE.search(element.get("style", ""))
+        or (element.get("aria-hidden") == "true" and not holds(element, "main", "h1"))
+        or (_HIDING_CLASSES.intersection(names) and not _SHOWN_WHEN_WIDE.search(" ".join(names)))
+    )
+    if hidden:
+        # The other tabs of a manual hold the same example for other languages or systems.
+        return element.get("role") != "tabpanel" and not _SHOWN_ON_LOAD.fullmatch(
+            element.get("id", "")
+        )
+    return bool(_CONTROLS.intersection(names)) and not _is_whole_heading(element)
+
+
+def _is_whole_heading(element: HtmlElement) -> bool:
+    return any(size(heading) == size(element) > 0 for heading in element.iterancestors(*HEADINGS))
+
+
+_PERMALINK_MARKS = "¶§#🔗⚓\ufe0f\u200b\xa0 \t\r\n"
+_SCHEMES = ("http:", "https:", "ftp:", "mailto:")
+_MAX_URL_CHARS = 4000
+
+
+def resolve_links(body: HtmlElement, base: str) -> None:
+    for link in list(body.iter("a")):
+        href, text = link.get("href", "").strip(), link.text_content().strip()
+        if "#" in href and not text.strip(_PERMALINK_MARKS):
+            link.drop_tree()
+            continue
+        to_itself = href.startswith("#") and any(True for _ in link.iterancestors(*HEADINGS))
+        target = absolute(href, base) if href and text and not to_itself else None
+        link.attrib.clear()
+        if not target:
+            link.tag = "span"
+        elif holds(link, "pre", "table", *HEADINGS):
+            _link_heading(link, target)
+        else:
+            link.set("href", target)
+
+
+def absolute(href: str, base: str) -> str | None:
+    """None for `data:`, `javascript:` and whatever else a reader cannot follow."""
+    try:
+        url = urljoin(base, href)
+    except ValueError:
+        return None
+    return url if url.lower().startswith(_SCHEMES) and len(url) <= _MAX_URL_CHARS else None
+
+
+def _link_heading(card: HtmlElement, target: str) -> None:
+    """A link in Markdown cannot hold blocks, so it moves into the heading among them."""
+    card.tag = "div"
+    if (heading := next(card.iter(*HEADINGS), None)) is not None:
+        link = card.makeelement("a", {"href": target})
+        link.text, heading.text = heading.text, None
+        link.extend(list(heading))
+        heading.append(link)
+
+
+_NUMBERING = re.compile(
+    r"line-?(nos?|numbers?)(div|-rows|-wrapper)?|lnt?|gutter|rouge-gutter|pre-numbering"
+    r"|hljs-ln-numbers|code-snippet__line-index|react-syntax-highlighter-line-number",
+    re.IGNORECASE,
+)
+_LINE_CLASSES = {"line", "code-line", "token-line"}
+_LINE_TAGS = ("div", "p", "li", "tr")
+_LANGUAGE = re.compile(
+    r"(?:^|\s)(?:lang(?:uage)?-|highlight-(?:source-|text-)?|brush:\s*|sourceCode |hljs (?!lang)"
+    r"|(?=rust\b))([\w+#-]{1,30})"
+)
+_LANGUAGE_LABELS = ".//span[@class='lang'][following-sibling::pre]"
+_WITHOUT_PRE = (
+    ".//code[br][not(ancestor::pre or ancestor::table or ancestor::p)]"
+    " | .//div[@class='fragment'][div[@class='line']]"  # Doxygen
+)
+_NO_LANGUAGE = ("default", "none", "nohighlight", "undefined")
+_WRAPPERS = 5
+"""How far above a block its language may be marked."""
+
+
+def simplify_listings(body: HtmlElement) -> None:
+    drop(filter(_is_numbering, body.xpath(".//*[@class]")))
+    drop(body.xpath(_LANGUAGE_LABELS))
+    for block in body.xpath(_WITHOUT_PRE):
+        block.tag = "pre"
+    # Node's manual puts two versions of an example in one block, and shows one at a time.
+    for block in body.xpath(".//pre[input][count(code) > 1]"):
+        block.tag = "div"
+        for version in block.iterchildren("code"):
+            version.tag = "pre"
+    for block in body.xpath(".//pre[not(ancestor::pre)]"):
+        language, text = _language(block), _text(block)
+        replace(block, "pre" if text.strip() else "div", "")
+        code = SubElement(block, "code", {"class": f"language-{language}"} if language else {})
+        code.text = text
+
+
+def _is_numbering(element: HtmlElement) -> bool:
+    # Prism puts "line-numbers" on the code itself, so the class is not enough.
+    return (
+        any(map(_NUMBERING.fullmatch, classes(element)))
+        and not element.text_content().strip("0123456789 \t\r\n\xa0")
+        and element.tag not in ("pre", "code")
+    )
+
+
+def _language(block: HtmlElement) -> str | None:
+    for element in *block.findall("code")[:1], block, *islice(block.iterancestors(), _WRAPPERS):
+        if element.tag in ("body", "main", "article", "section") or element.xpath("p"):
+            break
+        name = element.get("data-language") or element.get("data-lang")
+        if match := _LANGUAGE.search(f"lang-{name}" if name else element.get("class", "")):
+            return None if match[1] in _NO_LANGUAGE else match[1].lower()
+    return None
+
+
+def _text(block: HtmlElement) -> str:
+    drop(block.xpath(".//div[@class='ttc']"))  # Doxygen's tooltips
+    for line_break in block.iter("br"):
+        line_break.text = "\n"
+    # Some highlighters give each line an element, and leave the line breaks to the style sheet.
+    for line in filter(_is_line, block.iterdescendants()):
+        ended = line.text_content().endswith("\n") or "\n" in (line.tail or "")
+        if not ended and not holds(line, *_LINE_TAGS):
+            line.tail = "\n" + (line.tail or "")
+    return block.text_content().replace("\xa0", " ").strip("\r\n").rstrip()
+
+
+def _is_line(element: HtmlElement) -> bool:
+    following = element.getnext()
+    if following is not None and following.tag == "br":
+        return False
+    if element.tag == "code":  # WeChat
+        return following is not None and following.tag == "code" and not element.tail
+    return element.tag in _LINE_TAGS or bool(_LINE_CLASSES.intersection(classes(element)))
+
+
+_PLAUSIBLE_SPAN = re.compile(r"[1-9][0-9]?")
+_MAX_PADDING = 20
+"""Markdown fills every row up to the widest: at most so many cells for each real one."""
+
+
+def simplify_tables(body: HtmlElement) -> None:
+    for table in list(body.iter("table")):
+        rows = {row: list(row.iterchildren("td", "th")) for row in table.xpath("tr | */tr")}
+        cells = [cell for row in rows.values() for cell in row]
+        for cell in cells:
+            for name in "colspan", "rowspan":
+                if not _PLAUSIBLE_SPAN.fullmatch(cell.get(name, "1")):
+                    del cell.attrib[name]
+        if _holds_data(table, list(rows.values())):
+            # Without a header, the library takes a table with links for a menu.
+            for cell in next(iter(rows.values())):
+                cell.tag = "th"
+        else:
+            for part in table, *table.iterchildren("thead", "tbody", "tfoot"), *rows, *cells:
+                part.tag = "div"
+
+
+def _holds_data(table: HtmlElement, rows: list[list[HtmlElement]]) -> bool:
+    cells = sum(map(len, rows))
+    widest = max((sum(int(cell.get("colspan", 1)) for cell in row) for row in rows), default=0)
+    return (
+        1 < len(rows) < cells
+        and widest * len(rows) <= _MAX_PADDING * cells
+        and table.get("role") != "presentation"
+        # A cell in Markdown is one line.
+        and not holds(table, "pre", "table", *HEADINGS[:3])
+    )

@@ -1,0 +1,194 @@
+"""Exa's HTTP API, answered by whichever provider can."""
+
+import asyncio
+import datetime
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator, Field
+
+from searchpool.errors import SearchError
+from searchpool.models import MAX_URLS, Domains, Page, Source
+from searchpool.providers.exa import ExaOptions
+from searchpool.query.text import passages
+from searchpool.server.formats.base import (
+    CamelBody,
+    Dialect,
+    Endpoint,
+    Query,
+    in_their_names,
+    needs_fresh,
+    read_pages,
+)
+from searchpool.server.service import Call, request_id
+
+_OUT_OF_CREDITS = 402
+_EXCERPT_CHARS = 2_000
+_HOUR_MS = 3_600_000
+_TYPES = set(get_args(ExaOptions.model_fields["type"].annotation)) - {"auto"}
+
+
+class Exa(Dialect):
+    def endpoints(self) -> Iterator[Endpoint]:
+        yield Endpoint("/exa/search", ("POST",), _search)
+        yield Endpoint("/exa/contents", ("POST",), _contents)
+
+    def render_error(self, error: SearchError) -> tuple[int, object]:
+        status = _OUT_OF_CREDITS if error.reason == "quota" else error.http_status
+        names = {"include_domains": "includeDomains", "exclude_domains": "excludeDomains"}
+        message = in_their_names(error, country="userLocation", **names)
+        return status, {"requestId": request_id.get(), "error": message, "tag": error.code}
+
+
+class _Part(CamelBody):
+    """The options of `text`, `highlights` or `summary`."""
+
+    refused = "includeSections", "excludeSections", "schema"
+
+    query: Query | None = None
+    max_characters: int | None = Field(default=None, ge=1)
+
+
+def _switch(value: object) -> object:
+    return {} if value is True else None if value is False else value
+
+
+def _country(place: object) -> object:
+    return place.get("country", place) if isinstance(place, dict) else place
+
+
+def _moment(value: object) -> object:
+    """A day stays one, so that as an end it includes all of that day."""
+    if not isinstance(value, str):
+        raise ValueError("Input should be a date such as 2026-05-10")
+    if len(value) == len("2026-05-10"):
+        return datetime.date.fromisoformat(value)
+    moment = datetime.datetime.fromisoformat(value)
+    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC)
+
+
+_Wanted = Annotated[_Part | None, BeforeValidator(_switch)]
+_Moment = Annotated[Any, BeforeValidator(_moment)]
+
+
+class _Contents(CamelBody):
+    refused = "context", "extras", "snapshotAsOf", "subpages"
+
+    text: _Wanted = None
+    highlights: _Wanted = None
+    summary: _Wanted = None
+    livecrawl: str | None = None
+    max_age_hours: float | None = None
+
+    def fresh(self, call: Call) -> bool:
+        hours = 0 if self.livecrawl in ("always", "preferred") else self.max_age_hours
+        return needs_fresh(call, hours and hours * _HOUR_MS)
+
+
+class _Read(_Contents):
+    urls: tuple[str, ...] = Field(min_length=1, max_length=MAX_URLS, fail_fast=True)
+
+
+class _Search(CamelBody):
+    refused = (
+        *("includeText", "excludeText", "startCrawlDate", "endCrawlDate", "moderation"),
+        *("additionalQueries", "context", "decisions", "outputSchema", "stream"),
+    )
+
+    query: Query
+    num_results: int = 10
+    type: str | None = None
+    category: Literal["news"] | None = None
+    include_domains: Domains = ()
+    exclude_domains: Domains = ()
+    start_published_date: _Moment = None
+    end_published_date: _Moment = None
+    user_location: Annotated[str | None, BeforeValidator(_country)] = None
+    contents: Annotated[_Contents | None, BeforeValidator(_switch)] = None
+
+    def admits(self, source: Source) -> bool:
+        """The pool filters by day. This applies the time of day, where a result has one."""
+        if not source.published_at or "T" not in source.published_at:
+            return True
+        at = datetime.datetime.fromisoformat(source.published_at)
+        start, end = (
+            bound if isinstance(bound, datetime.datetime) else at
+            for bound in (self.start_published_date, self.end_published_date)
+        )
+        return start <= at <= end
+
+
+async def _search(call: Call) -> dict[str, Any]:
+    asked = _Search.read(call.fields)
+    contents = asked.contents or _Contents()
+    start, end = asked.start_published_date, asked.end_published_date
+    result = await call.search(
+        {
+            "query": asked.query,
+            "max_results": asked.num_results,
+            "include_domains": asked.include_domains,
+            "exclude_domains": asked.exclude_domains,
+            "start_date": start and start.isoformat()[:10],
+            "end_date": end and end.isoformat()[:10],
+            "topic": asked.category,
+            "country": asked.user_location,
+            "include_answer": False,
+            "include_content": bool(contents.text),
+            "provider_options": {"exa": {"type": asked.type}} if asked.type in _TYPES else None,
+            "fresh": contents.fresh(call),
+        }
+    )
+    sources = list(filter(asked.admits, result.sources))
+    reply = await _reply(sources, contents, asked.query) | {"provider": result.provider}
+    notices = [{"code": "SEARCHPOOL", "path": "", "message": each} for each in result.notices]
+    return reply | _dollars(result.cost) | ({"notices": notices} if notices else {})
+
+
+async def _contents(call: Call) -> dict[str, Any]:
+    asked = _Read.read({"urls": call.fields.get("ids"), **call.fields})  # `ids` is its older name.
+    if not (asked.text or asked.highlights or asked.summary):
+        asked = asked.model_copy(update={"text": _Part()})
+    result = await read_pages(call, urls=asked.urls, fresh=asked.fresh(call))
+    statuses: list[dict[str, Any]] = [
+        {"id": page.url, "status": "success", "source": "cached" if page.cached else "crawled"}
+        for page in result.pages
+    ]
+    statuses += [
+        {
+            "id": page.url,
+            "status": "error",
+            "error": {"tag": "CRAWL_UNKNOWN_ERROR", "message": page.message},
+        }
+        for page in result.failed
+    ]
+    return await _reply(result.pages, asked, "") | _dollars(result.cost) | {"statuses": statuses}
+
+
+def _dollars(cost: Mapping[str, float] | None) -> dict[str, Any]:
+    return {"costDollars": {"total": cost["USD"]}} if cost and cost.keys() == {"USD"} else {}
+
+
+async def _reply(found: Sequence[Source | Page], wanted: _Contents, query: str) -> dict[str, Any]:
+    # Choosing passages from whole pages would hold up the event loop.
+    results = await asyncio.to_thread(lambda: [_result(each, wanted, query) for each in found])
+    return {"requestId": request_id.get(), "results": results}
+
+
+def _result(found: Source | Page, wanted: _Contents, query: str) -> dict[str, Any]:
+    snippet = found.snippet if isinstance(found, Source) else None
+    text = found.content or snippet or ""
+    result: dict[str, Any] = {"id": found.url, "url": found.url, "title": found.title or ""}
+    if found.published_at:
+        result["publishedDate"] = found.published_at
+    if wanted.text:
+        result["text"] = _cut(text, query, wanted.text.max_characters or len(text))
+    for name, part in ("highlights", wanted.highlights), ("summary", wanted.summary):
+        if part:
+            whole = text if part.query else snippet or text
+            excerpt = _cut(whole, part.query or query, part.max_characters or _EXCERPT_CHARS)
+            result[name] = excerpt if name == "summary" else [excerpt] * bool(excerpt)
+    return result
+
+
+def _cut(text: str, query: str, limit: int) -> str:
+    return passages(text, query, limit) if query and len(text) > limit else text[:limit]

@@ -1,0 +1,146 @@
+"""Firecrawl's v2 API, answered by whichever provider can.
+
+It is at the root, because Firecrawl's Python client drops any prefix from its address.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from searchpool.errors import SearchError
+from searchpool.models import Domains, Page, Source
+from searchpool.server.formats.base import (
+    CamelBody,
+    Dialect,
+    Endpoint,
+    Query,
+    in_their_names,
+    needs_fresh,
+    read_page,
+)
+from searchpool.server.formats.serper import read_location, read_tbs
+from searchpool.server.service import Call, request_id
+
+_OUT_OF_CREDITS = 402
+_NAME_OR_OBJECT = BeforeValidator(lambda each: {"type": each} if isinstance(each, str) else each)
+
+
+class Firecrawl(Dialect):
+    def endpoints(self) -> Iterator[Endpoint]:
+        yield Endpoint("/v2/search", ("POST",), _search)
+        yield Endpoint("/v2/scrape", ("POST",), _scrape)
+
+    def render_error(self, error: SearchError) -> tuple[int, object]:
+        status = _OUT_OF_CREDITS if error.reason == "quota" else error.http_status
+        names = {"include_domains": "includeDomains", "exclude_domains": "excludeDomains"}
+        return status, {"success": False, "error": in_their_names(error, **names)}
+
+
+class _Format(CamelBody):
+    type: str = Field(max_length=40)
+
+
+class _ScrapeOptions(CamelBody):
+    refused = (
+        *("actions", "headers", "includeTags", "excludeTags", "minAge", "profile"),
+        *("lockdown", "redactPII", "zeroDataRetention", "checkPromptInjection", "threatProtection"),
+    )
+
+    formats: tuple[Annotated[_Format, _NAME_OR_OBJECT], ...] = Field(
+        default=(), max_length=20, fail_fast=True
+    )
+    max_age: float | None = None
+
+    @field_validator("formats")
+    @classmethod
+    def _has_markdown(cls, formats: tuple[_Format, ...]) -> tuple[_Format, ...]:
+        if formats and all(each.type != "markdown" for each in formats):
+            raise ValueError("This searchpool gateway gives a page only as markdown. Ask for that")
+        return formats
+
+    @property
+    def notices(self) -> list[str]:
+        others = ", ".join(each.type for each in self.formats if each.type != "markdown")
+        return [f"Only markdown is given, not {others}."] if others else []
+
+
+class _Scrape(_ScrapeOptions):
+    url: str
+
+
+class _Source(CamelBody):
+    type: Literal["web", "news"]
+    tbs: str = ""
+    location: str = ""
+
+
+class _Search(CamelBody):
+    refused = "categories", "enterprise", "threatProtection"
+
+    query: Query
+    limit: int = 5
+    sources: tuple[Annotated[_Source, _NAME_OR_OBJECT], ...] = Field(
+        default=(), max_length=2, fail_fast=True
+    )
+    include_domains: Domains = ()
+    exclude_domains: Domains = ()
+    tbs: str = ""
+    location: str = ""
+    country: str | None = None
+    lang: str | None = None
+    scrape_options: _ScrapeOptions | None = None
+
+
+async def _search(call: Call) -> dict[str, Any]:
+    asked = _Search.read(call.fields)
+    scrape = asked.scrape_options
+    notices, searches = scrape.notices if scrape else [], {}
+    # Each source is checked before the first is paid for.
+    for source in asked.sources or [_Source(type="web")]:
+        country, about_location = read_location(source.location or asked.location)
+        notices += about_location
+        searches[source.type] = {
+            "query": asked.query,
+            "max_results": asked.limit,
+            "include_domains": asked.include_domains,
+            "exclude_domains": asked.exclude_domains,
+            "topic": "news" if source.type == "news" else None,
+            "country": country or asked.country,
+            "language": asked.lang,
+            "include_answer": False,
+            "include_content": bool(scrape),
+            "fresh": needs_fresh(call, scrape.max_age if scrape else None),
+            **read_tbs(source.tbs or asked.tbs),
+        }
+    data = {}
+    for kind, fields in searches.items():
+        result = await call.search(fields)
+        data[kind] = [_result(s, n, kind, bool(scrape)) for n, s in enumerate(result.sources, 1)]
+        notices += result.notices
+    return {"success": True, "data": data, "id": request_id.get(), **_warning(notices)}
+
+
+async def _scrape(call: Call) -> dict[str, Any]:
+    asked = _Scrape.read(call.fields)
+    page = await read_page(call, asked.url, fresh=needs_fresh(call, asked.max_age))
+    return {"success": True, "data": _document(page, page.content) | _warning(asked.notices)}
+
+
+def _result(source: Source, position: int, kind: str, with_text: bool) -> dict[str, Any]:
+    snippet = source.snippet or ""
+    result: dict[str, Any] = {"url": source.url, "title": source.title or "", "position": position}
+    result["snippet" if kind == "news" else "description"] = snippet
+    if kind == "news" and source.published_at:
+        result["date"] = source.published_at[:10]
+    return result | _document(source, source.content or snippet) if with_text else result
+
+
+def _document(page: Page | Source, text: str) -> dict[str, Any]:
+    metadata = {"title": page.title or "", "sourceURL": page.url, "url": page.url}
+    metadata |= {"publishedTime": page.published_at} if page.published_at else {}
+    return {"markdown": text, "metadata": {**metadata, "statusCode": 200}}
+
+
+def _warning(notices: list[str]) -> dict[str, str]:
+    return {"warning": " ".join(dict.fromkeys(notices))} if notices else {}

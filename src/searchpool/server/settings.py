@@ -1,0 +1,283 @@
+"""Settings in the admin API: describing them for forms, and the one way in which they are edited.
+
+These are no rules of the schema, since a file that breaks them still serves every other process.
+"""
+
+import asyncio
+import re
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache, lru_cache
+from typing import Any, TypeVar
+
+from pydantic import Field, ValidationError
+from starlette.requests import Request
+
+from searchpool.config.credentials import Variables, split_keys
+from searchpool.config.edit import HIDDEN_PART, Draft, edit
+from searchpool.config.keys import list_keys
+from searchpool.config.live import LiveConfig
+from searchpool.config.problems import SettingsError, problems_in, shorten
+from searchpool.config.resolve import bind, endpoint_variable, key_revision, key_variable
+from searchpool.config.schema import (
+    ADDRESS_SETTINGS,
+    DIRECT_READER,
+    Config,
+    DirectSettings,
+    ServerSettings,
+)
+from searchpool.config.snapshot import BrokenKey, Key, Snapshot
+from searchpool.errors import ConfigError
+from searchpool.messages import Message, message_of
+from searchpool.pool.engine import redis_answers
+from searchpool.providers import PROVIDERS, READERS
+from searchpool.providers.base import AnyProvider
+from searchpool.providers.settings import KeyEntry, Settings, Table
+from searchpool.server.auth import tokens_required
+from searchpool.server.service import Service, parse_json, read_body
+
+Description = dict[str, Any]
+
+
+class Edit(Table):
+    revision: str | None = None
+    """If given, nothing is saved unless `config.toml` is still at this revision."""
+    changes: dict[str, Any] = Field(default_factory=dict)
+    """New values by dotted path. Null returns a setting to its default."""
+    secrets: tuple[str, ...] = Field(default=(), repr=False)
+    """Entered again, where the changes send them to a new address."""
+
+
+class _Change(Edit):
+    dry_run: bool = False
+    """Save nothing, but give every problem, or else the `consequences`."""
+
+
+async def read_settings(request: Request) -> Description:
+    live = Service.of(request).engine.live
+    return await asyncio.to_thread(_describe_files, live, live.current(), live.problem)
+
+
+async def change_settings(request: Request) -> Description:
+    body, service = await read_as(_Change, request), Service.of(request)
+    if not body.dry_run:
+        return await save(request, body)
+    live = service.engine.live
+    old, new = live.current().config, await asyncio.to_thread(_rehearse, live, body)
+    return {"consequences": await consequences(old, new, service.launch.host)}
+
+
+async def save(
+    request: Request, body: Edit, also: Callable[[Draft], Description | None] = lambda _: None
+) -> Description:
+    """Do whatever `also` does and then the edit's changes, all or none. Describes the outcome."""
+    live = Service.of(request).engine.live
+
+    def in_thread() -> Description:
+        with edit(live.home, live.environ, revision=body.revision, remote=True) as draft:
+            draft.entered.update(_entered(body))
+            extra = also(draft)
+            _apply(draft, dict(_flat(body.changes)))
+        return _describe(draft) | (extra or {})
+
+    return await asyncio.to_thread(in_thread)
+
+
+def _entered(body: Edit) -> Iterator[str]:
+    for text in body.secrets:
+        yield from split_keys(text)
+    for _, value in _flat(body.changes):
+        yield from HIDDEN_PART.findall(value) if isinstance(value, str) else ()
+
+
+def _apply(draft: Draft, changes: Mapping[str, Any]) -> None:
+    for path, value in changes.items():
+        refuse_masked(path, value)
+        if path == "server.host" and isinstance(value, str):
+            check_host(value.strip())
+        draft.set(path, value)
+
+
+def _rehearse(live: LiveConfig, body: Edit) -> Config:
+    """The settings after the edit. One problem can hide another, so it goes on without each."""
+    changes, problems = dict(_flat(body.changes)), dict[str, str]()
+    while True:
+        try:
+            with edit(
+                live.home, live.environ, revision=body.revision, remote=True, dry_run=True
+            ) as draft:
+                draft.entered.update(_entered(body))
+                _apply(draft, changes)
+        except SettingsError as error:
+            problems = error.problems | problems
+            wrong = [p for p in changes if any(f"{at}.".startswith(f"{p}.") for at in problems)]
+            changes = {path: value for path, value in changes.items() if path not in wrong}
+            if wrong:
+                continue
+        if problems:
+            raise SettingsError(problems)
+        return draft.snapshot().config
+
+
+# An open page asks every few seconds, and any change to the files gives a new snapshot or problem.
+@lru_cache(maxsize=1)
+def _describe_files(live: LiveConfig, _snapshot: Snapshot, _problem: str | None) -> Description:
+    try:
+        return _describe(Draft(live.home, live.environ))
+    except ConfigError as error:
+        return {"problem": message_of(error), "values": {}, "keys": []}
+
+
+def _describe(draft: Draft) -> Description:
+    config = draft.snapshot().config
+    tables = config.model_dump(mode="json", exclude_unset=True, exclude={"providers"})
+    tables["providers"] = {
+        name: settings.model_dump(mode="json", exclude_unset=True, exclude={"keys"})
+        for name in (*PROVIDERS, DIRECT_READER)
+        if (settings := _in_effect(name, config, draft.variables))
+    }
+    return {
+        "revision": draft.revision,
+        "files": {"config": draft.home.config_file, "credentials": draft.home.credentials_file},
+        "values": {path: masked(path, value) for path, value in _flat(tables)},
+        "keys": [_describe_key(key) for key in list_keys(draft)],
+    }
+
+
+def _in_effect(name: str, config: Config, variables: Variables) -> Table | None:
+    """With what variables give. A wrong one does no harm until its provider is used."""
+    settings = config.providers.get(name)
+    if name in PROVIDERS:
+        with suppress(ConfigError):
+            settings = bind(PROVIDERS[name], config, variables).settings
+    return settings
+
+
+def _describe_key(key: Key | BrokenKey) -> Description:
+    provider, entry = PROVIDERS[key.provider], key.entry
+    return {
+        "id": key.id,
+        "key_revision": key_revision(key),
+        "provider": key.provider,
+        "anonymous": entry.anonymous,
+        "has_secret": bool(key.credential.secret),
+        "has_endpoint": bool(key.credential.endpoint),
+        "origin": key.origin if isinstance(key, Key) else "none",
+        "variable": key_variable(provider, entry),
+        "endpoint_variable": endpoint_variable(provider, entry),
+        "fields": entry.model_dump(mode="json", exclude_unset=True, exclude=set(KEY_SECRETS)),
+    }
+
+
+def _flat(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in tables.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+KEY_SECRETS = frozenset({"api_key", "removed", "stored_only"})
+"""The fields of a key's entry that hold a secret or guard one. No reply has them."""
+
+
+async def read_catalog(_: Request) -> dict[str, Any]:
+    return _catalog()
+
+
+@cache
+def _catalog() -> dict[str, Any]:
+    return {
+        "providers": [_provider(provider) for provider in PROVIDERS.values()],
+        "settings": _fields(Config, "providers", "server"),
+        "direct": _fields(DirectSettings),
+        "server": _fields(ServerSettings),
+        "key": _fields(KeyEntry, *KEY_SECRETS),
+    }
+
+
+def _provider(provider: type[AnyProvider]) -> dict[str, Any]:
+    fields = _fields(provider.settings_type, "keys")
+    usual = {*Settings.model_fields, *provider.options_type.model_fields}
+    return {
+        "name": provider.name,
+        "title": provider.title,
+        "takes_key": provider.key_variable is not None,
+        "takes_endpoint": provider.endpoint_variable is not None,
+        "anonymous_tier": provider.anonymous_tier is not None,
+        "anonymous_searches": bool(provider.anonymous_tier and provider.anonymous_tier.searches),
+        "private": provider.private,
+        "reads": provider.name in READERS,
+        "default_base_url": provider.default_base_url,
+        "default_rpm": provider.default_rpm,
+        "key_url": provider.key_url,
+        "key_hint": provider.key_hint,
+        "free_monthly_credits": provider.free_monthly_credits,
+        "home_language": provider.home_language,
+        "fields": fields,
+        # A choice that no request may override, such as an edition, says what a key is for.
+        "essentials": [name for name in fields if name not in usual and "enum" in fields[name]],
+    }
+
+
+def _fields(table: type[Table], *left_out: str) -> dict[str, Any]:
+    schemas = table.model_json_schema()["properties"]
+    return {name: schema for name, schema in schemas.items() if name not in left_out}
+
+
+_HOST = re.compile(r"[\w.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*(%\w+)?", re.IGNORECASE)
+
+
+def check_host(host: str) -> None:
+    """Refuse a `server.host` with which the gateway would not start."""
+    if not _HOST.fullmatch(host):
+        raise SettingsError({"server.host": Message("host_form")})
+    try:
+        family, *_, target = min(socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM))
+        with socket.socket(family) as trial:
+            trial.bind(target)
+    except (OSError, UnicodeError):
+        raise SettingsError({"server.host": Message("host_not_here")}) from None
+
+
+async def consequences(old: Config, new: Config, bound_to: str) -> dict[str, str]:
+    """What the user may not expect of a change, by the path of the setting that causes it."""
+    found: dict[str, str] = {}
+    if not (tokens_required(old.server, bound_to) or new.server.require_token):
+        if new.server.allowed_hosts:
+            found["server.allowed_hosts"] = Message("tokens_needed_now")
+        elif new.server.host != old.server.host and tokens_required(new.server, new.server.host):
+            found["server.host"] = Message("tokens_needed_at_start")
+    for setting, code in (("state_url", "state_down"), ("cache_store", "cache_down")):
+        url = getattr(new, setting) or ""
+        if "://" in url and url != getattr(old, setting) and not await redis_answers(url):
+            found[setting] = Message(code, fix=Message("check_redis"))
+    return found
+
+
+MASK = "••••••"
+
+
+def masked(path: str, value: object) -> object:
+    """A setting's value, fit to be shown."""
+    if isinstance(value, str) and path.endswith(ADDRESS_SETTINGS):
+        return HIDDEN_PART.sub(MASK, value)
+    return value
+
+
+def refuse_masked(path: str, value: object) -> None:
+    """The hidden part is never put back, or it could be sent to a host of the caller's choice."""
+    if isinstance(value, str) and MASK[0] in value:
+        raise SettingsError({shorten(path): Message("address_masked")})
+
+
+BodyT = TypeVar("BodyT", bound=Table)
+
+
+async def read_as(kind: type[BodyT], request: Request) -> BodyT:
+    fields = parse_json(await read_body(request) or b"{}")
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise SettingsError(problems_in(error, kind, fields)) from None
