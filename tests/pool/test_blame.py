@@ -129,8 +129,8 @@ async def test_slow_pages_get_their_time_and_mark_nothing(home):
 @fake_time
 async def test_pages_on_which_the_vendor_gives_up_open_no_breaker(home):
     async with World(home, tavily=keys(2, 504, latency=10)) as world:
-        extracts = (extract(f"https://example.com/{n}") for n in range(4))
-        await asyncio.gather(*map(world.run, extracts), return_exceptions=True)
+        extracts = (world.extract(f"https://example.com/{n}") for n in range(4))
+        await asyncio.gather(*extracts, return_exceptions=True)
         assert await states(world) == {"ready"}
 
 
