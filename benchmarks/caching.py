@@ -32,7 +32,7 @@ from rig import (
     serving,
 )
 
-from searchpool.pool.cache import Place
+from searchpool.state import open_cache
 from searchpool.state.cache import CacheStore, Entry
 
 QUERIES, SMALL_CACHE_MB = 100_000, 50
@@ -106,7 +106,7 @@ def file_size() -> Row:
 
 async def lookup_microseconds(where: Path | str) -> list[float]:
     """Among 10,000 entries of 1 kB, and then among a million. Every lookup is of another entry."""
-    store, keys, figures = Place(where, "named", 10**10).open(time.time), [], []
+    store, keys, figures = open_cache(where, "named", 10**10, time.time), [], []
     for count in 10_000, 1_000_000:
         while len(keys) < count:
             keys += (added := [random.randbytes(24).hex() for _ in range(500)])

@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from searchpool.config.home import Home
-from searchpool.server.tokens import Tokens
+from searchpool.config.tokens import Tokens
 from tests.support.gateway import PATIENCE, bearer, end
 from tests.support.programs import free_port, require, wait_for_port
 from tests.support.sim import DEFAULT_ACCESS, write_home

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from searchpool import Config, SearchPool
-from searchpool.pool.cache import Place
+from searchpool.state import open_cache
 from searchpool.state.cache import Entry
 from tests.simulators import faults
 from tests.support.cli import searchpool
@@ -27,7 +27,7 @@ def where(request, home):
 
 @pytest.fixture
 async def store(where):
-    yield (store := Place(where, "named", 1_000_000).open(time.time))
+    yield (store := open_cache(where, "named", 1_000_000, time.time))
     await store.close()
 
 

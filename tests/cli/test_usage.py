@@ -5,7 +5,7 @@ import pytest
 from mcp import Client, StdioServerParameters, types
 
 from searchpool.config.home import Home
-from searchpool.server.tokens import Tokens
+from searchpool.config.tokens import Tokens
 from tests.support.cli import searchpool
 from tests.support.gateway import bearer
 from tests.support.sim import write_home

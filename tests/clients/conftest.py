@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from searchpool.config.home import Home
-from searchpool.server.tokens import Tokens
+from searchpool.config.tokens import Tokens
 from tests.support.programs import NOBODY_LISTENS, missing, require
 from tests.support.sim import DEFAULT_ACCESS, write_home
 

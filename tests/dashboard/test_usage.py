@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from searchpool.config.home import Home
-from searchpool.server.tokens import Tokens
+from searchpool.config.tokens import Tokens
 from tests.dashboard.steps import field, press, section
 from tests.support.gateway import bearer
 from tests.support.sim import entry

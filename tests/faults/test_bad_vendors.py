@@ -126,6 +126,6 @@ async def test_cancelling_after_any_number_of_steps_leaves_no_task_socket_or_pro
                 break
             await asyncio.wait([search])
             await pool.status()
-            assert not pool._engine._health.of(key).probing_until, steps
+            assert not pool._engine._pool.health.of(key).probing_until, steps
     assert asyncio.all_tasks() == tasks
     await until(lambda: open_sockets() <= sockets)

@@ -14,7 +14,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from searchpool.config.home import Home
-from searchpool.server.tokens import Tokens
+from searchpool.config.tokens import Tokens
 from tests.simulators import faults
 from tests.support.gateway import bearer, eventually
 from tests.support.redis import PASSWORD

@@ -8,7 +8,7 @@ import pytest
 
 from searchpool.errors import InvalidRequestError
 from searchpool.models import Cost, SearchRequest, Tally, format_spend, priced
-from searchpool.pool.budget import BatchBudget
+from searchpool.pool.budgets import BatchBudget
 from searchpool.pool.request import Caller
 from searchpool.providers import PROVIDERS
 from searchpool.query.provider import ProviderQuery
@@ -18,7 +18,7 @@ DAY = 86_400
 
 
 async def rows(world, by, month=None):
-    return {row.pop("name"): row for row in (await world.engine.spending(by, month, {}))["rows"]}
+    return {row.pop("name"): row for row in (await world.engine.spending(by, month))["rows"]}
 
 
 @pytest.mark.parametrize(
@@ -152,11 +152,11 @@ async def test_a_quote_calls_no_one(home):
 
 @fake_time
 async def test_a_batch_keeps_a_tally_for_each_provider(home):
-    caller = Caller("cli", budget=BatchBudget())
+    caller = Caller("cli", batch=BatchBudget())
     async with World(home, tavily=[key("a")]) as world:
         for query in "abcc":
             await world.engine.search(SearchRequest(query=query), caller)
-    assert caller.budget.tally == {"tavily": Tally(3, 6, {"USD": 0.048})}
+    assert caller.batch.tally == {"tavily": Tally(3, 6, {"USD": 0.048})}
 
 
 def test_an_unknown_price_is_never_said_to_be_free():

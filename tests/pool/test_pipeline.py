@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from searchpool import ProviderError, UnavailableError
+from searchpool.pool.activity import Filter
 from searchpool.state.sqlite import SqliteStore
 from tests.support.world import START, World, codes, elapsed, fake_time, key
 
@@ -26,9 +27,10 @@ async def test_each_call_yields_one_record_and_all_readers_agree(home):
         slow.latency = 0.1
         await world.extract(PAGE)
         status = await world.key_status("slow")
-        log, history = await world.engine.recent_attempts(), await world.engine.history(1)
+        log, history = await world.engine.requests(Filter()), await world.engine.history(1)
 
-    assert len(records) == len(log) == sum(len(fake.calls) for fake in (slow, bad, good))
+    assert len(records) == sum(row["calls"] for row in log["requests"])
+    assert len(records) == sum(len(fake.calls) for fake in (slow, bad, good))
     assert [(r.operation, r.key_id, r.outcome.code, r.hedge, r.credits) for r in records[6:]] == [
         ("search", "bad", "ERROR", True, 0),
         ("search", "good", "OK", True, 1),

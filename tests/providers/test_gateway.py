@@ -8,12 +8,12 @@ import pytest
 from searchpool.config.edit import Draft
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
+from searchpool.config.tokens import Tokens
 from searchpool.errors import InvalidRequestError, SearchError
 from searchpool.hosts.shell import find_shell_only
 from searchpool.models import SearchRequest
 from searchpool.pool.engine import Engine
 from searchpool.pool.request import Caller
-from searchpool.server.tokens import Tokens
 from tests.simulators import Page, WebPage, faults
 from tests.support.cli import searchpool
 from tests.support.sim import entry, write_home

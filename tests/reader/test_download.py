@@ -14,12 +14,13 @@ import trustme
 from yarl import URL
 
 from searchpool import transport
+from searchpool.concurrency import running_clock
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.query.addresses import literal
 from searchpool.query.pages import page_address
 from searchpool.reader.download import DirectReader, Downloader, File, Route, Visit, destination
-from searchpool.transport import glance_at, look_up, running_clock
+from searchpool.transport import glance_at, look_up
 from tests.support.programs import free_port
 from tests.support.proxies import PASSWORD, Proxy, behind_tls, listening
 from tests.support.world import HANG, elapsed, fake_time

@@ -17,12 +17,12 @@ from searchpool.config.credentials import Variables
 from searchpool.config.home import Home
 from searchpool.config.resolve import STATE_URL_VARIABLE, resolve
 from searchpool.config.schema import Config, DirectSettings, ServerSettings
+from searchpool.config.tokens import Tokens
 from searchpool.mcp import fetch_tool, search_tool
 from searchpool.models import FetchRequest, SearchOptions, SearchRequest
 from searchpool.providers import PROVIDERS
 from searchpool.providers.settings import KeyEntry, Settings
 from searchpool.server.app import routes
-from searchpool.server.tokens import Tokens
 from tests.simulators import faults
 from tests.support.gateway import AS_JSON, MCP_CALL
 from tests.support.sim import entry, write_home

@@ -3,7 +3,7 @@
 import pytest
 
 from searchpool.config.home import Home
-from searchpool.server.tokens import Tokens
+from searchpool.config.tokens import Tokens
 from tests.support.gateway import AS_JSON, MCP_CALL, bearer
 from tests.support.sim import write_home
 

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from searchpool.config.home import Home
+from searchpool.config.tokens import Tokens
 from searchpool.server.app import routes
-from searchpool.server.tokens import Tokens
 from tests.support.gateway import AS_JSON, bearer, raw_request, signed_in
 from tests.support.sim import write_home
 

@@ -5,7 +5,7 @@ import datetime
 import pytest
 
 from searchpool.config.home import Home
-from searchpool.server.tokens import Tokens
+from searchpool.config.tokens import Tokens
 from tests.simulators import Page, WebPage
 from tests.support.sim import entry, write_home
 

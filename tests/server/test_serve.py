@@ -14,9 +14,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from searchpool.config.home import Home
+from searchpool.config.tokens import Tokens
 from searchpool.launcher import announced
 from searchpool.server.app import routes
-from searchpool.server.tokens import Tokens
 from tests.simulators import faults
 from tests.support.gateway import AS_JSON, MCP_CALL, PATIENCE, SERVE, bearer, end, eventually
 from tests.support.programs import NOBODY_LISTENS, require

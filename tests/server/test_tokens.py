@@ -8,7 +8,7 @@ import pytest
 
 from searchpool.cli.app import run
 from searchpool.config.home import Home
-from searchpool.server.tokens import Tokens
+from searchpool.config.tokens import Tokens
 from tests.config.file_clock import FileClock
 from tests.simulators import faults
 from tests.support.gateway import bearer, eventually, raw_request

@@ -6,7 +6,7 @@ Every exception made here is one that `docs/promises.md` states.
 from collections import Counter, defaultdict
 
 from searchpool.errors import SearchError
-from searchpool.pool.budget import BOOKING_HORIZON
+from searchpool.pool.balancer import BOOKING_HORIZON
 from tests.simulation.storm import TOKEN_BUDGET
 from tests.simulation.vendors import FAILURES, NEVER_BILLED, PRICES, Key
 

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from searchpool.pool import accounting, candidates, health, learning, report
+from searchpool.concurrency import RunningClock
+from searchpool.pool import budgets, candidates, health, status
 from searchpool.providers import replies
 from searchpool.providers.base import AttemptError
 from searchpool.scheduling.health import HEALTHY
 from searchpool.state.ledger import Ledger
-from searchpool.transport import RunningClock
 from tests.simulation.promises import broken_promises
 from tests.simulation.storm import run_storm
 
@@ -62,7 +62,7 @@ def an_edit_restarts_an_allowance(patch):
     def by_account(self, month, keys, *_):
         return self._replace(seen={k: e._replace(counter=e.account) for k, e in keys.items()})
 
-    patch(accounting.Entries, "following", by_account)
+    patch(budgets.Entries, "following", by_account)
 
 
 def a_cut_reply_is_given_back(patch):
@@ -88,7 +88,7 @@ def a_stall_times_calls_out(patch):
 
 
 def no_rate_is_learned(patch):
-    patch(learning, "after_refusals", lambda learned, *_: learned)
+    patch(health, "after_refusals", lambda learned, *_: learned)
 
 
 def a_key_is_well_once_its_probe_is_due(patch):
@@ -96,11 +96,11 @@ def a_key_is_well_once_its_probe_is_due(patch):
         found = key.group.rotation.health(key.fingerprint, self._now)
         return found if found.usable_at > self._now else HEALTHY
 
-    patch(report.Report, "_health", health)
+    patch(status.Report, "_health", health)
 
 
 def any_allowance_left_is_enough(patch):
-    patch(report.Report, "_affords_a_search", lambda *_: True)
+    patch(status.Report, "_affords_a_search", lambda *_: True)
 
 
 @pytest.mark.parametrize(

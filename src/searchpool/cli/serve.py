@@ -69,7 +69,7 @@ def demo(
     ] = 0,
 ) -> None:
     """Look around a simulated pool, with no key and no network."""
-    from searchpool.demo.run import run
+    from searchpool.demo import run
 
     def ready(url: str, admin_token: str) -> None:
         say(Styled("This is a demo: ", "bold"), "its vendors, keys and searches are simulated.")

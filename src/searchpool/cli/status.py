@@ -40,10 +40,9 @@ def usage(
     as_json: AsJson = False,
 ) -> None:
     """Show a month's requests, credits and cost, and what the cache saved."""
-    from searchpool.server.tokens import Tokens
 
     async def work(engine: "Engine") -> dict[str, Any]:
-        return await engine.spending(by, month, Tokens(engine.live.home).names())
+        return await engine.spending(by, month)
 
     report = with_engine(work)
     if as_json:

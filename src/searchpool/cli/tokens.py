@@ -39,8 +39,8 @@ def create(
     """Print a new token, once. It has no cap unless you give one."""
     from searchpool.config.home import Home
     from searchpool.config.live import LiveConfig
+    from searchpool.config.tokens import Tokens
     from searchpool.server.auth import tokens_required
-    from searchpool.server.tokens import Tokens
 
     home = Home.find()
     settings = LiveConfig(home).current().config.server
@@ -73,16 +73,17 @@ def revoke(name: Name) -> None:
     """Refuse a token from now on. Your own is replaced."""
     from searchpool.config.home import Home
     from searchpool.config.own_tokens import OWNER
-    from searchpool.server.tokens import Tokens
+    from searchpool.config.tokens import Tokens
 
     Tokens(Home.find()).revoke(name)
     say(f"Revoked {name}." + " `searchpool tokens show` prints a new one." * (name == OWNER))
 
 
 async def _described(engine: "Engine") -> list[dict[str, Any]]:
-    from searchpool.server.tokens import Tokens, described
+    from searchpool.config.tokens import Tokens
 
-    return await described(engine, Tokens(engine.live.home).all())
+    tokens = Tokens(engine.live.home).all()
+    return [token.described(await engine.used_this_month(token.id)) for token in tokens]
 
 
 def _row(token: dict[str, Any]) -> list[Part]:

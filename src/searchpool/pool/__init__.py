@@ -1,8 +1,6 @@
-"""The pipeline that every operation goes through.
+"""The pool: everything between a request and the vendors that answer it.
 
-    Engine.run -> caller's caps -> cache -> single flight -> operation -> failover -> result
-                                               balancer, hedging, transport <-'   |
-         health, spend, latency, history, metrics, log <- recorder <- AttemptRecord
+    engine -> cache -> search or fetch -> failover -> balancer -> a provider and the transport
 
-The shells import only `engine`, `operations`, `caller`, `records` and `batch`.
+The commands, the servers and the library use it through `engine`.
 """

@@ -1,21 +1,19 @@
-"""Each request with its attempts: what failed, when, for whom and why. No query or URL is kept.
+"""The activity log: each request with its attempts. No query or URL is kept.
 
-Each log keeps its newest `LINES_KEPT` rows. Plain successes share one. Failures have one for each
-hour, and so do requests that were answered after a failed attempt, so later traffic pushes neither
-out. A flood of like failures is counted on one row, and leaves room in its hour for the others.
+A log keeps only its newest rows. So that later traffic cannot push failures out, plain successes
+have a log of their own, and failed and recovered requests each have one for every hour. A flood of
+similar failures is counted on one row, which leaves room for the others.
 """
 
 import asyncio
 import os
-from collections import deque
-from collections.abc import Callable, Hashable, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from searchpool.errors import RefusalError, SearchError
 from searchpool.messages import Message, from_data, message_of, rewritten, to_data, without_queries
 from searchpool.models import HOURS_KEPT, AttemptCode, FailedPage, FetchResult
-from searchpool.pool.request import AttemptRecord
+from searchpool.pool.request import AttemptRecord, Request
 from searchpool.query.pages import page_address
 from searchpool.query.provider import PageFault
 from searchpool.state.ledger import Group, Ledger
@@ -26,7 +24,7 @@ FAILURES = "failures"
 OUTCOMES = (FAILURES, "answered", "cached", "recovered", "failed", "capped", "cancelled")
 
 ALIKE_KEPT = 10
-"""So many like failures in `ALIKE_SECONDS` get a row each, in each process."""
+"""Each process gives this many similar failures a row each, in every `ALIKE_SECONDS`."""
 ALIKE_SECONDS = 300
 ATTEMPTS_SHOWN = 20
 
@@ -34,9 +32,6 @@ _CAUSES_SHOWN = 3
 _KEPT_SECONDS = (HOURS_KEPT + 1) * 3600
 _SUCCESSES = Group("answered", _KEPT_SECONDS)
 _PLAIN = ("answered", "cached")
-
-calls: ContextVar[list[AttemptRecord]] = ContextVar("calls")
-"""Those made so far for the request being served, by whichever of its tasks."""
 
 Row = dict[str, Any]
 
@@ -61,38 +56,20 @@ class Activity:
     def __init__(self, ledger: Ledger, clock: Callable[[], float]) -> None:
         self._ledger = ledger
         self._clock = clock
-        self._successes: deque[tuple[Any, ...]] = deque(maxlen=LINES_KEPT)
         self._period = 0
         self._alike: dict[Hashable, list[str]] = {}
         """The ids of this period's rows, by their kind."""
 
-    def ended(
-        self, operation: str, client: str, began: float, made: list[AttemptRecord], result: object
-    ) -> None:
-        """`result` is what the request gave or raised."""
-        now, outcome = self._clock(), "answered"
-        for record in made:
-            if _went_wrong(record):
-                outcome = "recovered"
-        if isinstance(result, BaseException):
-            made = made or _records_of(result)  # It may have shared another request's calls.
-            outcome = _outcome_of(result)
-        elif isinstance(result, FetchResult):
-            outcome = "failed" if result.failed else outcome if made else "cached"
-        elif isinstance(result, list):  # A test of keys.
-            outcome = "answered" if all(a.code is AttemptCode.OK for a in result) else "failed"
-        elif not made:
-            outcome = "cached"
-        request = (operation, client, now, now - began, outcome, made)
-        if outcome in _PLAIN:
-            self._successes.append(request)
-        else:
-            self._keep_failure(_row(*request), result)
-
-    def fold(self) -> None:
-        """Pass the successes on to the ledger."""
-        while self._successes:
-            self._ledger.keep(_SUCCESSES, _row(*self._successes.popleft()))
+    def add(self, requests: Iterable[Request]) -> None:
+        """Give the ledger the rows of requests that have ended."""
+        successes = []
+        for request in requests:
+            if (outcome := _outcome(request)) in _PLAIN:
+                successes.append((request, outcome))
+            else:
+                self._keep_failure(_row(request, outcome), request.result)
+        for request, outcome in successes[-LINES_KEPT:]:
+            self._ledger.keep(_SUCCESSES, _row(request, outcome))
 
     async def read(self, wanted: Filter, limit: int | None) -> dict[str, Any]:
         """The newest rows that match, how many do, and the names that occur in that time."""
@@ -105,8 +82,8 @@ class Activity:
             if failures:
                 found += failures
                 repeats |= await self._ledger.totals(_hourly("repeats", hour))
-                await asyncio.sleep(0)  # Searches go on meanwhile.
-        # A write whose answer was lost is made again, so a row may be there twice.
+                await asyncio.sleep(0)  # Let searches go on during a long read.
+        # A write is repeated if the store's answer was lost, so a row may be there twice.
         rows = {r["id"]: r for r in found if _is_whole(r) and since <= r["at"] < until}.values()
         matching = sorted(filter(wanted.admits, rows), key=lambda row: -row["at"])
         return {
@@ -148,37 +125,46 @@ def _hourly(name: str, hour: int) -> Group:
 
 
 def _went_wrong(record: AttemptRecord) -> bool:
-    """A stall counts. A hedge that was not needed does not."""
+    """A call that lost a race went wrong. A hedge that was cancelled as needless did not."""
     code = record.outcome.code
     return code is not AttemptCode.OK and (
         code is not AttemptCode.CANCELLED or record.outcome.outraced
     )
 
 
-def _outcome_of(error: BaseException) -> str:
-    if isinstance(error, RefusalError) and error.http_status == 429:
-        return "capped"
-    return "failed" if isinstance(error, Exception) else "cancelled"
+def _outcome(request: Request) -> str:
+    match result := request.result:
+        case RefusalError(http_status=429):
+            return "capped"
+        case BaseException():
+            return "failed" if isinstance(result, Exception) else "cancelled"
+        case list():  # The attempts of a key test.
+            return "answered" if all(a.code is AttemptCode.OK for a in result) else "failed"
+        case FetchResult() if result.failed:
+            return "failed"
+    if any(map(_went_wrong, request.attempts)):
+        return "recovered"
+    return "answered" if request.attempts else "cached"
 
 
-def _records_of(error: BaseException) -> list[AttemptRecord]:
+def _records_of(error: object) -> list[AttemptRecord]:
     attempts = error.attempts if isinstance(error, SearchError) else ()
     return [attempt.record for attempt in attempts if attempt.record]
 
 
-def _row(
-    operation: str, client: str, at: float, seconds: float, outcome: str, made: list[AttemptRecord]
-) -> Row:
+def _row(request: Request, outcome: str) -> Row:
+    # A request that failed with no calls of its own may have shared another request's.
+    made = request.attempts or _records_of(request.result)
     shown = made
     if len(made) > 1:
         shown = sorted(made, key=_went_wrong)[-ATTEMPTS_SHOWN:]
         shown.sort(key=lambda record: record.outcome.started_at)
     return {
         "id": os.urandom(8).hex(),
-        "at": at,
-        "ms": max(0, round(seconds * 1000)),
-        "operation": operation,
-        "client": client,
+        "at": request.ended_at,
+        "ms": max(0, round((request.ended_at - request.began_at) * 1000)),
+        "operation": request.operation,
+        "client": request.caller.name,
         "outcome": outcome,
         "providers": [*{record.provider: None for record in made}],
         "calls": len(made),
@@ -235,7 +221,7 @@ def _page_causes(page: FailedPage, urls: Sequence[str]) -> list[str]:
 
 
 def _providers_in(message: str) -> list[str]:
-    """It names those that could not be asked, too."""
+    """The providers that a message names, which include those that could not be asked."""
     found: dict[str, str] = {}
     rewritten(message, lambda text: found.setdefault(text, text), only=["provider"])
     return list(found)
@@ -254,7 +240,7 @@ def _with_message(line: Row) -> Row:
 
 
 def _is_whole(row: object) -> bool:
-    """A store does not notice damage inside a line."""
+    """Whether a stored row is undamaged, which the store itself does not check."""
     match row:
         case {
             "id": str(),

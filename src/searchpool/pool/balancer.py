@@ -1,34 +1,34 @@
-"""The load balancer: turns one request's best candidate into the right to make a call.
+"""The load balancer: choose a key for a request, and get the right to call with it.
 
-That may take a probe's lease, a slot of the key's rate, and credits under each cap.
+`candidates` says which key is best. A lease on it then takes a slot within the key's rate, credits
+in each budget, and, if the key or its provider is resting, the claim to be its one probe.
 """
 
 import asyncio
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from searchpool.config.schema import Config
-from searchpool.models import Bill
-from searchpool.pool.accounting import Accounting
-from searchpool.pool.budget import BOOKING_HORIZON, BatchBudget
+from searchpool.pool.budgets import Reservation
 from searchpool.pool.candidates import PROBE_POLL_SECONDS, Candidates, Choice, Tiers
-from searchpool.pool.health import HealthTracker, is_claimed
+from searchpool.pool.core import Pool
+from searchpool.pool.health import is_claimed
 from searchpool.pool.keys import KeyGroup, PooledKey
+from searchpool.pool.request import Request
 from searchpool.scheduling.health import Health
 from searchpool.scheduling.rate import ARRIVAL_MARGIN, Departure
 from searchpool.scheduling.rotation import Account
-from searchpool.state.ledger import STORE_WAIT_SECONDS, Charge
-from searchpool.state.shared import PACE, SharedState
-from searchpool.transport import running_clock
+from searchpool.state.ledger import STORE_WAIT_SECONDS
+from searchpool.state.shared import PACE
+
+BOOKING_HORIZON = 0.1
+"""A batch books a slot only this many seconds ahead, so that any other search gets there first."""
 
 _LATENESS_IN_A_WINDOW = ARRIVAL_MARGIN * 0.6
 _MOST_LATENESS = 1.0
 _MOST_REBOOKINGS = 2
 _RATE_PROBE_SECONDS = 1.0
-"""A 429 comes quickly, so a probe that has had none for this long need hold nobody back."""
+"""A 429 comes quickly, so other requests need not wait longer than this for a probe."""
 _RECOUNT_SECONDS = 1.0
 _BATCH_POLL_SECONDS = 1.0
 _SHORTEST_SLEEP = 0.001
@@ -38,40 +38,13 @@ Claims = dict[str, Health]
 
 
 class Terms(Protocol):
+    """What the balancer needs to know of a call."""
+
     optional: bool
 
-    def price(self, group: KeyGroup) -> float: ...
+    def price_or_zero(self, group: KeyGroup) -> float: ...
 
     def timeout(self, group: KeyGroup) -> float: ...
-
-    def deadline(self, config: Config) -> float: ...
-
-
-@dataclass(slots=True)
-class Deadline:
-    """The time that one request has, over all its passes."""
-
-    at: float
-    """On the running clock, which never jumps."""
-    wait: float
-    """How much of it may still be spent waiting for a key."""
-    clock: Callable[[], float]
-
-    @property
-    def left(self) -> float:
-        return self.at - self.clock()
-
-    @property
-    def within(self) -> float:
-        """The longest wait for a key that may begin now."""
-        return max(0.0, min(self.wait, self.left))
-
-    @contextmanager
-    def stopped(self) -> Iterator[None]:
-        """Give back the time spent inside."""
-        left = self.left
-        yield
-        self.at += left - self.left
 
 
 @dataclass(slots=True, eq=False)
@@ -80,17 +53,13 @@ class Lease:
 
     key: PooledKey
     claims: Claims
-    price: float
-    charge: Charge | None
-    """What was counted against the account's allowance."""
+    reservation: Reservation
     began: float
     """On the running clock."""
     departure: Departure | None
     hedge: bool = False
     outraced: bool = False
     sent: bool = False
-    counted: Bill | None = None
-    """What the call was expected to cost, once that is in the totals."""
 
     def note_sent(self) -> None:
         self.sent = True
@@ -99,50 +68,40 @@ class Lease:
 
 
 class Balancer:
-    def __init__(
-        self,
-        tiers: Tiers,
-        call: Terms,
-        budget: BatchBudget | None,
-        shared: SharedState,
-        health: HealthTracker,
-        accounting: Accounting,
-    ) -> None:
-        self.now = shared.now
-        # A provider may fail only some of a batch's searches, so each gets to make its own probe.
-        takes_turns = budget and not call.optional
-        self.candidates = Candidates(tiers, math.inf if takes_turns else shared.now())
+    def __init__(self, pool: Pool, request: Request, call: Terms, tiers: Tiers) -> None:
+        self.now, self.clock = pool.shared.now, request.clock
+        self._batch = batch = request.caller.batch
+        # A provider may fail only some of a batch's searches, so each search makes its own probe.
+        takes_turns = batch and not call.optional
+        self.candidates = Candidates(tiers, math.inf if takes_turns else self.now())
         self.groups = self.candidates.groups
         """In their first order."""
         self.held_back: dict[PooledKey, str | None] = {}
         """The keys that an allowance ruled out, with the store's problem if that is why."""
-        config = self.groups[0].config
-        wait = math.inf if budget else config.max_wait_ms / 1000
-        self.clock = clock = running_clock().time
-        self.deadline = Deadline(clock() + call.deadline(config), wait, clock)
         self._call = call
-        self._budget = budget
-        self._shared = shared
-        self._health = health
-        self._accounting = accounting
+        self._shared, self._health, self._budgets = pool.shared, pool.health, pool.budgets
+        self._deadline = request.deadline
+        self._wait_left = math.inf if batch else request.keys.config.max_wait_ms / 1000
+        """How much longer the request may wait for a key, in all."""
         self._synced = False
         self._recounted = False
         self._rebookings_left = _MOST_REBOOKINGS
 
+    def time_left(self) -> float:
+        return self._deadline - self.clock()
+
     async def next_lease(self) -> Lease | None:
-        deadline, candidates = self.deadline, self.candidates
-        if self._budget is None:
+        """Wait for the best key that the request may still try. None if there is none in time."""
+        if self._batch is None:
             return await self._find_lease()
-        # A batch is in no hurry, so its deadline stands still while it waits for a key.
-        with deadline.stopped():
-            queue = self._budget.queue([g.name for g in candidates.groups], candidates.tried)
-            await queue.acquire()
-        try:
+        # A batch is in no hurry, so the time that it waits for a key is added to its deadline.
+        left, candidates = self.time_left(), self.candidates
+        async with self._batch.queue([g.name for g in candidates.groups], candidates.tried):
+            self._deadline = self.clock() + left
             candidates.readmit(self.now())
-            with deadline.stopped():
-                return await self._find_lease()
-        finally:
-            queue.release()
+            lease = await self._find_lease()
+        self._deadline = self.clock() + left
+        return lease
 
     def free_choice(self) -> Choice | None:
         """A healthy key that needs no waiting."""
@@ -153,7 +112,7 @@ class Balancer:
     async def insist_on(self, key: PooledKey) -> Lease | None:
         """A lease on this very key, whatever its health, though within its limits."""
         choice = Choice(key.group, key.group.rotation.pick_key(key.fingerprint, self.now()))
-        if await self._reach_slot(choice, self.deadline.wait) is None:
+        if await self._reach_slot(choice, self._wait_left) is None:
             self.candidates.too_far_off = choice
             return None
         return await self._start(key, {})
@@ -165,7 +124,7 @@ class Balancer:
         if key.account in key.group.allowances and not self._seems_affordable(key):
             return None
         try:
-            # Or every request that waits for a probe's turn would use up a slot.
+            # Claim a probe before its slot, or each request that lost the claim would waste one.
             troubled = self._health.has_trouble
             free = troubled(key) and choice.pick.free_at <= self.now()
             if free and not await self._claim_probes(choice, claims):
@@ -177,7 +136,7 @@ class Balancer:
                 return None
             if key.account.limit.starts and not await self._clear_of_late_calls(key.account):
                 return None
-            # The wait, and the news that came with the booking, may have rested it.
+            # The key may have been rested during the wait, by this process or another.
             if not troubled(key) or await self._claim_probes(choice, claims):
                 lease = await self._start(key, claims)
             return lease
@@ -186,25 +145,25 @@ class Balancer:
                 await self._health.end_probe(record, claims[record])
 
     async def _find_lease(self) -> Lease | None:
-        budget, candidates = self._budget, self.candidates
-        while (left := self.deadline.left) > 0:
-            now = self.now()
-            within = max(0.0, min(self.deadline.wait, left))
+        batch, candidates = self._batch, self.candidates
+        while self.time_left() > 0:
+            now, within = self.now(), self._longest_wait()
             choice = candidates.choose(now, within)
             if not self._synced:
                 self._synced = True
+                # Read the store first, unless no news from it could better this choice.
                 if not (choice and self._is_best_case(choice, now)):
                     await self._shared.sync()
-                    await self._accounting.recount(self.groups, now - _RECOUNT_SECONDS)
+                    await self._budgets.recount(self.groups, now - _RECOUNT_SECONDS)
                     continue
                 within = 0.0
             if choice is None:
                 waited = await self._await_probe(now, within)
                 if not (waited or await self._recount_allowances(within)):
                     return None
-            elif budget and not budget.affords(price := self._price(choice.group)):
-                await budget.wait_for_refund(price)
-            elif budget and choice.at - now > BOOKING_HORIZON:
+            elif batch and not batch.affords(price := self._call.price_or_zero(choice.group)):
+                await batch.wait_for_refund(price)
+            elif batch and choice.at - now > BOOKING_HORIZON:
                 await self._wait(min(choice.at - now - BOOKING_HORIZON, _BATCH_POLL_SECONDS))
             elif choice.rests_until > now:
                 await self._wait(choice.rests_until - now)
@@ -213,19 +172,16 @@ class Balancer:
         return None
 
     def _is_best_case(self, choice: Choice, now: float) -> bool:
-        """No news from other processes could better it, so its booking may bring that news."""
+        """Whether it is a healthy key of the first group, and free now."""
         healthy = not (choice.rests_until or choice.last_resort or choice.pick.booked)
         return healthy and choice.group is self.groups[0] and choice.pick.free_at <= now
 
-    def _price(self, group: KeyGroup) -> float:
-        try:
-            return self._call.price(group)
-        except Exception:  # An adapter's bug, on which the attempt will fail before its call.
-            return 0.0
+    def _longest_wait(self) -> float:
+        return max(0.0, min(self._wait_left, self.time_left()))
 
     def _seems_affordable(self, key: PooledKey) -> bool:
-        """By the counts last read, which spares the store and the key's slots."""
-        if self._accounting.affords(key, self._price(key.group)):
+        """Check the allowance by the counts last read, so as not to book a slot in vain."""
+        if self._budgets.affords(key, self._call.price_or_zero(key.group)):
             return True
         self._hold_back(key, None)
         return False
@@ -235,20 +191,20 @@ class Balancer:
         self.candidates.pass_over(key)
 
     async def _await_probe(self, now: float, within: float) -> bool:
-        """For a moment, if another request is making one that matters to this one."""
+        """Wait a moment if another request is probing what this one could then use."""
         if under_way := self.candidates.probe_under_way(now, within):
             await asyncio.sleep(PROBE_POLL_SECONDS)
             await self._shared.sync()
         return under_way
 
     async def _recount_allowances(self, within: float) -> bool:
-        """Once, before giving up: credits may have been given back, or the store may return."""
+        """Try the capped keys once more: credits may have been refunded, or the store be back."""
         if self._recounted or not any(group.allowances for group in self.groups):
             return False
         self._recounted = True
         if any(self.held_back.values()):
             await self._shared.wait_for_store(min(within, STORE_WAIT_SECONDS))
-        await self._accounting.recount(self.groups, self.now())
+        await self._budgets.recount(self.groups, self.now())
         self.candidates.tried -= {key.fingerprint for key in self.held_back}
         self.held_back.clear()
         return True
@@ -263,7 +219,7 @@ class Balancer:
             due = (health.retry_at if early else health.until) <= now
             if not due or health.is_probed(now, last_resort=choice.last_resort):
                 return False
-            seconds = min(self._call.timeout(choice.group), self.deadline.left) + 1
+            seconds = min(self._call.timeout(choice.group), self.time_left()) + 1
             ends_at = now + (_RATE_PROBE_SECONDS if limited else seconds)
             claims[record] = claim = health._replace(probed_at=now, probing_until=ends_at)
             if not await self._health.start_probe(record, health, claim):
@@ -289,7 +245,7 @@ class Balancer:
         return start_at
 
     def _overslept(self, account: Account, start_at: float) -> bool:
-        """A late start could share the vendor's window with too many others."""
+        """Whether the slot must be booked again, since a late call could overfill a window."""
         late = self.now() - start_at
         if account.limit.starts and late > _LATENESS_IN_A_WINDOW and self._rebookings_left:
             self._rebookings_left -= 1
@@ -297,49 +253,48 @@ class Balancer:
         return late > _MOST_LATENESS
 
     async def _reach_learned_slot(self, key: PooledKey) -> bool:
-        """After the stated one, since the rate may have been learned during that wait."""
+        """Book and wait for a slot at the learned rate, which may be new since the first wait."""
         if (limit := key.account.learned_limit(self.now())) is None:
             return True
-        start_at = await self._shared.book(PACE + key.rate_record, limit, self.deadline.within, 0.0)
+        start_at = await self._shared.book(PACE + key.rate_record, limit, self._longest_wait(), 0.0)
         while start_at is not None and (delay := start_at - self.now()) > 0:
             await self._wait(delay)
-            # A lower rate stretches the slots that were booked, as `Pace.under` does their end.
+            # If a still lower rate was learned meanwhile, the slot moves back in proportion.
             latest, since = key.account.learned_limit(self.now()), key.account.learned.at
             if latest and latest.interval > limit.interval:
                 start_at += max(0, start_at - since) * (latest.interval / limit.interval - 1)
                 limit = latest
-                if start_at - self.now() > self.deadline.within:
+                if start_at - self.now() > self._longest_wait():
                     return False
         return start_at is not None and self.now() - start_at <= _MOST_LATENESS
 
     async def _clear_of_late_calls(self, account: Account) -> bool:
-        """Wait out the second in which they arrived. False if the deadline came first."""
+        """Wait until calls that left late are out of the vendor's window. False at the deadline."""
         while delay := _delay(account):
-            await self._wait(min(delay, self.deadline.left))
-            if self.deadline.left <= 0:
+            await self._wait(min(delay, self.time_left()))
+            if self.time_left() <= 0:
                 return False
         return True
 
     async def _start(self, key: PooledKey, claims: Claims) -> Lease | None:
-        account, budget = key.account, self._budget
-        price, charge, charged = self._price(key.group), None, None
-        if budget and not budget.hold(price):
+        """Reserve the call's price in every budget."""
+        batch, price, reservation = self._batch, self._call.price_or_zero(key.group), None
+        if batch and not batch.reserve(price):
             return None
-        departure = account.departures.add(asyncio.get_running_loop().time())
-        if account in key.group.allowances:
-            try:
-                charge, charged = await self._accounting.charge(key, price)
-            finally:
-                if budget and not charged:
-                    budget.settle(price, 0)
-            if not charged:
-                self._hold_back(key, self._shared.problem if charged is None else None)
-                return None
+        departure = key.account.departures.add(asyncio.get_running_loop().time())
+        try:
+            reservation = await self._budgets.reserve(key, price)
+        finally:
+            if batch and not reservation:
+                batch.settle(price, 0)
+        if not reservation:
+            self._hold_back(key, self._shared.problem)
+            return None
         self.candidates.started(key)
-        return Lease(key, claims, price, charge, self.clock(), departure)
+        return Lease(key, claims, reservation, self.clock(), departure)
 
     async def _wait(self, seconds: float) -> None:
-        self.deadline.wait -= seconds
+        self._wait_left -= seconds
         await asyncio.sleep(max(seconds, _SHORTEST_SLEEP))
         await self._shared.sync()
 

@@ -19,17 +19,16 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from searchpool.concurrency import cancel, running_clock
 from searchpool.errors import InvalidRequestError, ProviderError, RecordingError, SearchError
 from searchpool.models import SearchRequest, SearchResult
-from searchpool.pool.budget import BatchBudget
+from searchpool.pool.budgets import BatchBudget
 from searchpool.pool.engine import Engine
 from searchpool.pool.failure import obstacle
 from searchpool.pool.keys import KeyGroup
 from searchpool.pool.request import Caller
 from searchpool.pool.routing import eligible_groups, option_overrides, pinned_provider
-from searchpool.pool.single_flight import cancel
 from searchpool.query.request import parse_request
-from searchpool.transport import running_clock
 
 Request = str | Mapping[str, Any]
 
@@ -89,7 +88,7 @@ class Batch:
         self.budget = BatchBudget(math.inf if max_credits is None else max_credits)
         self.finished: deque[SearchOutcome] = deque()
         self._engine = engine
-        self._caller = caller._replace(budget=self.budget)
+        self._caller = caller._replace(batch=self.budget)
         self._options = options
         self._provider = shared.provider
         self._requests: Iterator[tuple[int, Request]] = enumerate(requests)

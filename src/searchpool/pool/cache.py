@@ -1,38 +1,58 @@
-"""The cache as the engine uses it: what is still fresh, who makes what is missing, and failures.
+"""The cache: an equal request is answered once, in this process and across all that share a store.
 
-While its store fails, a cache keeps results in memory. That is an error only for a recording
-or a replay.
+While its store fails, a cache keeps results in memory. That is an error only for a recording or
+a replay. Recordings outlive releases, so the way in which a request is hashed must never change.
 """
 
 import asyncio
+import datetime
+import hashlib
+import json
 import logging
 import math
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
+from pydantic_core import from_json, to_json
+
+from searchpool.concurrency import SingleFlight, cancel
 from searchpool.config.live import LiveConfig
 from searchpool.config.schema import MEMORY, Config
-from searchpool.errors import ConfigError, RecordingError
-from searchpool.pool.single_flight import cancel
+from searchpool.config.snapshot import Snapshot
+from searchpool.errors import ConfigError, InvalidRequestError, RecordingError
+from searchpool.messages import from_data, to_data
+from searchpool.models import Bill, FailedPage, Page, SearchResult
+from searchpool.pool.request import Request
 from searchpool.state import open_cache
-from searchpool.state.cache import (
-    CLAIM_SECONDS,
-    REQUEST_CHARS,
-    CacheStore,
-    Entry,
-)
+from searchpool.state.cache import CLAIM_SECONDS, REQUEST_CHARS, CacheStore, Entry
 from searchpool.state.database import Use
 from searchpool.state.store import StoreError
-from searchpool.transport import running_clock
 
 T = TypeVar("T")
+Answer = SearchResult | Page | FailedPage
+A = TypeVar("A", bound=Answer)
+Found = tuple[Answer, float]
+"""An answer from the store, and when it was stored."""
 
 _STAND_IN_BYTES = 24_000_000
 _RETRY_SECONDS = 5.0
-_POLL_SECONDS = 0.01, 0.1
+_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.01, 0.1
+_SETTINGS_CHARS = 16
+_SETTINGS_IN_KEY = {
+    "provider_priority",
+    "language_priority",
+    "fetch_priority",
+    "default_provider",
+    "allowed_providers",
+    "max_snippet_chars",
+}
+_PROVIDER_SETTINGS_NOT_IN_KEY = {"keys", "proxy", "retry", "request_timeout_ms", "price_per_credit"}
 
+_as_json = json.JSONEncoder(sort_keys=True, default=str).encode
 log = logging.getLogger(__name__)
 
 
@@ -44,6 +64,8 @@ class CacheFlags(NamedTuple):
 
 
 class Place(NamedTuple):
+    """Where a cache is kept, and how it is used."""
+
     where: Path | str
     """A file, `MEMORY`, or the address of a Redis."""
     use: Use
@@ -66,57 +88,188 @@ class Place(NamedTuple):
 
     @property
     def name(self) -> str:
-        """An address may hold a password."""
+        """For messages. The address of a Redis is not shown, since it may hold a password."""
         return str(self.where) if isinstance(self.where, Path) or self.where == MEMORY else "Redis"
-
-    def open(self, clock: Callable[[], float]) -> CacheStore:
-        return open_cache(self.where, self.use, self.most_bytes, clock)
 
 
 def default_file(live: LiveConfig) -> Path:
     return live.home.state_dir.absolute() / "cache.db"
 
 
+class Wanted(NamedTuple):
+    """One search or one page, as the cache knows it."""
+
+    model: type[SearchResult | Page]
+    fields: dict[str, Any]
+    """The request's fields that are not at their defaults."""
+    fresh: bool = False
+    """It takes no other request's answer, though others may take its."""
+    namespace: str = ""
+    """Answers are never shared between namespaces."""
+    continues: bool = False
+    """It reads on in a page, so the earlier copy serves even if the site asks for no reuse."""
+
+
 class Cache:
-    def __init__(self, place: Place, clock: Callable[[], float]) -> None:
+    def __init__(self, place: Place, flights: SingleFlight, clock: Callable[[], float]) -> None:
         self.place = place
         self.records, self.replays = place.use == "record", place.use == "replay"
-        self.store = place.open(clock)
-        self._clock = clock
+        self.store = open_cache(*place, clock)
         self._stand_in = open_cache(MEMORY, "named", min(place.most_bytes, _STAND_IN_BYTES), clock)
+        self._flights = flights
+        self._now = clock
         self._failed_at = -math.inf
         self._warnings: set[str] = set()
         self._claims: set[str] = set()
         self._unrecorded: list[Entry] = []
         self._renewer: asyncio.Task[None] | None = None
 
-    async def replay(self, key: str) -> Entry | None:
-        """Whatever its age. Another machine need not have the settings of the recording."""
+    async def get_or_make(
+        self, request: Request, wanted: Wanted, make: Callable[[], Awaitable[A]]
+    ) -> A:
+        """The stored answer, or that of an equal request under way, or else a new one.
+
+        Raises `InvalidRequestError` if only the cache may answer, and it cannot.
+        """
+        keys, caller = _keys_to_try(wanted, request.keys.snapshot), request.caller
+        alike = keys[0], request.keys, request.today, caller.batch, caller.via, wanted.continues
+        (answer, stored_at), joined = await self._flights.share(
+            object() if wanted.fresh else alike,
+            partial(self._find_or_make, request, wanted, keys, make),
+        )
+        if (joined or stored_at) and not isinstance(answer, FailedPage):
+            request.reuses.append(answer.bills)
+            answer = _marked_as_cached(answer, stored_at or self._now())
+        return cast("A", answer)
+
+    async def has(self, request: Request, wanted: Wanted) -> bool:
+        return bool(await self._find(request, wanted, _keys_to_try(wanted, request.keys.snapshot)))
+
+    async def manage(self, step: Callable[[CacheStore], Awaitable[T]]) -> T:
+        """Run a step for which the stand-in in memory will not do."""
+        try:
+            return await step(self.store)
+        except StoreError as error:
+            raise ConfigError(f"The cache cannot be used. {error}") from None
+
+    async def close(self) -> None:
+        await cancel(filter(None, [self._renewer]))
+        await self._stand_in.close()
+        try:
+            await self.store.close()
+        except StoreError as error:
+            raise RecordingError(f"The recording is not complete. {error}") from None
+
+    async def _find_or_make(
+        self, request: Request, wanted: Wanted, keys: list[str], make: Callable[[], Awaitable[A]]
+    ) -> tuple[Answer, float | None]:
+        if self.replays:
+            if found := await self._find(request, wanted, keys):
+                return found
+            raise InvalidRequestError(
+                f"This request is not in the cache ({self.place.name}), and only the cache may "
+                "answer. Ask exactly as in the recording, or turn off --cache-only or cache_only."
+            )
+        if not self._ttl(request):
+            return await make(), None
+        # Buy nothing more while the recording cannot take the answers that were paid for.
+        while self._unrecorded:
+            unrecorded = self._unrecorded.pop()
+            await self._release(unrecorded.key, unrecorded)
+        if not wanted.fresh and (found := await self._find_or_claim(request, wanted, keys)):
+            return found
+        entry = None
+        try:
+            answer = await make()
+            entry = self._entry(request, keys[0], answer)
+            return answer, None
+        finally:
+            await self._release(keys[0], entry)
+
+    async def _find(self, request: Request, wanted: Wanted, keys: list[str]) -> Found | None:
+        for key in keys:
+            found = None
+            if self.replays:
+                found = _decode(await self._replay(key), wanted, request.keys.snapshot)
+            elif self._ttl(request) and not wanted.fresh:
+                found = await self._if_current(await self._get(key), request, wanted)
+            if found:
+                return found
+        return None
+
+    async def _find_or_claim(
+        self, request: Request, wanted: Wanted, keys: list[str]
+    ) -> Found | None:
+        """If another process has claimed the key, wait for its answer for half of the deadline."""
+        if len(keys) > 1 and (found := await self._find(request, wanted, keys)):
+            return found
+        # A request that came through another pool may be the very one that holds the claim.
+        patience = 0 if request.caller.via else request.keys.config.deadline_ms / 2000
+        pause, give_up_at = _FIRST_POLL_SECONDS, request.clock() + patience
+        while True:
+            entry = await self._get(keys[0])
+            found = await self._if_current(entry, request, wanted) if entry else None
+            if found or await self._claim(keys[0], entry) or request.clock() >= give_up_at:
+                return found
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_POLL_SECONDS)
+
+    async def _replay(self, key: str) -> Entry | None:
+        """The entry of any age. It may be under other settings, as another machine has its own."""
         entry = await self.manage(lambda store: store.get(key))
         entry = entry or await self.manage(lambda store: store.newest(key[:REQUEST_CHARS]))
         if entry and entry.key != key:
             self._warn(f"{self.place.name} was filled under other settings; its answers are kept.")
         return entry
 
-    async def find(self, key: str, usable: Callable[[Entry], T | None]) -> T | None:
-        """What `usable` makes of the key's entry."""
-        return await self._use(await self._ask(lambda store: store.get(key)), usable)
+    async def _if_current(
+        self, entry: Entry | None, request: Request, wanted: Wanted
+    ) -> Found | None:
+        if entry is None or (now := self._now()) >= entry.expires_at:
+            return None
+        age = abs(now - entry.stored_at)  # The clock may have been put back.
+        found = _decode(entry, wanted, request.keys.snapshot) if age < self._ttl(request) else None
+        if found and self.records and entry.expires_at < math.inf:
+            await self._release(entry.key, entry._replace(expires_at=math.inf))
+        site_allows = found[0].max_age if found and isinstance(found[0], Page) else None
+        too_old = site_allows is not None and age >= site_allows
+        return None if too_old and not (self.records or wanted.continues) else found
 
-    async def find_or_claim(
-        self, key: str, usable: Callable[[Entry], T | None], patience: float
-    ) -> T | None:
-        """The same, for an entry that another process may be making. After None, call `release`."""
-        clock = running_clock().time
-        (pause, longest), until = _POLL_SECONDS, clock() + patience
-        while True:
-            entry = await self._ask(lambda store: store.get(key))
-            found = await self._use(entry, usable)
-            if found or await self._claim(key, entry) or clock() >= until:
-                return found
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, longest)
+    def _ttl(self, request: Request) -> float:
+        return math.inf if self.records else request.keys.config.cache_ttl_ms / 1000
 
-    async def release(self, key: str, entry: Entry | None) -> None:
+    def _entry(self, request: Request, key: str, answer: Answer) -> Entry | None:
+        """None for an answer that may be better the next time, such as an empty one."""
+        now = self._now()
+        expires_at = now + self._ttl(request)
+        if request.valid_today_only and not self.records:
+            tomorrow = request.today + datetime.timedelta(1)
+            expires_at = min(expires_at, time.mktime(tomorrow.timetuple()))
+        if isinstance(answer, Page):
+            fields = vars(answer)
+        elif isinstance(answer, SearchResult) and (answer.sources or self.records):
+            sources, messages = [*map(vars, answer.sources)], to_data(answer.messages)
+            own = {"sources": sources, "messages": messages, "attempts": (), "cost": None}
+            fields = vars(answer) | own
+        else:
+            return None
+        try:
+            return Entry(key, now, expires_at, to_json(fields))
+        except ValueError:  # Half a surrogate pair has no UTF-8.
+            return None
+
+    def _get(self, key: str) -> Awaitable[Entry | None]:
+        return self._ask(lambda store: store.get(key))
+
+    async def _claim(self, key: str, seen: Entry | None) -> bool:
+        if claimed := await self._ask(lambda store: store.claim(key, seen)):
+            self._claims.add(key)
+            if self._renewer is None or self._renewer.done():
+                self._renewer = asyncio.create_task(self._renew_claims())
+        return claimed
+
+    async def _release(self, key: str, entry: Entry | None) -> None:
+        """End the claim on a key, and store its entry if there is one."""
         self._claims.discard(key)
         try:
             await self._ask(lambda store: store.release(key, entry))
@@ -125,40 +278,7 @@ class Cache:
                 self._unrecorded.append(entry)
                 raise
 
-    async def catch_up(self) -> None:
-        """Raises while a recording cannot take what was paid for, so that no more is bought."""
-        while self._unrecorded:
-            entry = self._unrecorded.pop()
-            await self.release(entry.key, entry)
-
-    async def manage(self, step: Callable[[CacheStore], Awaitable[T]]) -> T:
-        """For whatever cannot do without the store."""
-        try:
-            return await step(self.store)
-        except StoreError as error:
-            raise ConfigError(f"The cache cannot be used. {error}") from None
-
-    async def close(self) -> None:
-        await cancel(filter(None, [self._renewer]))
-        try:
-            await self.store.close()
-        except StoreError as error:
-            raise RecordingError(f"The recording is not complete. {error}") from None
-
-    async def _use(self, entry: Entry | None, usable: Callable[[Entry], T | None]) -> T | None:
-        found = usable(entry) if entry else None
-        if entry and found and self.records and entry.expires_at < math.inf:
-            await self.release(entry.key, entry._replace(expires_at=math.inf))
-        return found
-
-    async def _claim(self, key: str, seen: Entry | None) -> bool:
-        if claimed := await self._ask(lambda store: store.claim(key, seen)):
-            self._claims.add(key)
-            if self._renewer is None or self._renewer.done():
-                self._renewer = asyncio.create_task(self._renew())
-        return claimed
-
-    async def _renew(self) -> None:
+    async def _renew_claims(self) -> None:
         while True:
             await asyncio.sleep(CLAIM_SECONDS / 3)
             if not self._claims:
@@ -167,13 +287,14 @@ class Cache:
                 await self._ask(lambda store: store.renew([*self._claims]))
 
     async def _ask(self, step: Callable[[CacheStore], Awaitable[T]]) -> T:
-        if abs(self._clock() - self._failed_at) > _RETRY_SECONDS:
+        """Run a step on the store, or on the stand-in if the store has just failed."""
+        if abs(self._now() - self._failed_at) > _RETRY_SECONDS:
             try:
                 return await step(self.store)
             except StoreError as error:
                 if self.records:
                     raise RecordingError(f"Results cannot be recorded. {error}") from None
-                self._failed_at = self._clock()
+                self._failed_at = self._now()
                 self._warn(f"Results are cached in memory only. {error}")
         return await step(self._stand_in)
 
@@ -181,3 +302,60 @@ class Cache:
         if warning not in self._warnings:
             self._warnings.add(warning)
             log.warning("%s", warning)
+
+
+def _decode(entry: Entry | None, wanted: Wanted, snapshot: Snapshot) -> Found | None:
+    """None if the entry is damaged, so that the answer is made again."""
+    if entry is None:
+        return None
+    try:
+        fields = from_json(entry.body)
+        fields["bills"] = tuple(map(Bill.from_json, fields.get("bills", ())))
+        if wanted.model is SearchResult:
+            messages = tuple(map(from_data, fields["messages"], fields["notices"]))
+            if not snapshot.keyless:  # A key has been added since, as that notice advised.
+                messages = tuple(m for m in messages if getattr(m, "code", "") != "keyless")
+            fields["notices"] = fields["messages"] = messages
+        return wanted.model.model_validate(fields), entry.stored_at
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
+
+
+def _marked_as_cached(answer: SearchResult | Page, stored_at: float) -> Answer:
+    fetched_at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(stored_at))
+    marks: dict[str, object] = {"cached": True, "fetched_at": fetched_at}
+    if isinstance(answer, SearchResult):
+        marks |= {"attempts": (), "cost": None}
+    return answer.model_copy(update=marks)
+
+
+def _keys_to_try(wanted: Wanted, snapshot: Snapshot) -> list[str]:
+    """The request's key, for which neither the order nor the case of its domains matters.
+
+    Older recordings hashed the domains as written. A hash cannot be migrated, so that key follows.
+    """
+    settings, written = _settings_hash(snapshot, wanted.namespace), wanted.fields
+    sorted_domains = written | {
+        name: tuple(sorted({domain.lower() for domain in written[name]}))
+        for name in ("include_domains", "exclude_domains")
+        if name in written
+    }
+    spellings = [written] if written == sorted_domains else [sorted_domains, written]
+    return [_hash(fields) + settings for fields in spellings]
+
+
+@lru_cache(maxsize=4)
+def _settings_hash(snapshot: Snapshot, namespace: str) -> str:
+    """A hash of the settings that affect an answer. Keys and rates do not."""
+    config, setups = snapshot.config, snapshot.setups
+    tables = config.providers | {name: setup.provider.settings for name, setup in setups.items()}
+    settings = config.model_dump(mode="json", include=_SETTINGS_IN_KEY, exclude_defaults=True)
+    for name, table in tables.items():
+        left_out = _PROVIDER_SETTINGS_NOT_IN_KEY
+        if own := table.model_dump(mode="json", exclude=left_out, exclude_defaults=True):
+            settings[name] = own
+    return _hash({namespace: settings})[:_SETTINGS_CHARS]
+
+
+def _hash(fields: Mapping[str, Any]) -> str:
+    return hashlib.sha256(_as_json(fields).encode()).hexdigest()[:REQUEST_CHARS]

@@ -1,61 +1,49 @@
-"""The shells' only door to the pool. Private: `SearchPool` is its public face."""
+"""The one door to the pool, for the library, the commands and the servers."""
 
 import asyncio
-import datetime
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
+from searchpool.concurrency import running_clock
 from searchpool.config.live import LiveConfig
 from searchpool.config.snapshot import Snapshot
 from searchpool.errors import ConfigError, SearchError, UnavailableError
 from searchpool.models import (
     ALL_PROVIDERS,
     Attempt,
+    FetchRequest,
     FetchResult,
     PoolStatus,
     ProviderStatus,
     SearchRequest,
     SearchResult,
 )
-from searchpool.pool.accounting import Accounting
-from searchpool.pool.activity import OUTCOMES, Activity, Filter, calls
-from searchpool.pool.balancer import Balancer
+from searchpool.pool.activity import OUTCOMES, Filter
+from searchpool.pool.balances import Balances
+from searchpool.pool.budgets import ALL_KEYS, key_counters
 from searchpool.pool.cache import Cache, CacheFlags, Place, default_file
-from searchpool.pool.caller import Caps
-from searchpool.pool.candidates import Tiers
-from searchpool.pool.failover import Failover, VendorCall
-from searchpool.pool.health import HealthTracker
-from searchpool.pool.history import History
+from searchpool.pool.core import Pool
 from searchpool.pool.keys import KeySet
-from searchpool.pool.latency import Latencies
-from searchpool.pool.learning import RateLearner
-from searchpool.pool.lookup import Lookup
-from searchpool.pool.operations import KeyTest, fetch_for, is_dated, search_for
-from searchpool.pool.operations.base import Cacheable, Context, Operation, Services
-from searchpool.pool.operations.search import Search, SearchCall
-from searchpool.pool.quote import Quote, quote
-from searchpool.pool.recorder import Observer, Recorder, log_attempt
-from searchpool.pool.report import Report
-from searchpool.pool.request import AttemptRecord, Caller
+from searchpool.pool.request import Caller, Operation, Request
 from searchpool.pool.routing import eligible_groups, pinned_provider
-from searchpool.pool.single_flight import SingleFlight
-from searchpool.pool.spending import Spending, checked_month, months
-from searchpool.pool.usage import UsageRefresher
+from searchpool.pool.search import Search, is_dated, wanted_search
+from searchpool.pool.stats import Observer, log_attempt, months
+from searchpool.pool.status import Quote, Report
 from searchpool.providers.base import PageQuery
+from searchpool.query.request import parse_as
 from searchpool.scheduling.rate import CLOCK_SLACK
 from searchpool.state import open_store
-from searchpool.state.ledger import Ledger
 from searchpool.state.redis_link import redis_answers
 from searchpool.state.shared import SharedState, check_writable
-from searchpool.transport import Transport
 
 if TYPE_CHECKING:
-    from searchpool.reader.download import DirectReader
+    from searchpool.pool.readers import Readers
+    from searchpool.transport import Transport
 
 __all__ = ["OUTCOMES", "CacheFlags", "Engine", "Filter", "Quote", "is_dated", "redis_answers"]
 
@@ -66,13 +54,16 @@ _ANY_SIZE = 10**15
 
 
 class Engine:
-    """Belongs to the event loop on which it is first used."""
+    """An engine belongs to the event loop on which it is first used.
+
+    A request that fails raises a `SearchError`.
+    """
 
     def __init__(
         self,
         live: LiveConfig,
         *,
-        transport: Transport | None = None,
+        transport: "Transport | None" = None,
         clock: Callable[[], float] = time.time,
         log: Observer = log_attempt,
         cache: CacheFlags | None = None,
@@ -82,47 +73,15 @@ class Engine:
         """Closing interrupted a refresh, so some usage figures are still stale."""
         self._open_store = partial(open_store, file=live.home.state_file, clock=clock)
         self._state_url = live.current().config.state_url
-        self._shared = shared = SharedState(self._open_store(self._state_url), clock)
-        shared.on_change = self._record_changed
-        self.now = shared.now
-        self._transport = transport or Transport()
-        self._ledger = ledger = Ledger(shared)
-        self._caps = Caps(shared, ledger)
-        self._accounting = accounting = Accounting(shared, ledger)
-        self._history = History(ledger, shared.now)
-        self._activity = Activity(ledger, shared.now)
-        self._health = health = HealthTracker(
-            shared, accounting, RateLearner(shared, self._history)
-        )
-        self._latencies = Latencies(shared)
-        self._spending = Spending(ledger, shared.now)
-        self._recorder = Recorder(
-            ledger,
-            accounting,
-            health,
-            self._latencies,
-            self._history,
-            self._activity,
-            self._spending,
-            log,
-        )
-        self._usage = UsageRefresher(shared, accounting, health, self._transport)
-        self._flights = SingleFlight()
-        self._direct: DirectReader | None = None
-        self._services = Services(
-            self._usage.poke,
-            self._usage.after_tests,
-            self._run,
-            self._flights,
-            self._direct_reader,
-            self._transport.glance_at,
-            ledger,
-            self._recorder.note,
-            self.now,
-        )
+        self._shared = SharedState(self._open_store(self._state_url), clock)
+        self._shared.on_change = self._record_changed
+        self.now = self._shared.now
+        self._pool = Pool(self._shared, transport, log)
+        self._balances = Balances(self._pool)
+        self._readers: Readers | None = None
         self._keys: KeySet | None = None
         self._older_keys: WeakSet[KeySet] = WeakSet()
-        """Of earlier settings, under which some request still runs."""
+        """The keys of earlier settings, under which some request is still running."""
         self._cache_flags = cache or CacheFlags()
         self._caches: dict[Place, Cache] = {}
         self._cache_of: WeakKeyDictionary[KeySet, Cache] = WeakKeyDictionary()
@@ -134,21 +93,27 @@ class Engine:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    @property
-    def cache_only(self) -> bool:
-        return self._cache(self.keys()).replays
-
     async def search(
         self,
-        request: SearchRequest,
+        asked: SearchRequest,
         caller: Caller,
         *,
         vendor_defaults: bool = False,
         snapshot: Snapshot | None = None,
     ) -> SearchResult:
-        search = search_for(request)
-        search.vendor_defaults = vendor_defaults
-        return await self._serve(search, caller, snapshot)
+        """A caller that has just read the settings gives its `snapshot`, to spare another look."""
+        request = self._request("search", caller, snapshot)
+
+        def ask_vendors() -> Awaitable[SearchResult]:
+            search = Search(request, asked, vendor_defaults=vendor_defaults)
+            self._balances.refresh_stale(search.groups)
+            return search.run(self._pool)
+
+        cache, wanted = (
+            self._cache(request.keys),
+            wanted_search(asked, vendor_defaults=vendor_defaults),
+        )
+        return await self._serve(request, lambda: cache.get_or_make(request, wanted, ask_vendors))
 
     async def fetch(
         self,
@@ -159,77 +124,52 @@ class Engine:
         one_host: bool = False,
         extract: PageQuery | None = None,
     ) -> FetchResult:
-        fetch = fetch_for(fields, direct=direct, one_host=one_host, extract=extract)
-        return await self._serve(fetch, caller)
+        """`fields` are those of a `FetchRequest`. For the options, see `Fetch`."""
+        # These are imported here, so that a search does not wait for them.
+        from searchpool.pool.fetch import Fetch
+        from searchpool.pool.readers import Readers
+        from searchpool.reader.download import DirectReader
+
+        asked, request = parse_as(FetchRequest, fields), self._request("fetch", caller)
+        self._readers = self._readers or Readers(self._pool, self._balances, DirectReader())
+        fetch = Fetch(self._readers, self._cache(request.keys), asked, direct, one_host, extract)
+        run = partial(self._pool.flights.run, partial(fetch.run, request))
+        return await self._serve(request, run)
 
     async def test_keys(self, key_id: str | None, caller: Caller) -> list[Attempt]:
-        return await self._serve(KeyTest(key_id), caller)
+        """Make one small call with this key, or with each."""
+        from searchpool.pool.key_test import test_keys
 
-    async def _serve(
-        self, operation: Operation[T], caller: Caller, snapshot: Snapshot | None = None
-    ) -> T:
-        """Raises a `SearchError`. A shell that has just read the settings gives its `snapshot`."""
-        keys = self.keys(snapshot)
-        made: list[AttemptRecord] = []
-        calls.set(made)
-        began = self._last_seen
-        try:
-            if caller.token_id is None:
-                result = await self._run(operation, caller, keys)
-            else:
-                async with self._caps.counting(caller.token_id, caller):
-                    result = await self._run(operation, caller, keys)
-        except (Exception, asyncio.CancelledError) as error:
-            self._activity.ended(operation.name, caller.name, began, made, error)
-            raise
-        else:
-            self._spending.served(caller)
-            self._activity.ended(operation.name, caller.name, began, made, result)
-            return result
-        finally:
-            self._recorder.flush_soon()
+        request = self._request("test", caller)
+        test = partial(test_keys, self._pool, self._balances, request, key_id)
+        return await self._serve(request, partial(self._pool.flights.run, test))
 
     def refused(self, client: str, error: SearchError) -> None:
-        """Note a request that a shell turned down before it could `run`."""
-        self._activity.ended("request", client, self.now(), [], error)
-        self._recorder.flush_soon()
+        """Note a request that a server turned down before it reached the pool."""
+        self._pool.stats.ended(self._request("request", Caller(client)), error)
+        self._pool.flush_soon()
 
-    def quote(self, request: SearchRequest) -> list[Quote]:
-        """For each group that may serve, in order. Raises a `SearchError` as a search would.
-
-        It asks no vendor and no store, so `credits_left` is as of the last `status`.
-        """
-        keys, now, caller = self.keys(), self.now(), Caller("")
-        today, failover = datetime.date.fromtimestamp(now), partial(self._failover, caller, 0.0)
-        context = Context(keys, caller, today, failover, self._services, cache_only=False)
-        parsed, overrides, groups = Search(request).route(context)
-        call = SearchCall(context, parsed, overrides)
-        report = Report(keys, self._shared, self._accounting, self._latencies)
-        usable = (group for tier in call.tiers(groups) for group in tier if group.keys)
-        return [quote(call, group, report.credits_left(group), now) for group in usable]
-
-    async def spending(
-        self, by: str, month: str | None, token_names: Mapping[str, str]
-    ) -> dict[str, Any]:
-        """One month's use by provider, key or client. `token_names` is by id."""
-        keys = await self._synced_keys()
-        month = checked_month(by, month, self.now())
-        await self._recorder.flush()
-        unitemised = await self._accounting.unitemised(month, keys.by_id.values())
-        requests = await self._caps.used_in(month)
-        rows = await self._spending.rows(by, month, unitemised, requests, token_names)
-        if problem := self._shared.problem:
-            raise UnavailableError(f"The totals cannot be read. {problem}", reason="outage")
-        return {"month": month, "rows": rows}
-
-    def months(self) -> list[str]:
-        """Those that `spending` can give, newest first."""
-        return months(self.now())
-
-    async def admit_client(self, name: str) -> str | None:
-        """The name under which to count a client that has named itself, if there is room."""
-        await self._synced_keys()
-        return await self._spending.admit(name)
+    async def _serve(self, request: Request, work: Callable[[], Awaitable[T]]) -> T:
+        """Do the work within the caller's caps, and note how it ended."""
+        pool, caller, budget = self._pool, request.caller, None
+        try:
+            await self._join_store(request.keys)
+            if caller.token_id:
+                budget = await pool.budgets.admit(caller, caller.token_id)
+            request.start_deadline(request.keys.config.deadline_ms / 1000)
+            result = await work()
+        except (Exception, asyncio.CancelledError) as error:
+            pool.stats.ended(request, error)
+            # A request that its caller gave up is not refunded, since the vendor may still charge.
+            if budget and isinstance(error, Exception):
+                budget.settle(1, 0)
+                await budget.save()
+            raise
+        else:
+            pool.stats.ended(request, result)
+            return result
+        finally:
+            pool.flush_soon()
 
     def available(self) -> bool:
         """Whether the pool is open and holds a key that an ordinary search may use."""
@@ -243,38 +183,44 @@ class Engine:
         return any(group.keys for group in groups)
 
     async def status(self) -> PoolStatus:
-        keys = await self._synced_keys()
-        await self._accounting.sync()
-        await self._recorder.flush()
-        await self._accounting.recount(keys.groups, unless_since=0.0)
+        keys, pool = await self._synced_keys(), self._pool
+        await pool.budgets.sync()
+        await pool.flush()
+        await pool.budgets.recount(keys.groups, unless_since=0.0)
         if any(group.allowances for group in keys.groups):
             await self._shared.ask(check_writable)
         try:
             replay = (await self.cache_status())["entries"] if self.cache_only else None
         except SearchError as error:
             replay = error
-        minutes = await self._history.minutes()
-        report = Report(keys, self._shared, self._accounting, self._latencies)
-        return report.status(minutes, self.live.problem, replay)
+        minutes = await pool.stats.minutes()
+        return Report(pool, self._request("request", Caller(""), keys.snapshot)).status(
+            minutes, self.live.problem, replay
+        )
+
+    def quote(self, asked: SearchRequest) -> list[Quote]:
+        """What a search would cost with each group that may serve it, in their order.
+
+        It asks no vendor and no store, so `credits_left` is as of the last `status`.
+        """
+        return Report(self._pool, self._request("request", Caller(""))).quote(asked)
 
     def refresh_stale_usage(self) -> None:
-        """In the background, as a search does."""
+        """Start fetching the vendors' figures that are stale, as a search does."""
         if not self.cache_only:
-            self._usage.poke(self.keys().groups)
+            self._balances.refresh_stale(self.keys().groups)
 
     async def refresh_usage(self) -> PoolStatus:
         keys = await self._synced_keys()
-        await self._flights.run(lambda: self._usage.refresh_now(keys.by_id.values()))
+        await self._pool.flights.run(lambda: self._balances.refresh_now(keys.by_id.values()))
         return await self.status()
 
     async def usage(self, provider: str | None) -> list[ProviderStatus]:
-        """Waits for a vendor's first figures. Stale ones are refreshed in the background."""
+        """This waits for a vendor's first figures. Stale ones are refreshed in the background."""
         keys = await self._synced_keys()
         pinned = pinned_provider(keys, provider or ALL_PROVIDERS)
-        if self.cache_only:
-            status = await self.status()
-        elif self._usage.has_tried(keys):
-            self._usage.poke(keys.groups)
+        if self.cache_only or self._balances.has_asked(keys):
+            self.refresh_stale_usage()
             status = await self.status()
         else:
             status = await self.refresh_usage()
@@ -285,23 +231,68 @@ class Engine:
         keys = await self._synced_keys()
         chosen = list(keys.by_id.values()) if key_id is None else [keys.find(key_id)]
         for key in chosen:
-            await self._health.reset(key)
+            await self._pool.health.reset(key)
         if not self.cache_only:
-            await self._flights.run(lambda: self._usage.refresh_now(chosen))
+            await self._pool.flights.run(lambda: self._balances.refresh_now(chosen))
         return [key.id for key in chosen]
 
-    async def is_cached(self, request: SearchRequest) -> bool:
-        keys, operation = self.keys(), search_for(request)
-        return bool(await Lookup(self._cache(keys), operation, keys, self.now).find())
+    async def spending(self, by: str, month: str | None) -> dict[str, Any]:
+        """One month's use by provider, key or client."""
+        keys = await self._synced_keys()
+        if month in self.months():
+            await self._migrate(keys, month)
+        await self._pool.flush()
+        report = await self._pool.stats.spending(by, month)
+        if problem := self._shared.problem:
+            raise UnavailableError(f"The totals cannot be read. {problem}", reason="outage")
+        return report
+
+    def months(self) -> list[str]:
+        return months(self.now())
+
+    async def requests(self, wanted: Filter, limit: int | None = None) -> dict[str, Any]:
+        """The rows of the activity log."""
+        await self._synced_keys()
+        await self._pool.flush()
+        rows = await self._pool.stats.activity.read(wanted, limit)
+        return rows | {"problem": self._shared.problem}
+
+    async def history(self, hours: int) -> dict[str, Any]:
+        await self._pool.flush()
+        return await self._pool.stats.series(hours)
+
+    def observe(self, observer: Observer) -> None:
+        """Have the record of each call passed to `observer` as the call ends."""
+        self._pool.stats.observers.append(observer)
+
+    async def admit_client(self, name: str) -> str | None:
+        """The name under which to count a client that has named itself, if there is room."""
+        await self._synced_keys()
+        return await self._pool.stats.admit_client(name)
+
+    async def used_this_month(self, token_id: str) -> int:
+        return await self._pool.budgets.requests_this_month(token_id)
+
+    async def is_first_use(self, name: str, seconds: float) -> bool:
+        """True only for the first to ask about this name within `seconds`, in any process."""
+        return await self._pool.budgets.is_first_use(name, seconds)
+
+    @property
+    def cache_only(self) -> bool:
+        return self._cache(self.keys()).replays
+
+    async def is_cached(self, asked: SearchRequest) -> bool:
+        request = self._request("request", Caller(""))
+        return await self._cache(request.keys).has(request, wanted_search(asked))
 
     async def cache_status(self) -> dict[str, Any]:
         config, cache = (keys := self.keys()).config, self._cache(keys)
         contents = await cache.manage(lambda store: store.contents())
-        limits = {"max_mb": config.cache_max_mb, "ttl_ms": config.cache_ttl_ms}
         return {
             "store": cache.place.name,
             **contents._asdict(),
-            **limits,
+            "max_mb": config.cache_max_mb,
+            "ttl_ms": config.cache_ttl_ms,
             "cache_only": cache.replays,
         }
 
@@ -309,36 +300,12 @@ class Engine:
         for cache in self._cache(self.keys()), *self._unused_default_cache():
             await cache.manage(lambda store: store.clear())
 
-    def observe(self, observer: Observer) -> None:
-        """Have each `AttemptRecord` passed on as its call ends."""
-        self._recorder.observers.append(observer)
-
-    async def recent_attempts(self) -> list[dict[str, Any]]:
-        await self._recorder.flush()
-        return await self._history.recent()
-
-    async def requests(self, wanted: Filter, limit: int | None = None) -> dict[str, Any]:
-        await self._synced_keys()
-        await self._recorder.flush()
-        return await self._activity.read(wanted, limit) | {"problem": self._shared.problem}
-
-    async def history(self, hours: int) -> dict[str, Any]:
-        await self._recorder.flush()
-        return await self._history.series(hours)
-
-    async def used_this_month(self, token_id: str) -> int:
-        return await self._caps.used_this_month(token_id)
-
-    async def is_first_use(self, name: str, seconds: float) -> bool:
-        """True once, in whichever process asks first, for a name that matters for so long."""
-        return await self._caps.is_first_use(name, seconds)
-
     async def flush(self) -> None:
         """Save the counts now."""
-        await self._recorder.flush()
+        await self._pool.flush()
 
     async def close_files(self) -> None:
-        """For a fork. A child that inherits an open SQLite file takes its locks for its own."""
+        """Call this before a fork: a child would take an open SQLite file's locks for its own."""
         for cache in list(self._caches.values()):
             if isinstance(cache.place.where, Path):
                 await cache.store.close()
@@ -347,24 +314,23 @@ class Engine:
 
     async def close(self, refresh_grace: float = REFRESH_GRACE_SECONDS) -> None:
         """Fail the requests in flight, give a usage refresh a moment, and save the counts."""
-        if not self._flights.closed:
-            await self._flights.close()
-            self.refresh_cut_short = await self._usage.close(refresh_grace)
-            await self._recorder.close()
-            await self._transport.close()
-            if self._direct:
-                await self._direct.close()
-            await self._shared.close()
-            for cache in self._unused_default_cache():
-                with suppress(ConfigError):
-                    await cache.manage(lambda store: store.contents())  # It deletes what expired.
-            async with AsyncExitStack() as closing:  # A recording may raise.
-                for cache in self._caches.values():
-                    closing.push_async_callback(cache.close)
+        if self._pool.flights.closed:
+            return
+        await self._pool.flights.close()
+        self.refresh_cut_short = await self._balances.close(refresh_grace)
+        await self._pool.close()
+        if self._readers:
+            await self._readers.direct.close()
+        for cache in self._unused_default_cache():
+            with suppress(ConfigError):
+                await cache.manage(lambda store: store.contents())  # This deletes what expired.
+        async with AsyncExitStack() as closing:  # Close them all, even if a recording raises.
+            for cache in self._caches.values():
+                closing.push_async_callback(cache.close)
 
     def keys(self, snapshot: Snapshot | None = None) -> KeySet:
-        """Those of this moment's settings. For the pool's own modules."""
-        self._flights.check_open()
+        """The keys of the current settings."""
+        self._pool.flights.check_open()
         keys, now = self._keys, self.now()
         if keys is None or keys.snapshot is not snapshot:
             snapshot = self.live.current()  # The one given may be older than ours.
@@ -375,69 +341,25 @@ class Engine:
             keys = self._keys = KeySet(snapshot, self._shared)
         return keys
 
-    async def _run(self, operation: Operation[T], caller: Caller, keys: KeySet) -> T:
-        today, cache = datetime.date.fromtimestamp(self._last_seen), self._cache(keys)
-
-        async def make(waited: float = 0.0) -> T:
-            await self._join_store(keys)
-            failover = partial(self._failover, caller, waited)
-            context = Context(keys, caller, today, failover, self._services, cache.replays)
-            return await operation.run(context)
-
-        if not isinstance(operation, Cacheable):
-            return await self._flights.run(make)
-
-        async def work() -> tuple[T, float | None]:
-            await self._join_store(keys)
-            # A request that came through another pool may be the very one that holds the claim.
-            return await lookup.answer(make, today, waits=not caller.via)
-
-        lookup: Lookup[T] = Lookup(cache, operation, keys, self.now)
-        alike = keys, lookup.key, today, caller.budget, caller.via, operation.continues
-        flight = object() if operation.fresh else alike
-        ended = self._recorder.search_ended if operation.is_search else lambda _: None
-        try:
-            (result, stored_at), joined = await self._flights.share(flight, work)
-        except SearchError:
-            ended("failed")
-            raise
-        if stored_at is None and not joined:
-            ended("answered")
-            return result
-        ended("cached")
-        if (bills := operation.bills(result)) is not None:
-            self._spending.reused(caller, bills)
-        return lookup.reused(result, stored_at or self.now())
+    def _request(
+        self, operation: Operation, caller: Caller, snapshot: Snapshot | None = None
+    ) -> Request:
+        return Request(operation, caller, self.keys(snapshot), self.now(), running_clock().time)
 
     def _cache(self, keys: KeySet) -> Cache:
         if (cache := self._cache_of.get(keys)) is None:
             place = Place.of(keys.config, self.live, self._cache_flags)
-            cache = self._caches.get(place) or Cache(place, self.now)
+            cache = self._caches.get(place) or Cache(place, self._pool.flights, self.now)
             self._cache_of[keys] = self._caches[place] = cache
         return cache
 
     def _unused_default_cache(self) -> list[Cache]:
-        """`cache.db` may still hold queries from before another store was chosen, or none."""
+        """`cache.db`, if another store is in use: it may still hold queries from before."""
         place = Place(file := default_file(self.live), "default", _ANY_SIZE)
         if not file.exists() or any(other.where == file for other in self._caches):
             return []
-        self._caches[place] = cache = Cache(place, self.now)
+        self._caches[place] = cache = Cache(place, self._pool.flights, self.now)
         return [cache]
-
-    def _failover(
-        self, caller: Caller, waited: float, call: VendorCall[Any], tiers: Tiers
-    ) -> Failover[Any]:
-        balancer = Balancer(
-            tiers, call, caller.budget, self._shared, self._health, self._accounting
-        )
-        balancer.deadline.at -= waited
-        return Failover(call, caller, balancer, self._transport, self._latencies, self._recorder)
-
-    def _direct_reader(self) -> "DirectReader":
-        from searchpool.reader.download import DirectReader
-
-        self._direct = self._direct or DirectReader()
-        return self._direct
 
     async def _synced_keys(self) -> KeySet:
         keys = self.keys()
@@ -446,18 +368,27 @@ class Engine:
         return keys
 
     async def _join_store(self, keys: KeySet) -> None:
-        """Read the store that the settings name, unless that is done."""
+        """Read the shared state from the store that the settings name, unless that is done."""
         if keys is self._keys and keys.config.state_url != self._state_url:
             self._state_url = keys.config.state_url
             await self._shared.move_to(self._open_store(self._state_url))
         if not self._shared.joined:
             await self._shared.sync()
-        if keys.is_new:  # Each edit is noted, so that the next can be told from it.
+            await self._migrate(keys, self.months()[0])
+        if keys.is_new:
+            # Store the keys after every edit, so that a replaced secret can be told from a new key.
             keys.is_new = False
-            await self._accounting.recount(keys.groups, self.now())
+            await self._pool.budgets.recount(keys.groups, self.now())
+
+    async def _migrate(self, keys: KeySet, month: str) -> None:
+        spent = await self._pool.ledger.totals(key_counters(month))
+        if spent and ALL_KEYS not in spent:
+            from searchpool.pool.migration import migrate
+
+            await migrate(self._pool, keys, self.live.home, month, spent)
 
     def _record_changed(self, name: str) -> None:
-        # The clock may be wrong only between two requests' starts, and the keys have seen that.
+        # Note the time, to detect a clock jump between two requests.
         self._last_seen = max(self._last_seen, self.now())
         if self._keys:
             self._keys.record_changed(name)

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar, Generic, Protocol, TypeVar
 
-from searchpool.config.schema import Config
 from searchpool.errors import SearchError
 from searchpool.messages import Message, message_of, rewritten, without_queries
 from searchpool.models import Attempt, AttemptCode, Bill, Cost
 from searchpool.pool.balancer import Balancer, Lease
+from searchpool.pool.candidates import Tiers
+from searchpool.pool.core import Pool
 from searchpool.pool.failure import (
     Obstacle,
     allowance_obstacle,
@@ -22,9 +23,7 @@ from searchpool.pool.failure import (
 )
 from searchpool.pool.hedging import HedgedCall
 from searchpool.pool.keys import KeyGroup, PooledKey
-from searchpool.pool.latency import Latencies
-from searchpool.pool.recorder import Recorder
-from searchpool.pool.request import AttemptRecord, Caller
+from searchpool.pool.request import AttemptRecord, Request
 from searchpool.providers.base import (
     VIA_HEADER,
     AttemptError,
@@ -36,7 +35,6 @@ from searchpool.providers.base import (
 from searchpool.providers.rate_headers import rate_hint
 from searchpool.scheduling.health import Outcome, Owner
 from searchpool.state.store import one_search
-from searchpool.transport import Transport
 
 _SLOW_SHARE = 0.1
 """A failure is slow if it took this much of the time that the request has left."""
@@ -60,17 +58,23 @@ T = TypeVar("T", bound=Priced)
 
 
 class VendorCall(ABC, Generic[T]):
-    """What an operation asks of whichever group's turn it is."""
+    """A search or a reading of pages, in a form that can be sent to any group."""
 
     operation: ClassVar[str]
     hedged: ClassVar[bool] = False
     optional = False
-    """The operation can do without this answer."""
+    """The request can do without this answer."""
     logged_query: str | None = None
 
     @abstractmethod
     def price(self, group: KeyGroup) -> float:
         """In the vendor's credits."""
+
+    def price_or_zero(self, group: KeyGroup) -> float:
+        try:
+            return self.price(group)
+        except Exception:  # An adapter's bug. The attempt will meet it too, and report it.
+            return 0.0
 
     def credit_price(self, group: KeyGroup) -> float | None:
         """The list price of each of those credits."""
@@ -90,47 +94,28 @@ class VendorCall(ABC, Generic[T]):
     def timeout(self, group: KeyGroup) -> float:
         return group.timeout
 
-    def deadline(self, config: Config) -> float:
-        """The seconds for all attempts together."""
-        return config.deadline_ms / 1000
-
     def owner(self, error: AttemptError, group: KeyGroup) -> Owner:
         """Whose fault a failure is."""
         return _OWNERS.get(error.code, "provider")
 
 
 class Failover(Generic[T]):
-    def __init__(
-        self,
-        call: VendorCall[T],
-        caller: Caller,
-        balancer: Balancer,
-        transport: Transport,
-        latencies: Latencies,
-        recorder: Recorder,
-    ) -> None:
+    def __init__(self, pool: Pool, request: Request, call: VendorCall[T], tiers: Tiers) -> None:
         self.attempts: list[Attempt] = []
-        self.groups = groups = balancer.groups
+        self._pool = pool
+        self._transport = pool.transport
+        self._request = request
         self._call = call
-        self._caller = caller
-        self._balancer = balancer
-        self._transport = transport
-        self._latencies = latencies
-        self._recorder = recorder
-        self._clock = balancer.clock
+        self._balancer = Balancer(pool, request, call, tiers)
+        self.groups = groups = self._balancer.groups
         self._failures: list[tuple[PooledKey, Outcome]] = []
         self._passed_on: Exception | None = None
         has_choice = len(groups) > 1 or len(groups[0].keys) > 1
         self._hedges = call.hedged and groups[0].config.hedge and has_choice
 
-    @property
-    def hedge_delay(self) -> float | None:
-        """That of the first group, once it is learned."""
-        return self._latencies.of(self.groups[0]).hedge_delay
-
     async def run(self) -> tuple[PooledKey, T]:
         """The first good answer, and its key. Run again, it leaves out the keys that failed."""
-        hedged = HedgedCall(self._attempt, self._balancer, self._latencies)
+        hedged = HedgedCall(self._attempt, self._balancer, self._pool.health)
         with one_search():
             while lease := await self._balancer.next_lease():
                 if answer := await (hedged.run(lease) if self._hedges else self._attempt(lease)):
@@ -153,7 +138,7 @@ class Failover(Generic[T]):
         return self.attempts[-1]
 
     def leave_out(self, provider: str) -> bool:
-        """From the next `run`. Says whether another provider is left."""
+        """Leave a provider out of the next `run`. Returns whether another is left."""
         for group in self.groups:
             if group.name == provider:
                 self._balancer.candidates.drop(group)
@@ -168,21 +153,24 @@ class Failover(Generic[T]):
         return [obstacle(group, now, held_back) for group in groups]
 
     async def _attempt(self, lease: Lease) -> tuple[PooledKey, T] | None:
-        call, key, started_at = self._call, lease.key, self._balancer.now()
-        # Tracing takes time, so a call goes without unless its pace or a cap depends on it.
-        traced, reply = bool(lease.departure or lease.charge or self._caller.budget), None
-        seconds = min(call.timeout(key.group), self._balancer.deadline.left)
+        """Make one call and record it. None if it failed."""
+        call, key, caller = self._call, lease.key, self._request.caller
+        started_at, expected, reply = self._balancer.now(), None, None
+        # Learning when a call really leaves takes time, so do it only if a rate or cap needs that.
+        traced = bool(lease.departure or lease.reservation.budget.caps or caller.batch)
+        seconds = min(call.timeout(key.group), self._balancer.time_left())
         try:
-            lease.price = lease.price or call.price(key.group)
-            request = call.build(key.group, key.credential)
+            price = call.price(key.group)
+            sending = call.build(key.group, key.credential)
             if key.group.provider.relays:
-                via = ",".join((*self._caller.via, key.group.pool_id))
-                request.headers = {**request.headers, VIA_HEADER: via}
-            request.on_sent = lease.note_sent if traced else None
-            cost = key.cost(lease.price, call.credit_price(key.group), None)
-            expected = Bill(key.group.name, key.id, lease.price, cost)
-            self._recorder.sending(lease, self._caller.name, expected, started_at)
-            reply = await key.send(self._transport, request, seconds)
+                via = ",".join((*caller.via, key.group.pool_id))
+                sending.headers = {**sending.headers, VIA_HEADER: via}
+            sending.on_sent = lease.note_sent if traced else None
+            cost = key.cost(price, call.credit_price(key.group))
+            expected = Bill(key.group.name, key.id, price, cost)
+            self._pool.stats.count_bill(caller.name, expected, started_at)
+            self._pool.save_spend_soon()
+            reply = await key.send(self._transport, sending, seconds)
             value = call.read(key.group, reply)
         except Exception as raised:
             error = as_attempt_error(raised, billed=reply is not None and reply.status == 200)
@@ -197,36 +185,38 @@ class Failover(Generic[T]):
                 rate=hint.per_second if hint else None,
             )
             self._steer_away(lease, error, outcome)
-            await self._emit(lease, outcome, error.billed and (lease.sent or not traced))
+            billed = error.billed and (lease.sent or not traced)
+            await self._record(lease, outcome, expected, billed=billed)
             return None
         except asyncio.CancelledError:
             outcome = Outcome(AttemptCode.CANCELLED, started_at)
             if lease.outraced:
                 cause = Message("outraced")
                 outcome = outcome._replace(detail=cause, outraced=True, owner="provider")
-            await self._emit(lease, outcome, lease.sent or not traced)
+            await self._record(lease, outcome, expected, billed=lease.sent or not traced)
             raise
         hint = rate_hint(reply)
         outcome = Outcome(AttemptCode.OK, started_at, retry_after=hint.wait if hint else None)
-        await self._emit(lease, outcome, True, value)
+        await self._record(lease, outcome, expected, billed=True, value=value)
         return key, value
 
     def _owner(self, group: KeyGroup, error: AttemptError, seconds: float) -> Owner:
-        fair_time = min(self._call.timeout(group), self._call.deadline(group.config) / 2)
+        fair_time = min(self._call.timeout(group), self._request.seconds / 2)
         if error.code is AttemptCode.TIMEOUT and seconds < fair_time:
-            return "request"  # Its deadline left the call too little.
+            return "request"  # The request's deadline left the call too little time.
         if error.request_only:
             return "request"
         return "process" if error.local else self._call.owner(error, group)
 
     def _steer_away(self, lease: Lease, error: AttemptError, outcome: Outcome) -> None:
+        """Tell the balancer what this failure means for the request's next attempt."""
         key, balancer, candidates = lease.key, self._balancer, self._balancer.candidates
         failed_probe = outcome.owner == "provider" and key.group.health_record in lease.claims
-        slow = self._clock() - lease.began > balancer.deadline.left * _SLOW_SHARE
-        # Another pool has tried all that it has, or is still at it, whichever token asks.
+        slow = balancer.clock() - lease.began > balancer.time_left() * _SLOW_SHARE
+        # Another pool fails over by itself, so asking it with a second token would not help.
         relayed = key.group.provider.relays and not error.unreachable
         if error.code is AttemptCode.RATE_LIMIT:
-            candidates.allow_retry(key, 0.0)  # The key's health says when.
+            candidates.allow_retry(key, 0.0)  # The key's health will say how soon.
         elif error.unreachable:
             candidates.allow_retry(key, balancer.now() + key.group.rules.retry_after_fallback)
         if outcome.owner == "key":
@@ -236,53 +226,77 @@ class Failover(Generic[T]):
         elif error.code is AttemptCode.TIMEOUT or slow:
             candidates.avoid(key, balancer.now())
 
-    async def _emit(
-        self, lease: Lease, outcome: Outcome, billed: bool, value: T | None = None
+    async def _record(
+        self,
+        lease: Lease,
+        outcome: Outcome,
+        expected: Bill | None,
+        *,
+        billed: bool,
+        value: T | None = None,
     ) -> None:
-        call, key, cause, request = self._call, lease.key, outcome.detail, 0
-        credits = lease.price if billed else 0.0
+        """Settle what the call cost, count it, and learn from how it ended."""
+        pool, call, key, caller = self._pool, self._call, lease.key, self._request.caller
+        reserved, cause, query_hash = lease.reservation.credits, outcome.detail, 0
+        credits = reserved if billed else 0.0
         if value and value.credits is not None:
             credits = value.credits
         stated = value.cost if value else None
-        cost = key.cost(credits, call.credit_price(key.group) if credits else None, stated)
-        if budget := self._caller.budget:
-            budget.settle(lease.price, credits)
-            budget.tally[key.group.name].add(credits, cost, answered=value is not None)
-        if cause:  # The record is stored, and shown to other callers.
+        if cause:  # The record is stored and shown to other callers, so it must not quote a query.
             queries = call.queries(key.group)
-            request = zlib.crc32(ascii(queries).encode()) & 0xFFFF
+            query_hash = zlib.crc32(ascii(queries).encode()) & 0xFFFF
             unquoted = partial(without_queries, queries=queries)
             outcome = outcome._replace(detail=rewritten(cause, unquoted))
-        if outcome.owner == "provider":
-            self._failures.append((key, outcome))
         record = AttemptRecord(
             operation=call.operation,
-            caller=self._caller.name,
+            caller=caller.name,
             provider=key.group.name,
             key_id=key.id,
-            fingerprint=key.fingerprint,
             outcome=outcome,
-            seconds=self._clock() - lease.began,
+            seconds=self._request.clock() - lease.began,
             hedge=lease.hedge,
             provider_probe=key.group.health_record in lease.claims,
-            request=request,
+            query_hash=query_hash,
             credits=credits,
-            dollars=stated.get("USD", 0.0) if stated else 0.0,
-            cost=cost,
+            cost=key.cost(credits, call.credit_price(key.group) if credits else None, stated),
             logged_query=call.logged_query,
         )
         self.attempts.append(record.as_attempt(cause))
-        await self._recorder.add(lease, record)
+        if outcome.owner == "provider":
+            self._failures.append((key, outcome))
+
+        pool.budgets.settle(lease.reservation, credits, stated.get("USD", 0.0) if stated else 0.0)
+        if caller.batch:
+            caller.batch.settle(reserved, credits)
+            caller.batch.tally[key.group.name].add(credits, record.cost, answered=value is not None)
+        if (bill := record.bill) != expected:
+            pool.stats.count_bill(caller.name, bill, outcome.started_at)
+            if expected:
+                pool.stats.count_bill(caller.name, expected, outcome.started_at, times=-1)
+        pool.stats.attempted(self._request, record)
+        pool.health.note(key, record)
+        pool.flush_soon()
+        if outcome.code is AttemptCode.OK and credits == reserved and not lease.claims:
+            await pool.health.judge(key, record)
+        else:  # A caller who gives up now must not leave a refund or a probe's claim behind.
+            await asyncio.shield(pool.in_background(self._end_lease(lease, record)))
+
+    async def _end_lease(self, lease: Lease, record: AttemptRecord) -> None:
+        await self._pool.health.judge(lease.key, record)
+        for name, claim in lease.claims.items():
+            await self._pool.health.end_probe(name, claim)
+        if record.credits != lease.reservation.credits:
+            await lease.reservation.budget.save()
 
     async def _answered_by(self, key: PooledKey) -> None:
-        """That shows the failures of its provider's other keys to be their own."""
+        """The provider works, so the other keys of it that failed this request are to blame."""
         candidates = self._balancer.candidates
         candidates.tried.discard(key.fingerprint)
         candidates.cleared(key.group)
         while self._failures:
             failed, outcome = self._failures.pop()
             if failed.group is key.group and failed is not key:
-                await self._recorder.outdone(failed, outcome)
+                await self._pool.health.outdone(failed, outcome)
 
     def _note_broken_keys(self, passed_over: Sequence[KeyGroup]) -> None:
         self.attempts[:0] = [a for a in broken_attempts(passed_over) if a not in self.attempts]
@@ -297,5 +311,5 @@ class Failover(Generic[T]):
             self.obstacles(self.groups),
             self.attempts,
             free_in=waiting.at - now if waiting else None,
-            out_of_time=self._balancer.deadline.left <= 0,
+            out_of_time=self._balancer.time_left() <= 0,
         )

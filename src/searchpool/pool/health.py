@@ -1,17 +1,18 @@
-"""The health of keys and providers, and the quota gate, in shared state.
+"""What the pool learns from each call: the health of keys and providers, rates and latency.
 
-The rules are `scheduling.health`.
+This applies the pure rules of `scheduling` to the shared state.
 """
 
+import asyncio
 import math
+from collections import defaultdict, deque
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
-from searchpool.pool.accounting import Accounting
-from searchpool.pool.keys import PooledKey
-from searchpool.pool.learning import RateLearner
+from searchpool.pool.budgets import Budgets
+from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.pool.request import AttemptRecord
 from searchpool.scheduling.health import (
     HEALTHY,
@@ -26,22 +27,33 @@ from searchpool.scheduling.health import (
     after_sibling,
     provider_after,
 )
-from searchpool.state.shared import SharedState
+from searchpool.scheduling.latency import Latency
+from searchpool.scheduling.rate import LONGEST_WINDOW, LearnedRate, Refusals, after_refusals
+from searchpool.state.ledger import Group, Ledger
+from searchpool.state.shared import PACE, SharedState
 
 _FIGURES_TRUSTED_SECONDS = 3600.0
 _ACCOUNT_WIDE = (AttemptCode.RATE_LIMIT, AttemptCode.QUOTA_EXHAUSTED)
+_PROMPT_SECONDS = 1.0
+"""A vendor sends a 429 within this time."""
+_CALLS = Group("attempts", 3600)
+"""The log of every process's recent calls, from which a rate is learned."""
+_CALLS_KEPT = 1000
 
 
 class HealthTracker:
-    def __init__(self, shared: SharedState, accounting: Accounting, learner: RateLearner) -> None:
+    def __init__(self, shared: SharedState, ledger: Ledger, budgets: Budgets) -> None:
         self._shared = shared
-        self._accounting = accounting
-        self._learner = learner
-        self._spent = 0.0
-        """By all keys, since the last flush."""
-        self._safe_until: dict[PooledKey, float] = {}
-        """For each key in recent use, the `_spent` below which it cannot be low."""
-        self._used: dict[PooledKey, None] = {}
+        self._ledger = ledger
+        self._budgets = budgets
+        self._unlogged: deque[AttemptRecord] = deque(maxlen=_CALLS_KEPT)
+        self._credits_since_flush = 0.0
+        self._recheck_after_credits: dict[PooledKey, float] = {}
+        """Skip a key's quota check until `_credits_since_flush` has reached this."""
+        self._used_since_flush: dict[PooledKey, None] = {}
+        self._latencies: dict[str, Latency] = {}
+        """By record: each latency with the samples that are not yet in the shared state."""
+        self._unsaved_samples: dict[str, list[float]] = defaultdict(list)
 
     def of(self, key: PooledKey) -> Health:
         return key.group.rotation.health(key.fingerprint, self._shared.now())
@@ -52,16 +64,16 @@ class HealthTracker:
         return bool(record(key.health_record) or record(key.group.health_record))
 
     async def resting(self, key: PooledKey) -> dict[str, Health]:
-        """Of the key's provider and the key, those that a call would have to probe, by record."""
+        """The health of the key and of its provider, by record, where a call would be a probe."""
         if (stored := self._stored(key)).cause == "rate_limit" and not self.of(key).cause:
-            await self._learner.learn(key, stored)  # Its cooldown ran out with no probe.
+            await self._learn_rate(key, stored)  # Its cooldown ran out with no probe.
             await self._change(key.health_record, lambda current: current)
         breaker = key.group.health(self._shared.now())
         both = {key.group.health_record: breaker, key.health_record: self.of(key)}
         return {name: health for name, health in both.items() if health.cause}
 
     async def start_probe(self, record: str, seen: Health, claim: Health) -> bool:
-        """Become the one request, in any process, that tries what rests."""
+        """Claim the probe of a resting key or provider. Only one request in any process gets it."""
         return await self._change(record, lambda found: claim if found == seen else found)
 
     async def end_probe(self, record: str, claim: Health) -> None:
@@ -70,10 +82,29 @@ class HealthTracker:
             record, lambda old: old._replace(probing_until=0.0) if is_claimed(old, claim) else old
         )
 
-    async def add(self, key: PooledKey, record: AttemptRecord) -> None:
-        self._spent += record.credits
+    def latency(self, group: KeyGroup) -> Latency:
+        name = group.latency_record
+        return self._latencies.get(name) or Latency.decode(self._shared.record(name))
+
+    async def spend_hedge(self, group: KeyGroup) -> bool:
+        """Take one hedge from those that all processes share. False if none is left."""
+        await self._save_latency(group.latency_record)
+        return await self._shared.update(group.latency_record, _after_hedge)
+
+    def note(self, key: PooledKey, record: AttemptRecord) -> None:
+        """Take a call's latency and credits into account. `judge` does the rest."""
+        self._unlogged.append(record)
         if record.credits:
-            self._used[key] = None
+            self._credits_since_flush += record.credits
+            self._used_since_flush[key] = None
+        # A lost race counts too, or a provider that has slowed down would never be learned.
+        outcome, name = record.outcome, key.group.latency_record
+        if record.operation == "search" and (outcome.code is AttemptCode.OK or outcome.outraced):
+            self._latencies[name] = self.latency(key.group).after_call(record.seconds)
+            self._unsaved_samples[name].append(record.seconds)
+
+    async def judge(self, key: PooledKey, record: AttemptRecord) -> None:
+        """Update the health of the key, its account and its provider after a call."""
         if record.outcome.code is AttemptCode.OK:
             key.account.answered_at = record.outcome.started_at
             if self._shared.record(key.group.health_record):
@@ -86,23 +117,35 @@ class HealthTracker:
             await self._apply(key, record.outcome)
             if record.outcome.owner == "provider":
                 await self._blame_provider(key, record)
-        if record.credits and self._spent >= self._safe_until.get(key, 0):
-            self._safe_until[key] = self._spent + await self._park_if_low(key)
+        spent = self._credits_since_flush
+        if record.credits and spent >= self._recheck_after_credits.get(key, 0):
+            self._recheck_after_credits[key] = spent + await self._park_if_low(key)
 
     async def outdone(self, key: PooledKey, failure: Outcome) -> None:
-        """Another key of the provider has answered the request."""
+        """Blame the key for its failure, since another key of the provider has answered."""
         rules, now = key.group.rules, self._shared.now()
         await self._change(key.health_record, lambda old: after_outdone(old, failure, rules, now))
 
+    def log_calls(self) -> None:
+        """Give the ledger the calls that were noted since the last time."""
+        for call in self._unlogged:
+            ended_at, code = call.outcome.started_at + call.seconds, call.outcome.code
+            line = {"at": ended_at, "ms": call.ms, "code": code, "key_id": call.key_id}
+            self._ledger.keep(_CALLS, line)
+        self._unlogged.clear()
+
     async def flush(self) -> None:
-        """Apply the quota gate again, now that other processes' spend has come in."""
-        used, self._used, self._safe_until, self._spent = self._used, {}, {}, 0.0
+        """Share the latencies, and check quotas again now that others' spend has come in."""
+        for name in list(self._unsaved_samples):
+            await self._save_latency(name)
+        used, self._used_since_flush = self._used_since_flush, {}
+        self._recheck_after_credits, self._credits_since_flush = {}, 0.0
         for key in used:
-            self._safe_until[key] = await self._park_if_low(key)
+            self._recheck_after_credits[key] = await self._park_if_low(key)
 
     async def figures_arrived(self, key: PooledKey) -> None:
-        usage = self._accounting.usage(key)
-        self._safe_until[key] = 0.0
+        usage = self._budgets.usage(key)
+        self._recheck_after_credits[key] = 0.0
         if await self._park_if_low(key) >= 0 and key.group.trusts_usage:
             await self._change(
                 key.health_record,
@@ -115,7 +158,7 @@ class HealthTracker:
             await self._apply(key, Outcome(AttemptCode.BAD_KEY, asked_at, why, owner="key"))
 
     async def passed_test(self, key: PooledKey) -> None:
-        """The vendor's answer outweighs older figures, by which the key has just been parked."""
+        """Undo a parking for low credit: the vendor's answer outweighs its older figures."""
         if self.of(key).cause == "quota":
             await self._shared.update(key.usage_record, lambda _: "")
             await self._change(
@@ -128,7 +171,7 @@ class HealthTracker:
             await self._shared.update(record, lambda _: "")
 
     def _stored(self, key: PooledKey) -> Health:
-        """Even if it has run out."""
+        """The key's health as stored, even if its rest is over."""
         return Health.decode(self._shared.record(key.health_record))
 
     async def _recover(self, key: PooledKey, outcome: Outcome) -> None:
@@ -138,14 +181,14 @@ class HealthTracker:
             if before.cause in OWN_TROUBLES:
                 await self._rejoin_account(key, outcome.started_at)
             return
-        # The rate comes first, or the requests that wait would all start at once.
-        await self._learner.learn(key, before)
+        # Learn the rate before ending the rest, or all waiting requests would start at once.
+        await self._learn_rate(key, before)
         for other in key.account_keys:
             if other is key or self._stored(other).cause == "rate_limit":
                 await self._apply(other, outcome)
 
     async def _rejoin_account(self, key: PooledKey, answered_at: float) -> None:
-        """While it had its own trouble, the key was left out of any 429 that its account got."""
+        """Rest the key for any 429 that its account got while the key had trouble of its own."""
         account = map(self.of, key.account_keys)
         if limited := [h for h in account if h.cause == "rate_limit" and h.since > answered_at]:
             await self._change(key.health_record, lambda old: old if old.cause else limited[0])
@@ -156,19 +199,19 @@ class HealthTracker:
             await self._change(other.health_record, lambda old: after_last_call(old, free_at, now))
 
     async def _apply(self, key: PooledKey, outcome: Outcome) -> None:
-        """Move the key's health on, and its account's where the vendor counts them together."""
+        """Update the key's health, and that of its account's other keys if they share the limit."""
         now, rules = self._shared.now(), key.group.rules
         if outcome.code is AttemptCode.QUOTA_EXHAUSTED:
             if outcome.retry_after is None and (reset := key.group.provider.quota_resets_at(now)):
                 outcome = outcome._replace(retry_after=reset - now)
-            usage = self._accounting.usage(key)
+            usage = self._budgets.usage(key)
             watched = key.group.trusts_usage and usage.shows_limit and not usage.problem
             outcome = outcome._replace(watched=watched)
         elif outcome.code is AttemptCode.BAD_KEY and not key.account.learned.per_second:
             stored = self._stored(key)
             # The record of its 429s is about to be replaced, and with no rate a burst would follow.
             if stored.cause == "rate_limit":
-                await self._learner.learn(key, stored)
+                await self._learn_rate(key, stored)
         shared_fate = outcome.code in _ACCOUNT_WIDE and not outcome.key_only
         for other in key.account_keys if shared_fate else (key,):
             rule = after if other is key else after_sibling
@@ -179,7 +222,7 @@ class HealthTracker:
         group, now = key.group, self._shared.now()
         only_key = group.rotation.pick(now, {key.fingerprint}) is None
         failure = Failure(
-            record.outcome, record.request, key.fingerprint[:8], only_key, record.provider_probe
+            record.outcome, record.query_hash, key.fingerprint[:8], only_key, record.provider_probe
         )
         await self._change(
             group.health_record, lambda old: provider_after(old, failure, group.rules, now)
@@ -189,8 +232,8 @@ class HealthTracker:
         """Returns the credits that the key has above its reserve, or -1 if it was parked."""
         if not key.group.trusts_usage:
             return math.inf
-        usage, config = self._accounting.usage(key), key.group.config
-        spend = self._accounting.spend(key)
+        usage, config = self._budgets.usage(key), key.group.config
+        spend = self._budgets.spend(key)
         balance = usage.counted_down(spend)
         if balance is None or (left := balance.tightest.left) is None:
             return math.inf
@@ -211,6 +254,66 @@ class HealthTracker:
 
         return await self._shared.update(record, on_text)
 
+    async def _learn_rate(self, key: PooledKey, limited: Health) -> None:
+        """Work out the account's real rate, now that its run of 429s is over."""
+        if not limited.began:  # No 429 came: the key rested only because a header said so.
+            return
+        calls = await self._recent_calls(key, since=limited.began - LONGEST_WINDOW)
+        refused = [start for start, code in calls if code == AttemptCode.RATE_LIMIT]
+        # A stalled process reads a refusal late, and that time was no part of the vendor's window.
+        late = max(0.0, limited.since - max(refused, default=limited.since) - _PROMPT_SECONDS)
+        refusals = Refusals(
+            limited.began,
+            limited.since,
+            limited.retry_at,
+            refused=len(refused),
+            answered=[start + late for start, code in calls if code != AttemptCode.RATE_LIMIT],
+            stated_rate=limited.rate,
+        )
+        text, now = self._shared.record(key.rate_record), self._shared.now()
+        before, stated = LearnedRate.decode(text), key.account.limit
+        if refusals.began < before.at <= now:  # Another request has learned from this run already.
+            return
+        learned = after_refusals(before, stated, refusals)
+        await self._shared.update(
+            key.rate_record, lambda found: learned.encode() if found == text else found
+        )
+        # Empty the new token bucket, so that waiting requests do not burst into another 429.
+        # Skip this the first time, if the vendor sent Retry-After.
+        trusted = limited.told and not before.limit(stated, refusals.began)
+        limit = learned.limit(stated, now)
+        if trusted or not limit:
+            return
+        if now < max(limited.until, learned.at + limit.burst * limit.interval):
+            take = partial(self._shared.book, PACE + key.rate_record, limit, limit.interval / 2, 0)
+            await asyncio.gather(*(take() for _ in range(limit.burst)))
+
+    async def _recent_calls(self, key: PooledKey, since: float) -> list[tuple[float, str]]:
+        """The start and the code of each call that the key's account has had, oldest first."""
+        self.log_calls()
+        ids, calls = {other.id for other in key.account_keys}, []
+        for line in await self._ledger.kept(_CALLS):
+            match line:
+                case {"at": float(at), "ms": int(ms), "code": str(code), "key_id": str(key_id)}:
+                    # A call that was cancelled before a 429 could have come tells nothing.
+                    unknown = code == AttemptCode.CANCELLED and ms < _PROMPT_SECONDS * 1000
+                    if key_id in ids and at >= since and not unknown:
+                        calls.append((at - ms / 1000, code))
+        return sorted(calls)
+
+    async def _save_latency(self, name: str) -> None:
+        self._latencies.pop(name, None)
+        if samples := self._unsaved_samples.pop(name, None):
+            await self._shared.update(
+                name, lambda old: reduce(Latency.after_call, samples, Latency.decode(old)).encode()
+            )
+
 
 def is_claimed(health: Health, claim: Health | None) -> bool:
+    """Whether the probe in `health` is still the one that `claim` started."""
     return claim is not None and health.probing_until == claim.probing_until
+
+
+def _after_hedge(text: str) -> str:
+    latency = Latency.decode(text)
+    return latency.after_hedge().encode() if latency.hedges >= 1 else text

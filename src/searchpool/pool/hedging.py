@@ -5,29 +5,30 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
+from searchpool.concurrency import cancel
 from searchpool.pool.balancer import Balancer, Lease
-from searchpool.pool.latency import Latencies
-from searchpool.pool.single_flight import cancel
+from searchpool.pool.health import HealthTracker
 from searchpool.scheduling.latency import SHORTEST_HEDGE_DELAY
 
 T = TypeVar("T")
 
 
 class HedgedCall(Generic[T]):
-    """The first attempt runs in the caller's task: a task for each would cost an eighth more.
+    """The first attempt runs in the caller's own task, since a task for each call would be slow.
 
-    Only once it is overdue does `_race` start, in which a future stands for that attempt.
+    Only when that attempt is overdue does a task start, to run `_race`. There, a future stands for
+    the first attempt.
     """
 
     def __init__(
         self,
         attempt: Callable[[Lease], Coroutine[Any, Any, T | None]],
         balancer: Balancer,
-        latencies: Latencies,
+        health: HealthTracker,
     ) -> None:
         self._attempt = attempt
         self._balancer = balancer
-        self._latencies = latencies
+        self._health = health
         self._clock = balancer.clock
 
     async def run(self, first: Lease) -> T | None:
@@ -59,7 +60,7 @@ class HedgedCall(Generic[T]):
         return await race if race else answer
 
     async def _race(self, racers: dict[asyncio.Future[T | None], Lease]) -> T | None:
-        """Start a hedge beside any attempt that is overdue and alone."""
+        """Wait for the first answer. Whenever a lone attempt is overdue, start a hedge."""
         try:
             while racers:
                 (racer, lease), *others = racers.items()
@@ -82,21 +83,21 @@ class HedgedCall(Generic[T]):
 
     def _until_next_look(self, lease: Lease) -> float:
         elapsed = self._clock() - lease.began
-        delay = self._latencies.of(lease.key.group).hedge_delay
+        delay = self._health.latency(lease.key.group).hedge_delay
         if delay and delay > elapsed:
             return max(delay - elapsed, 0.001)
-        # The latency is not known yet, or no hedge could be had: either may change.
+        # The latency is not known yet, or no key was free for a hedge. Look again soon.
         return max(SHORTEST_HEDGE_DELAY / 2, elapsed / 4)
 
     async def _hedge_for(self, lease: Lease) -> Lease | None:
         group = lease.key.group
-        latency = self._latencies.of(group)
+        latency = self._health.latency(group)
         overdue = latency.hedge_delay and self._clock() - lease.began >= latency.hedge_delay
         if not overdue or latency.hedges < 1 or group.provider.relays:
             return None
         balancer = self._balancer
         balancer.candidates.avoid(lease.key, balancer.now())
-        if not (balancer.free_choice() and await self._latencies.spend_hedge(group)):
+        if not (balancer.free_choice() and await self._health.spend_hedge(group)):
             return None
         choice = balancer.free_choice()
         if hedge := choice and await balancer.take(choice, 0.0):

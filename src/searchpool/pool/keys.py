@@ -5,7 +5,7 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence, Set
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from searchpool.config.credentials import digest
 from searchpool.config.proxies import proxy_for
@@ -26,7 +26,9 @@ from searchpool.scheduling.health import HEALTHY, Health, Rules
 from searchpool.scheduling.rate import LearnedRate, Limit
 from searchpool.scheduling.rotation import Account, Rotation
 from searchpool.state.shared import PACE, SharedState
-from searchpool.transport import Transport
+
+if TYPE_CHECKING:
+    from searchpool.transport import Transport
 
 _LEAST_MINUTE_BURST = 10
 
@@ -38,7 +40,7 @@ class Rates(NamedTuple):
 
 
 class PooledKey:
-    """A key with its place in the pool."""
+    """A key, with its group, its account and the names of its records in the shared state."""
 
     def __init__(self, key: Key, group: "KeyGroup", account: Account) -> None:
         self.id, self.fingerprint, self.origin = key.id, key.fingerprint, key.origin
@@ -52,7 +54,7 @@ class PooledKey:
     def cost(
         self, credits: float, list_price: float | None, stated: Cost | None = None
     ) -> Cost | None:
-        """By the user's price, else as the vendor stated it, else by the list price."""
+        """The cost at the user's price, else as the vendor stated it, else at the list price."""
         if self._own_price is None and stated is not None:
             return stated
         price = list_price if self._own_price is None else self._own_price
@@ -62,8 +64,8 @@ class PooledKey:
     def account_keys(self) -> list["PooledKey"]:
         return [self.group.keys[fingerprint] for fingerprint in self.account.keys]
 
-    async def send(self, transport: Transport, request: HttpRequest, seconds: float) -> HttpReply:
-        """The reply without the credential, before any of it can be cut short or passed on."""
+    async def send(self, transport: "Transport", request: HttpRequest, seconds: float) -> HttpReply:
+        """Send, and mask the credential in the reply before any of it is cut or passed on."""
         reply = await transport.send(request, proxy=self.group.proxy(request.url), timeout=seconds)
         for spelling in self._spellings:
             reply.body = reply.body.replace(spelling, MASK.encode())
@@ -80,7 +82,7 @@ class PooledKey:
 
 
 class KeyGroup:
-    """One provider's keys, or its anonymous tier."""
+    """One provider's keys, or its anonymous tier. A group has one circuit breaker."""
 
     def __init__(
         self,
@@ -118,7 +120,7 @@ class KeyGroup:
         )
         self.timeout = snapshot.timeout(provider)
         if provider.relays and provider.settings.request_timeout_ms is None:
-            self.timeout = math.inf  # Giving up on its failover would pay for two answers.
+            self.timeout = math.inf  # Giving up on another pool would pay for two answers.
 
     @cached_property
     def pool_id(self) -> str:
@@ -152,6 +154,8 @@ class KeyGroup:
 
 
 class KeySet:
+    """Every key of one snapshot. A change in the shared state reaches them by `record_changed`."""
+
     def __init__(self, snapshot: Snapshot, shared: SharedState) -> None:
         self.snapshot, self.config = snapshot, snapshot.config
         self.groups = _groups(snapshot)

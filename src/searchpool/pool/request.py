@@ -1,47 +1,59 @@
-"""One request to the pool: who asks, and the record of each call made for it."""
+"""One request to the pool: who asks, by when, and the calls that were made for it."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import datetime
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from searchpool.models import FREE, Attempt, AttemptCode, Bill, Cost, total
-from searchpool.pool.budget import BatchBudget
 from searchpool.scheduling.health import Outcome
+
+if TYPE_CHECKING:
+    from searchpool.config.tokens import Token
+    from searchpool.pool.budgets import BatchBudget
+    from searchpool.pool.keys import KeySet
+
+Operation = Literal["search", "fetch", "test", "request"]
+"""A plain `request` was refused before it was known to be a search or a fetch."""
 
 
 class Caller(NamedTuple):
     name: str
-    """A client token's name, or else the shell's."""
+    """The name of a client's token, or else of the program that asks, such as `cli`."""
     token_id: str | None = None
-    """Requests are counted under this, and held to the token's two caps."""
+    """If set, requests are counted under this id and held to `rpm` and `monthly_budget`."""
     rpm: int | None = None
     monthly_budget: int | None = None
-    budget: BatchBudget | None = None
-    """That of the batch to which the request belongs."""
+    batch: "BatchBudget | None" = None
+    """Set if the request is one of a batch."""
     via: tuple[str, ...] = ()
     """The ids of the other pools that the request has passed through."""
 
+    @classmethod
+    def of(cls, token: "Token") -> Self:
+        return cls(token.name, token.id, token.rpm, token.monthly_budget)
+
 
 class AttemptRecord(NamedTuple):
+    """One call to a vendor, once it has ended. It is plain data, and holds no secret."""
+
     operation: str
     caller: str
     provider: str
     key_id: str
-    fingerprint: str
     outcome: Outcome
     """When the call started, how it ended, and whose fault that was. It quotes no query."""
     seconds: float
     hedge: bool = False
     provider_probe: bool = False
-    request: int = 0
-    """For a failure, 16 bits that tell requests apart and are too few to give a query away."""
+    query_hash: int = 0
+    """For a failure: 16 bits, which tell queries apart but are too few to give one away."""
     credits: float = 0.0
     """What the call is taken to have cost, in the unit of the vendor's quota."""
-    dollars: float = 0.0
-    """The vendor's own figure, which a key's status shows."""
     cost: Cost | None = FREE
     """None if the price is unknown."""
     logged_query: str | None = None
-    """For the log alone, and only with `log_queries`."""
+    """The query, if `log_queries` is on. Only the log reads it."""
 
     @property
     def ms(self) -> int:
@@ -50,19 +62,6 @@ class AttemptRecord(NamedTuple):
     @property
     def bill(self) -> Bill:
         return Bill(self.provider, self.key_id, self.credits, self.cost)
-
-    def as_attempt(self, cause: str, code: AttemptCode | None = None) -> Attempt:
-        """For the caller, whose `cause` may quote the query."""
-        return Attempt(
-            provider=self.provider,
-            key_id=self.key_id,
-            code=code or self.outcome.code,
-            ms=self.ms,
-            message=cause or None,
-            credits=self.credits,
-            cause=cause,
-            record=self,
-        )
 
     @property
     def log_line(self) -> str:
@@ -74,8 +73,54 @@ class AttemptRecord(NamedTuple):
                 line += f" {text!r}"
         return line
 
+    def as_attempt(self, cause: str, code: AttemptCode | None = None) -> Attempt:
+        """The attempt as its own caller sees it, so `cause` may quote the query."""
+        return Attempt(
+            provider=self.provider,
+            key_id=self.key_id,
+            code=code or self.outcome.code,
+            ms=self.ms,
+            message=cause or None,
+            credits=self.credits,
+            cause=cause,
+            record=self,
+        )
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    operation: Operation
+    caller: Caller
+    keys: "KeySet"
+    """The keys and settings of the moment when it began. A later edit does not affect it."""
+    began_at: float
+    """In epoch seconds."""
+    clock: Callable[[], float]
+    """The running clock, which never jumps. `deadline` is on this clock."""
+    seconds: float = 0.0
+    """The time allowed for all attempts together."""
+    deadline: float = 0.0
+    attempts: list[AttemptRecord] = field(default_factory=list)
+    reuses: list[Sequence[Bill]] = field(default_factory=list)
+    """For each answer that it took from the cache, what that answer had cost."""
+    valid_today_only: bool = False
+    """The answer depends on today's date, so it is not cached past midnight."""
+    ended_at: float = 0.0
+    result: object = None
+    """What it returned or raised."""
+
+    @property
+    def today(self) -> datetime.date:
+        return datetime.date.fromtimestamp(self.began_at)
+
+    def start_deadline(self, seconds: float) -> None:
+        self.seconds, self.deadline = seconds, self.clock() + seconds
+
+    def time_left(self) -> float:
+        return self.deadline - self.clock()
+
 
 def paid(attempts: Sequence[Attempt]) -> Cost | None:
-    """A result's `cost`."""
+    """What these attempts cost together, as a result's `cost`."""
     costs = [attempt.record.cost for attempt in attempts if attempt.record]
     return (costs[0] if len(costs) == 1 else total(costs)) or None

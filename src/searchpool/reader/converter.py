@@ -12,10 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, cast
 
+from searchpool.concurrency import Timeout
 from searchpool.messages import Message
 from searchpool.query.provider import PageFault, PageText
 from searchpool.reader.child import CPU_SECONDS, IDLE_SECONDS, TOO_COMPLEX, decode, receive, send
-from searchpool.transport import Timeout
 
 _COMMAND = (sys.executable, "-P", "-c", "from searchpool.reader.child import main; main()")
 # All that Python may need in order to start. The rest of the environment may hold secrets.

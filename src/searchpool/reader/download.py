@@ -24,6 +24,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from multidict import CIMultiDictProxy
 from yarl import URL
 
+from searchpool.concurrency import Timeout, running_clock
 from searchpool.config.proxies import proxy_for
 from searchpool.config.snapshot import Snapshot
 from searchpool.errors import ConfigError
@@ -44,13 +45,11 @@ from searchpool.reader.converter import Converter
 from searchpool.reader.document import unreadable_type
 from searchpool.transport import (
     REDIRECTS,
-    Timeout,
     classed,
     glance_at,
     look_up,
     open_session,
     read_capped,
-    running_clock,
 )
 
 MAX_BYTES = 10 * 1024 * 1024

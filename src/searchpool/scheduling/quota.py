@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, Self
 
+from searchpool.messages import Message, from_data, to_data
 from searchpool.scheduling.rate import CLOCK_SLACK
 
 REFRESH_SECONDS = 15.0
@@ -77,10 +78,13 @@ class Usage:
         if balance := fields["balance"]:
             meters = Meter(**balance["account"]), Meter(**balance["key"])
             fields["balance"] = Balance(*meters, balance["plan"])
+        if data := fields.pop("problem_data", None):
+            fields["problem"] = from_data(data, fields["problem"])
         return cls(**fields | {"spend": Spend(**fields["spend"])})
 
     def encode(self) -> str:
-        return json.dumps(asdict(self))
+        data = {"problem_data": to_data(self.problem)} if isinstance(self.problem, Message) else {}
+        return json.dumps(asdict(self) | data)
 
     @property
     def shows_limit(self) -> bool:

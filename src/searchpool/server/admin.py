@@ -7,7 +7,6 @@ A reply's `messages` gives the code and values of each sentence in it, for the p
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any
@@ -21,6 +20,7 @@ from searchpool.config.edit import Draft
 from searchpool.config.keys import add_key, clear_secret, find_key, remove_key, update_key
 from searchpool.config.problems import SettingsError, StaleRevisionError, UnknownKeyError
 from searchpool.config.snapshot import Snapshot
+from searchpool.config.tokens import Cap
 from searchpool.errors import ConfigError, InvalidRequestError, SearchError
 from searchpool.messages import Message, message_of, to_data
 from searchpool.models import HOURS_KEPT, Attempt, Model, PoolStatus, SearchRequest
@@ -37,7 +37,6 @@ from searchpool.server.settings import (
     read_settings,
     save,
 )
-from searchpool.server.tokens import Cap, described
 
 _MOST_DIGITS = 12
 
@@ -77,10 +76,7 @@ async def history(request: Request) -> dict[str, Any]:
 
 async def spending(request: Request) -> dict[str, Any]:
     service, asked = Service.of(request), request.query_params
-    names = {}
-    with suppress(ConfigError):  # Activity reports a bad tokens.json.
-        names = await asyncio.to_thread(service.tokens.names)
-    report = await service.engine.spending(asked.get("by", "provider"), asked.get("month"), names)
+    report = await service.engine.spending(asked.get("by", "provider"), asked.get("month"))
     return report | {"months": service.engine.months()}
 
 
@@ -208,7 +204,10 @@ class _NewToken(_Named):
 
 async def list_tokens(request: Request) -> dict[str, Any]:
     service = Service.of(request)
-    tokens = await described(service.engine, await asyncio.to_thread(service.tokens.all))
+    tokens = [
+        token.described(await service.engine.used_this_month(token.id))
+        for token in await asyncio.to_thread(service.tokens.all)
+    ]
     return {"tokens": tokens, "required": service.access.tokens_required(request.scope)}
 
 

@@ -18,9 +18,9 @@ from starlette.types import Scope
 
 from searchpool.config.credentials import TOKEN_PREFIX
 from searchpool.config.schema import ServerSettings
+from searchpool.config.tokens import Found, Tokens
 from searchpool.errors import RefusalError
 from searchpool.messages import Message
-from searchpool.server.tokens import Found, Tokens
 
 _OWN_FETCHES = (b"same-origin", b"none")
 

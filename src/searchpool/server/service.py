@@ -14,6 +14,7 @@ from starlette.types import Scope
 
 from searchpool.config.resolve import pool_id
 from searchpool.config.snapshot import Snapshot
+from searchpool.config.tokens import Found, Tokens
 from searchpool.errors import InvalidRequestError, RefusalError, SearchError
 from searchpool.messages import Message
 from searchpool.models import FetchResult, SearchResult
@@ -24,7 +25,6 @@ from searchpool.providers.base import VIA_HEADER, PageQuery
 from searchpool.query.request import parse_request
 from searchpool.server.auth import SNAPSHOT, Access
 from searchpool.server.metrics import Metrics
-from searchpool.server.tokens import Found, Tokens
 
 T = TypeVar("T")
 
@@ -102,7 +102,7 @@ class Call(NamedTuple):
 
     @property
     def caller(self) -> Caller:
-        return self.client.token.caller if self.client else self.shell
+        return Caller.of(self.client.token) if self.client else self.shell
 
     def _admitted(self) -> Caller:
         """The caller, for a request that is about to reach the engine."""

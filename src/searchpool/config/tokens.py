@@ -11,7 +11,7 @@ import secrets
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field, ValidationError
 
@@ -24,10 +24,6 @@ from searchpool.config.own_tokens import OWNER, OwnToken, OwnTokens
 from searchpool.errors import ConfigError, InvalidRequestError, did_you_mean
 from searchpool.messages import Message
 from searchpool.models import Model
-from searchpool.pool.request import Caller
-
-if TYPE_CHECKING:
-    from searchpool.pool.engine import Engine
 
 Cap = Annotated[int, Field(ge=1, le=10**9)]
 
@@ -49,12 +45,13 @@ class Token(Model):
 
     @property
     def id(self) -> str:
-        """Its name in the shared state, so that a new token of the same name starts afresh."""
+        """Its use is counted under this, so that a new token of the same name starts afresh."""
         return self.sha256[:16]
 
-    @property
-    def caller(self) -> Caller:
-        return Caller(self.name, self.id, self.rpm, self.monthly_budget)
+    def described(self, used_this_month: int) -> dict[str, Any]:
+        """What the owner is shown of it."""
+        fields = self.model_dump(mode="json", exclude={"sha256"}, exclude_none=True)
+        return fields | {"used_this_month": used_this_month}
 
 
 class Found(NamedTuple):
@@ -68,7 +65,7 @@ class _TokenFile(Model):
     version: Literal[1]
     tokens: tuple[Token, ...]
     revoked: tuple[Token, ...] = ()
-    """The latest ones, so that a refusal can name them."""
+    """The latest revoked tokens, kept so that a refusal can name them."""
 
 
 class Tokens:
@@ -81,7 +78,7 @@ class Tokens:
         self._live.read()  # The first request may come while the file is being written.
 
     def own(self) -> OwnTokens:
-        """For the gateway, which writes their file anew whenever it is deleted."""
+        """The owner's tokens, for the gateway. If their file was deleted, it is written anew."""
         if self._unsaved is None:
             try:
                 return own_tokens.own_tokens(self._home)
@@ -91,13 +88,13 @@ class Tokens:
         return own_tokens.read_own_tokens(self._home) or self._unsaved
 
     def all(self) -> tuple[Token, ...]:
-        """Those that are valid."""
+        """Every token that is not revoked."""
         own = own_tokens.read_own_tokens(self._home)
         found = _own_by_hash(tuple(own.by_name.items())).values() if own else ()
         return *(each.token for each in found if not each.revoked), *self._read().tokens
 
     def names(self) -> dict[str, str]:
-        """By id."""
+        """The name of each valid token, by id."""
         return {token.id: token.name for token in self.all()}
 
     def create(
@@ -153,15 +150,6 @@ class Tokens:
     def _write(self, tokens: Iterable[Token], revoked: tuple[Token, ...]) -> None:
         stored = _TokenFile(version=1, tokens=tuple(tokens), revoked=revoked)
         write_atomically(self.file, stored.model_dump_json(indent=2, exclude_defaults=True) + "\n")
-
-
-async def described(engine: "Engine", tokens: Iterable[Token]) -> list[dict[str, Any]]:
-    """What the owner is shown of each token."""
-    return [
-        token.model_dump(mode="json", exclude={"sha256"}, exclude_none=True)
-        | {"used_this_month": await engine.used_this_month(token.id)}
-        for token in tokens
-    ]
 
 
 def _parse(text: str, file: Path) -> _TokenFile:

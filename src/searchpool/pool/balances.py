@@ -1,7 +1,6 @@
-"""Fetches vendors' usage figures in the background, once across all processes."""
+"""Fetching the balances that vendors report, in the background and once across all processes."""
 
 import asyncio
-import json
 import logging
 import math
 from collections.abc import Iterable, Sequence
@@ -9,62 +8,46 @@ from dataclasses import replace
 from typing import cast
 from weakref import WeakKeyDictionary
 
-from searchpool.messages import Message, from_data, message_of, to_data
+from searchpool.concurrency import cancel
+from searchpool.messages import Message, message_of
 from searchpool.models import AttemptCode
-from searchpool.pool.accounting import Accounting
-from searchpool.pool.health import HealthTracker
+from searchpool.pool.core import Pool
 from searchpool.pool.keys import KeyGroup, KeySet, PooledKey
-from searchpool.pool.single_flight import cancel
-from searchpool.providers.base import AttemptError, as_attempt_error, parse_json
+from searchpool.providers.base import AttemptError, as_attempt_error
 from searchpool.providers.replies import ReportsUsage
 from searchpool.scheduling.quota import REFRESH_SECONDS, Balance, Usage
 from searchpool.scheduling.rate import Limit
-from searchpool.state.shared import PACE, SharedState
-from searchpool.transport import Transport
+from searchpool.state.shared import PACE
 
 _CALLS_AT_ONCE = 16
 _LEASE_MARGIN = 1.0
 _RECHECK_SECONDS = 1.0
 _POLL_SECONDS = 0.05
-_PROBLEM = "problem:"
-"""Before a usage record's name: its problem as data. Release 0.1.0 takes no new field in it."""
 
 log = logging.getLogger(__name__)
 
 
-class UsageRefresher:
-    def __init__(
-        self,
-        shared: SharedState,
-        accounting: Accounting,
-        health: HealthTracker,
-        transport: Transport,
-    ) -> None:
-        self._shared = shared
-        self._accounting = accounting
-        self._health = health
-        self._transport = transport
+class Balances:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._shared = pool.shared
+        self._budgets = pool.budgets
         self._tasks: set[asyncio.Task[None]] = set()
         self._next_look: WeakKeyDictionary[KeyGroup, float] = WeakKeyDictionary()
 
-    def poke(self, groups: Iterable[KeyGroup]) -> None:
+    def refresh_stale(self, groups: Iterable[KeyGroup]) -> None:
         """Start refreshing whichever of these groups' figures are stale, and return at once."""
         now = self._shared.now()
         for group in groups:
             if self._next_look.get(group, 0.0) <= now:
                 self._look_at(group, now)
 
-    def has_tried(self, keys: KeySet) -> bool:
-        return all(self._accounting.usage(key).tried_at for key in _reporting(keys.by_id.values()))
-
-    async def after_tests(self, passed: Sequence[PooledKey]) -> None:
-        """These keys may have been topped up, and with them the others of their accounts."""
-        for key in passed:
-            await self._health.passed_test(key)
-        await self.refresh_now(dict.fromkeys(each for key in passed for each in key.account_keys))
+    def has_asked(self, keys: KeySet) -> bool:
+        """Whether every balance that a vendor can give has been asked for at least once."""
+        return all(self._budgets.usage(key).tried_at for key in _reporting(keys.by_id.values()))
 
     async def refresh_now(self, chosen: Iterable[PooledKey]) -> None:
-        """Refresh their figures, stale or not. One that is being fetched already is awaited."""
+        """Refresh these keys' figures, stale or not. If another process is at it, wait for that."""
         if not (keys := _reporting(chosen)):
             return
         give_up = asyncio.get_running_loop().time() + REFRESH_SECONDS + _LEASE_MARGIN
@@ -72,11 +55,11 @@ class UsageRefresher:
         while asyncio.get_running_loop().time() < give_up and self._being_fetched(keys):
             await asyncio.sleep(_POLL_SECONDS)
             await self._shared.sync()
-        if abandoned := [key for key in keys if self._accounting.usage(key).refreshing_until]:
+        if abandoned := [key for key in keys if self._budgets.usage(key).refreshing_until]:
             await self._refresh(abandoned, lifetime=0.0)
 
     async def close(self, grace: float) -> bool:
-        """Says whether that cut a refresh short."""
+        """Wait `grace` seconds for the refreshes under way. Returns whether any was cut short."""
         if not self._tasks:
             return False
         _, unfinished = await asyncio.wait(self._tasks, timeout=grace)
@@ -88,14 +71,14 @@ class UsageRefresher:
             self._next_look[group] = math.inf
             return
         self._next_look[group] = now + _RECHECK_SECONDS
-        lifetime, usage = group.config.usage_cache_ms / 1000, self._accounting.usage
+        lifetime, usage = group.config.usage_cache_ms / 1000, self._budgets.usage
         if stale := [k for k in group.keys.values() if usage(k).stale_at(lifetime, now) <= now]:
             task = asyncio.create_task(self._refresh(stale, lifetime))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
     def _being_fetched(self, keys: Sequence[PooledKey]) -> bool:
-        return any(self._accounting.usage(k).refreshing_until > self._shared.now() for k in keys)
+        return any(self._budgets.usage(k).refreshing_until > self._shared.now() for k in keys)
 
     async def _refresh(self, keys: Sequence[PooledKey], lifetime: float) -> None:
         give_up = self._shared.now() + REFRESH_SECONDS
@@ -106,8 +89,8 @@ class UsageRefresher:
                 if self._shared.now() < give_up and await self._claim(key, lifetime, give_up):
                     await self._refresh_one(key, give_up)
 
-        # Figures are counted down from the totals of this moment, so those must be whole.
-        await self._accounting.sync()
+        # A balance is counted down from the spend at this moment, which must be every process's.
+        await self._budgets.sync()
         await asyncio.gather(*(work() for _ in range(min(len(keys), _CALLS_AT_ONCE))))
 
     async def _claim(self, key: PooledKey, lifetime: float, give_up: float) -> bool:
@@ -120,8 +103,8 @@ class UsageRefresher:
         return await self._shared.update(key.usage_record, claim)
 
     async def _refresh_one(self, key: PooledKey, give_up: float) -> None:
-        asked_at, spend = self._shared.now(), self._accounting.settled_spend(key)
-        usage = replace(self._accounting.usage(key), refreshing_until=0.0)
+        asked_at, spend = self._shared.now(), self._budgets.settled_spend(key)
+        usage = replace(self._budgets.usage(key), refreshing_until=0.0)
         try:
             balance = await self._fetch(key, give_up - asked_at)
             usage = Usage(balance, asked_at, spend, tried_at=asked_at)
@@ -129,16 +112,14 @@ class UsageRefresher:
             code = "usage_late" if self._shared.now() >= give_up - _POLL_SECONDS else "usage_failed"
             problem = Message(code, why=key.redact(message_of(error)))
             log.info("%s %s %r", key.group.name, key.id, problem)
-            usage = replace(usage, tried_at=asked_at, problem=str(problem))
+            usage = replace(usage, tried_at=asked_at, problem=problem)
             if error.code is AttemptCode.BAD_KEY:  # A revoked key's credits are not left.
                 usage = replace(usage, balance=None)
-                await self._health.refused(key, asked_at, key.redact(message_of(error)))
-            data = json.dumps(to_data(problem))
-            await self._shared.update(_PROBLEM + key.usage_record, lambda _: data)
+                await self._pool.health.refused(key, asked_at, key.redact(message_of(error)))
         finally:  # Also when cancelled, so that the next process need not wait for the lease.
             await self._shared.update(key.usage_record, lambda _: usage.encode())
         if not usage.problem:
-            await self._health.figures_arrived(key)
+            await self._pool.health.figures_arrived(key)
 
     async def _fetch(self, key: PooledKey, seconds: float) -> Balance:
         provider = cast("ReportsUsage", key.group.provider)
@@ -149,15 +130,9 @@ class UsageRefresher:
             raise AttemptError(AttemptCode.RATE_LIMIT, cause)
         try:
             request = provider.usage_request(key.credential)
-            return provider.read_usage(await key.send(self._transport, request, seconds))
+            return provider.read_usage(await key.send(self._pool.transport, request, seconds))
         except Exception as error:
             raise as_attempt_error(error, billed=False) from None
-
-
-def usage_problem(shared: SharedState, key: PooledKey) -> str | None:
-    """Why the key's last refresh failed."""
-    english = Usage.decode(shared.record(key.usage_record)).problem
-    return english and from_data(parse_json(shared.record(_PROBLEM + key.usage_record)), english)
 
 
 def _reporting(keys: Iterable[PooledKey]) -> list[PooledKey]:

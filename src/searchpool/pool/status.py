@@ -1,30 +1,27 @@
-"""Puts the shared state together as a `PoolStatus`."""
+"""Reports on the pool: its status, and what a search would cost in a dry run."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from searchpool.config.snapshot import BrokenKey
 from searchpool.errors import ConfigError, SearchError
 from searchpool.messages import Message, message_of
-from searchpool.models import KeyStatus, PoolStatus, ProviderStatus, Quota, SearchRequest
-from searchpool.pool.accounting import Accounting
+from searchpool.models import Cost, KeyStatus, PoolStatus, ProviderStatus, Quota, SearchRequest
+from searchpool.pool.core import Pool
 from searchpool.pool.failure import broken_attempts, explain_failure, known_obstacle
-from searchpool.pool.history import Minute
-from searchpool.pool.keys import KeyGroup, KeySet, PooledKey, rates
-from searchpool.pool.latency import Latencies
+from searchpool.pool.keys import KeyGroup, PooledKey, rates
+from searchpool.pool.request import Request
 from searchpool.pool.routing import eligible_groups
-from searchpool.pool.usage import usage_problem
+from searchpool.pool.search import Search
+from searchpool.pool.stats import Minute
 from searchpool.providers.base import next_month
-from searchpool.query.fit import fit
-from searchpool.query.request import understand
 from searchpool.scheduling.health import Health
 from searchpool.scheduling.quota import Balance, Meter
+from searchpool.scheduling.rate import Limit
 from searchpool.scheduling.rotation import Account
-from searchpool.state.shared import SharedState
 
 _SHORTEST_TREND_SECONDS = 3600
 _LONGEST_FORECAST_SECONDS = 366 * 86_400
@@ -34,15 +31,28 @@ Replay = int | SearchError
 """Under `cache_only`: how many entries the cache has, or why it cannot be read."""
 
 
+class Quote(NamedTuple):
+    """What a search would cost with one group of keys, and how fast that group can serve."""
+
+    provider: str
+    credits: float
+    cost: Cost | None
+    """With the group's most expensive key. None if it is unknown."""
+    query: str
+    """As it would be sent."""
+    per_second: float
+    burst: int
+    credits_left: float | None
+
+
 class Report:
-    def __init__(
-        self, keys: KeySet, shared: SharedState, accounting: Accounting, latencies: Latencies
-    ) -> None:
-        self._keys = keys
-        self._shared = shared
-        self._accounting = accounting
-        self._latencies = latencies
-        self._now = shared.now()
+    def __init__(self, pool: Pool, request: Request) -> None:
+        self._pool = pool
+        self._request = request
+        self._keys = request.keys
+        self._shared = pool.shared
+        self._budgets = pool.budgets
+        self._now = pool.shared.now()
         self._messages: list[str | None] = []
         self._prices: dict[KeyGroup, float] = {}
 
@@ -54,7 +64,7 @@ class Report:
         warnings = [config_problem, caveat, *snapshot.warnings]
         if shared.problem:
             warnings.append(Message("not_shared", why=shared.problem))
-            if any(self._accounting.usage(key).balance for key in self._keys.by_id.values()):
+            if any(self._budgets.usage(key).balance for key in self._keys.by_id.values()):
                 warnings.append(Message("usage_not_shared"))
         providers = tuple(self._provider(name, minutes) for name in snapshot.setups)
         return PoolStatus(
@@ -70,7 +80,27 @@ class Report:
             messages=tuple(m for m in (*self._messages, *warnings) if isinstance(m, Message)),
         )
 
-    def credits_left(self, group: KeyGroup) -> float | None:
+    def quote(self, asked: SearchRequest) -> list[Quote]:
+        search = Search(self._request, asked)
+        return [self._quote(search, g) for tier in search.tiers() for g in tier if g.keys]
+
+    def _quote(self, search: Search, group: KeyGroup) -> Quote:
+        credits, keys = search.price(group), group.keys.values()
+        costs = [key.cost(credits, search.credit_price(group)) for key in keys]
+        known = [cost for cost in costs if cost is not None]
+        accounts = {key.account.name: key.account for key in keys}.values()
+        limits = [[*filter(None, (a.limit, a.learned_limit(self._now)))] for a in accounts]
+        return Quote(
+            group.name,
+            credits,
+            max(known, key=lambda cost: sum(cost.values())) if known == costs else None,
+            search.queries(group)[0],
+            sum(min(map(_per_second, both)) for both in limits),
+            sum(min(min(x.burst, x.starts or x.burst) for x in both) for both in limits),
+            self._credits_left(group),
+        )
+
+    def _credits_left(self, group: KeyGroup) -> float | None:
         """None unless it is known for every account."""
         by_account = self._by_account(group.keys.values())
         total = _total([self._usable_quota(held) for held in by_account.values()])
@@ -86,12 +116,12 @@ class Report:
         return by_account
 
     def _said(self, message: str | None) -> str | None:
-        """The models keep only the English of a message."""
+        """Note a message for translation, since a model's field keeps only its English."""
         self._messages.append(message)
         return message
 
     def _verdict(self) -> tuple[SearchError | None, Message | None]:
-        """Why search is not working, or else any doubt that it is. It follows the keys' states."""
+        """Why search is not working, or else any doubt that it is. Both follow the keys' states."""
         try:
             groups = eligible_groups(self._keys, self._keys.config.default_provider)
         except SearchError as error:
@@ -125,19 +155,14 @@ class Report:
         return key.group.rotation.health(key.fingerprint, self._now)
 
     def _affords_a_search(self, key: PooledKey) -> bool:
-        """One that leaves every option to the settings."""
-        group, provider = key.group, key.group.provider
-        if key.account not in group.allowances or not provider.searches:
+        """Whether the key's allowance can pay for a search that sets no option."""
+        group = key.group
+        if key.account not in group.allowances or not group.provider.searches:
             return True
         if group not in self._prices:
-            request = understand(SearchRequest(query="weather"), _moment(self._now).date())
-            chars = group.config.max_snippet_chars
-            able = provider.capabilities
-            fitted = fit(request, provider.policy, able, provider=group.name, snippet_chars=chars)
-            self._prices[group] = 0.0
-            with suppress(Exception):  # An adapter's bug, which a search reports.
-                self._prices[group] = provider.credits(fitted.query)
-        return self._accounting.affords(key, self._prices[group])
+            search = Search(self._request, SearchRequest(query="weather"), [group])
+            self._prices[group] = search.price_or_zero(group)
+        return self._budgets.affords(key, self._prices[group])
 
     def _provider(self, name: str, minutes: Sequence[Minute]) -> ProviderStatus:
         groups = [group for group in self._keys.groups if group.name == name]
@@ -152,7 +177,7 @@ class Report:
             for (key, quota), *_ in by_account.values()
             if quota.source == "vendor" and not key.entry.account
         ]
-        latency = self._latencies.of(groups[0])
+        latency = self._pool.health.latency(groups[0])
         renewal = self._renewal(groups[0], total)
         own_minutes = [minute for minute in minutes if minute.provider == name]
         return ProviderStatus(
@@ -181,9 +206,9 @@ class Report:
             qps=qps,
             learned_rpm=round(60 / learned.interval, 2) if learned else None,
             quota=self._key_quota(key),
-            credits_this_month=self._accounting.spend(key).key,
-            dollars_this_month=round(self._accounting.dollars(key), 6) or None,
-            usage_problem=self._said(usage_problem(self._shared, key)),
+            credits_this_month=self._budgets.spend(key).key,
+            dollars_this_month=round(self._budgets.dollars(key), 6) or None,
+            usage_problem=self._said(self._budgets.usage(key).problem),
         )
 
     def _state(self, key: PooledKey) -> dict[str, Any]:
@@ -221,12 +246,12 @@ class Report:
         return {"state": "ready"}
 
     def _balance(self, key: PooledKey) -> Balance | None:
-        """The vendor's figures, used up if it has since said that the key is spent."""
-        balance, health = self._accounting.balance(key), self._health(key)
+        """The vendor's figures, with nothing left if it has since said that the key is spent."""
+        balance, health = self._budgets.balance(key), self._health(key)
         if balance is None or health.cause != "quota":
             return balance
         meter, reserve = balance.tightest, key.group.config.quota_reserve_credits
-        newer = self._accounting.usage(key).fetched_at > health.since
+        newer = self._budgets.usage(key).fetched_at > health.since
         if newer or not meter.left or meter.left < reserve:
             return balance
         spent = meter.plus(meter.left)
@@ -238,10 +263,10 @@ class Report:
         """The vendor's figures or the allowance, whichever ends first."""
         quotas = []
         if balance := self._balance(key):
-            as_of = _moment(self._accounting.usage(key).fetched_at)
+            as_of = _moment(self._budgets.usage(key).fetched_at)
             quotas.append(_quota(balance.tightest, source="vendor", as_of=as_of, plan=balance.plan))
-        allowance = self._accounting.allowance(key)
-        if allowance and (allowance.used or not self._shared.problem):  # Or it may not be read.
+        allowance = self._budgets.allowance(key)
+        if allowance and (allowance.used or not self._shared.problem):  # 0 may mean unread.
             quotas.append(_quota(allowance, source="allowance"))
         return min(quotas, key=lambda quota: (quota.left is None, quota.left), default=None)
 
@@ -325,3 +350,7 @@ def _total(quotas: Sequence[Quota]) -> Quota | None:
 
 def _moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(round(seconds), UTC)
+
+
+def _per_second(limit: Limit) -> float:
+    return 1 / max(limit.interval, limit.window / limit.starts if limit.starts else 0)
