@@ -31,7 +31,7 @@ def fleet(sim, redis_server, serve, tmp_path):
     def start(count, *flags, timeout=60, state_url=redis_server.url, **settings):
         # So that a loaded machine does not pass for a slow Redis.
         (tmp_path / "sitecustomize.py").write_text(
-            f"from searchpool.state import store\nstore.TIMEOUT_SECONDS = {timeout}"
+            f"from searchpool.state import redis_link\nredis_link.TIMEOUT_SECONDS = {timeout}"
         )
 
         def one(number):

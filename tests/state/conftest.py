@@ -4,15 +4,14 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from searchpool.state import open_store, shared
-from searchpool.state import store as timeout
+from searchpool.state import open_store, redis_link, shared
 from searchpool.state.shared import SharedState
 
 
 @pytest.fixture(autouse=True)
 def unhurried(monkeypatch):
     """A loaded machine must not pass for a slow store. Tests of slowness set their own figure."""
-    monkeypatch.setattr(timeout, "TIMEOUT_SECONDS", 60)
+    monkeypatch.setattr(redis_link, "TIMEOUT_SECONDS", 60)
     monkeypatch.setattr(shared, "REJOIN_SECONDS", 0.02)
 
 

@@ -9,10 +9,10 @@ import pytest
 import trustme
 
 from searchpool.scheduling.rate import Limit
-from searchpool.state import store as timeout
+from searchpool.state import redis_link
 from searchpool.state.ledger import Charge, Group, Ledger
 from searchpool.state.redis import PREFIX, RECORD_SECONDS
-from searchpool.state.store import REFUNDED, Cap, StoreError, one_search
+from searchpool.state.store import REFUNDED, Cap, StoreError
 from tests.support.programs import free_port
 from tests.support.proxies import listening
 from tests.support.redis import PASSWORD, RedisServer
@@ -70,10 +70,10 @@ async def test_a_charge_that_got_no_answer_is_taken_back(
     state = await join()
     ledger = Ledger(state)
     redis_server.freeze()
-    monkeypatch.setattr(timeout, "TIMEOUT_SECONDS", 0.05 if ending == "timeout" else 60)
+    monkeypatch.setattr(redis_link, "TIMEOUT_SECONDS", 0.05 if ending == "timeout" else 60)
     with suppress(TimeoutError):
-        assert not await asyncio.wait_for(ledger.charge(Charge(MONTH, ("a",), 5), []), 1)
-    monkeypatch.setattr(timeout, "TIMEOUT_SECONDS", 60)
+        assert not await asyncio.wait_for(ledger.charge(Charge(MONTH, ("a",), 5), []), 0.2)
+    monkeypatch.setattr(redis_link, "TIMEOUT_SECONDS", 60)
     redis_server.thaw()
     await rejoined(state)
     assert await ledger.charge(Charge(MONTH, ("a",), 2), [Cap(("a",), 2)])
@@ -136,17 +136,17 @@ async def test_cancelled_steps_do_not_mix_up_the_answers(connect):
 async def test_a_busy_event_loop_is_not_a_dead_redis(connect, monkeypatch):
     store = connect()
     await store.changes(None)
-    monkeypatch.setattr(timeout, "TIMEOUT_SECONDS", 0.15)
+    monkeypatch.setattr(redis_link, "TIMEOUT_SECONDS", 0.15)
     step = asyncio.create_task(store.swap("name", "", "1"))
     while not step.done():
-        time.sleep(0.3)
+        time.sleep(0.16)
         await asyncio.sleep(0)
     assert step.result() == (True, "1")
 
 
 async def test_a_frozen_redis_is_waited_for_once(join, redis_server, rejoined, monkeypatch):
     state = await join()
-    monkeypatch.setattr(timeout, "TIMEOUT_SECONDS", 0.15)
+    monkeypatch.setattr(redis_link, "TIMEOUT_SECONDS", 0.15)
     redis_server.freeze()
     wide = Limit(interval=1, burst=5000)
     assert all(await asyncio.gather(*(state.book("pace:key", wide, 0, 0) for _ in range(2000))))
@@ -154,30 +154,26 @@ async def test_a_frozen_redis_is_waited_for_once(join, redis_server, rejoined, m
     with pytest.raises(StopIteration):  # It ends without once yielding to the event loop.
         state.update("note", lambda _: "learned meanwhile").send(None)
 
-    monkeypatch.setattr(timeout, "TIMEOUT_SECONDS", 60)
+    monkeypatch.setattr(redis_link, "TIMEOUT_SECONDS", 60)
     redis_server.thaw()
     await rejoined(state)
     assert (await join()).record("note") == "learned meanwhile"
 
 
-async def test_the_steps_of_one_search_share_its_timeout(connect, redis_server, monkeypatch):
-    store = connect()
-    await store.changes(None)
-    monkeypatch.setattr(timeout, "TIMEOUT_SECONDS", 2)
-
-    async def slow_steps(count):
-        for _ in range(count):
-            redis_server.freeze()
-            thawing = asyncio.get_running_loop().call_later(0.2, redis_server.thaw)
-            try:
-                await store.recent()
-            finally:
-                thawing.cancel()
-                redis_server.thaw()
-
-    await slow_steps(12)
-    with one_search(), pytest.raises(StoreError, match="in time"):
-        await slow_steps(200)
+async def test_a_connection_that_is_slow_to_open_is_used_once_it_is_open(
+    connect, redis_server, monkeypatch
+):
+    store, opened = connect(), redis_server.client.info()["total_connections_received"]
+    monkeypatch.setattr(redis_link, "TIMEOUT_SECONDS", 0.02)
+    redis_server.freeze()
+    for name in "sent late", "never sent":
+        with pytest.raises(StoreError, match="in time"):
+            await store.swap(name, "", "1")
+    monkeypatch.setattr(redis_link, "TIMEOUT_SECONDS", 60)
+    redis_server.thaw()
+    await store._link._sender
+    assert (await store.changes(None)).records == {"sent late": "1"}
+    assert redis_server.client.info()["total_connections_received"] == opened + 1
 
 
 async def test_a_dropped_idle_connection_goes_unnoticed(join, redis_server):

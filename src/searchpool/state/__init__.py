@@ -26,6 +26,6 @@ def open_cache(
         return SqliteCache(where, use, most_bytes, clock)
     if "://" not in where:
         return MemoryCache(most_bytes)
-    from searchpool.state.redis_cache import RedisCache
+    from searchpool.state.redis import RedisCache
 
     return RedisCache(where, most_bytes)

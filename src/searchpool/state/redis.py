@@ -1,13 +1,18 @@
-"""The store that several machines share: Redis or Valkey. Each step is one script."""
+"""The store and the cache that several machines share through Redis or Valkey.
+
+Each operation is one Lua script, which makes it atomic.
+"""
 
 import json
+import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 from searchpool.scheduling.rate import CLOCK_SLACK, Booking, Limit, Pace
+from searchpool.state.cache import CLAIM_SECONDS, REQUEST_CHARS, Contents, Entry
 from searchpool.state.redis_link import RedisLink
 from searchpool.state.store import (
     ATTEMPTS_KEPT,
@@ -19,15 +24,19 @@ from searchpool.state.store import (
     StoreError,
 )
 
+# A release that changes a layout takes the next number, and leaves the old keys alone.
 PREFIX = "searchpool:1:"
-"""A release that cannot read this layout takes the next number, and leaves these keys alone."""
+_CACHE_PREFIX = "searchpool:cache:1:"
+
 RECORD_SECONDS = 62 * 86_400
 ATTEMPT_SECONDS = 7 * 86_400
-RECEIPT_SECONDS = 600
+_RECEIPT_SECONDS = 600
+_BYTES_PER_ENTRY = 500
 
-# KEYS are the records, their feed, and the step's own. ARGV starts with the birth and the last
-# write of the data as the caller saw them, which tell if the server has lost any since. Writes are
-# numbered by their microsecond, so the feed also says which records are old.
+# The store's scripts. KEYS holds the hash of records, the feed of their changes, and then the
+# script's own keys. ARGV starts with the times of the first and the latest write that the caller
+# has seen, which reveal whether the server has lost data since. Each write is numbered by its
+# microsecond, so the feed also tells which records are old.
 _PRELUDE = f"""
 local time = redis.call('TIME')
 local micros = time[1] * 1e6 + time[2]
@@ -64,7 +73,7 @@ end
 return {{born, text(last), micros, records}}
 """
 
-# `pace.book`, line for line. A property test holds the two equal.
+# This is `scheduling.rate.book`, line for line. A property test keeps the two equal.
 _BOOK = f"""
 local function numbers(words)
   local list = {{}}
@@ -131,7 +140,7 @@ for field, amount in pairs(amounts) do
   if fits then redis.call('HINCRBYFLOAT', KEYS[3], field, amount) end
   total(field)
 end
-if fits then redis.call('SET', KEYS[4], 'counted', 'EX', {RECEIPT_SECONDS}) end
+if fits then redis.call('SET', KEYS[4], 'counted', 'EX', {_RECEIPT_SECONDS}) end
 redis.call('PEXPIRE', KEYS[3], ARGV[3])
 return {{(fits or receipt == 'counted') and 1 or 0, cjson.encode(totals)}}
 """
@@ -144,7 +153,7 @@ if redis.call('GET', KEYS[4]) == 'counted' then
   end
   if redis.call('TTL', KEYS[3]) < 0 then redis.call('DEL', KEYS[3]) end
 end
-redis.call('SET', KEYS[4], 'undone', 'EX', {RECEIPT_SECONDS})
+redis.call('SET', KEYS[4], 'undone', 'EX', {_RECEIPT_SECONDS})
 """
 
 _RESTORE = """
@@ -158,26 +167,84 @@ redis.call('PEXPIRE', KEYS[3], ARGV[3])
 
 _TOTALS = "return redis.call('HGETALL', KEYS[3])"
 
-_APPEND = f"""
-if not redis.call('SET', KEYS[4], 'counted', 'NX', 'EX', {RECEIPT_SECONDS}) then return end
+_KEEP = f"""
+if not redis.call('SET', KEYS[4], 'counted', 'NX', 'EX', {_RECEIPT_SECONDS}) then return end
 redis.call('LPUSH', KEYS[3], unpack(ARGV, 5))
 redis.call('LTRIM', KEYS[3], 0, ARGV[3] - 1)
 redis.call('PEXPIRE', KEYS[3], ARGV[4])
 """
 
-_RECENT = "return redis.call('LRANGE', KEYS[3], 0, -1)"
+_KEPT = "return redis.call('LRANGE', KEYS[3], 0, -1)"
+
+# The cache's scripts. entry:KEY is a hash, and newest:REQUEST holds the key of a request's latest
+# entry. The list `order` has each entry's key, time and size, oldest first. `bytes` sums the sizes.
+_CACHE_PRELUDE = f"""
+local P, CLAIM_MS = '{_CACHE_PREFIX}', {round(CLAIM_SECONDS * 1000)}
+local function read(key)
+  return {{key, unpack(redis.call('HMGET', P .. 'entry:' .. key, 'at', 'until', 'body'))}}
+end
+local function drop_oldest(unless_alive)
+  local item = redis.call('LINDEX', P .. 'order', 0)
+  if not item then return false end
+  local key, at, size = string.match(item, '(%S+) (%S+) (%S+)')
+  if redis.call('HGET', P .. 'entry:' .. key, 'at') == at then
+    if unless_alive then return false end
+    redis.call('DEL', P .. 'entry:' .. key, P .. 'newest:' .. key:sub(1, {REQUEST_CHARS}))
+  end
+  redis.call('LPOP', P .. 'order')
+  redis.call('DECRBY', P .. 'bytes', size)
+  return true
+end
+local function bytes() return tonumber(redis.call('GET', P .. 'bytes')) or 0 end
+"""
+_GET = "return read(ARGV[1])"
+_NEWEST = "return read(redis.call('GET', P .. 'newest:' .. ARGV[1]) or '')"
+_CLAIM = """
+if (redis.call('HGET', P .. 'entry:' .. ARGV[1], 'at') or '') ~= ARGV[2] then return false end
+return redis.call('SET', P .. 'claim:' .. ARGV[1], '', 'NX', 'PX', CLAIM_MS)
+"""
+_RENEW = "for _, key in ipairs(ARGV) do redis.call('PEXPIRE', P .. 'claim:' .. key, CLAIM_MS) end"
+_RELEASE = f"""
+local key, at, till, body, ms, size, most = unpack(ARGV)
+redis.call('DEL', P .. 'claim:' .. key)
+if not at then return end
+local old = redis.call('HMGET', P .. 'entry:' .. key, 'at', 'size')
+if old[1] and redis.call('LREM', P .. 'order', -1, table.concat({{key, unpack(old)}}, ' ')) > 0 then
+  redis.call('DECRBY', P .. 'bytes', old[2])
+end
+for _ = 1, 1000 do
+  if not drop_oldest(bytes() + size <= tonumber(most)) then break end
+end
+redis.call('HSET', P .. 'entry:' .. key, 'at', at, 'until', till, 'body', body, 'size', size)
+redis.call('SET', P .. 'newest:' .. key:sub(1, {REQUEST_CHARS}), key, 'PX', ms)
+redis.call('PEXPIRE', P .. 'entry:' .. key, ms)
+redis.call('RPUSH', P .. 'order', key .. ' ' .. at .. ' ' .. size)
+redis.call('INCRBY', P .. 'bytes', size)
+local longest = math.max(tonumber(ms), redis.call('PTTL', P .. 'order'))
+for _, name in ipairs({{'order', 'bytes'}}) do redis.call('PEXPIRE', P .. name, longest) end
+"""
+_DROP_SOME = """
+for _ = 1, 1000 do
+  if not drop_oldest(ARGV[1] == 'expired') then
+    return {redis.call('LLEN', P .. 'order'), bytes()}
+  end
+end
+"""
 
 
 class RedisStore:
+    """A `Store` whose times are all on the server's clock."""
+
     name = "redis"
 
     def __init__(self, url: str, clock: Callable[[], float]) -> None:
-        self._link = RedisLink(url)
+        self._link = RedisLink(url, "state_url")
         self._clock = clock
         self._clock_offset = 0.0
         self._seen = ("", "0")
+        """The times of the server's first and latest write, as of our last read of the feed."""
         self._in_doubt: dict[tuple[str, str], str] = {}
-        """The amounts of each count that got no answer, by its keys."""
+        """The amounts of each count that got no answer, by its counters' and its receipt's keys."""
 
     async def changes(self, cursor: str | None) -> Changes:
         if cursor is None:
@@ -227,13 +294,13 @@ class RedisStore:
         await self._push("attempts", lines, ATTEMPTS_KEPT, ATTEMPT_SECONDS)
 
     async def recent(self) -> list[str]:
-        return list(await self._run(_RECENT, keys=["attempts"]))
+        return list(await self._run(_KEPT, keys=["attempts"]))
 
     async def keep(self, log: str, lines: Sequence[str], ttl: float) -> None:
         await self._push(f"log:{log}", lines, LINES_KEPT, ttl)
 
     async def kept(self, log: str) -> list[str]:
-        return list(await self._run(_RECENT, keys=[f"log:{log}"]))
+        return list(await self._run(_KEPT, keys=[f"log:{log}"]))
 
     async def close(self) -> None:
         with suppress(StoreError):
@@ -242,13 +309,13 @@ class RedisStore:
 
     async def _push(self, key: str, lines: Sequence[str], most: int, ttl: float) -> None:
         keys = key, _new_receipt()
-        await self._run(_APPEND, most, round(ttl * 1000), *lines[-most:], keys=keys)
+        await self._run(_KEEP, most, round(ttl * 1000), *lines[-most:], keys=keys)
 
     def _read_changes(self, answer: Any, asked_at: float, cursor: str | None) -> Changes:
         born, last, micros, records = answer
         self._seen = (born, last)
-        # The server read its clock somewhere between the question and the answer. Moving our
-        # estimate no further than that proves keeps a slow answer from spoiling it.
+        # The server read its clock between our request and its reply, which bounds the offset.
+        # Move the estimate only as far as those bounds demand, so a slow reply cannot skew it.
         least, most = micros / 1e6 - self._clock(), micros / 1e6 - asked_at
         self._clock_offset = max(least, min(self._clock_offset, most))
         return Changes(dict(records), last, cursor is None, self._clock_offset)
@@ -259,10 +326,56 @@ class RedisStore:
             self._in_doubt.pop(keys, None)
 
     async def _run(self, script: str, *arguments: str | float, keys: Sequence[str] = ()) -> Any:
-        # The text goes with every call, so a server that forgets its scripts is no special case.
+        # EVAL and not EVALSHA, so that a server that has lost its scripts needs no special case.
         names = [PREFIX + key for key in ("records", "feed", *keys)]
         command = "EVAL", _PRELUDE + script, len(names), *names, *self._seen, *arguments
         return await self._link.call(*command)
+
+
+class RedisCache:
+    """A `CacheStore`. Redis itself deletes the entries that expire."""
+
+    def __init__(self, url: str, most_bytes: int) -> None:
+        self._link = RedisLink(url, "cache_store")
+        self._most_bytes = most_bytes
+
+    async def get(self, key: str) -> Entry | None:
+        return _read_entry(await self._run(_GET, key))
+
+    async def newest(self, request: str) -> Entry | None:
+        return _read_entry(await self._run(_NEWEST, request))
+
+    async def claim(self, key: str, seen: Entry | None) -> bool:
+        return bool(await self._run(_CLAIM, key, repr(float(seen.stored_at)) if seen else ""))
+
+    async def renew(self, keys: Collection[str]) -> None:
+        await self._run(_RENEW, *keys)
+
+    async def release(self, key: str, entry: Entry | None) -> None:
+        values: tuple[str | int, ...] = ()
+        if entry and (size := len(entry.body) + _BYTES_PER_ENTRY) < self._most_bytes / 2:
+            at, until = float(entry.stored_at), float(entry.expires_at)
+            ms = max(1, math.ceil((until - at) * 1000))
+            values = repr(at), repr(until), entry.body.decode(), ms, size, self._most_bytes
+        await self._run(_RELEASE, key, *values)
+
+    async def contents(self) -> Contents:
+        return await self._drop("expired")
+
+    async def clear(self) -> None:
+        await self._drop("all")
+
+    async def close(self) -> None:
+        await self._link.close()
+
+    async def _drop(self, which: str) -> Contents:
+        """Delete in several scripts, so that Redis can serve other clients in between."""
+        while not (left := await self._run(_DROP_SOME, which)):
+            pass
+        return Contents(*left)
+
+    async def _run(self, script: str, *arguments: str | int) -> Any:
+        return await self._link.call("EVAL", _CACHE_PRELUDE + script, 0, *arguments)
 
 
 def _new_receipt() -> str:
@@ -277,3 +390,11 @@ def _read_booking(answer: Any, limit: Limit) -> Booking:
     start_at, stored, micros = answer
     pace = Pace.decode(stored).under(limit, micros / 1e6)
     return Booking(float(start_at) if start_at else None, pace)
+
+
+def _read_entry(fields: list[Any]) -> Entry | None:
+    key, at, until, body = fields
+    try:
+        return Entry(key, float(at), float(until), body.encode()) if body else None
+    except (TypeError, ValueError):
+        raise StoreError("An entry in Redis is damaged. Run `searchpool cache clear`.") from None

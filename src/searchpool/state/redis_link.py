@@ -1,159 +1,112 @@
-"""One connection to Redis, shared by any number of steps, that keeps no search waiting long.
+"""One connection to Redis, shared by any number of callers, that keeps none waiting long.
 
-Commands queue up and leave in batches, so a thousand searches need one socket, and their answers
-come back in the order asked. A watch ticks while a batch is out and charges the delay to whoever
-waits. It counts ticks rather than seconds, so a busy event loop does not pass for a slow Redis.
+Commands are queued and sent in pipelined batches, one batch at a time. So they run in the order of
+the calls, which `SharedState.update` relies on and a connection pool would not guarantee.
 
-redis-py's pool with `asyncio.timeout` does not do: it takes a connection for each step in flight,
-and steps on different connections lose the order on which `SharedState.update` builds. The tests
-in `tests/state` fail on both counts.
+The `redis` package is optional, so it is imported only when the first batch is sent.
 """
 
 import asyncio
-import contextlib
 import os
 import ssl
-from collections import deque
-from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from searchpool.messages import MASK
-from searchpool.state.store import StoreError, StoreTimeout, current_timeout, one_search
+from searchpool.state.store import StoreError
 
 if TYPE_CHECKING:
-    from redis.asyncio.connection import AbstractConnection
+    from redis.asyncio import Redis
 
+TIMEOUT_SECONDS = 0.15
+"""When a batch takes longer than this, every waiting call fails."""
 _BATCH_SIZE = 100
-_TICK_SECONDS = 0.005
-_FREE_TICKS = 2
-"""Even an instant answer takes this many turns of the event loop to reach us."""
+_TICK_SECONDS = 0.01
 _RECONNECT_AFTER_SECONDS = 5.0
-_CONNECT_SECONDS = 2
+_PING_SECONDS = 2.0
 
-Command = tuple[str | float, ...]
-
-
-class _Step(NamedTuple):
-    command: Command
-    answer: asyncio.Future[Any]
-    timeout: StoreTimeout
+_Command = tuple[str | float, ...]
 
 
 class RedisLink:
-    def __init__(self, url: str, setting: str = "state_url") -> None:
+    def __init__(self, url: str, setting: str, timeout: float | None = None) -> None:
         self._url = url
         self._setting = setting
-        self._waiting: deque[_Step] = deque()
-        self._sent: list[_Step] = []
-        self._quiet_ticks = 0
-        self._pump: asyncio.Task[None] | None = None
-        self._watch: asyncio.TimerHandle | None = None
-        self._refusal: str | None = None
-        try:
-            self._connection = _connection_to(url)
-        except ImportError:
-            self._refusal = f"{setting} needs the redis extra: pip install 'searchpool[redis]'"
-        except (ValueError, TypeError):  # Their text may quote the password.
-            self._refusal = f"{setting} cannot be read; check its port, and %-escape the password"
+        self._timeout = timeout
+        self._client: Redis | None = None
+        self._queue: list[tuple[_Command, asyncio.Future[Any]]] = []
+        """The commands that have no answer yet, starting with the batch in flight."""
+        self._sender: asyncio.Task[None] | None = None
+        self._closed = False
 
     async def call(self, *command: str | float) -> Any:
-        """Redis's answer. A command is sent even if its caller is cancelled meanwhile."""
-        if self._refusal:
-            raise StoreError(self._refusal)
-        step = _Step(command, asyncio.get_running_loop().create_future(), current_timeout())
-        self._waiting.append(step)
-        if self._pump is None:
-            self._pump = asyncio.create_task(self._send_while_needed())
-        if self._watch is None:
-            self._watch_on()
-        answer = await step.answer
-        if isinstance(answer, StoreError):
-            raise StoreError(*answer.args)
+        """Return Redis's answer. The command is sent even if its caller is cancelled meanwhile."""
+        if self._closed:
+            raise StoreError("the connection to Redis is closed")
+        self._queue.append((command, future := asyncio.get_running_loop().create_future()))
+        if not self._sender or self._sender.done():
+            self._sender = asyncio.create_task(self._send_queue())
+        if isinstance(answer := await future, Exception):
+            raise StoreError(self._describe(answer))
         return answer
 
     async def close(self) -> None:
-        """Let the steps under way finish, and hang up."""
-        if self._refusal:
-            return
-        self._refusal = "the connection to Redis is closed"
-        if answers := [step.answer for step in (*self._sent, *self._waiting)]:
-            await asyncio.wait(answers)
-        if self._watch:
-            self._watch.cancel()
-        if self._pump:
-            self._pump.cancel()
-            await asyncio.wait([self._pump])
-        await self._hang_up()
+        """Let the calls in flight finish, and disconnect."""
+        self._closed = True
+        if self._queue:
+            await asyncio.wait([future for _, future in self._queue])
+        if self._sender:
+            self._sender.cancel()
+            await asyncio.wait([self._sender])
+        if self._client:
+            with suppress(Exception):
+                await self._client.aclose()
 
-    async def _send_while_needed(self) -> None:
-        while self._waiting:
-            self._sent = list(islice(self._waiting, _BATCH_SIZE))
-            for _ in self._sent:
-                self._waiting.popleft()
-            was_connected = self._connection.is_connected
-            try:
-                async with asyncio.timeout(_RECONNECT_AFTER_SECONDS):
-                    await self._exchange(self._sent)
-            except Exception as error:  # What is not Redis can make its client raise anything.
-                await self._hang_up()
-                if was_connected:  # Servers and firewalls drop idle connections.
-                    self._waiting.extendleft(s for s in reversed(self._sent) if not s.answer.done())
-                else:
-                    self._give_up(self._describe(error))
-        self._sent, self._pump = [], None
+    async def _send_queue(self) -> None:
+        while batch := [command for command, _ in self._queue[:_BATCH_SIZE]]:
+            await self._watch(asyncio.create_task(self._send(batch)))
 
-    async def _exchange(self, steps: list[_Step]) -> None:
-        from redis import ResponseError
+    async def _watch(self, batch: asyncio.Task[list[Any]]) -> None:
+        """A late batch is left running, or a connection that is slow to open would never open."""
+        is_late = False
+        try:
+            while not await _finishes_within(batch, self._timeout or TIMEOUT_SECONDS):
+                self._answer([TimeoutError()] * len(self._queue))
+                is_late = True
+        finally:
+            if batch.cancel():
+                await asyncio.wait([batch])
+        if error := batch.exception():
+            self._answer([error] * len(self._queue))
+        elif not is_late:
+            self._answer(batch.result())
 
-        connection = self._connection
-        if not connection.is_connected:
-            self._quiet_ticks = 0
-            await connection.connect()  # type: ignore[no-untyped-call]
-        self._quiet_ticks = 0
-        await connection.send_packed_command(connection.pack_commands(s.command for s in steps))
-        for step in steps:
-            try:
-                answer = await connection.read_response()
-            except ResponseError as error:
-                answer = StoreError(self._describe(error))
-            if not step.answer.done():
-                step.answer.set_result(answer)
+    async def _send(self, commands: list[_Command]) -> list[Any]:
+        self._client = self._client or _new_client(self._url)
+        pipeline = self._client.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        return await pipeline.execute(raise_on_error=False)
 
-    def _watch_on(self) -> None:
-        loop = asyncio.get_running_loop()
-        self._watch = loop.call_later(_TICK_SECONDS, self._tick, loop.time())
-
-    def _tick(self, since: float) -> None:
-        self._watch = None
-        self._quiet_ticks += 1
-        if self._quiet_ticks > _FREE_TICKS:
-            delay = min(asyncio.get_running_loop().time() - since, 2 * _TICK_SECONDS)
-            kept = {s.timeout for s in (*self._sent, *self._waiting) if not s.answer.done()}
-            for timeout in kept:
-                timeout.left -= delay
-            if any(timeout.left <= 0 for timeout in kept):
-                self._give_up("Redis does not answer in time")
-        if self._sent or self._waiting:
-            self._watch_on()
-
-    def _give_up(self, why: str) -> None:
-        """Fail every step. The connection stays: it may only be slow to set up, or paused."""
-        for step in (*self._sent, *self._waiting):
-            if not step.answer.done():
-                step.answer.set_result(StoreError(why))
-        self._waiting.clear()
-        self._sent = []
-
-    async def _hang_up(self) -> None:
-        with contextlib.suppress(Exception):
-            await self._connection.disconnect(nowait=True)
+    def _answer(self, answers: list[Any]) -> None:
+        """Resolve the oldest calls in the queue, one for each answer."""
+        for (_, future), answer in zip(self._queue, answers, strict=False):
+            if not future.cancelled():
+                future.set_result(answer)
+        del self._queue[: len(answers)]
 
     def _describe(self, error: Exception) -> str:
-        """The client's own text names the address, which in a mistyped URL is the password."""
+        """The client's own messages quote the address, which in a mistyped URL is the password."""
+        if isinstance(error, ImportError):
+            return f"{self._setting} needs the redis extra: pip install 'searchpool[redis]'"
         from redis import AuthenticationError, ResponseError
 
         match error, error.__cause__ or error.__context__:
+            case TimeoutError(), _:
+                return "Redis does not answer in time"
+            case ValueError() | TypeError(), _:
+                return f"{self._setting} cannot be read; check its port, and %-escape the password"
             case AuthenticationError(), _:
                 return f"Redis refused the user or password in {self._setting}"
             case ResponseError(), _:
@@ -170,22 +123,35 @@ class RedisLink:
 
 
 async def redis_answers(url: str) -> bool:
-    link = RedisLink(url)
+    link = RedisLink(url, "state_url", _PING_SECONDS)
     try:
-        with one_search():
-            current_timeout().left = _CONNECT_SECONDS
-            await link.call("PING")
+        return bool(await link.call("PING"))
     except StoreError:
         return False
     finally:
         await link.close()
-    return True
 
 
-def _connection_to(url: str) -> "AbstractConnection":
-    from redis.asyncio import ConnectionPool
+def _new_client(url: str) -> "Redis":
+    from redis.asyncio import ConnectionError, Redis
+    from redis.asyncio.retry import Retry
+    from redis.backoff import NoBackoff
 
-    pool = ConnectionPool.from_url(
-        url, protocol=2, decode_responses=True, encoding_errors="replace", socket_timeout=None
+    return Redis.from_url(
+        url,
+        protocol=2,
+        decode_responses=True,
+        encoding_errors="replace",
+        socket_timeout=_RECONNECT_AFTER_SECONDS,
+        # Send a batch once more if its connection breaks, since firewalls drop idle ones.
+        retry=Retry(NoBackoff(), 1, (ConnectionError,)),
     )
-    return pool.make_connection()  # type: ignore[no-untyped-call, no-any-return]
+
+
+async def _finishes_within(task: asyncio.Task[Any], seconds: float) -> bool:
+    """Count ticks and not seconds, so that a busy event loop is not mistaken for a slow Redis."""
+    for _ in range(round(seconds / _TICK_SECONDS)):
+        await asyncio.wait([task], timeout=_TICK_SECONDS)
+        if task.done():
+            return True
+    return False
