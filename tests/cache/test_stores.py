@@ -7,7 +7,7 @@ import pytest
 
 from searchpool import Config, SearchPool
 from searchpool.pool.cache import Place
-from searchpool.state.cache import Entry
+from searchpool.state.store import Entry
 from tests.simulators import faults
 from tests.support.cli import searchpool
 from tests.support.gateway import eventually

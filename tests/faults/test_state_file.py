@@ -3,11 +3,13 @@
 import logging
 import os
 import random
-import re
 import resource
+import shutil
 import sqlite3
 import sys
+import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +22,7 @@ from tests.support.sim import entry, write_home
 from tests.support.world import World, fake_time, key
 
 PAGE = 4096
+HOMES = Path(__file__).parents[1] / "release/homes"
 
 
 @pytest.fixture
@@ -46,7 +49,7 @@ def test_a_locked_file_is_waited_for_once_and_then_caught_up(state_file, caplog)
     with SyncSearchPool() as pool, closing(sqlite3.connect(state_file)) as other:
         other.execute("BEGIN EXCLUSIVE")
         assert all(pool.search("tides").sources for _ in range(5))
-        assert caplog.text.count("database is locked") == 1
+        assert caplog.text.count("state.db is locked") == 1
         other.rollback()
         eventually(lambda: is_sharing(pool))
     assert bookings(state_file) == 7  # The search that waited was too late for its first slot.
@@ -60,9 +63,8 @@ def test_a_locked_file_is_waited_for_once_and_then_caught_up(state_file, caplog)
         lambda data: data[:PAGE] + bytes(len(data) - PAGE),
         lambda data: data.replace(b"CREATE TABLE records", b"CREATE TABLE recoils"),
         lambda data: data.replace(b"value TEXT", b"valve TEXT"),
-        lambda data: re.sub(rb"( \d{10})\.", rb"\g<1>0", data),
     ],
-    ids=["garbage", "cut short", "zeroed", "a table's name", "a column's name", "digits"],
+    ids=["garbage", "cut short", "zeroed", "a table's name", "a column's name"],
 )
 def test_a_damaged_file_is_set_aside_whole_and_replaced(state_file, home, caplog, damage):
     state_file.write_bytes(damaged := damage(state_file.read_bytes()))
@@ -100,13 +102,29 @@ async def test_no_stray_byte_fails_a_search_or_a_report(home, caplog):
     assert not caplog.records
 
 
+@pytest.mark.parametrize("release", ["0.1.0", "a9af7aa"])
+async def test_a_released_file_loses_only_its_table_of_attempts(home, release):
+    def rows(*tables):
+        with closing(sqlite3.connect(file)) as db:
+            names = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+            return {t: db.execute(f"SELECT * FROM {t}").fetchall() for t in names & {*tables}}
+
+    file = Path(shutil.copy(HOMES / release / "home/state.db", home))
+    kept = {"logs": []} | rows("records", "counters", "groups", "logs")
+    assert rows("attempts")
+    store = sqlite.SqliteStore(file, time.time)
+    assert len((await store.changes(None)).records) == len(kept["records"]) > 0
+    await store.close()
+    assert rows(*kept, "attempts") == kept
+
+
 @pytest.mark.parametrize("taken_over", ["before the start", "between searches", "before a write"])
 async def test_a_newer_schema_is_left_untouched(state_file, home, caplog, taken_over):
     async with SearchPool() as pool:
         if taken_over != "before the start":
             await pool.search("tides")
         with closing(sqlite3.connect(state_file)) as db:
-            db.execute(f"PRAGMA user_version = {sqlite.SCHEMA_VERSION + 1}")
+            db.execute(f"PRAGMA user_version = {sqlite.STATE_SCHEMA.version + 1}")
             before = list(db.iterdump())
         if taken_over != "before a write":
             assert (await pool.search("tides")).sources

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from searchpool.scheduling.rate import Limit, Pace, book
-from searchpool.state.store import ATTEMPTS_KEPT, LINES_KEPT, REFUNDED, Cap
+from searchpool.state.store import REFUNDED, Cap
 
 SLOW = Limit(interval=1000, burst=3)
 
@@ -126,20 +126,13 @@ async def test_no_number_of_processes_passes_a_cap_and_a_refusal_adds_nothing(co
     assert (added, totals["both"], totals["a"], totals["b"]) == (False, 55, pytest.approx(5.5), 3)
 
 
-async def test_the_log_keeps_the_newest_lines(connect):
-    lines = [str(n) for n in range(ATTEMPTS_KEPT + 50)]
-    await connect().append(lines[:100])
-    await connect().append(lines[100:])
-    assert await connect().recent() == lines[:49:-1]
-
-
-async def test_each_named_log_keeps_its_own_newest_lines(connect):
-    lines = [str(n) for n in range(LINES_KEPT + 50)]
-    await connect().keep("quiet", ["one"], 600)
-    await connect().keep("busy", lines[:100], 600)
-    await connect().keep("busy", lines[100:], 600)
+async def test_each_log_keeps_its_own_newest_lines(connect):
+    lines = [str(n) for n in range(1050)]
+    await connect().keep("quiet", ["one"], 600, 500)
+    await connect().keep("busy", lines[:100], 600, 1000)
+    await connect().keep("busy", lines[100:], 600, 1000)
     assert await connect().kept("busy") == lines[:49:-1]
-    assert (await connect().kept("quiet"), await connect().recent()) == (["one"], [])
+    assert (await connect().kept("quiet"), await connect().kept("other")) == (["one"], [])
 
 
 async def test_a_booking_brings_the_news_with_it(connect):

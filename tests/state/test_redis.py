@@ -31,8 +31,8 @@ async def test_every_key_has_the_prefix_and_expires(connect, redis_server):
     await store.book("pace:key", ONCE, 0, 0)
     await store.count("month", {"a": 1}, 600)
     await store.restore("lost", {"a": 1}, 600)
-    await store.append(["line"])
-    names = {"records", "feed", "counters:month", "counters:lost", "attempts"}
+    await store.keep("lines", ["line"], 600, 10)
+    names = {"records", "feed", "counters:month", "counters:lost", "log:lines"}
     found = {key.partition("receipt:")[0] for key in redis_server.contents()}
     assert found == {f"searchpool:1:{name}" for name in (*names, "")}
     assert all(redis_server.client.ttl(key) > 0 for key in redis_server.contents())
@@ -59,8 +59,8 @@ async def test_a_command_that_is_sent_again_counts_once(connect, redis_server):
             True,
             {"a": 2, f"{REFUNDED}a": 0},
         )
-        await store.append(["line"])
-        assert (len(swallowed), await store.recent()) == (2, ["line"])
+        await store.keep("lines", ["line"], 600, 10)
+        assert (len(swallowed), await store.kept("lines")) == (2, ["line"])
 
 
 @pytest.mark.parametrize("ending", ["timeout", "cancel"])

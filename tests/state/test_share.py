@@ -8,6 +8,7 @@ import pytest
 
 from searchpool.scheduling.rate import Limit
 from searchpool.state import shared
+from searchpool.state.database import Database
 from searchpool.state.shared import SharedState
 from searchpool.state.sqlite import SqliteStore
 from searchpool.state.store import StoreError
@@ -16,20 +17,23 @@ OUTAGE_AT, END = 40, 100
 
 
 async def starts_in_outage(home, monkeypatch, limit, rates):
-    """Each process asks so many times a second. Returns its starts, and how many were refused."""
+    """Returns the starts of each process, which asks at its own rate, and the refusals in all."""
     now, draw = 0.0, random.Random(1)
     monkeypatch.setattr(shared, "REJOIN_SECONDS", 3600)
 
-    class Failing(SqliteStore):
-        async def _run(self, *args, **options):
-            if now >= OUTAGE_AT:
-                raise StoreError("away")
-            return await super()._run(*args, **options)
+    run = Database.run
+
+    async def run_until_the_outage(*arguments, **options):
+        if now >= OUTAGE_AT:
+            raise StoreError("away")
+        return await run(*arguments, **options)
+
+    monkeypatch.setattr(Database, "run", run_until_the_outage)
 
     def clock():
         return now
 
-    states = [SharedState(Failing(home / "state.db", clock), clock) for _ in rates]
+    states = [SharedState(SqliteStore(home / "state.db", clock), clock) for _ in rates]
     starts, refused = [[] for _ in rates], 0
     arrivals = [(1 + draw.random(), number) for number in range(len(rates))]
     heapq.heapify(arrivals)

@@ -160,9 +160,13 @@ async def test_a_damaged_record_starts_afresh(connect, join, kind, damage, caplo
     assert "damaged" in caplog.text
 
 
-async def test_a_damaged_line_of_the_log_is_left_out(connect, join):
-    await connect().append(['{"code": "OK"}', '{"co'])
-    assert await Ledger(await join()).recent() == [{"code": "OK"}]
+async def test_a_log_has_the_size_of_its_group_and_a_damaged_line_is_none(connect, join):
+    log, ledger = Group("log", 600, lines=3), Ledger(await join())
+    await connect().keep(log.name, ['{"n": 1}', '{"n'], log.ttl, log.lines)
+    for n in 2, 3:
+        ledger.keep(log, {"n": n})
+    await ledger.flush()
+    assert await ledger.kept(log) == [{"n": 3}, {"n": 2}, None]
 
 
 @pytest.mark.parametrize("url", ["redis"], indirect=True)

@@ -1,55 +1,80 @@
-"""A cache's SQLite file: opening it, waiting for its lock, and what to do when it is not ours."""
+"""An SQLite file that processes share: connecting, waiting for its lock, damage, group commit.
+
+Statements run on the event loop, because they take microseconds. SQLite never blocks on a lock:
+it fails at once, and `Database.run` sleeps and tries again.
+"""
 
 import asyncio
+import logging
 import os
 import random
 import sqlite3
+import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal, TypeVar
+from sqlite3 import Connection
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from searchpool.state.store import StoreError
 
 T = TypeVar("T")
+Write = TypeVar("Write")
 
-Use = Literal["default", "named", "record", "replay"]
-"""Only the default file is ever replaced. One that a user named may be anything of theirs."""
+Use = Literal["state", "default", "named", "record", "replay"]
+"""What a file is for: the shared state, or a cache in one of four roles.
 
-VERSION = 1
+A damaged state file is set aside, and a damaged default cache is deleted. The other files are
+never replaced, because the user named them and they may hold anything.
+"""
+
 PAGE_BYTES = 4096
+WAL_PAGES = 1000
+"""The write-ahead log is moved into the file when it reaches this size."""
 
-_APPLICATION_ID = int.from_bytes(b"spoc")
-_SCHEMA = (
-    "CREATE TABLE entries (key TEXT UNIQUE, stored_at REAL, expires_at REAL, crc INT, body BLOB)",
-    "CREATE INDEX entries_by_expiry ON entries (expires_at)",
-    "CREATE TABLE claims (key TEXT PRIMARY KEY, at REAL) WITHOUT ROWID",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {VERSION}",
+# A search can do without its cache, but a recording or a replay is worth a long wait.
+_LOCK_SECONDS = {"state": 1.0, "default": 0.25, "named": 0.25, "record": 10.0, "replay": 10.0}
+_FILE_CHECK_SECONDS = 1.0
+_BUSY = sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL
+_DAMAGED = (
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_CONSTRAINT,
+    sqlite3.SQLITE_ERROR,  # A table or a column is missing.
 )
 _IDENTITY = """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
 FROM pragma_application_id, pragma_user_version"""
-_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+log = logging.getLogger(__name__)
 
 
-class DamagedError(Exception):
-    """Damage that SQLite does not notice."""
+class Schema(NamedTuple):
+    application_id: int
+    version: int
+    script: str
+    """Brings an empty or older file up to `version`. Two processes may both run it."""
 
 
-class CacheFile:
-    """Runs on the event loop: a step takes microseconds, and a lock is awaited, not blocked on."""
+class Database:
+    """It connects on first use, and again after an error or `close`. No `path` means memory."""
 
-    def __init__(self, path: Path, use: Use, log_pages: int) -> None:
+    def __init__(
+        self, path: Path | None, schema: Schema, use: Use, wal_pages: int = WAL_PAGES
+    ) -> None:
         self._path = path
+        self._schema = schema
         self._use = use
-        self._log_pages = log_pages
-        # A search can do without the cache, but a recording or a replay is worth waiting for.
-        self._lock_seconds = 10.0 if use in ("record", "replay") else 0.25
-        self._db: sqlite3.Connection | None = None
+        self._wal_pages = wal_pages
+        self._db: Connection | None = None
         self._inode = 0
+        self._checked_at = 0.0
 
-    async def run(self, step: Callable[[sqlite3.Connection], T], *, writes: bool = False) -> T:
+    @property
+    def is_open(self) -> bool:
+        return self._db is not None
+
+    async def run(self, step: Callable[[Connection], T], *, writes: bool = False) -> T:
+        """Run `step`, in a transaction if it `writes`. A `ValueError` from it means damage."""
         waited = 0.0
         while True:
             try:
@@ -58,101 +83,119 @@ class CacheFile:
                     return step(db)
                 db.execute("BEGIN IMMEDIATE")
                 with db:
+                    self.check_version(db)
                     return step(db)
-            except (sqlite3.Error, OSError, DamagedError) as error:
-                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-                if code not in _BUSY or waited > self._lock_seconds:
-                    raise self._failure(error, code) from None
+            except (sqlite3.Error, OSError, ValueError, StoreError) as error:
+                if _code(error) not in _BUSY or waited > _LOCK_SECONDS[self._use]:
+                    raise self._fail(error) from None
             pause = random.uniform(0.0005, 0.002 + waited / 8)
             await asyncio.sleep(pause)
             waited += pause
 
-    async def follow(self) -> None:
-        """Let go of a file that was deleted, or that a newer release has taken over."""
-        if self._db and not (self._is_same_file() and await self.run(_version) == VERSION):
-            self._disconnect()
+    def check_version(self, db: Connection) -> None:
+        """A newer release may migrate the file at any moment, and it is then left alone."""
+        if db.execute("PRAGMA user_version").fetchone()[0] > self._schema.version:
+            raise StoreError(f"{self._path} is from a newer searchpool. Upgrade to use it.")
 
-    @property
-    def is_open(self) -> bool:
-        return self._db is not None
+    def check_file(self, now: float) -> bool:
+        """Let go of a file that was deleted or replaced. False if the check is not due yet."""
+        if is_due := abs(now - self._checked_at) >= _FILE_CHECK_SECONDS:
+            self._checked_at = now
+            if self._path and not self._is_same_file():
+                self._disconnect()
+        return is_due
 
     def close(self) -> None:
-        """A recording is left as one file. Raises `StoreError` if its log cannot be moved in."""
+        """A recording is left as a single file, and `StoreError` says if that failed."""
         try:
             if self._db and self._use == "record":
                 self._db.execute("PRAGMA journal_mode = DELETE")
         except sqlite3.Error as error:
-            # If it is busy, another process has it open, and will do this.
-            if (code := error.sqlite_errorcode & 0xFF) not in _BUSY:
-                raise self._failure(error, code) from None
+            if _code(error) not in _BUSY:  # If it is busy, the last process to close does this.
+                raise self._fail(error) from None
         self._disconnect()
 
-    def _connect(self) -> sqlite3.Connection:
-        path, options = self._path, "mode=rw"
+    def _connect(self) -> Connection:
+        db = sqlite3.connect(self._uri(), timeout=0, isolation_level=None, uri=True)
+        try:
+            db.text_factory = bytes.decode  # So that damaged text raises a `ValueError`.
+            application, version, tables = db.execute(_IDENTITY).fetchone()
+            is_new = not (application or version or tables or self._use == "replay")
+            if not is_new and (application != self._schema.application_id or not version):
+                raise ValueError("it holds something else")
+            self.check_version(db)
+            if self._use != "replay":
+                self._prepare_for_writing(db, version)
+        except BaseException:
+            db.close()
+            raise
+        self._db = db
+        return db
+
+    def _uri(self) -> str:
+        """Also creates the file, readable only by its owner, and notes its inode."""
+        if not (path := self._path):
+            return ":memory:"
+        options = "mode=rw"
         if self._use == "replay":
-            # Where no log can be made, SQLite must be told that there is none.
-            has_log = os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists()
-            options = "mode=ro" if has_log else "immutable=1"
+            # In a read-only folder, SQLite cannot create a write-ahead log and must be told so.
+            has_wal = os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists()
+            options = "mode=ro" if has_wal else "immutable=1"
         elif not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)
         self._inode = path.stat().st_ino
-        with ExitStack() as on_failure:
-            db = sqlite3.connect(
-                f"{path.as_uri()}?{options}", timeout=0, isolation_level=None, uri=True
-            )
-            on_failure.callback(db.close)
-            is_new = self._is_new(db)
-            if self._use != "replay":
-                self._prepare_for_writing(db, is_new=is_new)
-            on_failure.pop_all()
-        self._db = db
-        return db
+        return f"{path.absolute().as_uri()}?{options}"
 
-    def _is_new(self, db: sqlite3.Connection) -> bool:
-        """Raises unless the file is new or ours."""
-        application, version, tables = db.execute(_IDENTITY).fetchone()
-        if not (application or version or tables or self._use == "replay"):
-            return True
-        if application != _APPLICATION_ID:
-            raise DamagedError("it holds something else")
-        if version > VERSION:
-            raise StoreError(f"{self._path} is from a newer searchpool. Upgrade to use it.")
-        return False
-
-    def _prepare_for_writing(self, db: sqlite3.Connection, *, is_new: bool) -> None:
-        if is_new:
+    def _prepare_for_writing(self, db: Connection, version: int) -> None:
+        if not version:
             db.executescript(f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL")
-        # After a power cut, a plain cache may as well start again.
+        # The default cache does not wait for the disk: after a power cut it may as well restart.
         db.executescript(f"""
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = {"OFF" if self._use == "default" else "NORMAL"};
             PRAGMA secure_delete = ON;
-            PRAGMA wal_autocheckpoint = {self._log_pages};
-            PRAGMA journal_size_limit = {self._log_pages * PAGE_BYTES};
+            PRAGMA wal_autocheckpoint = {self._wal_pages};
+            PRAGMA journal_size_limit = {self._wal_pages * PAGE_BYTES};
         """)
-        if is_new:
-            db.execute("BEGIN IMMEDIATE")
-            with db:
-                for statement in _SCHEMA if self._is_new(db) else ():  # Another may be quicker.
-                    db.execute(statement)
-            db.execute("PRAGMA wal_checkpoint").fetchall()  # A copy without the log is valid too.
+        if version < self._schema.version:
+            db.executescript(f"""
+                BEGIN IMMEDIATE;
+                {self._schema.script}
+                PRAGMA application_id = {self._schema.application_id};
+                PRAGMA user_version = {self._schema.version};
+                COMMIT;
+            """)
+            if self._use != "state":  # So that a copy made without the log is valid too.
+                db.executescript("PRAGMA wal_checkpoint")
 
-    def _failure(self, error: Exception, code: int) -> StoreError:
+    def _fail(self, error: Exception) -> StoreError:
+        """Disconnect, clear a damaged file away if it is ours, and say what the user can do."""
         self._disconnect()
+        path, code = self._path, _code(error)
+        if isinstance(error, StoreError):
+            return error
         if code in _BUSY:
-            return StoreError(f"{self._path} is locked. Close the program that holds it.")
+            return StoreError(f"{path} is locked. Close the program that holds it.")
         if code == sqlite3.SQLITE_FULL:
-            return StoreError(f"{self._path} cannot grow. Free some space on that disk.")
-        if code not in _DAMAGED and not isinstance(error, DamagedError):
+            return StoreError(f"{path} cannot grow. Free some space on that disk.")
+        if code not in _DAMAGED and not isinstance(error, ValueError):
             cause = getattr(error, "strerror", None) or error
-            return StoreError(f"{self._path}: {cause}. Check its path, permissions and disk.")
-        if self._use != "default":
-            return StoreError(f"{self._path} is damaged or no cache ({error}). Name another file.")
-        for suffix in ("-wal", "-shm", "") if self._is_same_file() else ():
+            return StoreError(f"{path}: {cause}. Check its path, permissions and disk.")
+        if self._use not in ("state", "default"):
+            return StoreError(f"{path} is damaged or no cache ({error}). Name another file.")
+        if self._is_same_file():  # Otherwise another process has already replaced it.
+            self._remove_damaged_file()
+        return StoreError(f"{path} was damaged, and starts again empty.")
+
+    def _remove_damaged_file(self) -> None:
+        aside = f"{self._path}.damaged-{time.time():.0f}"
+        for suffix in "-wal", "-shm", "":
+            file = Path(f"{self._path}{suffix}")
             with suppress(OSError):
-                Path(f"{self._path}{suffix}").unlink()
-        return StoreError(f"{self._path} was damaged, and starts again empty.")
+                file.rename(aside + suffix) if self._use == "state" else file.unlink()
+        if self._use == "state":
+            log.warning("%s is damaged, and was set aside as %s.", self._path, aside)
 
     def _disconnect(self) -> None:
         if self._db:
@@ -161,10 +204,60 @@ class CacheFile:
 
     def _is_same_file(self) -> bool:
         try:
-            return self._path.stat().st_ino == self._inode
+            return self._path is not None and self._path.stat().st_ino == self._inode
         except OSError:
             return False
 
 
-def _version(db: sqlite3.Connection) -> int:
-    return int(db.execute("PRAGMA user_version").fetchone()[0])
+class GroupCommit(Generic[Write, T]):
+    """The writes of one turn of the event loop share a transaction, whose commit is the main cost.
+
+    `apply` makes a list of writes and returns a result for each.
+    """
+
+    def __init__(
+        self, database: Database, apply: Callable[[Connection, list[Write]], list[T]]
+    ) -> None:
+        self._database = database
+        self._apply = apply
+        self._writes: list[Write] = []
+        self._commit: asyncio.Task[list[T] | StoreError] | None = None
+
+    async def submit(self, write: Write) -> T:
+        """The write is made even if its caller is cancelled meanwhile."""
+        if not (commit := self._commit) or commit.done():
+            self._writes = []
+            commit = self._commit = asyncio.create_task(self._run())
+        position = len(self._writes)
+        self._writes.append(write)
+        # The commit is ahead of us in the loop's queue, so unless the file is locked it takes
+        # only this one turn. Awaiting the task would take two.
+        await asyncio.sleep(0)
+        if not commit.done():
+            await asyncio.wait([commit])
+        if isinstance(results := commit.result(), StoreError):
+            raise StoreError(*results.args)
+        return results[position]
+
+    async def finish(self) -> None:
+        while self._commit and not self._commit.done():
+            await asyncio.wait([self._commit])
+
+    async def _run(self) -> list[T] | StoreError:
+        try:
+            return await self._database.run(lambda db: self._apply(db, self._writes), writes=True)
+        except StoreError as error:
+            return error  # If raised, asyncio would log it when every caller has been cancelled.
+
+
+def select(db: Connection, query: str, values: tuple[Any, ...], *types: type) -> list[Any]:
+    """A query's rows. A stray byte can change a value's type, which SQLite does not notice."""
+    rows = db.execute(query, values).fetchall()
+    for row in rows:
+        if tuple(map(type, row)) != types:
+            raise ValueError("a value has the wrong type")
+    return rows
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

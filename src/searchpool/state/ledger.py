@@ -6,7 +6,7 @@ the store is away. All other writes are gathered up, so that no search waits for
 
 import asyncio
 import json
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,10 +14,11 @@ from pydantic_core import to_json
 
 from searchpool.providers.base import parse_json
 from searchpool.state.shared import SharedState
-from searchpool.state.store import ATTEMPTS_KEPT, LINES_KEPT, REFUNDED, Cap, Store, StoreError
+from searchpool.state.store import REFUNDED, Cap, Store, StoreError
 
 MONTH_KEPT_SECONDS = 400 * 86_400
 """A month's counters last through that month and the next twelve."""
+LINES_KEPT = 500
 STORE_WAIT_SECONDS = 3.0
 """How long a request that must be charged waits for a store that is away."""
 
@@ -27,6 +28,8 @@ class Group(NamedTuple):
 
     name: str
     ttl: float
+    lines: int = LINES_KEPT
+    """How many of its newest lines a log keeps."""
 
 
 class Charge(NamedTuple):
@@ -45,8 +48,7 @@ class Ledger:
         self._totals: dict[Group, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self._unsaved: dict[Group, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self._first_seen: dict[Group, float] = {}
-        self._unsaved_attempts: deque[Mapping[str, Any]] = deque(maxlen=ATTEMPTS_KEPT)
-        self._unsaved_lines: dict[Group, list[bytes]] = defaultdict(list)
+        self._unsaved_lines: dict[Group, list[str]] = defaultdict(list)
 
     def known(self, group: Group, field: str) -> float:
         """A total less its refunds, as far as this process knows without asking the store."""
@@ -85,27 +87,18 @@ class Ledger:
         fields = (field for field in self._totals[group] if not field.startswith(REFUNDED))
         return {field: self.known(group, field) for field in fields}
 
-    def log(self, attempt: Mapping[str, Any]) -> None:
-        self._unsaved_attempts.append(attempt)
-
-    async def recent(self) -> list[dict[str, Any]]:
-        """The newest attempts of all processes, newest first."""
-        lines = await self._shared.ask(lambda store: store.recent()) or []
-        unsaved = [dict(attempt) for attempt in reversed(self._unsaved_attempts)]
-        return [*unsaved, *filter(None, map(parse_json, lines))][:ATTEMPTS_KEPT]
-
     def keep(self, log: Group, line: Mapping[str, Any]) -> None:
         """Add to a log at the next `flush` that reaches the store."""
         lines = self._unsaved_lines[log]
         try:
-            lines.append(to_json(line))
+            lines.append(to_json(line).decode())
         except ValueError:  # Half a surrogate pair has no UTF-8.
-            lines.append(json.dumps(line).replace("\\ud", "ud").encode())
-        del lines[:-LINES_KEPT]
+            lines.append(json.dumps(line).replace("\\ud", "ud"))
+        del lines[: -log.lines]
 
     async def kept(self, log: Group) -> list[Any]:
         """The lines of all processes. One that cannot be read is None."""
-        unsaved = [line.decode() for line in reversed(self._unsaved_lines.get(log, ()))]
+        unsaved = self._unsaved_lines.get(log, [])[::-1]
         lines = await self._shared.ask(lambda store: store.kept(log.name)) or []
         return [*map(parse_json, unsaved + lines)]
 
@@ -124,13 +117,10 @@ class Ledger:
         for group in list(self._unsaved):
             if amounts := self._unsaved.pop(group, None):
                 await self._save(store, group, amounts)
-        if lines := [to_json(attempt).decode() for attempt in self._unsaved_attempts]:
-            self._unsaved_attempts.clear()
-            await store.append(lines)
         for log in list(self._unsaved_lines):
             if unsaved := self._unsaved_lines.pop(log, None):
                 try:
-                    await store.keep(log.name, [line.decode() for line in unsaved], log.ttl)
+                    await store.keep(log.name, unsaved, log.ttl, log.lines)
                 except StoreError:
                     self._unsaved_lines[log][:0] = unsaved
                     raise

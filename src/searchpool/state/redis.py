@@ -12,15 +12,16 @@ from itertools import chain
 from typing import Any
 
 from searchpool.scheduling.rate import CLOCK_SLACK, Booking, Limit, Pace
-from searchpool.state.cache import CLAIM_SECONDS, REQUEST_CHARS, Contents, Entry
 from searchpool.state.redis_link import RedisLink
 from searchpool.state.store import (
-    ATTEMPTS_KEPT,
-    LINES_KEPT,
+    CLAIM_SECONDS,
     REFUNDED,
+    REQUEST_CHARS,
     ROUNDING,
     Cap,
     Changes,
+    Contents,
+    Entry,
     StoreError,
 )
 
@@ -29,7 +30,6 @@ PREFIX = "searchpool:1:"
 _CACHE_PREFIX = "searchpool:cache:1:"
 
 RECORD_SECONDS = 62 * 86_400
-ATTEMPT_SECONDS = 7 * 86_400
 _RECEIPT_SECONDS = 600
 _BYTES_PER_ENTRY = 500
 
@@ -290,14 +290,9 @@ class RedisStore:
         flat = await self._run(_TOTALS, keys=[f"counters:{group}"])
         return dict(zip(flat[::2], map(float, flat[1::2]), strict=True))
 
-    async def append(self, lines: Sequence[str]) -> None:
-        await self._push("attempts", lines, ATTEMPTS_KEPT, ATTEMPT_SECONDS)
-
-    async def recent(self) -> list[str]:
-        return list(await self._run(_KEPT, keys=["attempts"]))
-
-    async def keep(self, log: str, lines: Sequence[str], ttl: float) -> None:
-        await self._push(f"log:{log}", lines, LINES_KEPT, ttl)
+    async def keep(self, log: str, lines: Sequence[str], ttl: float, most: int) -> None:
+        keys = f"log:{log}", _new_receipt()
+        await self._run(_KEEP, most, round(ttl * 1000), *lines[-most:], keys=keys)
 
     async def kept(self, log: str) -> list[str]:
         return list(await self._run(_KEPT, keys=[f"log:{log}"]))
@@ -306,10 +301,6 @@ class RedisStore:
         with suppress(StoreError):
             await self._undo_doubtful_counts()
         await self._link.close()
-
-    async def _push(self, key: str, lines: Sequence[str], most: int, ttl: float) -> None:
-        keys = key, _new_receipt()
-        await self._run(_KEEP, most, round(ttl * 1000), *lines[-most:], keys=keys)
 
     def _read_changes(self, answer: Any, asked_at: float, cursor: str | None) -> Changes:
         born, last, micros, records = answer

@@ -34,7 +34,7 @@ PACE = "pace:"
 REJOIN_SECONDS = 1.0
 
 _DECODERS: dict[str, Callable[[str], object]] = {
-    "pace": Pace.decode,
+    "pace": lambda text: 1 / Pace.decode(text).interval,  # Its readers divide by this.
     "health": Health.decode,
     "usage": Usage.decode,
     "tempo": Latency.decode,
@@ -279,6 +279,6 @@ def _is_readable(name: str, text: str) -> bool:
     """A store does not notice damage inside a record."""
     try:
         _DECODERS.get(name.partition(":")[0], str)(text)
-    except (ValueError, TypeError, KeyError, AttributeError):
+    except (ValueError, TypeError, KeyError, AttributeError, ArithmeticError):
         return False
     return True

@@ -1,128 +1,140 @@
-"""The store that every process on one machine shares: `state.db`.
-
-Each record has a checksum. SQLite does not notice a wrong digit, which could rest a key for
-centuries; and to release 0.1.0, which may share the file, a record without one is damage.
-"""
+"""The store and the cache that one machine's processes share: `state.db` and `cache.db`."""
 
 import asyncio
-import contextlib
-import logging
-import random
-import sqlite3
+import math
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from sqlite3 import Connection
+from typing import Any
 
 from searchpool.scheduling.rate import Booking, Limit, Pace, book
-from searchpool.state.store import ATTEMPTS_KEPT, LINES_KEPT, REFUNDED, Cap, Changes, StoreError
-
-T = TypeVar("T")
-
-SCHEMA_VERSION = 1
-_SCHEMA = (
-    "CREATE TABLE records (name TEXT PRIMARY KEY, value TEXT, crc INTEGER, seq INTEGER)"
-    " WITHOUT ROWID",
-    "CREATE INDEX records_by_seq ON records (seq)",
-    "CREATE TABLE counters (grp TEXT, field TEXT, total REAL, PRIMARY KEY (grp, field))"
-    " WITHOUT ROWID",
-    "CREATE TABLE groups (grp TEXT PRIMARY KEY, expires_at REAL) WITHOUT ROWID",
-    "CREATE TABLE attempts (id INTEGER PRIMARY KEY, line TEXT)",
+from searchpool.state.database import (
+    PAGE_BYTES,
+    WAL_PAGES,
+    Database,
+    GroupCommit,
+    Schema,
+    Use,
+    select,
 )
-# Release 0.1.0 ignores a table that it does not know, so this needs no new version.
-_LOGS = (
-    "CREATE TABLE logs (id INTEGER PRIMARY KEY, log TEXT, expires_at REAL, line TEXT)",
-    "CREATE INDEX logs_by_name ON logs (log)",
+from searchpool.state.store import (
+    CLAIM_SECONDS,
+    REFUNDED,
+    Cap,
+    Changes,
+    Contents,
+    Entry,
+    StoreError,
 )
-_SWEEP_SECONDS = 600
-_READ_SCHEMA = "SELECT sql FROM sqlite_master"
-_LOCK_TIMEOUT = 1.0
-_FILE_CHECK_SECONDS = 1.0
-_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT)
 
-log = logging.getLogger(__name__)
+# Version 1 had a table of attempts, and a column records.crc, which its files keep unused.
+STATE_SCHEMA = Schema(
+    application_id=0,
+    version=2,
+    script="""
+CREATE TABLE IF NOT EXISTS records (name TEXT PRIMARY KEY, value TEXT, seq INTEGER) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS records_by_seq ON records (seq);
+CREATE TABLE IF NOT EXISTS counters (grp TEXT, field TEXT, total REAL, PRIMARY KEY (grp, field))
+    WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS groups (grp TEXT PRIMARY KEY, expires_at REAL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS logs (id INTEGER PRIMARY KEY, log TEXT, expires_at REAL, line TEXT);
+CREATE INDEX IF NOT EXISTS logs_by_name ON logs (log);
+DROP TABLE IF EXISTS attempts;""",
+)
 
+# Recordings are passed between machines, so this format stays as it is. That includes `crc`, a
+# checksum of the body, which is written but never read.
+_CACHE_SCHEMA = Schema(
+    application_id=int.from_bytes(b"spoc"),
+    version=1,
+    script="""
+CREATE TABLE IF NOT EXISTS entries
+    (key TEXT UNIQUE, stored_at REAL, expires_at REAL, crc INT, body BLOB);
+CREATE INDEX IF NOT EXISTS entries_by_expiry ON entries (expires_at);
+CREATE TABLE IF NOT EXISTS claims (key TEXT PRIMARY KEY, at REAL) WITHOUT ROWID;""",
+)
 
-@dataclass(slots=True, eq=False)
-class _Order:
-    name: str
-    limit: Limit
-    within: float
-    least_turn: float
-    booking: Booking | None = None
+_NEVER = "9e999"
+"""Infinity in SQL: when a recorded entry expires."""
+_SELECT_ENTRY = "SELECT key, stored_at, expires_at, body FROM entries"
+_CLAIM = f"""
+INSERT INTO claims SELECT ?1, ?2 WHERE (SELECT stored_at FROM entries WHERE key = ?1) IS ?3
+ON CONFLICT (key) DO UPDATE SET at = ?2 WHERE abs(at - ?2) > {CLAIM_SECONDS}"""
+_UNCLAIM = "DELETE FROM claims WHERE key = ?"
+_PUT_ENTRY = f"""
+INSERT INTO entries VALUES (?1, ?2, ?3, ?5, ?4)
+ON CONFLICT (key) DO UPDATE SET stored_at = ?2, expires_at = ?3, body = ?4, crc = ?5
+WHERE ?3 = {_NEVER} OR expires_at < {_NEVER}"""
+_DELETE_OLDEST = """
+DELETE FROM entries WHERE rowid IN
+(SELECT rowid FROM entries WHERE expires_at < ? ORDER BY expires_at LIMIT ?)"""
+
+_TIDY_SECONDS = 1.0
+_ROWS_PER_DELETE = 100
+_ROWS_PER_EVICTION = 4
+
+_Request = tuple[str, Limit, float, float]
+"""The arguments of `SqliteStore.book`."""
+_Step = Callable[[Connection], Any]
 
 
 class SqliteStore:
-    """Runs on the event loop: a step takes microseconds, and a lock is awaited, not blocked on."""
+    """A `Store`. Each write of a record takes the next `seq`, which makes the feed of changes."""
 
     name = "sqlite"
 
     def __init__(self, path: Path, clock: Callable[[], float]) -> None:
-        self._path = path
         self._clock = clock
-        self._db: sqlite3.Connection | None = None
-        self._inode = 0
-        self._file_checked_at = 0.0
-        self._swept_at = 0.0
-        self._data_version: int | None = None
-        self._queued: list[_Order] = []
+        self._database = Database(path, STATE_SCHEMA, "state")
+        self._bookings = GroupCommit(self._database, self._book_all)
+        self._last_read: tuple[Connection | None, int] = None, 0
+        """The connection that last read the feed, and the file's `data_version` at the time."""
 
     async def changes(self, cursor: str | None) -> Changes:
-        def step(db: sqlite3.Connection) -> Changes:
-            (version,) = db.execute("PRAGMA data_version").fetchone()
-            since = None if self._data_version is None else cursor
-            if since is not None and version == self._data_version:
+        def step(db: Connection) -> Changes:
+            # A new connection may be to another file, where the cursor means nothing.
+            since = cursor if db is self._last_read[0] else None
+            this_read = db, db.execute("PRAGMA data_version").fetchone()[0]
+            if since is not None and this_read == self._last_read:  # No other process has written.
                 return Changes({}, since, complete=False)
-            self._check_schema(db)  # A newer release may have taken the file over.
-            seq = int(since or 0)
-            rows = db.execute("SELECT name, value, crc, seq FROM records WHERE seq > ?", (seq,))
-            records = {}
-            for name, value, crc, written in _checked(rows, str, str, int, int):
-                records[name], seq = _intact(value, crc), max(seq, written)
-            self._data_version = version
+            self._database.check_version(db)
+            records, seq = {}, int(since or 0)
+            query = "SELECT name, value, seq FROM records WHERE seq > ?"
+            for name, value, written in select(db, query, (seq,), str, str, int):
+                records[name], seq = value, max(seq, written)
+            self._last_read = this_read
             return Changes(records, str(seq), complete=since is None)
 
-        self._follow_file()
-        return await self._run(step)
+        self._database.check_file(self._clock())
+        return await self._database.run(step)
 
     async def book(self, name: str, limit: Limit, within: float, least_turn: float) -> Booking:
-        """Group commit: the bookings of one turn of the event loop share a transaction."""
-        self._queued.append(order := _Order(name, limit, within, least_turn))
-        try:
-            await asyncio.sleep(0)
-            if order.booking is None:
-                for queued, booking in await self._run(self._book_queued, writes=True):
-                    queued.booking = booking
-                self._queued.clear()
-        finally:
-            if order.booking is None:
-                self._queued.remove(order)
-        assert order.booking
-        return order.booking
+        return await self._bookings.submit((name, limit, within, least_turn))
 
     async def book_and_sync(
         self, name: str, limit: Limit, within: float, least_turn: float, cursor: str
     ) -> tuple[Booking, Changes]:
-        """Unless another process has written, looking for changes reads nothing."""
-        self._follow_file()
+        self._database.check_file(self._clock())
         return await self.book(name, limit, within, least_turn), await self.changes(cursor)
 
     async def swap(self, name: str, old: str, new: str) -> tuple[bool, str]:
-        def step(db: sqlite3.Connection) -> tuple[bool, str]:
-            if (current := _get(db, name)) != old:
+        def step(db: Connection) -> tuple[bool, str]:
+            if (current := _read_record(db, name)) != old:
                 return False, current
-            _put(db, name, new)
+            _write_record(db, name, new)
             return True, new
 
-        return await self._run(step, writes=True)
+        return await self._database.run(step, writes=True)
 
     async def count(
         self, group: str, amounts: Mapping[str, float], ttl: float, caps: Sequence[Cap] = ()
     ) -> tuple[bool, dict[str, float]]:
-        def step(db: sqlite3.Connection) -> tuple[bool, dict[str, float]]:
-            self._keep_group(db, group, ttl)
+        """This has no group commit, which would go on to add the amounts of a cancelled call."""
+
+        def step(db: Connection) -> tuple[bool, dict[str, float]]:
+            self._extend_group(db, group, ttl)
             capped = (p + field for cap in caps for field in cap.fields for p in ("", REFUNDED))
             totals = _read_totals(db, group, {*amounts, *capped})
             if not all(cap.allows(totals, cap.used(amounts)) for cap in caps):
@@ -131,215 +143,215 @@ class SqliteStore:
             _write_totals(db, group, added)
             return True, totals | added
 
-        return await self._run(step, writes=True)
+        return await self._database.run(step, writes=True)
 
     async def restore(self, group: str, totals: Mapping[str, float], ttl: float) -> None:
-        def step(db: sqlite3.Connection) -> None:
-            self._keep_group(db, group, ttl)
+        def step(db: Connection) -> None:
+            self._extend_group(db, group, ttl)
             stored = _read_totals(db, group, totals)
             _write_totals(db, group, {f: total for f, total in totals.items() if total > stored[f]})
 
-        await self._run(step, writes=True)
+        await self._database.run(step, writes=True)
 
     async def totals(self, group: str) -> dict[str, float]:
-        select = (
-            "SELECT field, total FROM counters JOIN groups USING (grp)"
-            " WHERE grp = ? AND expires_at > ?"
-        )
-        return await self._run(
-            lambda db: dict(_checked(db.execute(select, (group, self._clock())), str, float))
-        )
+        query = """SELECT field, total FROM counters JOIN groups USING (grp)
+        WHERE grp = ? AND expires_at > ?"""
+        values = group, self._clock()
+        return dict(await self._database.run(lambda db: select(db, query, values, str, float)))
 
-    async def append(self, lines: Sequence[str]) -> None:
-        def step(db: sqlite3.Connection) -> None:
-            db.executemany("INSERT INTO attempts (line) VALUES (?)", zip(lines))
-            db.execute("DELETE FROM attempts WHERE id <= last_insert_rowid() - ?", (ATTEMPTS_KEPT,))
-
-        await self._run(step, writes=True)
-
-    async def recent(self) -> list[str]:
-        select = "SELECT line FROM attempts ORDER BY id DESC"
-        return await self._run(lambda db: [line for (line,) in _checked(db.execute(select), str)])
-
-    async def keep(self, log: str, lines: Sequence[str], ttl: float) -> None:
-        def step(db: sqlite3.Connection) -> None:
-            if abs((now := self._clock()) - self._swept_at) >= _SWEEP_SECONDS:
-                self._swept_at = now
-                db.execute("DELETE FROM logs WHERE expires_at <= ?", (now,))
-            rows = [(log, now + ttl, line) for line in lines]
+    async def keep(self, log: str, lines: Sequence[str], ttl: float, most: int) -> None:
+        def step(db: Connection) -> None:
+            expires_at = self._clock() + ttl
+            rows = [(log, expires_at, line) for line in lines]
             db.executemany("INSERT INTO logs VALUES (NULL, ?, ?, ?)", rows)
-            first_out = "SELECT id FROM logs WHERE log = ? ORDER BY id DESC LIMIT 1 OFFSET ?"
-            trim = f"DELETE FROM logs WHERE log = ? AND id <= ({first_out})"
-            db.execute(trim, (log, log, LINES_KEPT))
+            first_out = "SELECT id FROM logs WHERE log = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2"
+            db.execute(f"DELETE FROM logs WHERE log = ?1 AND id <= ({first_out})", (log, most))
 
-        await self._run(step, writes=True)
+        await self._database.run(step, writes=True)
 
     async def kept(self, log: str) -> list[str]:
-        select = "SELECT line FROM logs WHERE log = ? AND expires_at > ? ORDER BY id DESC"
-        return await self._run(
-            lambda db: [line for (line,) in _checked(db.execute(select, (log, self._clock())), str)]
-        )
+        query = "SELECT line FROM logs WHERE log = ? AND expires_at > ? ORDER BY id DESC"
+        rows = await self._database.run(lambda db: select(db, query, (log, self._clock()), str))
+        return [line for (line,) in rows]
 
     async def close(self) -> None:
-        self._disconnect()
+        await self._bookings.finish()
+        self._database.close()
 
-    def _book_queued(self, db: sqlite3.Connection) -> list[tuple[_Order, Booking]]:
+    def _book_all(self, db: Connection, requests: list[_Request]) -> list[Booking]:
+        """Each record is read and written once, however many slots are booked on it."""
         now, bookings = self._clock(), []
         booked: dict[str, Pace] = {}
-        for order in self._queued:
-            pace = booked.get(order.name) or Pace.decode(_get(db, order.name))
-            booking = book(pace, order.limit, now, order.within, order.least_turn)
-            bookings.append((order, booking))
+        for name, limit, within, least_turn in requests:
+            pace = booked.get(name) or Pace.decode(_read_record(db, name))
+            bookings.append(booking := book(pace, limit, now, within, least_turn))
             if booking.start_at is not None:
-                booked[order.name] = booking.pace
+                booked[name] = booking.pace
         for name, pace in booked.items():
-            _put(db, name, pace.encode())
+            _write_record(db, name, pace.encode())
         return bookings
 
-    def _keep_group(self, db: sqlite3.Connection, group: str, ttl: float) -> None:
-        now, expired = self._clock(), "FROM groups WHERE expires_at <= ?"
-        db.execute(f"DELETE FROM counters WHERE grp IN (SELECT grp {expired})", (now,))
-        db.execute(f"DELETE {expired}", (now,))
-        db.execute("REPLACE INTO groups VALUES (?, ?)", (group, now + ttl))
-
-    async def _run(self, step: Callable[[sqlite3.Connection], T], *, writes: bool = False) -> T:
-        waited = 0.0
-        while True:
-            try:
-                db = self._db or self._connect()
-                if not writes:
-                    return step(db)
-                db.execute("BEGIN IMMEDIATE")
-                with db:
-                    self._check_schema(db)
-                    return step(db)
-            except StoreError:
-                self._disconnect()
-                raise
-            except (sqlite3.Error, OSError, ValueError) as error:
-                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-                if code not in _BUSY or waited > _LOCK_TIMEOUT:
-                    self._disconnect()
-                    if code in _DAMAGED or isinstance(error, ValueError):
-                        self._set_aside()
-                    raise StoreError(f"{self._path}: {error}") from None
-            pause = random.uniform(0.0005, 0.002 + waited / 8)
-            await asyncio.sleep(pause)
-            waited += pause
-
-    def _connect(self) -> sqlite3.Connection:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not self._path.exists():
-            self._path.touch(mode=0o600)
-        self._inode = self._path.stat().st_ino
-        with contextlib.ExitStack() as on_failure:
-            db = sqlite3.connect(self._path, timeout=0, isolation_level=None)
-            on_failure.callback(db.close)
-            db.text_factory = bytes.decode  # So that damaged text raises a `ValueError`.
-            self._check_schema(db)
-            db.execute("PRAGMA journal_mode = WAL")
-            db.execute("PRAGMA synchronous = NORMAL")
-            if _schema_version(db) == 0:
-                _create_schema(db)
-            elif not _has(db, _SCHEMA):
-                raise ValueError("a table is missing or altered")
-            if not _has(db, _LOGS):
-                _create_logs(db)
-            on_failure.pop_all()
-        self._db = db
-        return db
-
-    def _check_schema(self, db: sqlite3.Connection) -> None:
-        if _schema_version(db) > SCHEMA_VERSION:
-            raise StoreError(f"{self._path} is from a newer searchpool; upgrade to share it")
-
-    def _disconnect(self) -> None:
-        if self._db:
-            self._db.close()
-        self._db = self._data_version = None
-
-    def _follow_file(self) -> None:
-        """Reconnect if the file was deleted or set aside, or we would share with nobody."""
-        if abs(self._clock() - self._file_checked_at) >= _FILE_CHECK_SECONDS:
-            self._file_checked_at = self._clock()
-            if not self._is_same_file():
-                self._disconnect()
-
-    def _is_same_file(self) -> bool:
-        try:
-            return self._path.stat().st_ino == self._inode
-        except OSError:
-            return False
-
-    def _set_aside(self) -> None:
-        if not self._is_same_file():
-            return  # Another process has done it.
-        aside = f"{self._path}.damaged-{self._clock():.0f}"
-        for suffix in ("-wal", "-shm", ""):
-            with contextlib.suppress(OSError):
-                Path(f"{self._path}{suffix}").rename(aside + suffix)
-        log.warning("%s is damaged, and was set aside as %s.", self._path, aside)
+    def _extend_group(self, db: Connection, group: str, ttl: float) -> None:
+        """Whenever a group starts, as one does each hour of use, delete all that has expired."""
+        now = self._clock()
+        extend = "UPDATE groups SET expires_at = ? WHERE grp = ? AND expires_at > ?"
+        if not db.execute(extend, (now + ttl, group, now)).rowcount:
+            expired = "FROM groups WHERE expires_at <= ?"
+            db.execute(f"DELETE FROM counters WHERE grp IN (SELECT grp {expired})", (now,))
+            db.execute(f"DELETE {expired}", (now,))
+            db.execute("DELETE FROM logs WHERE expires_at <= ?", (now,))
+            db.execute("INSERT INTO groups VALUES (?, ?)", (group, now + ttl))
 
 
-def _schema_version(db: sqlite3.Connection) -> int:
-    return int(db.execute("PRAGMA user_version").fetchone()[0])
+class SqliteCache:
+    """A `CacheStore` in a file, or in memory if there is no `path`.
+
+    A background task deletes entries as they expire, so that no old query stays on disk.
+    """
+
+    def __init__(
+        self, path: Path | None, use: Use, most_bytes: int, clock: Callable[[], float]
+    ) -> None:
+        pages = most_bytes // PAGE_BYTES
+        wal_pages = WAL_PAGES if use == "record" else min(WAL_PAGES, pages // 8)
+        # The size limit includes the write-ahead log, which can overshoot its own limit.
+        self._most_pages = math.inf if use == "record" else pages - 2 * wal_pages
+        self._use = use
+        self._clock = clock
+        self._database = Database(path, _CACHE_SCHEMA, use, wal_pages)
+        self._writes: GroupCommit[_Step, Any] = GroupCommit(self._database, _run_all)
+        self._tidier: asyncio.Task[None] | None = None
+
+    async def get(self, key: str) -> Entry | None:
+        return await self._read(f"{_SELECT_ENTRY} WHERE key = ?", key)
+
+    async def newest(self, request: str) -> Entry | None:
+        has_prefix = "key > ?1 AND key < ?1 || 'g'"  # Keys are hexadecimal.
+        query = f"{_SELECT_ENTRY} WHERE {has_prefix} ORDER BY stored_at DESC LIMIT 1"
+        return await self._read(query, request)
+
+    async def claim(self, key: str, seen: Entry | None) -> bool:
+        values = key, self._clock(), seen and seen.stored_at
+        return bool(await self._writes.submit(lambda db: db.execute(_CLAIM, values).rowcount))
+
+    async def renew(self, keys: Collection[str]) -> None:
+        query, rows = "UPDATE claims SET at = ? WHERE key = ?", [(self._clock(), k) for k in keys]
+        await self._writes.submit(lambda db: db.executemany(query, rows))
+
+    async def release(self, key: str, entry: Entry | None) -> None:
+        if not entry or len(entry.body) >= self._most_pages * PAGE_BYTES / 2:
+            await self._writes.submit(lambda db: db.execute(_UNCLAIM, (key,)))
+            return
+        await self._writes.submit(lambda db: self._put(db, [entry]))
+        self._tidy_soon()
+
+    async def contents(self) -> Contents:
+        def step(db: Connection) -> Contents:
+            entries = _number(db, "SELECT count(*) FROM entries")
+            return Contents(entries, _number(db, "PRAGMA page_count") * PAGE_BYTES)
+
+        await self._delete_expired()
+        return await self._database.run(step)
+
+    async def clear(self) -> None:
+        await self._writes.submit(lambda db: db.execute(_DELETE_OLDEST, (math.inf, -1)))
+        await self._database.run(_shrink)
+
+    async def close(self) -> None:
+        await _cancel(self._tidier)
+        await self._writes.finish()
+        if self._database.is_open:  # A short command ends before `_tidy` has had its turn.
+            with suppress(StoreError):
+                await self._delete_expired()
+        self._database.close()
+
+    async def _read(self, query: str, key: str) -> Entry | None:
+        if self._database.check_file(self._clock()):
+            await self._database.run(self._database.check_version)
+            self._tidy_soon()  # Other processes may have added entries and exited.
+        rows = await self._database.run(
+            lambda db: select(db, query, (key,), str, float, float, bytes)
+        )
+        return Entry(*rows[0]) if rows else None
+
+    def _put(self, db: Connection, entries: Collection[Entry]) -> None:
+        """Store the entries, end their claims, and evict older ones until the file fits."""
+        db.executemany(_PUT_ENTRY, [(*entry, zlib.crc32(entry.body)) for entry in entries])
+        db.executemany(_UNCLAIM, [(entry.key,) for entry in entries])
+        while _number(db, "PRAGMA page_count") > self._most_pages:
+            if _number(db, "PRAGMA freelist_count"):
+                db.execute("PRAGMA incremental_vacuum(1)").fetchall()
+            elif not db.execute(_DELETE_OLDEST, (math.inf, _ROWS_PER_EVICTION)).rowcount:
+                break
+
+    def _tidy_soon(self) -> None:
+        if self._use != "replay" and (not self._tidier or self._tidier.done()):
+            self._tidier = asyncio.create_task(self._tidy())
+
+    async def _tidy(self) -> None:
+        with suppress(StoreError):  # The next search meets the same fault, and reports it.
+            if self._use == "record":  # Checkpoint, so that a copy made mid-run lacks little.
+                await asyncio.sleep(_TIDY_SECONDS)
+                await self._database.run(lambda db: db.executescript("PRAGMA wal_checkpoint"))
+                return
+            while (due := await self._delete_expired()) < math.inf:
+                await asyncio.sleep(min(60, due - self._clock()) + _TIDY_SECONDS)
+                self._database.check_file(self._clock())
+            await self._database.run(_shrink)
+
+    async def _delete_expired(self) -> float:
+        """Delete a few at a time, so that searches go on. Returns when the next entry expires."""
+
+        def delete_some(db: Connection) -> None:
+            db.execute(_DELETE_OLDEST, (self._clock(), _ROWS_PER_DELETE))
+            db.execute("DELETE FROM claims WHERE at < ?", (self._clock() - CLAIM_SECONDS,))
+
+        if self._use == "replay":
+            return math.inf
+        first = f"SELECT coalesce(min(expires_at), {_NEVER}) FROM entries"
+        while (due := await self._database.run(lambda db: _number(db, first))) < self._clock():
+            await self._writes.submit(delete_some)
+        return float(due)
 
 
-def _create_schema(db: sqlite3.Connection) -> None:
-    db.execute("BEGIN IMMEDIATE")
-    with db:
-        if _schema_version(db) == 0:  # Or another process was quicker.
-            for statement in _SCHEMA:
-                db.execute(statement)
-            db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+def _read_record(db: Connection, name: str) -> str:
+    rows = select(db, "SELECT value FROM records WHERE name = ?", (name,), str)
+    return rows[0][0] if rows else ""
 
 
-def _create_logs(db: sqlite3.Connection) -> None:
-    db.execute("BEGIN IMMEDIATE")
-    with db:
-        if not _has(db, _LOGS):
-            for statement in ("DROP TABLE IF EXISTS logs", *_LOGS):
-                db.execute(statement)
+def _write_record(db: Connection, name: str, value: str) -> None:
+    query = """REPLACE INTO records (name, value, seq)
+    VALUES (?, ?, (SELECT coalesce(max(seq), 0) + 1 FROM records))"""
+    db.execute(query, (name, value))
 
 
-def _has(db: sqlite3.Connection, statements: Iterable[str]) -> bool:
-    return {sql for (sql,) in db.execute(_READ_SCHEMA)}.issuperset(statements)
+def _read_totals(db: Connection, group: str, fields: Iterable[str]) -> dict[str, float]:
+    query = "SELECT total FROM counters WHERE grp = ? AND field = ?"
+    found = {field: select(db, query, (group, field), float) for field in fields}
+    return {field: rows[0][0] if rows else 0.0 for field, rows in found.items()}
 
 
-def _checked(rows: sqlite3.Cursor, *types: type) -> list[Any]:
-    """A stray byte can change the type of a value, and SQLite would not notice."""
-    found = rows.fetchall()
-    if any(tuple(map(type, row)) != types for row in found):
-        raise ValueError("a value has the wrong type")
-    return found
-
-
-def _intact(value: object, crc: int) -> str:
-    if not isinstance(value, str) or zlib.crc32(value.encode()) != crc:
-        raise ValueError("a record fails its checksum")
-    return value
-
-
-def _get(db: sqlite3.Connection, name: str) -> str:
-    row = db.execute("SELECT value, crc FROM records WHERE name = ?", (name,)).fetchone()
-    return _intact(*row) if row else ""
-
-
-def _put(db: sqlite3.Connection, name: str, value: str) -> None:
-    db.execute(
-        "REPLACE INTO records VALUES (?, ?, ?, (SELECT coalesce(max(seq), 0) + 1 FROM records))",
-        (name, value, zlib.crc32(value.encode())),
-    )
-
-
-def _read_totals(db: sqlite3.Connection, group: str, fields: Iterable[str]) -> dict[str, float]:
-    select = "SELECT total FROM counters WHERE grp = ? AND field = ?"
-    return {
-        field: sum(total for (total,) in _checked(db.execute(select, (group, field)), float))
-        for field in fields
-    }
-
-
-def _write_totals(db: sqlite3.Connection, group: str, totals: Mapping[str, float]) -> None:
+def _write_totals(db: Connection, group: str, totals: Mapping[str, float]) -> None:
     rows = [(group, field, total) for field, total in totals.items()]
     db.executemany("REPLACE INTO counters VALUES (?, ?, ?)", rows)
+
+
+def _run_all(db: Connection, steps: list[_Step]) -> list[Any]:
+    return [step(db) for step in steps]
+
+
+def _number(db: Connection, query: str) -> Any:
+    (number,) = db.execute(query).fetchone()
+    if not isinstance(number, int | float):
+        raise ValueError("a number has become text")
+    return number
+
+
+def _shrink(db: Connection) -> None:
+    """Give free pages back to the disk, and empty the log, which still holds deleted entries."""
+    db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+async def _cancel(task: asyncio.Task[None] | None) -> None:
+    if task and task.cancel():
+        await asyncio.wait([task])

@@ -1,26 +1,31 @@
-"""The few atomic steps that a store offers. The rules built on them live in `scheduling`.
+"""The interfaces of the two stores. `sqlite.py` and `redis.py` each implement both.
 
-A store holds four kinds of thing, and never a secret or a query:
+A `Store` holds three kinds of data, and never a secret or a query:
 
-    records    text by name, where "" means none; every write shows in the feed of changes
-    counters   numbers by group and field; a group expires
-    attempts   the newest lines of a log, which release 0.1.0 shares
-    logs       the newest lines of other logs, by name; a log expires
+    records    text by name, where "" means none; every write appears in a feed of changes
+    counters   numbers by group and field; a group expires as a whole
+    logs       the newest lines, by the name of the log; they expire too
 
-A counter only grows, so the higher of two readings is always the newer. What is given back is
-counted beside it, in a field whose name starts with `REFUNDED`.
+A counter only grows, so the higher of two readings is always the newer. A refund is counted beside
+it, in a field whose name starts with `REFUNDED`.
+
+A `CacheStore` holds queries and their results, which is why it is a separate store.
+
+Every method of both connects if need be, takes a bounded time, and raises only `StoreError`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from searchpool.scheduling.rate import Booking, Limit
 
-ATTEMPTS_KEPT = 1000
-LINES_KEPT = 500
 REFUNDED = "refunded "
 ROUNDING = 1e-6
-"""Sums of fractions may be off by less than this."""
+"""A sum of fractions may be off by up to this much."""
+REQUEST_CHARS = 32
+"""A cache key is a hash of the request, of this length, followed by a hash of the settings."""
+CLAIM_SECONDS = 3.0
+"""A claim lapses after this long unless it is renewed, so a dead process holds nobody up."""
 
 
 class StoreError(Exception):
@@ -33,11 +38,11 @@ class Changes(NamedTuple):
     complete: bool
     """These are all the records: no cursor was given, or the store has been emptied since."""
     clock_offset: float = 0.0
-    """The store's clock less ours. Every time in a record is on the store's clock."""
+    """The store's clock minus ours. Every time in a record is on the store's clock."""
 
 
 class Cap(NamedTuple):
-    """A limit on the sum of some counters, less their refunds."""
+    """A limit on the sum of some counters, minus their refunds."""
 
     fields: tuple[str, ...]
     limit: float
@@ -50,24 +55,24 @@ class Cap(NamedTuple):
 
 
 class Store(Protocol):
-    """Each step connects if need be, takes a bounded time, and raises only `StoreError`.
+    """Each method is atomic.
 
-    A store that has lost its data says so: by a complete `changes`, or by failing every step until
-    `changes(None)` is asked for.
+    A store that has lost its data says so, either with a complete `changes`, or by failing every
+    call until `changes(None)`.
     """
 
     name: str
 
     async def changes(self, cursor: str | None) -> Changes:
-        """The records written since `cursor`. Those written through this object may be left out."""
+        """The records written since `cursor`. This object's own writes may be left out."""
 
     async def book(self, name: str, limit: Limit, within: float, least_turn: float) -> Booking:
-        """Apply `pace.book` to a record."""
+        """Apply `scheduling.rate.book` to a record."""
 
     async def book_and_sync(
         self, name: str, limit: Limit, within: float, least_turn: float, cursor: str
     ) -> tuple[Booking, Changes]:
-        """`book` and then `changes`, for the price of one step."""
+        """`book` and then `changes`, in one round trip."""
 
     async def swap(self, name: str, old: str, new: str) -> tuple[bool, str]:
         """Write `new` if the record is `old`. Returns whether it was, and the record now."""
@@ -87,17 +92,49 @@ class Store(Protocol):
     async def totals(self, group: str) -> dict[str, float]:
         """Every field of a group."""
 
-    async def append(self, lines: Sequence[str]) -> None:
-        """Add to the log of attempts, which keeps the newest `ATTEMPTS_KEPT`."""
-
-    async def recent(self) -> list[str]:
-        """The log of attempts, newest first."""
-
-    async def keep(self, log: str, lines: Sequence[str], ttl: float) -> None:
-        """Add to a log, which keeps its newest `LINES_KEPT`, for `ttl` seconds."""
+    async def keep(self, log: str, lines: Sequence[str], ttl: float, most: int) -> None:
+        """Append to a log, and keep its newest `most` lines for `ttl` seconds."""
 
     async def kept(self, log: str) -> list[str]:
         """The lines of a log, newest first."""
 
-    async def close(self) -> None:
-        """Let go of the connection."""
+    async def close(self) -> None: ...
+
+
+class Entry(NamedTuple):
+    key: str
+    stored_at: float
+    expires_at: float
+    """Infinite in a recording. Such an entry is never deleted, and only a recording replaces it."""
+    body: bytes
+
+
+class Contents(NamedTuple):
+    entries: int
+    bytes: int
+
+
+class CacheStore(Protocol):
+    """A process claims a key while it pays for the entry, so that other processes wait for it."""
+
+    async def get(self, key: str) -> Entry | None:
+        """The entry, even if it has expired."""
+
+    async def newest(self, request: str) -> Entry | None:
+        """The latest entry for a request's hash, under any settings."""
+
+    async def claim(self, key: str, seen: Entry | None) -> bool:
+        """False if the key is already claimed, or its entry is no longer `seen`."""
+
+    async def renew(self, keys: Collection[str]) -> None:
+        """Extend the claims on these keys by `CLAIM_SECONDS` from now."""
+
+    async def release(self, key: str, entry: Entry | None) -> None:
+        """End any claim on the key, and store the entry unless it is too large."""
+
+    async def contents(self) -> Contents:
+        """Delete the expired entries, and measure what is left."""
+
+    async def clear(self) -> None: ...
+
+    async def close(self) -> None: ...
