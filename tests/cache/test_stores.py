@@ -1,18 +1,22 @@
 """What every store of the cache must do: memory, an SQLite file and a real Redis."""
 
 import asyncio
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
 from searchpool import Config, SearchPool
+from searchpool.cli.app import run
 from searchpool.pool.cache import Place
 from searchpool.state.store import Entry
 from tests.simulators import faults
-from tests.support.cli import searchpool
+from tests.support.cli import Outcome, searchpool
 from tests.support.gateway import eventually
 from tests.support.redis import PASSWORD
 from tests.support.sim import write_home
+from tests.support.world import fake_time
 
 SHARED = ["file", "redis"]
 URLS = [f"https://example.org/{n}" for n in range(5)]
@@ -75,6 +79,38 @@ async def test_a_claim_is_given_once_and_not_for_an_entry_that_came_meanwhile(st
     assert await store.claim(made.key, made)
 
 
+@pytest.mark.parametrize("where", ["file"], indirect=True)
+@pytest.mark.parametrize("use", ["default", "record"])
+@fake_time
+async def test_a_burst_is_written_behind_under_its_claims_but_a_recording_is_not(where, use):
+    one, other = (Place(where, use, 10**7).open(time.time) for _ in "12")
+    first, second = entry(1), entry(2)
+    assert await one.claim(second.key, None)
+    await put(one, first, second)
+    assert (await one.get(second.key), await other.get(first.key)) == (second, first)
+    assert await other.get(second.key) == (second if use == "record" else None)
+    assert not await other.claim(second.key, None)
+    await asyncio.sleep(0.05)
+    assert await other.get(second.key) == second
+    await asyncio.gather(one.close(), other.close())
+
+
+@pytest.mark.parametrize("where", ["file"], indirect=True)
+@pytest.mark.parametrize("closes", [True, False])
+def test_what_waits_to_be_written_survives_the_end_of_the_event_loop(where, closes):
+    store, entries = Place(where, "default", 10**7).open(time.time), [entry(n) for n in range(3)]
+
+    async def burst():
+        await put(store, *entries)
+        if closes:
+            await store.close()
+
+    asyncio.run(burst())
+    with closing(sqlite3.connect(where)) as db:
+        assert db.execute("SELECT count(*) FROM entries").fetchone() == (3,)
+    asyncio.run(store.close())
+
+
 @pytest.mark.parametrize("where", SHARED, indirect=True)
 def test_a_gateway_answers_in_tavilys_format_from_what_another_has_paid_for(
     where, home, sim, gateway
@@ -109,14 +145,20 @@ async def test_a_command_and_a_pool_share_a_call_in_flight(where, home, sim):
 
 
 @pytest.mark.parametrize("where", SHARED, indirect=True)
-def test_the_command_pages_with_one_download_and_shows_and_clears_the_cache(where, home, sim):
+def test_the_command_pages_with_one_download_and_shows_and_clears_the_cache(
+    where, home, sim, capsys
+):
+    def command(*arguments):
+        assert run(list(arguments)) == 0
+        return Outcome(0, *capsys.readouterr())
+
     write_home(home, sim, exa=[sim.exa.add_key()], cache_store=str(where))
-    parts = [searchpool("fetch", URLS[0], "--offset", n, "--json").json for n in (0, 5)]
+    parts = [command("fetch", URLS[0], "--offset", n, "--json").json for n in "05"]
     assert [part["pages"][0]["cached"] for part in parts] == [False, True]
-    status = searchpool("cache", "status")
+    status = command("cache", "status")
     assert (": 1 entry, " in status.out, PASSWORD in status.text) == (True, False)
-    assert searchpool("cache", "clear").code == 0
-    assert searchpool("cache", "status", "--json").json["entries"] == 0
+    command("cache", "clear")
+    assert command("cache", "status", "--json").json["entries"] == 0
     assert len(sim.exa.reads) == 1
 
 

@@ -71,6 +71,7 @@ _DELETE_OLDEST = """
 DELETE FROM entries WHERE rowid IN
 (SELECT rowid FROM entries WHERE expires_at < ? ORDER BY expires_at LIMIT ?)"""
 
+_WRITE_BEHIND_SECONDS = 0.02
 _TIDY_SECONDS = 1.0
 _ROWS_PER_DELETE = 100
 _ROWS_PER_EVICTION = 4
@@ -206,7 +207,9 @@ class SqliteStore:
 class SqliteCache:
     """A `CacheStore` in a file, or in memory if there is no `path`.
 
-    A background task deletes entries as they expire, so that no old query stays on disk.
+    One background task deletes entries as they expire, so that no old query stays on disk.
+    Another writes behind: an entry that closely follows the last waits a moment, and shares a
+    commit with the next ones. Its claim ends in that commit, so no other process pays for it again.
     """
 
     def __init__(
@@ -216,18 +219,24 @@ class SqliteCache:
         wal_pages = WAL_PAGES if use == "record" else min(WAL_PAGES, pages // 8)
         # The size limit includes the write-ahead log, which can overshoot its own limit.
         self._most_pages = math.inf if use == "record" else pages - 2 * wal_pages
+        # A recording never writes behind, since its caller must learn of any failure.
+        self._most_unsaved_bytes = 0 if use == "record" else wal_pages * PAGE_BYTES // 8
         self._use = use
         self._clock = clock
         self._database = Database(path, _CACHE_SCHEMA, use, wal_pages)
         self._writes: GroupCommit[_Step, Any] = GroupCommit(self._database, _run_all)
+        self._unsaved: dict[str, Entry] = {}
+        self._unsaved_bytes = 0
+        self._saver: asyncio.Task[None] | None = None
         self._tidier: asyncio.Task[None] | None = None
 
     async def get(self, key: str) -> Entry | None:
-        return await self._read(f"{_SELECT_ENTRY} WHERE key = ?", key)
+        return self._unsaved.get(key) or await self._read(f"{_SELECT_ENTRY} WHERE key = ?", key)
 
     async def newest(self, request: str) -> Entry | None:
         has_prefix = "key > ?1 AND key < ?1 || 'g'"  # Keys are hexadecimal.
         query = f"{_SELECT_ENTRY} WHERE {has_prefix} ORDER BY stored_at DESC LIMIT 1"
+        await self._save()
         return await self._read(query, request)
 
     async def claim(self, key: str, seen: Entry | None) -> bool:
@@ -242,27 +251,37 @@ class SqliteCache:
         if not entry or len(entry.body) >= self._most_pages * PAGE_BYTES / 2:
             await self._writes.submit(lambda db: db.execute(_UNCLAIM, (key,)))
             return
-        await self._writes.submit(lambda db: self._put(db, [entry]))
-        self._tidy_soon()
+        self._unsaved[key] = entry
+        self._unsaved_bytes += len(entry.body)
+        if not self._saver or self._saver.done():
+            self._saver = asyncio.create_task(self._write_behind())
+            await self._save()
+            self._tidy_soon()
+        elif self._unsaved_bytes >= self._most_unsaved_bytes:
+            await self._save()
 
     async def contents(self) -> Contents:
         def step(db: Connection) -> Contents:
             entries = _number(db, "SELECT count(*) FROM entries")
             return Contents(entries, _number(db, "PRAGMA page_count") * PAGE_BYTES)
 
+        await self._save()
         await self._delete_expired()
         return await self._database.run(step)
 
     async def clear(self) -> None:
+        await self._save()
         await self._writes.submit(lambda db: db.execute(_DELETE_OLDEST, (math.inf, -1)))
         await self._database.run(_shrink)
 
     async def close(self) -> None:
+        await _cancel(self._saver)
+        with suppress(StoreError):
+            await self._save()
+            if self._database.is_open:  # A short command ends before `_tidy` has had its turn.
+                await self._delete_expired()
         await _cancel(self._tidier)
         await self._writes.finish()
-        if self._database.is_open:  # A short command ends before `_tidy` has had its turn.
-            with suppress(StoreError):
-                await self._delete_expired()
         self._database.close()
 
     async def _read(self, query: str, key: str) -> Entry | None:
@@ -273,6 +292,22 @@ class SqliteCache:
             lambda db: select(db, query, (key,), str, float, float, bytes)
         )
         return Entry(*rows[0]) if rows else None
+
+    async def _write_behind(self) -> None:
+        with suppress(StoreError):  # The next `release` then writes at once, and reports the fault.
+            try:
+                await asyncio.sleep(_WRITE_BEHIND_SECONDS)
+                while self._unsaved:
+                    await self._save()
+                    await asyncio.sleep(_WRITE_BEHIND_SECONDS)
+            except asyncio.CancelledError:  # The event loop may be ending with no call of `close`.
+                await self._save()
+                raise
+
+    async def _save(self) -> None:
+        if entries := self._unsaved.values():
+            self._unsaved, self._unsaved_bytes = {}, 0
+            await self._writes.submit(lambda db: self._put(db, entries))
 
     def _put(self, db: Connection, entries: Collection[Entry]) -> None:
         """Store the entries, end their claims, and evict older ones until the file fits."""
