@@ -26,7 +26,7 @@ def empty_the_store(url, home, request):
 
 
 class Clock:
-    """`skip` lets the check of the file fall due."""
+    """`skip` moves it on far enough for the store to check that its file still exists."""
 
     ahead = 0
 
@@ -57,7 +57,7 @@ async def test_a_crowd_of_changes_to_a_stale_record_takes_two_rounds(join):
     assert len(tries) <= 400
 
 
-async def test_a_look_that_overtakes_a_change_does_not_undo_it(join, monkeypatch):
+async def test_a_sync_that_overtakes_a_change_does_not_undo_it(join, monkeypatch):
     state, other = await join(), await join()
     await state.update("n", plus_one)
     await other.update("note", lambda _: "news")
@@ -72,16 +72,16 @@ async def test_a_look_that_overtakes_a_change_does_not_undo_it(join, monkeypatch
     assert (state.record("n"), state.record("note")) == ("2", "news")
 
 
-async def test_a_booking_that_overtakes_the_look_still_brings_the_news(join, monkeypatch):
+async def test_a_booking_that_overtakes_the_sync_still_brings_the_news(join, monkeypatch):
     state, other = await join(), await join()
     await other.update("note", lambda _: "parked")
-    look, overtaken = state.store.book_and_sync, asyncio.Event()
+    book_and_sync, overtaken = state.store.book_and_sync, asyncio.Event()
     book = state.store.book
 
-    async def late_look(*arguments):
+    async def late_sync(*arguments):
         await overtaken.wait()
         await asyncio.sleep(0.01)
-        return await look(*arguments)
+        return await book_and_sync(*arguments)
 
     async def prompt_booking(*arguments):
         booking = await book(*arguments)
@@ -92,7 +92,7 @@ async def test_a_booking_that_overtakes_the_look_still_brings_the_news(join, mon
         await state.book(name, ONCE, 0, 0)
         return state.record("note")
 
-    monkeypatch.setattr(state.store, "book_and_sync", late_look)
+    monkeypatch.setattr(state.store, "book_and_sync", late_sync)
     monkeypatch.setattr(state.store, "book", prompt_booking)
     assert await asyncio.gather(*map(news_after_booking, ["pace:a", "pace:b"])) == ["parked"] * 2
 

@@ -1,7 +1,8 @@
-"""Counters and logs.
+"""The counters and logs that processes share.
 
-Whatever has a cap is charged in the store before it is spent, in one atomic step, and never while
-the store is away. All other writes are gathered up, so that no search waits for them.
+An amount that has a cap is charged in the store before it is spent, in one atomic step, and so
+never while the store is away. All other writes wait for the next `flush`, so that no search waits
+for them.
 """
 
 import asyncio
@@ -33,7 +34,7 @@ class Group(NamedTuple):
 
 
 class Charge(NamedTuple):
-    """An amount that counts in each of some fields."""
+    """An amount that is added to each of several counters."""
 
     group: Group
     fields: tuple[str, ...]
@@ -45,13 +46,15 @@ class Ledger:
         self._shared = shared
         shared.on_join.append(self._put_back)
         self._stored: dict[Group, dict[str, float]] = defaultdict(dict)
-        self._totals: dict[Group, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        """The totals as the store last reported them, to restore if it loses its data."""
         self._unsaved: dict[Group, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self._first_seen: dict[Group, float] = {}
+        self._totals: dict[Group, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        """The stored totals plus the amounts that are unsaved or on their way to the store."""
         self._unsaved_lines: dict[Group, list[str]] = defaultdict(list)
 
     def known(self, group: Group, field: str) -> float:
-        """A total less its refunds, as far as this process knows without asking the store."""
+        """A total minus its refunds, as far as this process knows without asking the store."""
         totals = self._totals[group]
         return totals.get(field, 0.0) - totals.get(REFUNDED + field, 0.0)
 
@@ -64,7 +67,7 @@ class Ledger:
             unsaved[name] += abs(amount)
 
     async def charge(self, charge: Charge, caps: Sequence[Cap]) -> bool | None:
-        """Count it unless it would pass a cap, in any process. None if the store is away."""
+        """Add the charge unless that would pass a cap. Returns None if the store is away."""
         group, amounts = charge.group, dict.fromkeys(charge.fields, charge.amount)
 
         async def step(store: Store) -> bool:
@@ -81,7 +84,7 @@ class Ledger:
             await self.flush()
 
     async def totals(self, group: Group) -> dict[str, float]:
-        """Every total of a group less its refunds, fresh from the store if it is there."""
+        """Every total of a group minus its refunds, fresh from the store if it is there."""
         if stored := await self._shared.ask(lambda store: store.totals(group.name)):
             self._learn(group, stored)
         fields = (field for field in self._totals[group] if not field.startswith(REFUNDED))
@@ -97,18 +100,18 @@ class Ledger:
         del lines[: -log.lines]
 
     async def kept(self, log: Group) -> list[Any]:
-        """The lines of all processes. One that cannot be read is None."""
+        """The lines of all processes, newest first. A damaged line is None."""
         unsaved = self._unsaved_lines.get(log, [])[::-1]
         lines = await self._shared.ask(lambda store: store.kept(log.name)) or []
         return [*map(parse_json, unsaved + lines)]
 
     async def flush(self) -> None:
-        # A write that is cancelled may or may not have been made, so none is.
+        # Shielded, because we could not tell whether a cancelled write had been made.
         await asyncio.shield(self._shared.ask(self._save_all))
         self._forget_old_groups()
 
     async def _put_back(self, store: Store) -> None:
-        """Give a store that may have been emptied the totals that it had, and what came since."""
+        """Restore the totals to a store that may have lost them, and save what came since."""
         for group, totals in list(self._stored.items()):
             await store.restore(group.name, totals, group.ttl)
         await self._save_all(store)

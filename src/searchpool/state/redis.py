@@ -120,7 +120,7 @@ put(ARGV[3], ARGV[5])
 return {1, ARGV[5]}
 """
 
-# A command whose answer was lost may have run. So each count leaves a receipt, in KEYS[4], which
+# A command whose answer was lost may have run. So each count leaves a receipt in KEYS[4], which
 # keeps it from running twice and tells `_UNDO_COUNT` whether there is anything to take back.
 _COUNT = f"""
 local amounts, receipt, totals = cjson.decode(ARGV[4]), redis.call('GET', KEYS[4]), {{}}

@@ -1,17 +1,17 @@
-"""This process's copy of the shared records, which also stands in when the store is away.
+"""This process's copy of the shared records, which also stands in while the store is away.
 
-A change is made to the copy first and then offered to the store. These hold throughout:
+A change is made to the copy first, and then offered to the store. These rules always hold:
 
-1. While the store answers, it alone grants a slot or a swap. The copy may be stale or ahead, so it
-   decides only what to ask for, and a refusal puts it right.
-2. Every write by another process reaches the copy through the feed, in order. `_cursor` is how
-   far that has come; None means that the next look takes everything.
-3. The feed never overwrites a record with a booking or a swap under way, whose answer is newer.
-4. At most one look at the feed is under way. It goes with a booking where there is one.
-5. No method raises for a store that fails. It sets `problem`, and from then on nothing waits for
-   the store: the copy carries on within this process's share of each limit, and `_rejoin` retries.
-6. Joining loses nothing. What the store lacks or missed (`_unpublished`, and any pace that is
-   further on here) is published to it, unless another process has written there since.
+1. While the store answers, only it grants a slot or a swap. The copy may be stale or ahead, so it
+   decides only what to ask for, and a refusal corrects it.
+2. Every write by another process reaches the copy in order, through the store's feed of changes.
+   `_cursor` is our position in the feed. If it is None, the next sync reads every record.
+3. The feed never overwrites a record that has a write in flight, whose answer will be newer.
+4. At most one sync is in flight. Where it can, it shares a round trip with a booking.
+5. No method raises when the store fails. It sets `problem`, and nothing waits for the store after
+   that: the copy carries on within this process's share of each limit, while `_rejoin` retries.
+6. Joining a store loses nothing. Whatever it lacks or missed is published to it, unless another
+   process has written that record since.
 7. Every time is on the store's clock, which `now` gives.
 """
 
@@ -52,7 +52,7 @@ class SharedState:
         """Why the store is not in use, while it is not."""
         self.on_change: Callable[[str], None] = lambda name: None
         self.on_join: list[Callable[[Store], Awaitable[None]]] = []
-        """Steps that publish what else this process knows, to a store that may not know it."""
+        """Callbacks that publish other data, such as counters, to a store that may have lost it."""
         self._clock = clock
         self._clock_offset = 0.0
         self._records: dict[str, str] = {}
@@ -60,9 +60,11 @@ class SharedState:
         self._shares: dict[str, Share] = defaultdict(Share)
         self._cursor: str | None = None
         self._unpublished: set[str] = set()
-        self._writes_under_way: Counter[str] = Counter()
+        """The records that changed here without the store taking the change."""
+        self._writes_in_flight: Counter[str] = Counter()
         self._corrections: Counter[str] = Counter()
-        self._look: asyncio.Event | None = None
+        self._sync_done: asyncio.Event | None = None
+        """None unless a sync is in flight."""
         self._cut_off_at = 0.0
         self._rejoining: asyncio.Task[None] | None = None
         self._closed = False
@@ -83,29 +85,26 @@ class SharedState:
         return self._paces.get(name) or Pace()
 
     async def sync(self) -> None:
-        """Learn what other processes have changed. Callers at the same moment share one look."""
-        while self._look:
-            await self._look.wait()
+        """Learn what other processes have changed. Concurrent callers share one request."""
+        while self._sync_done:
+            await self._sync_done.wait()
             if self.joined or self.problem:
                 return
-        with self._looking():
+        with self._syncing():
             await self.ask(self._catch_up)
 
     async def book(self, name: str, limit: Limit, within: float, least_turn: float) -> float | None:
         """Book the next slot on a limit, and `sync`. Returns its time; None if too far off."""
         own = book(self.pace(name), limit, self.now(), within, least_turn)
         self._set_pace(name, own.pace)
-        with self._writing(name):
-            shared = await self.ask(
-                lambda store: self._book(store, name, limit, within, least_turn)
-            )
+        shared = await self._write(name, lambda s: self._book(s, name, limit, within, least_turn))
         share, start_at = self._shares[name], (shared or own).start_at
         share.own_bookings += start_at is not None
         if shared:
             share.observe(shared.pace, self.now())
             agreed = start_at and own.start_at and shared.pace.booked == own.pace.booked
-            # While other bookings are under way, the copy is rightly ahead of this answer.
-            if not (agreed or self._writes_under_way[name]):
+            # While other bookings are in flight, the copy is rightly ahead of this answer.
+            if not (agreed or self._writes_in_flight[name]):
                 self._set_pace(name, shared.pace)
         elif start_at is not None:
             pace = share.book_for_others(self.pace(name), limit, self.now(), self._cut_off_at)
@@ -117,16 +116,15 @@ class SharedState:
         while (new := change(old := self.record(name))) != old:
             self._set_record(name, new)
             corrections = self._corrections[name]
-            with self._writing(name):
-                answer = await self.ask(lambda store: store.swap(name, old, new))
+            answer = await self._write(name, lambda store: store.swap(name, old, new))
             if answer is None or not _is_readable(name, answer[1]):
                 self._unpublished.add(name)
                 return True
             swapped, current = answer
             if swapped:
                 return True
-            # Changes under way build on one another, so they fail together. Only the first puts
-            # the copy right; the rest build on it again, and all succeed in one more round.
+            # Changes in flight build on one another, so they fail together. Only the first failure
+            # corrects the copy. The others build on it again, and all succeed in one more round.
             if corrections == self._corrections[name]:
                 self._corrections[name] += 1
                 self._set_record(name, current)
@@ -146,7 +144,7 @@ class SharedState:
             return None
 
     async def wait_for_store(self, seconds: float) -> bool:
-        """Whether the store is in use, or comes back within so long."""
+        """Whether the store is in use, or comes back within `seconds`."""
         if self._rejoining and self.problem:
             await asyncio.wait([self._rejoining], timeout=seconds)
         return not (self.problem or self._closed)
@@ -178,42 +176,41 @@ class SharedState:
         self._cursor = None  # The copy may have changed while we were publishing it.
         await self.sync()
 
+    async def _write(self, name: str, step: Callable[[Store], Awaitable[T]]) -> T | None:
+        self._writes_in_flight[name] += 1
+        try:
+            return await self.ask(step)
+        finally:
+            self._writes_in_flight[name] -= 1
+
     async def _book(
         self, store: Store, name: str, limit: Limit, within: float, least_turn: float
     ) -> Booking:
-        if (look := self._look) or self._cursor is None:
+        if (sync_done := self._sync_done) or self._cursor is None:
             booking = await store.book(name, limit, within, least_turn)
-            if look:  # It may bring news of the key that was booked.
-                await look.wait()
+            if sync_done:  # That sync may bring news of the key that we have booked.
+                await sync_done.wait()
             return booking
-        with self._looking():
+        with self._syncing():
             cursor = self._cursor
             booking, changes = await store.book_and_sync(name, limit, within, least_turn, cursor)
-            await self._take_in(store, changes)
+            await self._apply(store, changes)
         return booking
 
     @contextmanager
-    def _writing(self, name: str) -> Iterator[None]:
-        self._writes_under_way[name] += 1
+    def _syncing(self) -> Iterator[None]:
+        self._sync_done = done = asyncio.Event()
         try:
             yield
         finally:
-            self._writes_under_way[name] -= 1
-
-    @contextmanager
-    def _looking(self) -> Iterator[None]:
-        self._look = look = asyncio.Event()
-        try:
-            yield
-        finally:
-            self._look = None
-            look.set()
+            self._sync_done = None
+            done.set()
 
     async def _catch_up(self, store: Store) -> None:
-        await self._take_in(store, await store.changes(self._cursor))
+        await self._apply(store, await store.changes(self._cursor))
 
-    async def _take_in(self, store: Store, changes: Changes) -> None:
-        if store is not self.store:
+    async def _apply(self, store: Store, changes: Changes) -> None:
+        if store is not self.store:  # `move_to` has replaced it meanwhile.
             return
         self._clock_offset = changes.clock_offset
         ours = self._better_known_here(changes) if changes.complete else {}
@@ -221,7 +218,7 @@ class SharedState:
             if not _is_readable(name, text):
                 log.warning("The stored record %s is damaged, and starts afresh.", name)
                 ours.setdefault(name, self.record(name))
-            elif name in ours or self._writes_under_way[name]:
+            elif name in ours or self._writes_in_flight[name]:
                 continue
             elif name.startswith(PACE):
                 self._set_pace(name, pace := Pace.decode(text))
@@ -236,7 +233,7 @@ class SharedState:
                 await step(store)
 
     async def _publish(self, store: Store, ours: dict[str, str], changes: Changes) -> None:
-        """Whoever has written since `changes` wins, and the feed will say so."""
+        """If another process has written a record since `changes`, its write stands."""
         swaps = (store.swap(name, changes.records.get(name, ""), ours[name]) for name in ours)
         answers = await asyncio.gather(*swaps, return_exceptions=True)
         for name, answer in zip(ours, answers, strict=True):
@@ -271,12 +268,12 @@ class SharedState:
 
 
 async def check_writable(store: Store) -> None:
-    """A store may serve only reads."""
+    """Raise `StoreError` if the store answers reads but refuses writes."""
     await store.swap("writable", "", "")
 
 
 def _is_readable(name: str, text: str) -> bool:
-    """A store does not notice damage inside a record."""
+    """Whether a record can be decoded. A store does not notice damage inside one."""
     try:
         _DECODERS.get(name.partition(":")[0], str)(text)
     except (ValueError, TypeError, KeyError, AttributeError, ArithmeticError):
