@@ -253,7 +253,7 @@ class SqliteCache:
             return
         self._unsaved[key] = entry
         self._unsaved_bytes += len(entry.body)
-        if not self._saver or self._saver.done():
+        if not self._saver or self._saver.done():  # The first of a burst is written at once.
             self._saver = asyncio.create_task(self._write_behind())
             await self._save()
             self._tidy_soon()
