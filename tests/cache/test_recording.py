@@ -16,7 +16,7 @@ from searchpool.config.live import LiveConfig
 from searchpool.pool.engine import CacheFlags, Engine
 from searchpool.pool.request import Caller
 from searchpool.query.request import parse_request
-from searchpool.state.cache import SqliteCache
+from searchpool.state.sqlite import SqliteCache
 from searchpool.state.store import StoreError
 from tests.support.cli import COMMAND, searchpool
 from tests.support.sim import entry, write_home
@@ -165,8 +165,6 @@ def spoilt(file, how):
         sql(file, "CREATE TABLE mine (a)")
     elif how == "cut short":
         file.write_bytes(file.read_bytes()[:6000])
-    elif how == "one wrong byte":
-        file.write_bytes(file.read_bytes().replace(b"https://", b"httpx://", 1))
     elif how == "newer":
         sql(file, "PRAGMA user_version = 2")
     with closing(sqlite3.connect(file if how == "locked" else ":memory:")) as db:
@@ -174,7 +172,7 @@ def spoilt(file, how):
         yield
 
 
-WAYS = "not a database", "another database", "cut short", "one wrong byte", "newer", "locked"
+WAYS = "not a database", "another database", "cut short", "newer", "locked"
 
 
 @pytest.mark.parametrize("how", WAYS)

@@ -10,7 +10,8 @@ from searchpool.errors import SearchError
 from searchpool.pool.activity import ALIKE_KEPT, Filter
 from searchpool.pool.request import Caller
 from searchpool.query.request import parse_request
-from searchpool.state.store import LINES_KEPT, StoreError
+from searchpool.state.ledger import LINES_KEPT
+from searchpool.state.store import StoreError
 from tests.support.world import HANG, START, World, fake_time, key
 
 
@@ -56,7 +57,7 @@ async def test_a_failure_outlasts_any_traffic_for_a_day_and_then_goes(home):
         later.jump = 26 * 3600
         assert await rows(later) == []
         await later.search()
-    assert len(stored(home, "SELECT line FROM logs")) == 1
+    assert len(stored(home, "SELECT line FROM logs WHERE log != 'attempts'")) == 1
 
 
 @fake_time
@@ -115,7 +116,7 @@ async def test_no_query_or_url_is_stored_though_the_vendor_quotes_it(home):
     assert wrong["message"].startswith("include_domains: [site] is not a domain")
     assert private["message"].startswith("[site] is not a public address")
     assert (unread["operation"], bool(unread["message"])) == ("fetch", True)
-    assert "secret" not in str(stored(home, "SELECT line FROM logs"))
+    assert "secret" not in str(stored(home, "SELECT line FROM logs WHERE log != 'attempts'"))
 
 
 @fake_time
@@ -130,4 +131,4 @@ async def test_a_failure_while_the_store_is_away_is_saved_when_it_is_back(home, 
             log = await world.engine.requests(Filter())
         assert (log["total"], log["problem"]) == (1, "away")
         await asyncio.sleep(5)
-    assert len(stored(home, "SELECT line FROM logs")) == 1
+    assert len(stored(home, "SELECT line FROM logs WHERE log != 'attempts'")) == 1

@@ -56,7 +56,7 @@ async def test_an_ordinary_search_takes_one_step_of_the_store(home, monkeypatch)
 
     async with World(home, exa=[key("a", latency=0, qps=1000)]) as world:
         await world.search()
-        for name in "book_and_sync", "swap", "count", "append":
+        for name in "book_and_sync", "swap", "count", "keep":
             monkeypatch.setattr(SqliteStore, name, counted(name, getattr(SqliteStore, name)))
         await world.in_turn(20)
         assert steps == {"book_and_sync": 20}

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from searchpool.scheduling.rate import Limit
-from searchpool.state.ledger import Charge, Group, Ledger
+from searchpool.state.ledger import Group, Ledger
 from searchpool.state.store import StoreError
 
 MONTH = Group("month", 600)
@@ -26,7 +26,7 @@ def empty_the_store(url, home, request):
 
 
 class Clock:
-    """`skip` lets the check of the file fall due."""
+    """`skip` moves it on far enough for the store to check that its file still exists."""
 
     ahead = 0
 
@@ -57,7 +57,7 @@ async def test_a_crowd_of_changes_to_a_stale_record_takes_two_rounds(join):
     assert len(tries) <= 400
 
 
-async def test_a_look_that_overtakes_a_change_does_not_undo_it(join, monkeypatch):
+async def test_a_sync_that_overtakes_a_change_does_not_undo_it(join, monkeypatch):
     state, other = await join(), await join()
     await state.update("n", plus_one)
     await other.update("note", lambda _: "news")
@@ -72,16 +72,16 @@ async def test_a_look_that_overtakes_a_change_does_not_undo_it(join, monkeypatch
     assert (state.record("n"), state.record("note")) == ("2", "news")
 
 
-async def test_a_booking_that_overtakes_the_look_still_brings_the_news(join, monkeypatch):
+async def test_a_booking_that_overtakes_the_sync_still_brings_the_news(join, monkeypatch):
     state, other = await join(), await join()
     await other.update("note", lambda _: "parked")
-    look, overtaken = state.store.book_and_sync, asyncio.Event()
+    book_and_sync, overtaken = state.store.book_and_sync, asyncio.Event()
     book = state.store.book
 
-    async def late_look(*arguments):
+    async def late_sync(*arguments):
         await overtaken.wait()
         await asyncio.sleep(0.01)
-        return await look(*arguments)
+        return await book_and_sync(*arguments)
 
     async def prompt_booking(*arguments):
         booking = await book(*arguments)
@@ -92,7 +92,7 @@ async def test_a_booking_that_overtakes_the_look_still_brings_the_news(join, mon
         await state.book(name, ONCE, 0, 0)
         return state.record("note")
 
-    monkeypatch.setattr(state.store, "book_and_sync", late_look)
+    monkeypatch.setattr(state.store, "book_and_sync", late_sync)
     monkeypatch.setattr(state.store, "book", prompt_booking)
     assert await asyncio.gather(*map(news_after_booking, ["pace:a", "pace:b"])) == ["parked"] * 2
 
@@ -103,8 +103,8 @@ async def test_an_emptied_store_gets_back_what_processes_know(join, empty_the_st
     ledgers = Ledger(first), Ledger(second)
     await first.update("note", lambda _: "parked")
     assert await first.book("pace:key", ONCE, 0, 0)
-    await ledgers[0].charge(Charge(MONTH, ("key",), 40), [])
-    await ledgers[1].charge(Charge(MONTH, ("key",), 2), [])
+    await ledgers[0].charge(MONTH, {"key": 40}, [])
+    await ledgers[1].charge(MONTH, {"key": 2}, [])
 
     empty_the_store()
     clock.skip()
@@ -120,10 +120,11 @@ async def test_an_emptied_store_gets_back_what_processes_know(join, empty_the_st
 
 async def test_rejoining_does_not_undo_another_processes_refund(join):
     watcher, spender = await join(), await join()
-    charge, ledger = Charge(MONTH, ("key",), 98), Ledger(spender)
-    await ledger.charge(charge, [])
+    ledger = Ledger(spender)
+    await ledger.charge(MONTH, {"key": 98}, [])
     assert await Ledger(watcher).totals(MONTH) == {"key": 98}
-    await ledger.settle(charge, 2)
+    ledger.add(MONTH, {"key": -96})
+    await ledger.flush()
     watcher._cursor = None
     await watcher.sync()
     assert await ledger.totals(MONTH) == {"key": 2}
@@ -160,9 +161,13 @@ async def test_a_damaged_record_starts_afresh(connect, join, kind, damage, caplo
     assert "damaged" in caplog.text
 
 
-async def test_a_damaged_line_of_the_log_is_left_out(connect, join):
-    await connect().append(['{"code": "OK"}', '{"co'])
-    assert await Ledger(await join()).recent() == [{"code": "OK"}]
+async def test_a_log_has_the_size_of_its_group_and_a_damaged_line_is_none(connect, join):
+    log, ledger = Group("log", 600, lines=3), Ledger(await join())
+    await connect().keep(log.name, ['{"n": 1}', '{"n'], log.ttl, log.lines)
+    for n in 2, 3:
+        ledger.keep(log, {"n": n})
+    await ledger.flush()
+    assert await ledger.kept(log) == [{"n": 3}, {"n": 2}, None]
 
 
 @pytest.mark.parametrize("url", ["redis"], indirect=True)
@@ -170,7 +175,7 @@ async def test_moving_to_another_store_takes_the_state_along(join, connect):
     state = await join(url=None)
     ledger = Ledger(state)
     await state.update("note", lambda _: "parked")
-    await ledger.charge(Charge(MONTH, ("key",), 7), [])
+    await ledger.charge(MONTH, {"key": 7}, [])
     await state.move_to(connect())
     await state.sync()
     newcomer = await join()

@@ -24,7 +24,7 @@ from searchpool.providers.base import next_month
 from searchpool.scheduling.quota import Balance, Entries, Entry, Meter, Spend, Usage
 from searchpool.scheduling.rate import Limit
 from searchpool.scheduling.rotation import Account
-from searchpool.state.ledger import MONTH_KEPT_SECONDS, STORE_WAIT_SECONDS, Charge, Group, Ledger
+from searchpool.state.ledger import MONTH_KEPT_SECONDS, STORE_WAIT_SECONDS, Group, Ledger
 from searchpool.state.shared import PACE, SharedState
 from searchpool.state.store import ROUNDING, Cap
 
@@ -62,9 +62,10 @@ class Budget(NamedTuple):
 
     async def reserve(self, amount: float) -> bool | None:
         """False if that would pass a cap. None if there is a cap and the store is away."""
+        amounts = dict.fromkeys(self.counters, amount)
         if self.caps:
-            return await self.ledger.charge(Charge(self.period, self.counters, amount), self.caps)
-        self.ledger.add(self.period, dict.fromkeys(self.counters, amount))
+            return await self.ledger.charge(self.period, amounts, self.caps)
+        self.ledger.add(self.period, amounts)
         return True
 
     def settle(self, reserved: float, spent: float) -> None:

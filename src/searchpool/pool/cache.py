@@ -28,9 +28,8 @@ from searchpool.messages import from_data, to_data
 from searchpool.models import Bill, FailedPage, Page, SearchResult
 from searchpool.pool.request import Request
 from searchpool.state import open_cache
-from searchpool.state.cache import CLAIM_SECONDS, REQUEST_CHARS, CacheStore, Entry
 from searchpool.state.database import Use
-from searchpool.state.store import StoreError
+from searchpool.state.store import CLAIM_SECONDS, REQUEST_CHARS, CacheStore, Entry, StoreError
 
 T = TypeVar("T")
 Answer = SearchResult | Page | FailedPage

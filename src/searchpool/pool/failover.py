@@ -34,7 +34,6 @@ from searchpool.providers.base import (
 )
 from searchpool.providers.rate_headers import rate_hint
 from searchpool.scheduling.health import Outcome, Owner
-from searchpool.state.store import one_search
 
 _SLOW_SHARE = 0.1
 """A failure is slow if it took this much of the time that the request has left."""
@@ -116,14 +115,13 @@ class Failover(Generic[T]):
     async def run(self) -> tuple[PooledKey, T]:
         """The first good answer, and its key. Run again, it leaves out the keys that failed."""
         hedged = HedgedCall(self._attempt, self._balancer, self._pool.health)
-        with one_search():
-            while lease := await self._balancer.next_lease():
-                if answer := await (hedged.run(lease) if self._hedges else self._attempt(lease)):
-                    key, _ = answer
-                    await self._answered_by(key)
-                    if key.group is not self.groups[0]:
-                        self._note_broken_keys(self.passed_over(key))
-                    return answer
+        while lease := await self._balancer.next_lease():
+            if answer := await (hedged.run(lease) if self._hedges else self._attempt(lease)):
+                key, _ = answer
+                await self._answered_by(key)
+                if key.group is not self.groups[0]:
+                    self._note_broken_keys(self.passed_over(key))
+                return answer
         raise self._failure()
 
     async def try_key(self, key: PooledKey) -> Attempt:

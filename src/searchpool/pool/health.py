@@ -36,9 +36,8 @@ _FIGURES_TRUSTED_SECONDS = 3600.0
 _ACCOUNT_WIDE = (AttemptCode.RATE_LIMIT, AttemptCode.QUOTA_EXHAUSTED)
 _PROMPT_SECONDS = 1.0
 """A vendor sends a 429 within this time."""
-_CALLS = Group("attempts", 3600)
+_CALLS = Group("attempts", 3600, lines=1000)
 """The log of every process's recent calls, from which a rate is learned."""
-_CALLS_KEPT = 1000
 
 
 class HealthTracker:
@@ -46,7 +45,7 @@ class HealthTracker:
         self._shared = shared
         self._ledger = ledger
         self._budgets = budgets
-        self._unlogged: deque[AttemptRecord] = deque(maxlen=_CALLS_KEPT)
+        self._unlogged: deque[AttemptRecord] = deque(maxlen=_CALLS.lines)
         self._credits_since_flush = 0.0
         self._recheck_after_credits: dict[PooledKey, float] = {}
         """Skip a key's quota check until `_credits_since_flush` has reached this."""

@@ -1,5 +1,6 @@
 """Reports on the pool: its status, and what a search would cost in a dry run."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -25,6 +26,8 @@ from searchpool.scheduling.rotation import Account
 
 _SHORTEST_TREND_SECONDS = 3600
 _LONGEST_FORECAST_SECONDS = 366 * 86_400
+_LATEST_MOMENT = 10**11
+"""A damaged record may hold a time that `datetime` cannot."""
 _DEAD = ("bad_key", "quota")
 
 Replay = int | SearchError
@@ -187,7 +190,7 @@ class Report:
             quota_may_overlap=bool(unlabelled) and len(by_account) > 1,
             runs_out_at=self._forecast(total, own_minutes, renewal),
             renews_at=_moment(renewal) if renewal else None,
-            usual_ms=round(latency.mean * 1000) if latency.samples else None,
+            usual_ms=round(latency.mean * 1000) if 0 < latency.mean < math.inf else None,
         )
 
     def _key(self, key: PooledKey) -> KeyStatus:
@@ -349,7 +352,7 @@ def _total(quotas: Sequence[Quota]) -> Quota | None:
 
 
 def _moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(round(seconds), UTC)
+    return datetime.fromtimestamp(round(min(_LATEST_MOMENT, seconds)), UTC)
 
 
 def _per_second(limit: Limit) -> float:

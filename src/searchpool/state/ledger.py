@@ -1,12 +1,13 @@
-"""Counters and logs.
+"""The counters and logs that processes share.
 
-Whatever has a cap is charged in the store before it is spent, in one atomic step, and never while
-the store is away. All other writes are gathered up, so that no search waits for them.
+An amount that has a cap is charged in the store before it is spent, in one atomic step, and so
+never while the store is away. All other writes wait for the next `flush`, so that no search waits
+for them.
 """
 
 import asyncio
 import json
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,10 +15,11 @@ from pydantic_core import to_json
 
 from searchpool.providers.base import parse_json
 from searchpool.state.shared import SharedState
-from searchpool.state.store import ATTEMPTS_KEPT, LINES_KEPT, REFUNDED, Cap, Store, StoreError
+from searchpool.state.store import REFUNDED, Cap, Store, StoreError
 
 MONTH_KEPT_SECONDS = 400 * 86_400
 """A month's counters last through that month and the next twelve."""
+LINES_KEPT = 500
 STORE_WAIT_SECONDS = 3.0
 """How long a request that must be charged waits for a store that is away."""
 
@@ -27,14 +29,8 @@ class Group(NamedTuple):
 
     name: str
     ttl: float
-
-
-class Charge(NamedTuple):
-    """An amount that counts in each of some fields."""
-
-    group: Group
-    fields: tuple[str, ...]
-    amount: float
+    lines: int = LINES_KEPT
+    """How many of its newest lines a log keeps."""
 
 
 class Ledger:
@@ -42,14 +38,15 @@ class Ledger:
         self._shared = shared
         shared.on_join.append(self._put_back)
         self._stored: dict[Group, dict[str, float]] = defaultdict(dict)
-        self._totals: dict[Group, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        """The totals as the store last reported them, to restore if it loses its data."""
         self._unsaved: dict[Group, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self._first_seen: dict[Group, float] = {}
-        self._unsaved_attempts: deque[Mapping[str, Any]] = deque(maxlen=ATTEMPTS_KEPT)
-        self._unsaved_lines: dict[Group, list[bytes]] = defaultdict(list)
+        self._totals: dict[Group, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        """The stored totals plus the amounts that are unsaved or on their way to the store."""
+        self._unsaved_lines: dict[Group, list[str]] = defaultdict(list)
 
     def known(self, group: Group, field: str) -> float:
-        """A total less its refunds, as far as this process knows without asking the store."""
+        """A total minus its refunds, as far as this process knows without asking the store."""
         totals = self._totals[group]
         return totals.get(field, 0.0) - totals.get(REFUNDED + field, 0.0)
 
@@ -61,9 +58,10 @@ class Ledger:
             totals[name] += abs(amount)
             unsaved[name] += abs(amount)
 
-    async def charge(self, charge: Charge, caps: Sequence[Cap]) -> bool | None:
-        """Count it unless it would pass a cap, in any process. None if the store is away."""
-        group, amounts = charge.group, dict.fromkeys(charge.fields, charge.amount)
+    async def charge(
+        self, group: Group, amounts: Mapping[str, float], caps: Sequence[Cap]
+    ) -> bool | None:
+        """Add the amounts unless that would pass a cap. Returns None if the store is away."""
 
         async def step(store: Store) -> bool:
             added, totals = await store.count(group.name, amounts, group.ttl, caps)
@@ -72,50 +70,35 @@ class Ledger:
 
         return await self._shared.ask(step)
 
-    async def settle(self, charge: Charge, cost: float) -> None:
-        """Correct a charge at once, since a refund that waits is lost if the process dies."""
-        if cost != charge.amount:
-            self.add(charge.group, dict.fromkeys(charge.fields, cost - charge.amount))
-            await self.flush()
-
     async def totals(self, group: Group) -> dict[str, float]:
-        """Every total of a group less its refunds, fresh from the store if it is there."""
+        """Every total of a group minus its refunds, fresh from the store if it is there."""
         if stored := await self._shared.ask(lambda store: store.totals(group.name)):
             self._learn(group, stored)
         fields = (field for field in self._totals[group] if not field.startswith(REFUNDED))
         return {field: self.known(group, field) for field in fields}
 
-    def log(self, attempt: Mapping[str, Any]) -> None:
-        self._unsaved_attempts.append(attempt)
-
-    async def recent(self) -> list[dict[str, Any]]:
-        """The newest attempts of all processes, newest first."""
-        lines = await self._shared.ask(lambda store: store.recent()) or []
-        unsaved = [dict(attempt) for attempt in reversed(self._unsaved_attempts)]
-        return [*unsaved, *filter(None, map(parse_json, lines))][:ATTEMPTS_KEPT]
-
     def keep(self, log: Group, line: Mapping[str, Any]) -> None:
         """Add to a log at the next `flush` that reaches the store."""
         lines = self._unsaved_lines[log]
         try:
-            lines.append(to_json(line))
+            lines.append(to_json(line).decode())
         except ValueError:  # Half a surrogate pair has no UTF-8.
-            lines.append(json.dumps(line).replace("\\ud", "ud").encode())
-        del lines[:-LINES_KEPT]
+            lines.append(json.dumps(line).replace("\\ud", "ud"))
+        del lines[: -log.lines]
 
     async def kept(self, log: Group) -> list[Any]:
-        """The lines of all processes. One that cannot be read is None."""
-        unsaved = [line.decode() for line in reversed(self._unsaved_lines.get(log, ()))]
+        """The lines of all processes, newest first. A damaged line is None."""
+        unsaved = self._unsaved_lines.get(log, [])[::-1]
         lines = await self._shared.ask(lambda store: store.kept(log.name)) or []
         return [*map(parse_json, unsaved + lines)]
 
     async def flush(self) -> None:
-        # A write that is cancelled may or may not have been made, so none is.
+        # Shielded, because we could not tell whether a cancelled write had been made.
         await asyncio.shield(self._shared.ask(self._save_all))
         self._forget_old_groups()
 
     async def _put_back(self, store: Store) -> None:
-        """Give a store that may have been emptied the totals that it had, and what came since."""
+        """Restore the totals to a store that may have lost them, and save what came since."""
         for group, totals in list(self._stored.items()):
             await store.restore(group.name, totals, group.ttl)
         await self._save_all(store)
@@ -124,13 +107,10 @@ class Ledger:
         for group in list(self._unsaved):
             if amounts := self._unsaved.pop(group, None):
                 await self._save(store, group, amounts)
-        if lines := [to_json(attempt).decode() for attempt in self._unsaved_attempts]:
-            self._unsaved_attempts.clear()
-            await store.append(lines)
         for log in list(self._unsaved_lines):
             if unsaved := self._unsaved_lines.pop(log, None):
                 try:
-                    await store.keep(log.name, [line.decode() for line in unsaved], log.ttl)
+                    await store.keep(log.name, unsaved, log.ttl, log.lines)
                 except StoreError:
                     self._unsaved_lines[log][:0] = unsaved
                     raise
