@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from searchpool.providers.rate_headers import rate_hint
+from searchpool.providers.replies import rate_hint
 from tests.providers.harness import NOW, ask, reply
 
 PARTS = ("limit", "remaining", "reset", "policy")

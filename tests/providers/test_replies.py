@@ -4,8 +4,8 @@ import pytest
 
 from searchpool.models import AttemptCode
 from searchpool.providers.base import AttemptError
-from searchpool.providers.fields import date_span, language_and_region
-from searchpool.providers.replies import failure, required_list, retry_after
+from searchpool.providers.json_api import date_span, language_and_region
+from searchpool.providers.replies import Refusal, Reply, retry_after
 from tests.providers.harness import ask, reply
 
 
@@ -30,30 +30,31 @@ def test_retry_after_is_seconds_or_a_date_and_never_absurd(header, seconds):
     ("status", "said", "message"),
     [
         (400, {"code": "1103", "text": "No q"}, "HTTP 400, code 1103: No q"),
-        (401, {"code": 401, "text": "No", "advice": "Fix it."}, "HTTP 401: No. Fix it."),
-        (200, {"code": 10400, "text": "Empty"}, "code 10400: Empty"),
+        (401, {"code": "401", "text": "No", "advice": "Fix it."}, "HTTP 401: No. Fix it."),
+        (200, {"code": "10400", "text": "Empty"}, "code 10400: Empty"),
         (502, {}, "HTTP 502: <b> Bad [2J gateway"),
     ],
 )
 def test_a_message_has_the_vendors_code_and_text_or_else_its_body(status, said, message):
     answer = reply("<b>\n Bad\x1b[2J gateway", status)
-    assert failure(answer, AttemptCode.ERROR, **said).message == message
+    assert Refusal(AttemptCode.ERROR, **said).as_error(answer).message == message
 
 
 def test_a_long_body_is_cut_to_300_characters():
-    assert failure(reply("错" * 999, 500), AttemptCode.ERROR).message == f"HTTP 500: {'错' * 300}…"
+    error = Refusal(AttemptCode.ERROR).as_error(reply("错" * 999, 500))
+    assert error.message == f"HTTP 500: {'错' * 300}…"
 
 
 @pytest.mark.parametrize("before", range(270, 300))
 def test_the_cut_never_leaves_part_of_a_key_for_redaction_to_miss(before):
     key = "tvly-dev-Ab3_dEf+Gh1/jKl=mN0pQrStUv"
-    message = failure(reply(f"{'错' * before}{key} is wrong", 500), AttemptCode.ERROR).message
-    assert message.endswith("错…")
+    error = Refusal(AttemptCode.ERROR).as_error(reply(f"{'错' * before}{key} is wrong", 500))
+    assert error.message.endswith("错…")
 
 
 def test_a_list_with_no_record_in_it_is_unreadable_rather_than_empty():
     with pytest.raises(AttemptError, match="not this API's reply"):
-        required_list(reply(""), ["a", 1, None])
+        Reply(reply({"results": ["a", 1, None]})).required_list("results")
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ from searchpool.providers.base import (
     HttpRequest,
     as_attempt_error,
 )
-from searchpool.providers.rate_headers import rate_hint
+from searchpool.providers.replies import rate_hint
 from searchpool.scheduling.health import Outcome, Owner
 from searchpool.state.store import one_search
 from searchpool.transport import Transport

@@ -1,38 +1,25 @@
-"""Brave Search. A bad key is a 422, and countries and languages come from lists of its own."""
+"""Brave Search. It answers 422 to a bad key, and has its own lists of countries and languages."""
 
 import html
 import re
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
-from searchpool.providers.base import AttemptError, Credential, HttpReply, HttpRequest, Provider
-from searchpool.providers.fields import base_language, chinese_script, date_span, given
-from searchpool.providers.replies import (
-    as_text,
-    as_wait,
-    dig,
-    failure,
-    meaning,
-    optional_list,
-    unreadable,
-    with_faults,
+from searchpool.providers.json_api import (
+    Errors,
+    Fields,
+    JsonApi,
+    base_language,
+    chinese_script,
+    date_span,
 )
+from searchpool.providers.replies import Record, Refusal, Reply, as_wait, unreadable
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 
-_CAPABILITIES = Capabilities(
-    query_chars=400,
-    query_words=50,
-    site_operator=True,
-    time_ranges=EVERY_RANGE,
-    start_date=True,
-    end_date=True,
-    country=True,
-    language=True,
-)
 # Brave refuses the whole search over any other value.
 _COUNTRIES = (
     "AR AT AU BE BR CA CH CL CN DE DK ES FI FR GB HK ID IN IT JP KR MX MY NL NO NZ PH PL PT RU SA "
@@ -43,14 +30,6 @@ _LANGUAGES = (
     "nb nl pa pl pt-br pt-pt ro ru sk sl sr sv ta te th tr uk vi"
 )
 _OWN_SPELLING = {"ja": "jp", "no": "nb", "pt": "pt-pt"}
-_CODES = {
-    "SUBSCRIPTION_TOKEN_INVALID": AttemptCode.BAD_KEY,
-    "OPTION_NOT_IN_PLAN": AttemptCode.BAD_KEY,
-    "QUOTA_LIMITED": AttemptCode.QUOTA_EXHAUSTED,
-    "USAGE_LIMIT_EXCEEDED": AttemptCode.QUOTA_EXHAUSTED,
-    "CREDIT_EXHAUSTED": AttemptCode.QUOTA_EXHAUSTED,
-}
-_ADVICE = {"OPTION_NOT_IN_PLAN": "Use a key of a plan that includes web search."}
 _MARKUP = re.compile(r"</?(?:strong|b|em|i|u|mark)>|(<br ?/?>)|(&#?\w{1,32};)", re.IGNORECASE)
 
 
@@ -64,7 +43,7 @@ class BraveSettings(BraveOptions, Settings):
     pass
 
 
-class Brave(Provider[BraveSettings]):
+class Brave(JsonApi[BraveSettings]):
     name = "brave"
     title = "Brave"
     options_type = BraveOptions
@@ -74,15 +53,35 @@ class Brave(Provider[BraveSettings]):
     list_price = 0.005
     key_url = "https://api-dashboard.search.brave.com/app/keys"
     vendor_qps = 50
+    capabilities = Capabilities(
+        query_chars=400,
+        query_words=50,
+        site_operator=True,
+        time_ranges=EVERY_RANGE,
+        start_date=True,
+        end_date=True,
+        country=True,
+        language=True,
+    )
 
-    @property
-    def capabilities(self) -> Capabilities:
-        return _CAPABILITIES
+    key_header = "X-Subscription-Token"
+    fixed_headers: ClassVar = {"Accept": "application/json"}
+    search_method = "GET"
+    search_route = "/res/v1/web/search"
+    results_path = "web.results"
+    results_optional = True
+    errors = Errors(
+        text=("error.detail",),
+        details="error.meta.errors",
+        bad_key=("SUBSCRIPTION_TOKEN_INVALID", "OPTION_NOT_IN_PLAN"),
+        quota_exhausted=("QUOTA_LIMITED", "USAGE_LIMIT_EXCEEDED", "CREDIT_EXHAUSTED"),
+        advice={"OPTION_NOT_IN_PLAN": "Use a key of a plan that includes web search."},
+    )
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        params = {
+    def search_fields(self, query: ProviderQuery) -> Fields:
+        return {
             "q": query.text,
-            "count": str(query.count),
+            "count": query.count,
             "country": _country(query),
             "search_lang": _language(query),
             "freshness": f"p{query.time_range[0]}" if query.time_range else date_span(query, "to"),
@@ -90,41 +89,37 @@ class Brave(Provider[BraveSettings]):
             "result_filter": "web",
             "text_decorations": "false",
         }
-        headers = {"X-Subscription-Token": credential.secret, "Accept": "application/json"}
-        return HttpRequest("GET", f"{self.base_url}/res/v1/web/search", headers, given(params))
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        body = reply.json()
-        if reply.status != 200:
-            raise _refusal(reply, body)
-        if dig(body, "type") != "search" and not dig(body, "web"):
-            raise unreadable(reply)
-        hits = [
-            Hit(
-                url=result.get("url"),
-                title=_from_html(result.get("title")),
-                snippet=_from_html(result.get("description")),
-                published=result.get("page_age") or result.get("age"),
-            )
-            for result in optional_list(reply, dig(body, "web", "results"))
-        ]
+    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+        found = super().parse_search(reply, query)
+        if reply.get("type") != "search" and not reply.get("web"):
+            raise unreadable(reply.http)
         choices = (
             ("country", query.country, _country(query)),
             ("language", query.language, _language(query)),
         )
-        notices = [
+        found.notices = [
             Message("value_ignored", field=field, value=asked, title=self.title)
             for field, asked, sent in choices
             if asked and not sent
         ]
-        return ProviderResults(hits, notices=notices)
+        return found
+
+    def hit(self, result: Record, query: ProviderQuery) -> Hit:
+        title, snippet = _from_html(result.text("title")), _from_html(result.text("description"))
+        return Hit(result.get("url"), title, snippet, result.get("page_age") or result.get("age"))
+
+    def classify(self, reply: Reply, refusal: Refusal) -> None:
+        refusal.own |= reply.get("type") == "ErrorResponse"
+        # The header holds the seconds until the end of this second, then of this month.
+        second, _, month = reply.http.headers.get("x-ratelimit-reset", "").partition(",")
+        waits = {AttemptCode.RATE_LIMIT: second, AttemptCode.QUOTA_EXHAUSTED: month}
+        refusal.wait = as_wait(waits.get(refusal.kind)) or None
 
 
-def _from_html(value: object) -> str:
-    """One pass, so that an escaped tag stays as text."""
-    return _MARKUP.sub(
-        lambda found: " " if found[1] else html.unescape(found[2] or ""), as_text(value)
-    )
+def _from_html(text: str) -> str:
+    """Remove tags and decode entities in one pass, so that an escaped tag stays as text."""
+    return _MARKUP.sub(lambda found: " " if found[1] else html.unescape(found[2] or ""), text)
 
 
 def _country(query: ProviderQuery) -> str | None:
@@ -137,21 +132,3 @@ def _language(query: ProviderQuery) -> str | None:
     base = base_language(query) or ""
     spellings = ((query.language or "").lower(), _OWN_SPELLING.get(base, base))
     return next((tag for tag in spellings if tag in _LANGUAGES.split()), None)
-
-
-def _refusal(reply: HttpReply, body: object) -> AttemptError:
-    error = dig(body, "error")
-    code = as_text(dig(error, "code"))
-    kind = _CODES.get(code) or meaning(reply.status)
-    # The header holds the seconds until the end of this second, then of this month.
-    second, _, month = reply.headers.get("x-ratelimit-reset", "").partition(",")
-    wait = {AttemptCode.RATE_LIMIT: second, AttemptCode.QUOTA_EXHAUSTED: month}.get(kind)
-    return failure(
-        reply,
-        kind,
-        own=dig(body, "type") == "ErrorResponse" or code in _CODES,
-        code=code,
-        text=with_faults(dig(error, "detail"), dig(error, "meta", "errors")),
-        advice=_ADVICE.get(code),
-        wait=as_wait(wait) or None,
-    )

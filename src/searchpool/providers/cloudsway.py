@@ -2,32 +2,17 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from searchpool.messages import Message
-from searchpool.providers.base import (
-    AttemptError,
-    Credential,
-    CredentialError,
-    HttpReply,
-    HttpRequest,
-    Provider,
-)
-from searchpool.providers.fields import bearer, given, language_and_region
-from searchpool.providers.replies import (
-    as_amount,
-    as_code,
-    as_text,
-    dig,
-    failure,
-    meaning,
-    optional_list,
-    unreadable,
-)
+from searchpool.providers.base import Credential, CredentialError, HttpRequest
+from searchpool.providers.json_api import Errors, Fields, HitFields, JsonApi, language_and_region
+from searchpool.providers.replies import Record, Refusal, Reply, as_amount, meaning, unreadable
 from searchpool.providers.settings import Milliseconds, Settings
 from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
 
@@ -46,7 +31,6 @@ _COUNT_STEP = 10
 _TOKEN = re.compile(r"[\w-]+", re.ASCII)
 _FORM = "https://searchapi.cloudsway.net/search/TOKEN/smart"
 _STATUS_OF_CODE = {"1103": 400, "400": 400, "401": 401, "402": 402, "429": 429}
-_ADVICE = {404: f"The endpoint may lack the /search/ prefix; it should look like {_FORM}."}
 
 
 class CloudsWaySettings(Settings):
@@ -57,7 +41,7 @@ class CloudsWaySettings(Settings):
     request_timeout_ms: Milliseconds | None = _TIMEOUT_MS
 
 
-class CloudsWay(Provider[CloudsWaySettings]):
+class CloudsWay(JsonApi[CloudsWaySettings]):
     name = "cloudsway"
     title = "CloudsWay"
     aliases = ("felo",)
@@ -66,15 +50,22 @@ class CloudsWay(Provider[CloudsWaySettings]):
     key_variable = "CLOUDS_WAY_SEARCH_KEY"
     endpoint_variable = "CLOUDS_WAY_SEARCH_ENDPOINT"
     discovered = True
-    setting_variables: ClassVar[Mapping[str, str]] = {
-        "request_timeout_ms": "CLOUDS_WAY_SEARCH_TIMEOUT_MS"
-    }
+    setting_variables: ClassVar = {"request_timeout_ms": "CLOUDS_WAY_SEARCH_TIMEOUT_MS"}
     key_url = "https://console.cloudsway.ai"
     key_hint = (
         f"You also need the endpoint, which is as secret as the key: {_FORM}, or TOKEN alone."
     )
     vendor_qps = 3
     private = True
+
+    fixed_headers: ClassVar = {"Pragma": "no-cache"}
+    search_method = "GET"
+    results_path = "webPages.value"
+    results_optional = True
+    hit_fields = HitFields(title="name", published="datePublished", score="score")
+    errors = Errors(
+        advice={404: f"The endpoint may lack the /search/ prefix; it should look like {_FORM}."}
+    )
 
     @classmethod
     def read_variable(cls, setting: str, text: str) -> object:
@@ -98,41 +89,46 @@ class CloudsWay(Provider[CloudsWaySettings]):
     def capabilities(self) -> Capabilities:
         return _SMART if self.settings.product == "smart" else _SERP
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        url = credential.endpoint
-        if _TOKEN.fullmatch(url):
-            url = f"{self.base_url}/search/{url}/{self.settings.product}"
-        # The vendor documents only multiples of ten. The pool trims the rest.
-        params = {"q": query.text, "count": str(math.ceil(query.count / _COUNT_STEP) * _COUNT_STEP)}
-        if not _is_serp(url):
-            params |= given(
-                {
-                    "sites": "".join(query.include_domains),
-                    "freshness": query.time_range and query.time_range.title(),
-                    "setLang": language_and_region(query),
-                    "enableContent": "true" if query.content else None,
-                }
-            )
-        return HttpRequest("GET", url, bearer(credential) | {"Pragma": "no-cache"}, params)
+    def search_url(self, credential: Credential) -> str:
+        if _TOKEN.fullmatch(credential.endpoint):
+            return f"{self.base_url}/search/{credential.endpoint}/{self.settings.product}"
+        return credential.endpoint
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        body = reply.json()
-        if reply.status != 200 or dig(body, "error"):
-            raise _refusal(reply, dig(body, "error"))
-        if not (isinstance(body, dict) and body.keys() & {"queryContext", "webPages"}):
-            raise unreadable(reply)
-        hits = [
-            Hit(
-                url=page.get("url"),
-                title=page.get("name"),
-                snippet=page.get("snippet"),
-                published=page.get("datePublished"),
-                score=page.get("score"),
-                content=page.get("content") if query.content else None,
-            )
-            for page in optional_list(reply, dig(body, "webPages", "value"))
-        ]
-        return ProviderResults(hits, answer_from_snippets=query.answer is not False)
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+        # A key's endpoint may be for `serp`, which takes no filters, whatever `product` says.
+        if _is_serp(self.search_url(credential)):
+            query = ProviderQuery(query.text, query.count, query.today)
+        return super().search_request(query, credential)
+
+    def search_fields(self, query: ProviderQuery) -> Fields:
+        return {
+            "q": query.text,
+            # The vendor documents only multiples of ten. The pool trims the extra results.
+            "count": math.ceil(query.count / _COUNT_STEP) * _COUNT_STEP,
+            "sites": "".join(query.include_domains),
+            "freshness": query.time_range and query.time_range.title(),
+            "setLang": language_and_region(query),
+            "enableContent": "true" if query.content else None,
+        }
+
+    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+        found = super().parse_search(reply, query)
+        if "queryContext" not in reply and "webPages" not in reply:
+            raise unreadable(reply.http)
+        found.answer_from_snippets = query.answer is not False
+        return found
+
+    def hit(self, result: Record, query: ProviderQuery) -> Hit:
+        content = result.get("content") if query.content else None
+        return replace(super().hit(result, query), content=content)
+
+    def reports_error(self, reply: Reply) -> bool:
+        return bool(reply.get("error"))
+
+    def classify(self, reply: Reply, refusal: Refusal) -> None:
+        refusal.own = reply.text("error.code").isdigit()
+        if reply.status == 200:
+            refusal.kind = meaning(_STATUS_OF_CODE.get(refusal.code, 200))
 
 
 def _is_serp(endpoint: str) -> bool:
@@ -145,13 +141,3 @@ def _is_url(text: str) -> bool:
         return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
     except ValueError:  # Its message may quote the URL.
         return False
-
-
-def _refusal(reply: HttpReply, error: object) -> AttemptError:
-    code = as_code(dig(error, "code"))
-    status = _STATUS_OF_CODE.get(code, 200) if reply.status == 200 else reply.status
-    text = dig(error, "message")
-    own = as_text(dig(error, "code")).isdigit()
-    return failure(
-        reply, meaning(status), own=own, code=code, text=text, advice=_ADVICE.get(status)
-    )

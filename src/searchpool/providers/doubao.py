@@ -1,26 +1,19 @@
 """Doubao Search (Volcengine), in its Custom and Global editions. Errors come inside HTTP 200."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from searchpool.models import AttemptCode
-from searchpool.providers.base import Credential, HttpReply, HttpRequest, Provider
-from searchpool.providers.fields import bearer, date_span, given
+from searchpool.providers.json_api import Errors, Fields, JsonApi, date_span, given
 from searchpool.providers.replies import (
     CHINA_TIME,
-    as_amount,
+    Record,
+    Refusal,
+    Reply,
     as_code,
     as_text,
-    dig,
-    failure,
-    first_text,
     joined,
-    meaning,
-    optional_list,
-    records,
-    unreadable,
 )
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
@@ -39,25 +32,6 @@ _GLOBAL = Capabilities(query_chars=100, site_operator=True)
 _LOWEST_AUTHORITY = 4
 
 _NOT_ARK = "Ark model keys do not work here: use a key from the Doubao Search (联网搜索) console."
-_CODES = {
-    "10400": AttemptCode.BAD_REQUEST,
-    "10401": AttemptCode.BAD_KEY,
-    "10402": AttemptCode.BAD_REQUEST,
-    "10403": AttemptCode.BAD_KEY,
-    "10406": AttemptCode.QUOTA_EXHAUSTED,
-    "10407": AttemptCode.QUOTA_EXHAUSTED,
-    "10408": AttemptCode.QUOTA_EXHAUSTED,
-    "10409": AttemptCode.BAD_KEY,
-    "10410": AttemptCode.QUOTA_EXHAUSTED,
-    "10412": AttemptCode.QUOTA_EXHAUSTED,
-    "100013": AttemptCode.BAD_KEY,
-    "700429": AttemptCode.RATE_LIMIT,
-    "700901": AttemptCode.BAD_KEY,
-}
-_ADVICE = {
-    "10402": "Check in the console that web search is enabled.",
-    "10409": 'A subscription key works only with edition = "custom".',
-}
 
 
 class DoubaoOptions(Options):
@@ -81,7 +55,7 @@ class DoubaoSettings(DoubaoOptions, Settings):
     )
 
 
-class Doubao(Provider[DoubaoSettings]):
+class Doubao(JsonApi[DoubaoSettings]):
     name = "doubao"
     title = "Doubao"
     options_type = DoubaoOptions
@@ -91,7 +65,7 @@ class Doubao(Provider[DoubaoSettings]):
     list_price = 0.02
     currency = "CNY"
     discovered = True
-    setting_variables: ClassVar[Mapping[str, str]] = {
+    setting_variables: ClassVar = {
         "base_url": "DOUBAO_SEARCH_BASE_URL",
         "edition": "DOUBAO_SEARCH_EDITION",
     }
@@ -100,6 +74,20 @@ class Doubao(Provider[DoubaoSettings]):
     free_monthly_credits = 500
     home_language = "zh"
     vendor_qps = 5
+
+    search_route = ""  # The edition's route is part of `address`.
+    envelope = "Result"
+    errors = Errors(
+        text=("ResponseMetadata.Error.Message", "Result.ErrorMsg"),
+        bad_key=("10401", "10403", "10409", "100013", "700901"),
+        quota_exhausted=("10406", "10407", "10408", "10410", "10412"),
+        rate_limit=("700429",),
+        bad_request=("10400", "10402"),
+        advice={
+            "10402": "Check in the console that web search is enabled.",
+            "10409": 'A subscription key works only with edition = "custom".',
+        },
+    )
 
     @classmethod
     def read_variable(cls, setting: str, text: str) -> object:
@@ -119,91 +107,84 @@ class Doubao(Provider[DoubaoSettings]):
 
     @property
     def _floor(self) -> int | None:
-        """The authority level to check here, since the server knows only "the best"."""
+        """The authority level to filter by here, since the server can filter only by level 1."""
         level = self.settings.auth_level
         return level if level and 1 < level < _LOWEST_AUTHORITY else None
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+    def search_fields(self, query: ProviderQuery) -> Fields:
         fields = self._custom_fields(query) if self._custom else self._global_fields(query)
-        body = given({"Query": query.text, "SearchType": "web", **fields})
-        return HttpRequest("POST", self.address, bearer(credential), json=body)
+        return {"Query": query.text, "SearchType": "web", **fields}
 
-    def _custom_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def _custom_fields(self, query: ProviderQuery) -> Fields:
         filters = {
             "NeedUrl": True,
             "Sites": "|".join(query.include_domains),
             "BlockHosts": "|".join(query.exclude_domains),
             "AuthInfoLevel": 1 if self.settings.auth_level == 1 else None,
         }
+        period = query.time_range and f"One{query.time_range.title()}"
         return {
-            # A call costs the same whatever the count, so ask for spares where some will go.
+            # A call costs the same whatever the count, so ask for extra results to filter.
             "Count": min(query.count * 2, _CUSTOM.results) if self._floor else query.count,
-            "TimeRange": f"One{query.time_range.title()}"
-            if query.time_range
-            else date_span(query, ".."),
+            "TimeRange": period or date_span(query, ".."),
             "Filter": given(filters),
         }
 
-    def _global_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def _global_fields(self, query: ProviderQuery) -> Fields:
         return {
             "DocCount": query.count,
             "MaxSnippetLength": self.settings.max_snippet_length,
-            "MaxImageCountPerDoc": 1,  # The least: 0 counts as unset.
+            "MaxImageCountPerDoc": 1,  # This is the minimum, since 0 counts as unset.
         }
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        result = _accepted(reply)
+    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+        self.raise_for_error(reply)
         if self._custom:
-            pages = optional_list(reply, result.get("WebResults"))
-            hits = [self._custom_hit(page, query) for page in pages if self._reaches_floor(page)]
+            pages = reply.optional_list("Result.WebResults")
+            hits = [self._custom_hit(each, query) for each in pages if self._reaches_floor(each)]
         else:
-            hits = [_global_hit(page) for page in optional_list(reply, result.get("Documents"))]
+            hits = [_global_hit(each) for each in reply.optional_list("Result.Documents")]
         return ProviderResults([hit for hit in hits if hit.url and hit.snippet], zone=CHINA_TIME)
 
-    def _reaches_floor(self, page: dict[str, Any]) -> bool:
-        level = as_amount(page.get("AuthInfoLevel")) or _LOWEST_AUTHORITY
+    def _reaches_floor(self, result: Record) -> bool:
+        level = result.amount("AuthInfoLevel") or _LOWEST_AUTHORITY
         return self._floor is None or level <= self._floor
 
-    def _custom_hit(self, page: dict[str, Any], query: ProviderQuery) -> Hit:
-        content, summary = page.get("Content"), page.get("Summary")
-        preferred = summary if self.settings.prefer_summary else content
+    def _custom_hit(self, result: Record, query: ProviderQuery) -> Hit:
+        preferred = "Summary" if self.settings.prefer_summary else "Content"
         return Hit(
-            url=page.get("Url"),
-            title=page.get("Title"),
-            snippet=first_text(preferred, content, summary, page.get("Snippet")),
-            published=_known_date(page.get("PublishTime")),
-            score=page.get("RankScore"),
-            content=content if query.content else None,
+            url=result.get("Url"),
+            title=result.get("Title"),
+            snippet=result.text(preferred, "Content", "Summary", "Snippet"),
+            published=_known_date(result.get("PublishTime")),
+            score=result.get("RankScore"),
+            content=result.get("Content") if query.content else None,
         )
 
+    def error_code(self, reply: Reply) -> str:
+        error = Record(reply.at("ResponseMetadata.Error"))
+        return as_code(
+            error.get("CodeN") or error.get("Code") or reply.at("Result.ErrorCode") or ""
+        )
 
-def _global_hit(page: dict[str, Any]) -> Hit:
-    return Hit(
-        url=page.get("Url"),
-        title=page.get("Title"),
-        snippet=_text_parts(page.get("Snippet")) or _text_parts(page.get("Parts")),
-        published=_known_date(dig(page, "DocumentInfo", "PublishTime")),
-    )
+    def reports_error(self, reply: Reply) -> bool:
+        return bool(reply.at("ResponseMetadata.Error")) or self.error_code(reply) not in ("", "0")
+
+    def classify(self, reply: Reply, refusal: Refusal) -> None:
+        refusal.own = bool(refusal.code or reply.at("ResponseMetadata.Error"))
+        if refusal.own and refusal.kind is AttemptCode.BAD_KEY:
+            refusal.advice = refusal.advice or _NOT_ARK
 
 
-def _text_parts(parts: object) -> str:
-    return joined([part.get("Text") for part in records(parts) if part.get("Type") != "image"])
+def _global_hit(result: Record) -> Hit:
+    snippet = _text_parts(result.records("Snippet")) or _text_parts(result.records("Parts"))
+    published = _known_date(result.at("DocumentInfo.PublishTime"))
+    return Hit(result.get("Url"), result.get("Title"), snippet, published)
+
+
+def _text_parts(parts: list[Record]) -> str:
+    return joined([part.get("Text") for part in parts if part.get("Type") != "image"])
 
 
 def _known_date(value: object) -> object:
     return None if as_text(value).startswith("1970-01-01") else value
-
-
-def _accepted(reply: HttpReply) -> dict[str, Any]:
-    body = reply.json()
-    result, error = dig(body, "Result"), dig(body, "ResponseMetadata", "Error")
-    code = as_code(dig(error, "CodeN") or dig(error, "Code") or dig(result, "ErrorCode") or None)
-    if reply.status != 200 or error or code not in ("", "0"):
-        kind = _CODES.get(code) or meaning(reply.status)
-        own = bool(error or code)
-        advice = _ADVICE.get(code, _NOT_ARK if own and kind is AttemptCode.BAD_KEY else None)
-        text = dig(error, "Message") or dig(result, "ErrorMsg")
-        raise failure(reply, kind, own=own, code=code, text=text, advice=advice)
-    if not isinstance(result, dict):
-        raise unreadable(reply)
-    return result

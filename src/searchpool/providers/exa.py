@@ -4,12 +4,12 @@ import datetime
 import re
 from dataclasses import replace
 from itertools import islice, zip_longest
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from searchpool.messages import Message
-from searchpool.models import AttemptCode, Cost, priced
+from searchpool.models import Cost, priced
 from searchpool.providers.base import (
     Credential,
     HttpReply,
@@ -19,26 +19,20 @@ from searchpool.providers.base import (
     Provider,
     Reader,
     next_month,
-    parse_json,
 )
 from searchpool.providers.exa_mcp import tool_request, tool_text
-from searchpool.providers.fields import given
+from searchpool.providers.json_api import Errors, Fields, JsonReader, given
 from searchpool.providers.replies import (
     NO_TEXT,
     Outcome,
-    as_amount,
-    as_text,
-    dig,
-    failure,
+    Record,
+    Refusal,
+    Reply,
     fault,
-    first_text,
     for_all,
     joined,
-    meaning,
     page,
     paired,
-    records,
-    required_list,
     unreadable,
 )
 from searchpool.providers.settings import Options, Settings
@@ -52,8 +46,36 @@ from searchpool.query.provider import (
     Switch,
 )
 
-# The most that every published version of the API accepts.
+# Every published version of the API accepts this length.
 _LONGEST_TEXT = 10_000
+_PRICES = {"instant": 0.004, "deep-lite": 0.012, "deep": 0.012, "deep-reasoning": 0.015}
+_USUAL_PRICE, _EXTRA_PRICE = 0.007, 0.001
+# A credit is a search, at $0.007, and a page costs $0.001.
+_PAGES_A_CREDIT = 7
+# With these tags, Exa refuses a whole call only because of its pages.
+_PAGE_TAGS = ("ROBOTS_FILTER_FAILED", "FETCH_DOCUMENT_ERROR", "INVALID_URLS", "NO_CONTENT_FOUND")
+# Older errors have no tag and no id, so only their wording shows that they are Exa's.
+_OWN_WORDING = re.compile("api.key|credits", re.IGNORECASE)
+
+_PLAIN_TOOL = "web_search_exa"
+_ADVANCED_TOOL = "web_search_advanced_exa"
+_FETCH_TOOL = "web_fetch_exa"
+
+_NOTHING_FOUND = "No search results found"
+_NOTHING_READ = "No content found"
+_MOST_BLOCKS = 100
+# The fetch tool's own default is 3,000.
+_MOST_PAGE_CHARS = 1_000_000
+
+_PAGE_HEAD = re.compile(r"# ((?:.*\n){1,5}?)URL: .*\n?(?:Published: (.*)\n?)?(?:Author: .*\n?)?")
+# This matches a page's own error, and the API's refusal of the whole call because of that page.
+_PAGE_FAILED = re.compile(r"Error fetching URL|\w{1,40} error \((?:422\)|403\).{0,200}robots)")
+# Page text is not escaped, so a result starts only at a title with a URL among its labels.
+_BLOCK_HEAD = re.compile(
+    r"^Title:.*\n(?:(?:Author|Published|Published Date):.*\n){0,2}URL:.*\n?"
+    r"(?:(?:Author|Published|Published Date):.*\n?){0,2}",
+    re.MULTILINE,
+)
 
 
 class ExaOptions(Options):
@@ -86,89 +108,6 @@ class ExaSettings(ExaOptions, Settings):
     )
 
 
-def capabilities(settings: ExaSettings) -> Capabilities:
-    dates = settings.category not in ("company", "people")
-    return Capabilities(
-        include_domains=1200,
-        exclude_domains=0 if settings.category == "people" else 1200,
-        domain_paths=True,
-        start_date=dates,
-        end_date=dates,
-        topics=frozenset() if settings.category else frozenset({"news"}),
-        content=True,
-    )
-
-
-def _filters(settings: ExaSettings, query: ProviderQuery) -> dict[str, Any]:
-    return given(
-        {
-            "category": settings.category or query.topic,
-            "includeDomains": list(query.include_domains),
-            "excludeDomains": list(query.exclude_domains),
-            "startPublishedDate": query.start_date and f"{query.start_date}T00:00:00.000Z",
-            "endPublishedDate": query.end_date and f"{query.end_date}T23:59:59.999Z",
-        }
-    )
-
-
-def snippet_chars(query: ProviderQuery) -> int:
-    return min(query.snippet_chars or _LONGEST_TEXT, _LONGEST_TEXT)
-
-
-def text_chars(settings: ExaSettings, query: ProviderQuery) -> int:
-    """With no highlights, the snippet's passages are chosen from the text."""
-    return _LONGEST_TEXT if query.content or not settings.highlights else snippet_chars(query)
-
-
-def cost(body: object) -> Cost | None:
-    return priced(1, as_amount(dig(body, "costDollars", "total")), "USD")
-
-
-def page_fault(tag: object, status: object = None) -> PageFault:
-    return fault(tag, final=tag == "CRAWL_NOT_FOUND" or status in (404, 410))
-
-
-def read_results(reply: HttpReply, body: object, query: ProviderQuery) -> ProviderResults:
-    hits = [
-        Hit(
-            url=result.get("url"),
-            title=result.get("title"),
-            snippet=first_text(
-                result.get("summary"), joined(result.get("highlights")), result.get("text")
-            ),
-            published=result.get("publishedDate"),
-            content=result.get("text") if query.content else None,
-        )
-        for result in required_list(reply, dig(body, "results"))
-    ]
-    relaxed = any(
-        notice.get("code") == "RESTRICTIONS_RELAXED" for notice in records(dig(body, "notices"))
-    )
-    notices = [Message("exa_relaxed")] if relaxed else []
-    return ProviderResults(hits, notices=notices, cost=cost(body))
-
-
-_PLAIN_TOOL = "web_search_exa"
-_ADVANCED_TOOL = "web_search_advanced_exa"
-_FETCH_TOOL = "web_fetch_exa"
-
-_NOTHING_FOUND = "No search results found"
-_NOTHING_READ = "No content found"
-_MOST_BLOCKS = 100
-# The tool's own default is 3,000.
-_MOST_PAGE_CHARS = 1_000_000
-
-_PAGE_HEAD = re.compile(r"# ((?:.*\n){1,5}?)URL: .*\n?(?:Published: (.*)\n?)?(?:Author: .*\n?)?")
-# The page's own error, or the API's refusal of the whole call over that page.
-_PAGE_FAILED = re.compile(r"Error fetching URL|\w{1,40} error \((?:422\)|403\).{0,200}robots)")
-# Page text is not escaped, so a result starts only at a title with a URL among its labels.
-_BLOCK_HEAD = re.compile(
-    r"^Title:.*\n(?:(?:Author|Published|Published Date):.*\n){0,2}URL:.*\n?"
-    r"(?:(?:Author|Published|Published Date):.*\n?){0,2}",
-    re.MULTILINE,
-)
-
-
 class ExaAnonymous(Provider[ExaSettings], Reader):
     name = "exa"
     title = "Exa (anonymous)"
@@ -184,24 +123,24 @@ class ExaAnonymous(Provider[ExaSettings], Reader):
 
     @property
     def capabilities(self) -> Capabilities:
-        return capabilities(self.settings)
+        return _capabilities(self.settings)
 
     def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        arguments: dict[str, Any] = {"query": query.text, "numResults": query.count}
+        arguments: Fields = {"query": query.text, "numResults": query.count}
         filters = _filters(self.settings, query)
         if filters or query.content or self.settings.summary:
             tool, params = _ADVANCED_TOOL, {"tools": _ADVANCED_TOOL}
-            arguments |= filters | self._views(query)
+            arguments |= filters | self._content_fields(query)
         else:
             tool, params = _PLAIN_TOOL, None
             arguments["objective"] = query.text[:4096]
         return tool_request(self.address, tool, arguments, params)
 
-    def _views(self, query: ProviderQuery) -> dict[str, Any]:
+    def _content_fields(self, query: ProviderQuery) -> Fields:
         return {
-            "textMaxCharacters": text_chars(self.settings, query),
+            "textMaxCharacters": _text_chars(self.settings, query),
             "enableHighlights": self.settings.highlights,
-            "highlightsMaxCharacters": snippet_chars(query),
+            "highlightsMaxCharacters": _snippet_chars(query),
             "enableSummary": self.settings.summary,
         }
 
@@ -210,7 +149,7 @@ class ExaAnonymous(Provider[ExaSettings], Reader):
         if text.startswith(_NOTHING_FOUND):
             return ProviderResults([])
         if text.startswith("{"):
-            return read_results(reply, parse_json(text), query)
+            return _results(Reply(reply, text), query)
         if hits := _read_blocks(text):
             return ProviderResults(hits)
         raise unreadable(reply)
@@ -227,10 +166,158 @@ class ExaAnonymous(Provider[ExaSettings], Reader):
             title = head[1].removeprefix("(no title)")
             return for_all(query, page(text[head.end() :], title, head[2]))
         if _PAGE_FAILED.match(text):
-            return for_all(query, page_fault(text.rpartition(": ")[2]))
+            return for_all(query, _page_fault(text.rpartition(": ")[2]))
         if text.startswith(_NOTHING_READ):
             return for_all(query, NO_TEXT)
         raise unreadable(reply)
+
+
+class Exa(JsonReader[ExaSettings]):
+    name = "exa"
+    title = "Exa"
+    options_type = ExaOptions
+    settings_type = ExaSettings
+    default_base_url = "https://api.exa.ai"
+    key_variable = "EXA_API_KEY"
+    discovered = True
+    discovers_suffixes = True
+    key_url = "https://dashboard.exa.ai/api-keys"
+    vendor_qps = 10
+    anonymous_tier = ExaAnonymous
+    urls_per_call = 100
+    takes_extract_options = True
+
+    key_header = "x-api-key"
+    page_route = "/contents"
+    errors = Errors(
+        code="tag",
+        text=("error",),
+        bad_key=("X402_PAYMENT_REQUIRED",),  # This 402 means that no key arrived.
+        bad_request=(
+            "FEATURE_DISABLED",
+            "PROHIBITED_CONTENT",
+            "CONTENT_FILTER_ERROR",
+            "ROBOTS_FILTER_FAILED",
+        ),
+    )
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return replace(_capabilities(self.settings), country=True, results_at_base_price=10)
+
+    def credit_price(self, query: ProviderQuery | None = None) -> float:
+        """Each result past ten costs extra, as does each summary."""
+        settings, count = self.settings, query.count if query else 0
+        summaries = count if settings.summary and settings.type != "lite" else 0
+        extras = max(0, count - 10) + summaries
+        return _PRICES.get(settings.type, _USUAL_PRICE) + extras * _EXTRA_PRICE
+
+    def page_credit_price(self) -> float:
+        return _USUAL_PRICE
+
+    def quota_resets_at(self, now: float) -> float:
+        return next_month(now)
+
+    def search_fields(self, query: ProviderQuery) -> Fields:
+        settings = self.settings
+        contents: Fields = {"text": {"maxCharacters": _text_chars(settings, query)}}
+        if settings.highlights:
+            contents["highlights"] = {"maxCharacters": _snippet_chars(query)}
+        if settings.summary and settings.type != "lite":
+            contents["summary"] = {"query": query.text}
+        return {
+            "query": query.text,
+            "type": settings.type,
+            "numResults": query.count,
+            "userLocation": query.country,
+            "contents": contents,
+            **_filters(settings, query),
+        }
+
+    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+        self.raise_for_error(reply)
+        return _results(reply, query)
+
+    def page_credits(self, query: PageQuery) -> float:
+        return len(query.urls) / _PAGES_A_CREDIT
+
+    def page_fields(self, query: PageQuery) -> Fields:
+        body: Fields = {"urls": query.urls}
+        body |= {"highlights": {"query": query.text}} if query.text else {"text": True}
+        if query.fresh:
+            body |= {"maxAgeHours": 0, "livecrawlTimeout": round(self.page_seconds(query) * 1000)}
+        return body
+
+    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
+        if reply.status != 200 and reply.get("tag") in _PAGE_TAGS:
+            return for_all(query, fault(reply.get("tag")), credits=0)
+        self.raise_for_error(reply)
+        # `id` is the URL that was asked for, and `url` the one that it led to.
+        read = [(r.text("id", "url"), _page(r, query)) for r in reply.required_list("results")]
+        failed = [
+            (
+                status.get("id"),
+                _page_fault(status.at("error.tag"), status.at("error.httpStatusCode")),
+            )
+            for status in reply.records("statuses")
+            if status.get("status") == "error"
+        ]
+        credits = min(len(read), len(query.urls)) / _PAGES_A_CREDIT
+        return PageResults(paired(query, [*read, *failed]), credits, _cost(reply))
+
+    def classify(self, reply: Reply, refusal: Refusal) -> None:
+        identified = reply.text("tag") or (refusal.text and reply.get("requestId"))
+        refusal.own = bool(identified or _OWN_WORDING.search(refusal.text))
+        refusal.key_only = refusal.code == "API_KEY_BUDGET_EXCEEDED"
+
+
+def _capabilities(settings: ExaSettings) -> Capabilities:
+    dates = settings.category not in ("company", "people")
+    return Capabilities(
+        include_domains=1200,
+        exclude_domains=0 if settings.category == "people" else 1200,
+        domain_paths=True,
+        start_date=dates,
+        end_date=dates,
+        topics=frozenset() if settings.category else frozenset({"news"}),
+        content=True,
+    )
+
+
+def _filters(settings: ExaSettings, query: ProviderQuery) -> Fields:
+    filters = {
+        "category": settings.category or query.topic,
+        "includeDomains": query.include_domains,
+        "excludeDomains": query.exclude_domains,
+        "startPublishedDate": query.start_date and f"{query.start_date}T00:00:00.000Z",
+        "endPublishedDate": query.end_date and f"{query.end_date}T23:59:59.999Z",
+    }
+    return given(filters)
+
+
+def _snippet_chars(query: ProviderQuery) -> int:
+    return min(query.snippet_chars or _LONGEST_TEXT, _LONGEST_TEXT)
+
+
+def _text_chars(settings: ExaSettings, query: ProviderQuery) -> int:
+    """With no highlights, the snippet's passages are chosen from the text."""
+    return _LONGEST_TEXT if query.content or not settings.highlights else _snippet_chars(query)
+
+
+def _results(reply: Reply, query: ProviderQuery) -> ProviderResults:
+    hits = [
+        Hit(
+            url=result.get("url"),
+            title=result.get("title"),
+            snippet=result.text("summary") or _passages(result),
+            published=result.get("publishedDate"),
+            content=result.get("text") if query.content else None,
+        )
+        for result in reply.required_list("results")
+    ]
+    codes = [notice.get("code") for notice in reply.records("notices")]
+    notices = [Message("exa_relaxed")] if "RESTRICTIONS_RELAXED" in codes else []
+    return ProviderResults(hits, notices=notices, cost=_cost(reply))
 
 
 def _read_blocks(text: str) -> list[Hit]:
@@ -247,131 +334,24 @@ def _read_blocks(text: str) -> list[Hit]:
     return hits
 
 
-_TAGS = {
-    "X402_PAYMENT_REQUIRED": AttemptCode.BAD_KEY,  # A 402 that means "no key arrived".
-    "FEATURE_DISABLED": AttemptCode.BAD_REQUEST,
-    "PROHIBITED_CONTENT": AttemptCode.BAD_REQUEST,
-    "CONTENT_FILTER_ERROR": AttemptCode.BAD_REQUEST,
-    "ROBOTS_FILTER_FAILED": AttemptCode.BAD_REQUEST,
-}
-# These refuse a whole call, over its pages alone.
-_PAGE_TAGS = ("ROBOTS_FILTER_FAILED", "FETCH_DOCUMENT_ERROR", "INVALID_URLS", "NO_CONTENT_FOUND")
-# A credit is a search, at $0.007, and a page costs $0.001.
-_PAGES_A_CREDIT = 7
-_PRICES = {"instant": 0.004, "deep-lite": 0.012, "deep": 0.012, "deep-reasoning": 0.015}
-_USUAL_PRICE, _EXTRA_PRICE = 0.007, 0.001
-# Older errors have no tag and no id, so only their wording shows that they are Exa's.
-_OWN_WORDING = re.compile("api.key|credits", re.IGNORECASE)
-
-
-class Exa(Provider[ExaSettings], Reader):
-    name = "exa"
-    title = "Exa"
-    options_type = ExaOptions
-    settings_type = ExaSettings
-    default_base_url = "https://api.exa.ai"
-    key_variable = "EXA_API_KEY"
-    discovered = True
-    discovers_suffixes = True
-    key_url = "https://dashboard.exa.ai/api-keys"
-    vendor_qps = 10
-    anonymous_tier = ExaAnonymous
-    urls_per_call = 100
-    takes_extract_options = True
-
-    @property
-    def capabilities(self) -> Capabilities:
-        return replace(capabilities(self.settings), country=True, results_at_base_price=10)
-
-    def credit_price(self, query: ProviderQuery | None = None) -> float:
-        """Each result past ten costs extra, as does each summary."""
-        settings, count = self.settings, query.count if query else 0
-        summaries = count if settings.summary and settings.type != "lite" else 0
-        extras = max(0, count - 10) + summaries
-        return _PRICES.get(settings.type, _USUAL_PRICE) + extras * _EXTRA_PRICE
-
-    def page_credit_price(self) -> float:
-        return _USUAL_PRICE
-
-    def quota_resets_at(self, now: float) -> float:
-        return next_month(now)
-
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        settings = self.settings
-        contents: dict[str, Any] = {"text": {"maxCharacters": text_chars(settings, query)}}
-        if settings.highlights:
-            contents["highlights"] = {"maxCharacters": snippet_chars(query)}
-        if settings.summary and settings.type != "lite":
-            contents["summary"] = {"query": query.text}
-        body = {
-            "query": query.text,
-            "type": settings.type,
-            "numResults": query.count,
-            "userLocation": query.country,
-            "contents": contents,
-            **_filters(settings, query),
-        }
-        return self._post("search", body, credential)
-
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        return read_results(reply, _accepted(reply), query)
-
-    def page_credits(self, query: PageQuery) -> float:
-        return len(query.urls) / _PAGES_A_CREDIT
-
-    def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
-        body: dict[str, Any] = {"urls": list(query.urls)}
-        body |= {"highlights": {"query": query.text}} if query.text else {"text": True}
-        if query.fresh:
-            body |= {"maxAgeHours": 0, "livecrawlTimeout": round(self.page_seconds(query) * 1000)}
-        return self._post("contents", body, credential)
-
-    def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
-        if reply.status != 200 and (tag := dig(reply.json(), "tag")) in _PAGE_TAGS:
-            return for_all(query, fault(tag), credits=0)
-        body = _accepted(reply)
-        # `id` is the URL that was asked for, and `url` the one that it led to.
-        read = [
-            (first_text(result.get("id"), result.get("url")), _page(result, query))
-            for result in required_list(reply, dig(body, "results"))
-        ]
-        failed = [
-            (status.get("id"), _fault(status.get("error")))
-            for status in records(body.get("statuses"))
-            if status.get("status") == "error"
-        ]
-        credits = min(len(read), len(query.urls)) / _PAGES_A_CREDIT
-        return PageResults(paired(query, read + failed), credits, cost(body))
-
-    def _post(self, path: str, body: dict[str, Any], credential: Credential) -> HttpRequest:
-        headers = {"x-api-key": credential.secret}
-        return HttpRequest("POST", f"{self.base_url}/{path}", headers, json=given(body))
-
-
-def _page(result: dict[str, Any], query: PageQuery) -> Outcome:
-    image, favicon = as_text(result.get("image")), as_text(result.get("favicon"))
+def _page(result: Record, query: PageQuery) -> Outcome:
+    image, favicon = result.text("image"), result.text("favicon")
     pictures = {
         "images": [image] if image and query.include_images else None,
         "favicon": favicon if query.include_favicon else None,
     }
-    text = first_text(joined(result.get("highlights")), result.get("text"))
-    return page(text, result.get("title"), result.get("publishedDate"), given(pictures))
-
-
-def _fault(error: object) -> Outcome:
-    return page_fault(dig(error, "tag"), dig(error, "httpStatusCode"))
-
-
-def _accepted(reply: HttpReply) -> Any:
-    body = reply.json()
-    if reply.status == 200:
-        return body
-    tag, text = as_text(dig(body, "tag")), as_text(dig(body, "error"))
-    raise failure(
-        reply,
-        _TAGS.get(tag) or meaning(reply.status),
-        own=bool(tag or (text and dig(body, "requestId")) or _OWN_WORDING.search(text)),
-        code=tag,
-        text=text,
-        key_only=tag == "API_KEY_BUDGET_EXCEEDED",
+    return page(
+        _passages(result), result.get("title"), result.get("publishedDate"), given(pictures)
     )
+
+
+def _passages(result: Record) -> str:
+    return joined(result.get("highlights")) or result.text("text")
+
+
+def _page_fault(tag: object, status: object = None) -> PageFault:
+    return fault(tag, final=tag == "CRAWL_NOT_FOUND" or status in (404, 410))
+
+
+def _cost(reply: Reply) -> Cost | None:
+    return priced(1, reply.amount("costDollars.total"), "USD")

@@ -6,16 +6,7 @@ from typing import Any
 
 from searchpool.models import AttemptCode
 from searchpool.providers.base import AttemptError, HttpReply, HttpRequest, parse_json
-from searchpool.providers.replies import (
-    as_text,
-    as_wait,
-    dig,
-    failure,
-    joined,
-    meaning,
-    records,
-    retry_after,
-)
+from searchpool.providers.replies import Record, Refusal, as_wait, joined, meaning, retry_after
 
 _HEADERS = {"Accept": "application/json, text/event-stream"}
 
@@ -23,9 +14,9 @@ _LIMITED = "You've hit Exa's free MCP rate limit"
 _ADD_A_KEY = "This is Exa's keyless tier; `searchpool keys add` lifts its limits."
 # Only the length of the wait tells the daily cap from the cap on bursts.
 _LONGEST_BURST_WAIT = 120
-# The tier has no balance to top up, so a demand for payment is taken to pass.
+# The tier has no balance to top up, so a demand for payment is treated as temporary.
 _PAYMENT_WAIT = 300
-_INVALID_PARAMS = -32602
+_BAD_PARAMS = -32602
 _MOST_EVENTS = 100
 
 _EVENT_DATA = re.compile(r"(?:^data:.*\n?)+", re.MULTILINE)
@@ -41,43 +32,42 @@ def tool_request(
 
 
 def tool_text(reply: HttpReply, expected: re.Pattern[str] | None = None) -> str:
-    """What the tool said. A failure raises `AttemptError`, unless its text is `expected`."""
+    """The tool's text. A failure raises `AttemptError`, unless its text matches `expected`."""
     message = _rpc_message(reply)
-    result, error = dig(message, "result"), dig(message, "error")
-    text = joined([part.get("text") for part in records(dig(result, "content"))])
-    said = as_text(dig(error, "message")) or text
-    if dig(result, "_meta", "ai.exa/rateLimited") or said.startswith(_LIMITED):
-        raise _refusal(reply, 429, said)
-    failed = dig(result, "isError") and not (expected and expected.match(text))
-    if reply.status != 200 or error or failed:
-        raise _refusal(reply, _status(reply, error, said), said)
+    text = joined([part.get("text") for part in message.records("result.content")])
+    said = message.text("error.message") or text
+    if Record(message.at("result._meta")).get("ai.exa/rateLimited") or said.startswith(_LIMITED):
+        raise _error(reply, 429, said)
+    failed = message.at("result.isError") and not (expected and expected.match(text))
+    if reply.status != 200 or message.get("error") or failed:
+        raise _error(reply, _true_status(reply, message, said), said)
     return text
 
 
-def _rpc_message(reply: HttpReply) -> object:
+def _rpc_message(reply: HttpReply) -> Record:
     """The answer to the call, from a JSON body or from among a stream's events."""
-    if (message := reply.json()) is not None:
-        return message
+    if (body := reply.json()) is not None:
+        return Record(body)
     stream = reply.text.replace("\r\n", "\n").replace("\r", "\n")
     for event in islice(_EVENT_DATA.finditer(stream), _MOST_EVENTS):
-        message = parse_json(event[0].removeprefix("data:").replace("\ndata:", "\n"))
-        if dig(message, "result") or dig(message, "error"):
+        message = Record(parse_json(event[0].removeprefix("data:").replace("\ndata:", "\n")))
+        if message.get("result") or message.get("error"):
             return message
-    return None
+    return Record(None)
 
 
-def _status(reply: HttpReply, error: object, said: str) -> int:
+def _true_status(reply: HttpReply, message: Record, said: str) -> int:
     """The status that a failure stands for, since most arrive inside HTTP 200."""
     if upstream := _UPSTREAM_STATUS.match(said):
         return int(upstream[1])
-    if dig(error, "code") == _INVALID_PARAMS or said.startswith(f"MCP error {_INVALID_PARAMS}"):
+    if message.at("error.code") == _BAD_PARAMS or said.startswith(f"MCP error {_BAD_PARAMS}"):
         return 400
     return reply.status
 
 
-def _refusal(reply: HttpReply, status: int, said: str) -> AttemptError:
-    # With no key there is none to blame for a 401.
-    kind = meaning(status, {401: AttemptCode.ERROR})
+def _error(reply: HttpReply, status: int, said: str) -> AttemptError:
+    # There is no key to blame for a 401.
+    kind = AttemptCode.ERROR if status == 401 else meaning(status)
     wait = retry_after(reply)
     if kind is AttemptCode.QUOTA_EXHAUSTED:
         wait = wait or _PAYMENT_WAIT
@@ -86,7 +76,7 @@ def _refusal(reply: HttpReply, status: int, said: str) -> AttemptError:
         if wait is not None and wait > _LONGEST_BURST_WAIT:
             kind = AttemptCode.QUOTA_EXHAUSTED
     advice = _ADD_A_KEY if status in (401, 402, 403, 429) else None
-    return failure(reply, kind, own=bool(said), text=said, advice=advice, wait=wait)
+    return Refusal(kind, text=said, own=bool(said), advice=advice, wait=wait).as_error(reply)
 
 
 def _until_reset(reply: HttpReply) -> float | None:

@@ -2,164 +2,113 @@
 
 import math
 import re
-from typing import NoReturn
+from dataclasses import replace
+from typing import ClassVar, NoReturn
 
 from searchpool.models import AttemptCode
 from searchpool.providers.base import (
     AttemptError,
     Credential,
-    HttpReply,
     HttpRequest,
     PageQuery,
     PageResults,
-    Provider,
-    Reader,
     parse_json,
 )
-from searchpool.providers.fields import bearer, google_locale
+from searchpool.providers.json_api import Errors, Fields, JsonReader, JsonUsage, google_locale
 from searchpool.providers.replies import (
-    ReportsUsage,
+    Record,
+    Refusal,
+    Reply,
     as_amount,
-    as_text,
     as_wait,
-    dig,
-    failure,
     fault,
-    first_text,
     for_all,
     meaning,
     page,
     prepaid,
-    required_list,
     site_fault,
-    unreadable,
 )
 from searchpool.providers.settings import Settings
 from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.scheduling.quota import Balance
 
-TOKENS_A_CREDIT = 10_000
-
-_READER_URL = "https://r.jina.ai"
+_TOKENS_A_CREDIT = 10_000
+_RESULTS_A_CREDIT = 10
+_MOST_SEARCH_TOKENS = 2_000_000
 # A page's length is not known beforehand, so Jina is told to refuse one that would cost more.
 _MOST_PAGE_TOKENS = 200_000
-# A bad URL, over that budget, too large, unreadable, barred.
+# These mean a bad URL, or a page that is over that budget, too large, unreadable or barred.
 _PAGE_STATUSES = (400, 409, 413, 422, 451)
 _SITE_STATUS = re.compile(r"^Target URL returned error (\d{3})", re.MULTILINE)
+_NOTHING_FOUND = "No search results available"
 
 
-class JinaReader(Provider[Settings], Reader):
-    """What both tiers have in common."""
+class _JinaReader(JsonReader[Settings]):
+    """The page reader, which both tiers have."""
 
     name = "jina"
     default_base_url = "https://s.jina.ai"
+    default_reader_url = "https://r.jina.ai"
     reads_on_another_host = True
 
-    @property
-    def reader_url(self) -> str:
-        return _READER_URL if self.base_url == self.default_base_url else self.base_url
+    fixed_headers: ClassVar = {"Accept": "application/json"}
+    errors = Errors(code="name", text=("message",))
 
-    def page_credits(self, query: PageQuery) -> float:
-        return _MOST_PAGE_TOKENS / TOKENS_A_CREDIT
+    def page_fields(self, query: PageQuery) -> Fields:
+        return {"url": query.urls[0]}
 
     def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
-        sent = headers(credential) | {"X-Timeout": str(math.ceil(self.page_seconds(query)))}
+        headers = self.headers(credential) | {"X-Timeout": str(math.ceil(self.page_seconds(query)))}
         if credential.secret:
-            sent["X-Token-Budget"] = str(_MOST_PAGE_TOKENS)
+            headers["X-Token-Budget"] = str(_MOST_PAGE_TOKENS)
         if query.fresh:
-            sent["X-No-Cache"] = "true"
-        return HttpRequest("POST", f"{self.reader_url}/", sent, json={"url": query.urls[0]})
+            headers["X-No-Cache"] = "true"
+        return HttpRequest("POST", f"{self.reader_url}/", headers, json=self.page_fields(query))
 
-    def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
-        body = reply.json()
-        if dig(body, "code") in _PAGE_STATUSES and (name := as_text(dig(body, "name"))):
-            return for_all(query, fault(first_text(body.get("message"), name)), credits=0)
-        if not isinstance(data := self.data(reply, body), dict):
-            raise unreadable(reply)
-        warned = _SITE_STATUS.search(as_text(data.get("warning")))
+    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
+        if reply.get("code") in _PAGE_STATUSES and reply.text("name"):
+            return for_all(query, fault(reply.text("message", "name")), credits=0)
+        self.raise_for_error(reply)
+        data = reply.required_record("data")
+        warned = _SITE_STATUS.search(data.text("warning"))
         outcome = site_fault(warned and int(warned[1])) or page(
             data.get("content"), data.get("title"), data.get("publishedTime")
         )
-        return for_all(query, outcome, credits_billed(reply, body) if self.key_variable else None)
+        return for_all(query, outcome, _credits_billed(reply) if self.key_variable else None)
 
-    def data(self, reply: HttpReply, body: object) -> object:
-        code, name = as_amount(dig(body, "code")), dig(body, "name")
-        # A failure can come inside HTTP 200, with its true status in the body.
-        status = int(code or 200) if reply.status == 200 else reply.status
-        if status == 200:
-            return dig(body, "data")
-        # A wrong request is a 400, and a 422 any failure to get results. With no key there is
-        # none to blame for a 401 or 402.
-        blameless = (422,) if self.key_variable else (422, 401, 402)
-        raise failure(
-            reply,
-            AttemptCode.ERROR if status in blameless else meaning(status),
-            own=bool(code and name),
-            code=name,
-            text=dig(body, "message"),
-            wait=as_wait(dig(body, "retryAfter")),
-        )
+    def reports_error(self, reply: Reply) -> bool:
+        return _true_status(reply) != 200
+
+    def classify(self, reply: Reply, refusal: Refusal) -> None:
+        # Jina answers 400 to a wrong request, and 422 to any failure to get results. On the keyless
+        # tier, there is no key to blame for a 401 or 402.
+        status, blameless = _true_status(reply), (422,) if self.key_variable else (422, 401, 402)
+        refusal.kind = AttemptCode.ERROR if status in blameless else meaning(status)
+        refusal.own = bool(reply.amount("code") and reply.get("name"))
+        refusal.wait = as_wait(reply.get("retryAfter"))
 
 
-class JinaAnonymous(JinaReader):
+class JinaAnonymous(_JinaReader):
     title = "Jina (anonymous)"
     key_variable = None
     list_price = 0
     searches = False
     vendor_qps = 20 / 60
+    capabilities = Capabilities()
 
     @property
     def address(self) -> str:
         return self.reader_url
 
-    @property
-    def capabilities(self) -> Capabilities:
-        return Capabilities()
-
     def page_credits(self, query: PageQuery) -> float:
         """No tokens are billed, so an allowance counts calls."""
         return 1
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> NoReturn:
-        raise _no_search()
-
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> NoReturn:
-        raise _no_search()
+    def search_fields(self, query: ProviderQuery) -> NoReturn:
+        raise AttemptError(AttemptCode.BAD_REQUEST, "Jina searches only with a key.", local=True)
 
 
-def headers(credential: Credential) -> dict[str, str]:
-    return (bearer(credential) if credential.secret else {}) | {"Accept": "application/json"}
-
-
-def credits_billed(reply: HttpReply, body: object) -> float | None:
-    tokens = (
-        as_amount(parse_json(reply.headers.get("x-usage-tokens", "")))
-        or as_amount(dig(body, "meta", "usage", "tokens"))
-        or as_amount(dig(body, "data", "usage", "tokens"))
-    )
-    return tokens / TOKENS_A_CREDIT if tokens else None
-
-
-def _no_search() -> AttemptError:
-    return AttemptError(AttemptCode.BAD_REQUEST, "Jina searches only with a key.", local=True)
-
-
-_RESULTS_A_CREDIT = 10
-_MOST_TOKENS_BILLED = 2_000_000
-# Jina states no limits. These keep the URL under the 8 kB that servers commonly allow.
-_CAPABILITIES = Capabilities(
-    query_chars=500,
-    results_at_base_price=_RESULTS_A_CREDIT,
-    include_domains=20,
-    country=True,
-    language=True,
-    content=True,
-    content_costs_extra=True,
-)
-_NOTHING_FOUND = "No search results available"
-
-
-class Jina(JinaReader, ReportsUsage):
+class Jina(_JinaReader, JsonUsage[Settings]):
     title = "Jina"
     key_variable = "JINA_API_KEY"
     list_price = 0.0005
@@ -167,46 +116,67 @@ class Jina(JinaReader, ReportsUsage):
     counts_by_minute = True
     usage_documented = False
     anonymous_tier = JinaAnonymous
+    # Jina states no limits. These keep the URL under the 8 kB that servers commonly allow.
+    capabilities = Capabilities(
+        query_chars=500,
+        results_at_base_price=_RESULTS_A_CREDIT,
+        include_domains=20,
+        country=True,
+        language=True,
+        content=True,
+        content_costs_extra=True,
+    )
 
-    @property
-    def capabilities(self) -> Capabilities:
-        return _CAPABILITIES
+    results_path = "data"
 
     def credits(self, query: ProviderQuery) -> float:
-        # The pages' length is not known beforehand, and only the most that is billed keeps a cap.
+        # The pages' length is not known beforehand, so reserve the most that Jina bills.
         if query.content:
-            return _MOST_TOKENS_BILLED / TOKENS_A_CREDIT
+            return _MOST_SEARCH_TOKENS / _TOKENS_A_CREDIT
         return math.ceil(query.count / _RESULTS_A_CREDIT)
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        sent = headers(credential)
-        if not query.content:
-            sent["X-Respond-With"] = "no-content"
-        # In the path, a query such as `search` or `..` would lead to another route.
-        params = [("q", query.text), ("count", str(query.count)), *google_locale(query).items()]
-        params += [("site", site) for site in query.include_domains]
-        return HttpRequest("GET", f"{self.base_url}/", sent, params)
+    def page_credits(self, query: PageQuery) -> float:
+        return _MOST_PAGE_TOKENS / _TOKENS_A_CREDIT
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        body = reply.json()
-        if dig(body, "code") == 422 and as_text(dig(body, "message")).startswith(_NOTHING_FOUND):
+    def search_fields(self, query: ProviderQuery) -> Fields:
+        # In the path, a query such as `search` or `..` would lead to another route.
+        return {"q": query.text, "count": str(query.count), **google_locale(query)}
+
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+        headers = self.headers(credential)
+        if not query.content:
+            headers["X-Respond-With"] = "no-content"
+        params = [*self.search_fields(query).items(), *(("site", d) for d in query.include_domains)]
+        return HttpRequest("GET", f"{self.base_url}/", headers, params)
+
+    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+        if reply.get("code") == 422 and reply.text("message").startswith(_NOTHING_FOUND):
             return ProviderResults([], credits=0)
-        hits = [
-            Hit(
-                url=result.get("url"),
-                title=result.get("title"),
-                snippet=first_text(result.get("description"), result.get("content")),
-                published=result.get("date"),
-                content=result.get("content") if query.content else None,
-            )
-            for result in required_list(reply, self.data(reply, body))
-        ]
-        return ProviderResults(hits, credits=credits_billed(reply, body))
+        return replace(super().parse_search(reply, query), credits=_credits_billed(reply))
+
+    def hit(self, result: Record, query: ProviderQuery) -> Hit:
+        return Hit(
+            url=result.get("url"),
+            title=result.get("title"),
+            snippet=result.text("description", "content"),
+            published=result.get("date"),
+            content=result.get("content") if query.content else None,
+        )
 
     def usage_request(self, credential: Credential) -> HttpRequest:
         # With no query, either host answers with its index, which is free and shows the balance.
-        return HttpRequest("GET", f"{self.reader_url}/", headers(credential))
+        return HttpRequest("GET", f"{self.reader_url}/", self.headers(credential))
 
-    def read_usage(self, reply: HttpReply) -> Balance:
-        left = dig(self.data(reply, reply.json()), "balanceLeft")
-        return prepaid(reply, left, price=TOKENS_A_CREDIT)
+    def parse_usage(self, reply: Reply) -> Balance:
+        return prepaid(reply, "data.balanceLeft", price=_TOKENS_A_CREDIT)
+
+
+def _true_status(reply: Reply) -> int:
+    """A failure can come inside HTTP 200, with its true status in the body."""
+    return int(reply.amount("code") or 200) if reply.status == 200 else reply.status
+
+
+def _credits_billed(reply: Reply) -> float | None:
+    stated = as_amount(parse_json(reply.http.headers.get("x-usage-tokens", "")))
+    tokens = stated or reply.amount("meta.usage.tokens") or reply.amount("data.usage.tokens")
+    return tokens / _TOKENS_A_CREDIT if tokens else None

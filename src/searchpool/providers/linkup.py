@@ -1,54 +1,16 @@
-"""Linkup. Spent credit is a 429, and a search that finds nothing a 400."""
+"""Linkup. It answers 429 when credit is spent, and 400 when a search finds nothing."""
 
-from types import MappingProxyType
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from searchpool.models import AttemptCode
-from searchpool.providers.base import (
-    AttemptError,
-    Credential,
-    HttpReply,
-    HttpRequest,
-    PageQuery,
-    PageResults,
-    Provider,
-    Reader,
-)
-from searchpool.providers.fields import bearer, given, iso
-from searchpool.providers.replies import (
-    ReportsUsage,
-    as_text,
-    dig,
-    failure,
-    fault,
-    first_text,
-    for_all,
-    meaning,
-    page,
-    prepaid,
-    required_list,
-    unreadable,
-    with_faults,
-)
+from searchpool.providers.base import PageQuery, PageResults
+from searchpool.providers.json_api import Errors, Fields, HitFields, JsonReader, JsonUsage
+from searchpool.providers.replies import Record, Refusal, Reply, fault, for_all, page
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
-from searchpool.scheduling.quota import Balance
+from searchpool.query.provider import Capabilities, ProviderQuery
 
-# Linkup states no limit for its domain lists, so these are modest.
-_CAPABILITIES = Capabilities(
-    include_domains=50, exclude_domains=50, start_date=True, end_date=True, single_day=False
-)
-_NOTHING_FOUND = "SEARCH_QUERY_NO_RESULT"
-_DOLLARS_A_PAGE = 0.005
-_CODES = {
-    "UNAUTHORIZED": AttemptCode.BAD_KEY,
-    "IP_NOT_WHITELISTED": AttemptCode.BAD_KEY,
-    "INSUFFICIENT_FUNDS_CREDITS": AttemptCode.QUOTA_EXHAUSTED,
-    "EXCEED_BUDGET_LIMIT": AttemptCode.QUOTA_EXHAUSTED,
-}
-_ADVICE = {"IP_NOT_WHITELISTED": "Allow this machine's address for the key in Linkup's console."}
+_PAGE_PRICE = 0.005
 
 
 class LinkupOptions(Options):
@@ -61,83 +23,67 @@ class LinkupSettings(LinkupOptions, Settings):
     pass
 
 
-class Linkup(Provider[LinkupSettings], ReportsUsage, Reader):
+class Linkup(JsonReader[LinkupSettings], JsonUsage[LinkupSettings]):
     name = "linkup"
     title = "Linkup"
     options_type = LinkupOptions
     settings_type = LinkupSettings
     default_base_url = "https://api.linkup.so"
-    cheapest_options = MappingProxyType({"depth": "standard"})
+    cheapest_options: ClassVar = {"depth": "standard"}
     key_variable = "LINKUP_API_KEY"
     key_url = "https://app.linkup.so"
+    # Linkup states no limit for its domain lists, so these are modest.
+    capabilities = Capabilities(
+        include_domains=50, exclude_domains=50, start_date=True, end_date=True, single_day=False
+    )
 
-    @property
-    def capabilities(self) -> Capabilities:
-        return _CAPABILITIES
+    search_route = "/v1/search"
+    no_results_code = "SEARCH_QUERY_NO_RESULT"
+    hit_fields = HitFields(title="name", snippet="content")
+    page_route = "/v1/fetch"
+    usage_route = "/v1/credits/balance"
+    balance_in_money = True
+    errors = Errors(
+        details="error.details",
+        bad_key=("UNAUTHORIZED", "IP_NOT_WHITELISTED"),
+        quota_exhausted=("INSUFFICIENT_FUNDS_CREDITS", "EXCEED_BUDGET_LIMIT"),
+        advice={
+            "IP_NOT_WHITELISTED": "Allow this machine's address for the key in Linkup's console."
+        },
+    )
 
     def credit_price(self, query: ProviderQuery | None = None) -> float:
         """A credit is one search, whatever its depth."""
         return 0.05 if self.settings.depth == "deep" else 0.005
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        body = {
+    def search_fields(self, query: ProviderQuery) -> Fields:
+        return {
             "q": query.text,
             "depth": self.settings.depth,
             "outputType": "searchResults",
             "maxResults": query.count,
-            "includeDomains": list(query.include_domains),
-            "excludeDomains": list(query.exclude_domains),
-            "fromDate": iso(query.start_date),
-            "toDate": iso(query.end_date),
+            "includeDomains": query.include_domains,
+            "excludeDomains": query.exclude_domains,
+            "fromDate": query.start_date,
+            "toDate": query.end_date,
         }
-        url = f"{self.base_url}/v1/search"
-        return HttpRequest("POST", url, bearer(credential), json=given(body))
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        body = reply.json()
-        if dig(body, "error", "code") == _NOTHING_FOUND:
-            return ProviderResults([])
-        if reply.status != 200:
-            raise _refusal(reply, dig(body, "error"))
-        hits = [
-            Hit(url=result.get("url"), title=result.get("name"), snippet=result.get("content"))
-            for result in required_list(reply, dig(body, "results"))
-            if result.get("type") != "image"
-        ]
-        return ProviderResults(hits)
+    def keeps(self, result: Record) -> bool:
+        return result.get("type") != "image"
 
     def page_credits(self, query: PageQuery) -> float:
-        return round(_DOLLARS_A_PAGE / self.credit_price(), 6)
+        return round(_PAGE_PRICE / self.credit_price(), 6)
 
-    def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
-        # Without scripts it costs a fifth, but then fails where a plain download does.
-        body = {"url": query.urls[0], "renderJs": True}
-        return HttpRequest("POST", f"{self.base_url}/v1/fetch", bearer(credential), json=body)
+    def page_fields(self, query: PageQuery) -> Fields:
+        # A fetch without scripts costs a fifth as much, but fails wherever a plain download does.
+        return {"url": query.urls[0], "renderJs": True}
 
-    def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
-        body = reply.json()
-        error = dig(body, "error")
-        if (code := as_text(dig(error, "code"))).startswith("FETCH_"):
-            reason = first_text(error.get("message"), code)
+    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
+        if (code := self.error_code(reply)).startswith("FETCH_"):
+            reason = reply.text("error.message") or code
             return for_all(query, fault(reason, final=code == "FETCH_TARGET_NOT_FOUND"), credits=0)
-        if reply.status != 200:
-            raise _refusal(reply, error)
-        if not isinstance(text := dig(body, "markdown"), str):
-            raise unreadable(reply)
-        return for_all(query, page(text, None))
+        self.raise_for_error(reply)
+        return for_all(query, page(reply.required_text("markdown")))
 
-    def usage_request(self, credential: Credential) -> HttpRequest:
-        return HttpRequest("GET", f"{self.base_url}/v1/credits/balance", bearer(credential))
-
-    def read_usage(self, reply: HttpReply) -> Balance:
-        body = reply.json()
-        if reply.status != 200:
-            raise _refusal(reply, dig(body, "error"))
-        return prepaid(reply, dig(body, "balance"), price=self.credit_price())
-
-
-def _refusal(reply: HttpReply, error: object) -> AttemptError:
-    code = as_text(dig(error, "code"))
-    kind = _CODES.get(code) or meaning(reply.status)
-    text = with_faults(dig(error, "message"), dig(error, "details"))
-    return failure(reply, kind, own=code.isupper(), code=code, text=text, advice=_ADVICE.get(code))
+    def classify(self, reply: Reply, refusal: Refusal) -> None:
+        refusal.own = refusal.code.isupper()

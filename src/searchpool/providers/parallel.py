@@ -1,49 +1,25 @@
 """Parallel's Search and Extract APIs."""
 
-from types import MappingProxyType
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from searchpool.providers.base import (
-    AttemptError,
-    Credential,
-    HttpReply,
-    HttpRequest,
-    PageQuery,
-    PageResults,
-    Provider,
-    Reader,
-)
-from searchpool.providers.fields import given, iso
+from searchpool.providers.base import PageQuery, PageResults
+from searchpool.providers.json_api import Errors, Fields, JsonReader, given
 from searchpool.providers.replies import (
-    as_amount,
-    dig,
-    failure,
+    Record,
+    Refusal,
+    Reply,
     fault,
-    first_text,
     joined,
-    meaning,
     page,
     paired,
-    records,
-    required_list,
     site_fault,
-    with_faults,
 )
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
+from searchpool.query.provider import Capabilities, Hit, ProviderQuery
 from searchpool.query.text import shorten
 
-_CAPABILITIES = Capabilities(
-    query_chars=5000,
-    results_at_base_price=10,
-    include_domains=200,
-    exclude_domains=200,
-    both_domain_lists=False,
-    start_date=True,
-    country=True,
-)
 # The whole query goes as the objective, which may be far longer than a search query.
 _SEARCH_QUERY_CHARS = 200
 _LEAST_MAX_AGE = 600
@@ -61,55 +37,30 @@ class ParallelSettings(ParallelOptions, Settings):
     pass
 
 
-class Parallel(Provider[ParallelSettings], Reader):
+class Parallel(JsonReader[ParallelSettings]):
     name = "parallel"
     title = "Parallel"
     options_type = ParallelOptions
     settings_type = ParallelSettings
     default_base_url = "https://api.parallel.ai"
-    cheapest_options = MappingProxyType({"mode": "fast"})
+    cheapest_options: ClassVar = {"mode": "fast"}
     key_variable = "PARALLEL_API_KEY"
     key_url = "https://platform.parallel.ai"
     urls_per_call = 20
+    capabilities = Capabilities(
+        query_chars=5000,
+        results_at_base_price=10,
+        include_domains=200,
+        exclude_domains=200,
+        both_domain_lists=False,
+        start_date=True,
+        country=True,
+    )
 
-    @property
-    def capabilities(self) -> Capabilities:
-        return _CAPABILITIES
-
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        sources = {
-            "include_domains": list(query.include_domains),
-            "exclude_domains": list(query.exclude_domains),
-            "after_date": iso(query.start_date),
-        }
-        advanced = {
-            "max_results": query.count,
-            "location": query.country and query.country.lower(),
-            "source_policy": given(sources),
-        }
-        body = {
-            "search_queries": [shorten(query.text, _SEARCH_QUERY_CHARS)],
-            "objective": query.text,
-            "mode": self.settings.mode,
-            "advanced_settings": given(advanced),
-        }
-        headers = {"x-api-key": credential.secret}
-        return HttpRequest("POST", f"{self.base_url}/v1/search", headers, json=body)
-
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        body = reply.json()
-        if reply.status != 200:
-            raise _refusal(reply, body)
-        hits = [
-            Hit(
-                url=result.get("url"),
-                title=result.get("title"),
-                snippet=joined(result.get("excerpts")),
-                published=result.get("publish_date"),
-            )
-            for result in required_list(reply, dig(body, "results"))
-        ]
-        return ProviderResults(hits)
+    key_header = "x-api-key"
+    search_route = "/v1/search"
+    page_route = "/v1/extract"
+    errors = Errors(code="code", text=("error.message", "message"), details="error.detail.errors")
 
     @property
     def _pages_a_credit(self) -> int:
@@ -120,43 +71,50 @@ class Parallel(Provider[ParallelSettings], Reader):
         """Each result past ten costs as much as a page."""
         return (self._pages_a_credit + (max(0, query.count - 10) if query else 0)) * _DOLLARS_A_PAGE
 
+    def search_fields(self, query: ProviderQuery) -> Fields:
+        sources = {
+            "include_domains": query.include_domains,
+            "exclude_domains": query.exclude_domains,
+            "after_date": query.start_date,
+        }
+        advanced = {
+            "max_results": query.count,
+            "location": query.country and query.country.lower(),
+            "source_policy": given(sources),
+        }
+        return {
+            "search_queries": [shorten(query.text, _SEARCH_QUERY_CHARS)],
+            "objective": query.text,
+            "mode": self.settings.mode,
+            "advanced_settings": given(advanced),
+        }
+
+    def hit(self, result: Record, query: ProviderQuery) -> Hit:
+        snippet = joined(result.get("excerpts"))
+        return Hit(result.get("url"), result.get("title"), snippet, result.get("publish_date"))
+
     def page_credits(self, query: PageQuery) -> float:
         return len(query.urls) / self._pages_a_credit
 
-    def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
+    def page_fields(self, query: PageQuery) -> Fields:
         policy = {"timeout_seconds": self.page_seconds(query)}
         if query.fresh:
             policy |= {"max_age_seconds": _LEAST_MAX_AGE, "disable_cache_fallback": True}
         advanced = {"full_content": True, "fetch_policy": policy}
-        body = {"urls": list(query.urls), "advanced_settings": advanced}
-        headers = {"x-api-key": credential.secret}
-        return HttpRequest("POST", f"{self.base_url}/v1/extract", headers, json=body)
+        return {"urls": query.urls, "advanced_settings": advanced}
 
-    def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
-        body = reply.json()
-        if reply.status != 200:
-            raise _refusal(reply, body)
+    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
+        self.raise_for_error(reply)
         read = [
             (r.get("url"), page(r.get("full_content"), r.get("title"), r.get("publish_date")))
-            for r in required_list(reply, dig(body, "results"))
+            for r in reply.required_list("results")
         ]
         failed = [
             (e.get("url"), site_fault(e.get("http_status_code")) or fault(e.get("error_type")))
-            for e in records(body.get("errors"))
+            for e in reply.records("errors")
         ]
-        billed = sum(as_amount(item.get("count")) or 0 for item in records(body.get("usage")))
-        return PageResults(
-            paired(query, read + failed), (billed or len(read)) / self._pages_a_credit
-        )
+        billed = sum(item.amount("count") or 0 for item in reply.records("usage")) or len(read)
+        return PageResults(paired(query, read + failed), billed / self._pages_a_credit)
 
-
-def _refusal(reply: HttpReply, body: object) -> AttemptError:
-    code, error = dig(body, "code"), dig(body, "error")
-    text = first_text(dig(error, "message"), dig(body, "message"))
-    return failure(
-        reply,
-        meaning(reply.status),
-        own=code == _UNAUTHENTICATED or dig(body, "type") == "error",
-        code=code,
-        text=with_faults(text, dig(error, "detail", "errors")),
-    )
+    def classify(self, reply: Reply, refusal: Refusal) -> None:
+        refusal.own = reply.get("code") == _UNAUTHENTICATED or reply.get("type") == "error"

@@ -1,4 +1,4 @@
-"""Perplexity's Search API. Spent credit is a 401, like a bad key."""
+"""Perplexity's Search API. It answers 401 both to a bad key and when credit is spent."""
 
 import datetime
 from typing import Literal
@@ -6,27 +6,10 @@ from typing import Literal
 from pydantic import Field
 
 from searchpool.messages import Message
-from searchpool.models import AttemptCode
-from searchpool.providers.base import Credential, HttpReply, HttpRequest, Provider
-from searchpool.providers.fields import (
-    base_language,
-    bearer,
-    given,
-)
-from searchpool.providers.replies import dig, failure, meaning, required_list
+from searchpool.providers.json_api import Errors, Fields, HitFields, JsonApi, base_language
+from searchpool.providers.replies import Refusal, Reply
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
-
-_CAPABILITIES = Capabilities(
-    include_domains=20,
-    exclude_domains=20,
-    both_domain_lists=False,
-    time_ranges=EVERY_RANGE,
-    start_date=True,
-    end_date=True,
-    country=True,
-    language=True,
-)
+from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery, ProviderResults
 
 
 class PerplexityOptions(Options):
@@ -42,7 +25,7 @@ class PerplexitySettings(PerplexityOptions, Settings):
     pass
 
 
-class Perplexity(Provider[PerplexitySettings]):
+class Perplexity(JsonApi[PerplexitySettings]):
     name = "perplexity"
     title = "Perplexity"
     options_type = PerplexityOptions
@@ -51,50 +34,44 @@ class Perplexity(Provider[PerplexitySettings]):
     key_variable = "PERPLEXITY_API_KEY"
     list_price = 0.005
     key_url = "https://www.perplexity.ai/account/api"
+    capabilities = Capabilities(
+        include_domains=20,
+        exclude_domains=20,
+        both_domain_lists=False,
+        time_ranges=EVERY_RANGE,
+        start_date=True,
+        end_date=True,
+        country=True,
+        language=True,
+    )
 
-    @property
-    def capabilities(self) -> Capabilities:
-        return _CAPABILITIES
+    hit_fields = HitFields(published="date")
+    errors = Errors(code="error.type", quota_exhausted=("insufficient_quota",))
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        body = {
+    def search_fields(self, query: ProviderQuery) -> Fields:
+        excluded = (f"-{domain}" for domain in query.exclude_domains)
+        return {
             "query": query.text,
             "max_results": query.count,
             "country": query.country,
             "search_language_filter": [base_language(query)] if query.language else None,
-            "search_domain_filter": [
-                *query.include_domains,
-                *(f"-{d}" for d in query.exclude_domains),
-            ],
+            "search_domain_filter": [*query.include_domains, *excluded],
             "search_recency_filter": query.time_range,
             "search_after_date_filter": _american(query.start_date),
             "search_before_date_filter": _american(query.end_date),
             "search_context_size": self.settings.search_context_size,
         }
-        return HttpRequest("POST", f"{self.base_url}/search", bearer(credential), json=given(body))
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        body = reply.json()
-        if reply.status != 200:
-            code = dig(body, "error", "type")
-            spent = code == "insufficient_quota"
-            kind = AttemptCode.QUOTA_EXHAUSTED if spent else meaning(reply.status)
-            # Perplexity's own front server has also refused keys, with a stock page.
-            own = bool(code) or (not self.settings.base_url and b"<center>openresty" in reply.body)
-            raise failure(reply, kind, own=own, code=code, text=dig(body, "error", "message"))
-        hits = [
-            Hit(
-                url=result.get("url"),
-                title=result.get("title"),
-                snippet=result.get("snippet"),
-                published=result.get("date"),
-            )
-            for result in required_list(reply, dig(body, "results"))
-        ]
-        found = ProviderResults(hits)
+    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+        found = super().parse_search(reply, query)
         if self.settings.search_mode:
             found.notices.append(Message("field_ignored", field="search_mode", provider=self.name))
         return found
+
+    def classify(self, reply: Reply, refusal: Refusal) -> None:
+        # Perplexity's own front server has also refused keys, with a stock HTML page.
+        front_server = not self.settings.base_url and b"<center>openresty" in reply.http.body
+        refusal.own = bool(reply.at("error.type")) or front_server
 
 
 def _american(day: datetime.date | None) -> str | None:

@@ -1,34 +1,20 @@
 """A SearXNG or searx server of the user's own. It takes no key."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 from pydantic import Field
 
 from searchpool.models import AttemptCode
-from searchpool.providers.base import AttemptError, Credential, HttpReply, HttpRequest, Provider
-from searchpool.providers.fields import given, language_and_region
-from searchpool.providers.replies import (
-    as_list,
-    as_text,
-    dig,
-    excerpt,
-    failure,
-    first_text,
-    meaning,
-    required_list,
-)
+from searchpool.providers.base import AttemptError
+from searchpool.providers.json_api import Errors, Fields, HitFields, JsonApi, language_and_region
+from searchpool.providers.replies import Record, Reply, as_list, as_text, excerpt
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
+from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery, ProviderResults
 
 _CAPABILITIES = Capabilities(
     site_operator=True, time_ranges=EVERY_RANGE, language=True, answer=True
 )
-_ADVICE = {
-    401: "Put the server's user and password in base_url.",
-    403: "Add json to search.formats in the server's settings.yml.",
-    404: "Check that base_url is the server's address.",
-    429: "Turn the server's limiter off, or put this machine on its pass list.",
-}
 
 
 class SearxngOptions(Options):
@@ -47,13 +33,27 @@ class SearxngSettings(SearxngOptions, Settings):
     pass
 
 
-class Searxng(Provider[SearxngSettings]):
+class Searxng(JsonApi[SearxngSettings]):
     name = "searxng"
     title = "SearXNG"
     options_type = SearxngOptions
     settings_type = SearxngSettings
     key_variable = None
     list_price = 0
+
+    fixed_headers: ClassVar = {"Accept": "application/json"}
+    search_method = "GET"
+    hit_fields = HitFields(snippet="content", published="publishedDate", score="score")
+    errors = Errors(
+        code=None,
+        text=("error",),
+        advice={
+            401: "Put the server's user and password in base_url.",
+            403: "Add json to search.formats in the server's settings.yml.",
+            404: "Check that base_url is the server's address.",
+            429: "Turn the server's limiter off, or put this machine on its pass list.",
+        },
+    )
 
     @property
     def address(self) -> str:
@@ -65,43 +65,29 @@ class Searxng(Provider[SearxngSettings]):
             return _CAPABILITIES
         return replace(_CAPABILITIES, topics=frozenset({"news"}))
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        settings = self.settings
-        params = {
+    def search_fields(self, query: ProviderQuery) -> Fields:
+        return {
             "q": query.text,
             "format": "json",
-            "categories": ",".join(settings.categories) or query.topic,
-            "engines": ",".join(settings.engines),
+            "categories": ",".join(self.settings.categories) or query.topic,
+            "engines": ",".join(self.settings.engines),
             "language": language_and_region(query),
             "time_range": query.time_range,
-            "safesearch": None if settings.safesearch is None else str(settings.safesearch),
+            "safesearch": self.settings.safesearch,
         }
-        headers = {"Accept": "application/json"}
-        return HttpRequest("GET", f"{self.address}/search", headers, given(params))
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        body = reply.json()
-        if reply.status != 200:
-            kind = meaning(reply.status)
-            raise failure(reply, kind, text=dig(body, "error"), advice=_ADVICE.get(reply.status))
-        hits = [
-            Hit(
-                url=result.get("url"),
-                title=result.get("title"),
-                snippet=result.get("content"),
-                published=result.get("publishedDate"),
-                score=result.get("score"),
-            )
-            for result in required_list(reply, dig(body, "results"))
-        ]
-        if not hits and (failed := as_list(body.get("unresponsive_engines"))):
+    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+        found = super().parse_search(reply, query)
+        if not found.hits and (failed := as_list(reply.get("unresponsive_engines"))):
             engines = excerpt("; ".join(map(_engine_fault, failed)))
             raise AttemptError(AttemptCode.ERROR, f"No results, and engines failed: {engines}")
-        # searx gives its answers as strings, and SearXNG as objects.
-        answers = (dig(answer, "answer") or answer for answer in as_list(body.get("answers")))
-        return ProviderResults(
-            hits, answer=None if query.answer is False else first_text(*answers) or None
-        )
+        if query.answer is not False:
+            # searx gives its answers as strings, and SearXNG as objects.
+            answers = (
+                Record(a).text("answer") or as_text(a) for a in as_list(reply.get("answers"))
+            )
+            found.answer = next(filter(None, answers), None)
+        return found
 
 
 def _engine_fault(entry: object) -> str:

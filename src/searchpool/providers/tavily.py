@@ -2,44 +2,33 @@
 
 import math
 from functools import cached_property
-from types import MappingProxyType
-from typing import Any, Literal, Self, TypeVar
+from typing import ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
-from searchpool.providers.base import (
-    AttemptError,
-    Credential,
-    HttpReply,
-    HttpRequest,
-    PageQuery,
-    PageResults,
-    Provider,
-    Reader,
-    next_month,
+from searchpool.providers.base import PageQuery, PageResults, next_month
+from searchpool.providers.json_api import (
+    Errors,
+    Fields,
+    JsonReader,
+    JsonUsage,
+    base_language,
+    given,
 )
-from searchpool.providers.fields import base_language, bearer, given, iso
 from searchpool.providers.replies import (
     Outcome,
-    ReportsUsage,
-    as_amount,
+    Record,
+    Refusal,
+    Reply,
     as_list,
     as_text,
     as_wait,
-    dig,
     excerpt,
-    failure,
     fault,
-    first_text,
-    meaning,
     page,
     paired,
-    records,
-    required_list,
-    unreadable,
-    with_faults,
 )
 from searchpool.providers.settings import Domain, Options, Settings
 from searchpool.query.locale import country_name
@@ -48,32 +37,12 @@ from searchpool.scheduling.quota import Balance, Meter
 
 _Style = TypeVar("_Style", bound=str)
 
-_CAPABILITIES = Capabilities(
-    query_chars=400,
-    include_domains=300,
-    exclude_domains=150,
-    domain_paths=True,
-    time_ranges=EVERY_RANGE,
-    start_date=True,
-    end_date=True,
-    topics=frozenset({"news", "finance"}),
-    country=True,
-    language=True,
-    answer=True,
-    content=True,
-)
 # Tavily refuses the whole search over one of these.
 _UNKNOWN_COUNTRIES = (
     "AG AI AQ AS AW AX BL BM BQ BV CC CD CI CK CW CX DM EH FK FM FO GD GF GG GI GL GP GS GU GW GY "
     "HK HM IM IO JE KI KN KY LA LC MF MH MO MP MQ MS NC NF NR NU PF PM PN PR PS PW RE SB SC SH SJ "
     "SL SM SR ST SX SZ TC TF TK TL TO TV UM VA VC VG VI VU WF WS XK YT"
 )
-_STATUSES = {
-    432: AttemptCode.QUOTA_EXHAUSTED,
-    433: AttemptCode.QUOTA_EXHAUSTED,
-    434: AttemptCode.BAD_REQUEST,
-}
-_ADVICE = {434: "Search without max_age_hours."}
 _PAGES_A_CREDIT = 5
 _SENT_AS_THEY_ARE = (
     "include_images",
@@ -143,7 +112,7 @@ class TavilySettings(TavilyOptions, Settings):
     pass
 
 
-class Tavily(Provider[TavilySettings], ReportsUsage, Reader):
+class Tavily(JsonReader[TavilySettings], JsonUsage[TavilySettings]):
     name = "tavily"
     title = "Tavily"
     options_type = TavilyOptions
@@ -157,15 +126,36 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Reader):
     counts_by_minute = True
     urls_per_call = 20
     takes_extract_options = True
-    cheapest_options = MappingProxyType({"search_depth": "basic"})
+    cheapest_options: ClassVar = {"search_depth": "basic"}
+    capabilities = Capabilities(
+        query_chars=400,
+        include_domains=300,
+        exclude_domains=150,
+        domain_paths=True,
+        time_ranges=EVERY_RANGE,
+        start_date=True,
+        end_date=True,
+        topics=frozenset({"news", "finance"}),
+        country=True,
+        language=True,
+        answer=True,
+        content=True,
+    )
 
-    @property
-    def capabilities(self) -> Capabilities:
-        return _CAPABILITIES
+    credits_path = "usage.credits"
+    page_route = "/extract"
+    usage_route = "/usage"
+    errors = Errors(
+        text=("detail.error", "detail", "error.message"),
+        details="detail",
+        quota_exhausted=(432, 433),
+        bad_request=(434,),
+        advice={434: "Search without max_age_hours."},
+    )
 
     @cached_property
     def _depth(self) -> str | None:
-        """None leaves the choice to `auto_parameters`."""
+        """The depth to send, or None to leave the choice to `auto_parameters`."""
         chosen = "search_depth" in self.settings.model_fields_set
         return self.settings.search_depth if chosen or not self.settings.auto_parameters else None
 
@@ -175,7 +165,7 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Reader):
         return self if chosen else self.with_options({"search_depth": "basic"})
 
     @cached_property
-    def _fixed_fields(self) -> dict[str, Any]:
+    def _fixed_fields(self) -> Fields:
         return given({name: getattr(self.settings, name) for name in _SENT_AS_THEY_ARE})
 
     def credits(self, query: ProviderQuery) -> float:
@@ -184,23 +174,22 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Reader):
     def quota_resets_at(self, now: float) -> float:
         return next_month(now)
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+    def search_fields(self, query: ProviderQuery) -> Fields:
         settings = self.settings
         preferred = () if query.include_domains else settings.preferred_domains
-        body = {
+        chunks = None if self._depth == "ultra-fast" else settings.chunks_per_source
+        return {
             "query": query.text,
             "max_results": query.count,
             "search_depth": self._depth,
-            "chunks_per_source": None
-            if self._depth == "ultra-fast"
-            else settings.chunks_per_source,
+            "chunks_per_source": chunks,
             "topic": query.topic,
             "time_range": query.time_range,
-            "start_date": iso(query.start_date),
-            "end_date": iso(query.end_date),
-            "include_domains": list(query.include_domains or preferred),
+            "start_date": query.start_date,
+            "end_date": query.end_date,
+            "include_domains": query.include_domains or preferred,
             "include_domains_mode": "prefer" if preferred else None,
-            "exclude_domains": list(query.exclude_domains),
+            "exclude_domains": query.exclude_domains,
             "country": _country(query),
             "language": base_language(query),
             "filter_by_language": settings.filter_by_language if query.language else None,
@@ -209,29 +198,12 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Reader):
             "include_usage": True,
             **self._fixed_fields,
         }
-        return HttpRequest("POST", f"{self.base_url}/search", bearer(credential), json=given(body))
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        body = _accepted(reply)
-        hits = [
-            Hit(
-                url=result.get("url"),
-                title=result.get("title"),
-                snippet=result.get("content"),
-                published=result.get("published_date"),
-                score=result.get("score"),
-                content=result.get("raw_content"),
-                extras=_pictures(result) or None,
-            )
-            for result in required_list(reply, dig(body, "results"))
-        ]
-        credits = as_amount(dig(body, "usage", "credits"))
-        extras = _pictures(body)
-        if self.settings.include_usage and credits is not None:
-            extras["usage"] = {"credits": credits}
-        found = ProviderResults(
-            hits, answer=body.get("answer"), credits=credits, extras=extras or None
-        )
+    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+        found, extras = super().parse_search(reply, query), _pictures(reply)
+        if self.settings.include_usage and found.credits is not None:
+            extras["usage"] = {"credits": found.credits}
+        found.answer, found.extras = reply.get("answer"), extras or None
         if query.country and not _country(query):
             found.notices.append(
                 Message("country_ignored", country=query.country, title=self.title)
@@ -242,18 +214,28 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Reader):
             )
         return found
 
-    def page_credits(self, query: PageQuery) -> float:
-        return math.ceil(len(query.urls) / _PAGES_A_CREDIT) * (
-            2 if query.depth == "advanced" else 1
+    def hit(self, result: Record, query: ProviderQuery) -> Hit:
+        return Hit(
+            url=result.get("url"),
+            title=result.get("title"),
+            snippet=result.get("content"),
+            published=result.get("published_date"),
+            score=result.get("score"),
+            content=result.get("raw_content"),
+            extras=_pictures(result) or None,
         )
+
+    def page_credits(self, query: PageQuery) -> float:
+        credits = math.ceil(len(query.urls) / _PAGES_A_CREDIT)
+        return 2 * credits if query.depth == "advanced" else credits
 
     def page_seconds(self, query: PageQuery) -> float:
         # Unless told otherwise, Tavily gives a page 10 s, or 30 s at the advanced depth.
         return query.timeout_seconds or (30 if query.depth == "advanced" else 20)
 
-    def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
-        body = {
-            "urls": list(query.urls),
+    def page_fields(self, query: PageQuery) -> Fields:
+        return {
+            "urls": query.urls,
             "extract_depth": query.depth,
             "format": query.format,
             "query": query.text,
@@ -263,36 +245,38 @@ class Tavily(Provider[TavilySettings], ReportsUsage, Reader):
             "include_favicon": query.include_favicon,
             "include_usage": True,
         }
-        return HttpRequest("POST", f"{self.base_url}/extract", bearer(credential), json=given(body))
 
-    def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
-        if reply.status == 400 and (failed := _failed_pages(dig(reply.json(), "detail"))):
+    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
+        if reply.status == 400 and (failed := _faults(reply.records("detail.failed_results"))):
             return PageResults(paired(query, failed), credits=0)
-        body = _accepted(reply)
+        self.raise_for_error(reply)
         read = [
             (r.get("url"), page(r.get("raw_content"), r.get("title"), extras=_pictures(r)))
-            for r in required_list(reply, dig(body, "results"))
+            for r in reply.required_list("results")
         ]
-        credits = as_amount(dig(body, "usage", "credits")) if read else 0
-        return PageResults(paired(query, read + _failed_pages(body)), credits)
+        credits = reply.amount("usage.credits") if read else 0
+        return PageResults(paired(query, read + _faults(reply.records("failed_results"))), credits)
 
-    def usage_request(self, credential: Credential) -> HttpRequest:
-        return HttpRequest("GET", f"{self.base_url}/usage", bearer(credential))
-
-    def read_usage(self, reply: HttpReply) -> Balance:
-        body = _accepted(reply)
-        account, key = dig(body, "account"), dig(body, "key")
-        if not isinstance(account, dict):
-            raise unreadable(reply)
+    def parse_usage(self, reply: Reply) -> Balance:
         return Balance(
-            account=_account_meter(account),
-            key=Meter(as_amount(dig(key, "usage")) or 0, as_amount(dig(key, "limit"))),
-            plan=excerpt(as_text(account.get("current_plan"))) or None,
+            account=_account_meter(reply.required_record("account")),
+            key=Meter(reply.amount("key.usage") or 0, reply.amount("key.limit")),
+            plan=excerpt(reply.text("account.current_plan")) or None,
         )
+
+    def classify(self, reply: Reply, refusal: Refusal) -> None:
+        if capped := "_cap_reached" in refusal.code:
+            refusal.kind = AttemptCode.QUOTA_EXHAUSTED
+        elif reply.status == 403 and "deactivated" in refusal.text:
+            refusal.kind = AttemptCode.BAD_KEY
+        refusal.own = capped or bool(reply.text("detail.error"))
+        refusal.wait = as_wait(reply.at("error.retry_after_seconds"))
+        # One status stands for the plan's limit and the key's; only the wording tells them apart.
+        refusal.key_only = reply.status == 432 and "key" in refusal.text.lower()
 
 
 def _wanted(asked: bool | None, setting: bool | _Style) -> bool | _Style:
-    """The request says whether, and the setting says in which style."""
+    """The request decides whether to ask for an answer or content, and the setting its style."""
     return setting if asked is None else asked and (setting or True)
 
 
@@ -302,15 +286,12 @@ def _country(query: ProviderQuery) -> str | None:
     return country_name(query.country)
 
 
-def _failed_pages(body: object) -> list[tuple[object, Outcome]]:
-    return [
-        (failed.get("url"), fault(text, final=text.startswith(("404 ", "410 "))))
-        for failed in records(dig(body, "failed_results"))
-        for text in [as_text(failed.get("error"))]
-    ]
+def _faults(failures: list[Record]) -> list[tuple[object, Outcome]]:
+    reasons = ((failed.get("url"), failed.text("error")) for failed in failures)
+    return [(url, fault(text, final=text.startswith(("404 ", "410 ")))) for url, text in reasons]
 
 
-def _pictures(record: dict[str, Any]) -> dict[str, Any]:
+def _pictures(record: Record) -> Fields:
     images, favicon = record.get("images"), record.get("favicon")
     if not (images or favicon):
         return {}
@@ -318,48 +299,17 @@ def _pictures(record: dict[str, Any]) -> dict[str, Any]:
     return given({"images": images, "favicon": as_text(favicon)})
 
 
-def _image(image: object) -> str | dict[str, str]:
-    if as_text(dig(image, "url")):
-        return given({name: as_text(dig(image, name)) for name in ("url", "title", "description")})
+def _image(image: object) -> str | Fields:
+    """An image is a URL, or an object that also describes it."""
+    if (record := Record(image)).text("url"):
+        return given({name: record.text(name) for name in ("url", "title", "description")})
     return as_text(image)
 
 
-def _account_meter(account: dict[str, Any]) -> Meter:
-    used, limit = as_amount(account.get("plan_usage")) or 0, as_amount(account.get("plan_limit"))
-    paid = as_amount(account.get("paygo_usage")) or 0
-    paid_limit = as_amount(account.get("paygo_limit"))
+def _account_meter(account: Record) -> Meter:
+    used, limit = account.amount("plan_usage") or 0, account.amount("plan_limit")
+    paid, paid_limit = account.amount("paygo_usage") or 0, account.amount("paygo_limit")
     # Free accounts have no pay-as-you-go limit either, so only spending shows that it is on.
     if limit is None or (paid and paid_limit is None):
         return Meter(used + paid)
     return Meter(min(used, limit) + paid, limit + (paid_limit or 0))
-
-
-def _accepted(reply: HttpReply) -> Any:
-    body = reply.json()
-    if reply.status != 200:
-        raise _refusal(reply, body)
-    return body
-
-
-def _refusal(reply: HttpReply, body: object) -> AttemptError:
-    detail = dig(body, "detail")
-    text = first_text(
-        dig(detail, "error"), detail, with_faults("", detail), dig(body, "error", "message")
-    )
-    code = as_text(dig(body, "error", "code"))
-    kind = meaning(reply.status, _STATUSES)
-    if capped := "_cap_reached" in code:
-        kind = AttemptCode.QUOTA_EXHAUSTED
-    elif reply.status == 403 and "deactivated" in text:
-        kind = AttemptCode.BAD_KEY
-    return failure(
-        reply,
-        kind,
-        own=capped or bool(as_text(dig(detail, "error"))),
-        code=code,
-        text=text,
-        advice=_ADVICE.get(reply.status),
-        wait=as_wait(dig(body, "error", "retry_after_seconds")),
-        # One status stands for the plan's limit and the key's; only the wording tells them apart.
-        key_only=reply.status == 432 and "key" in text.lower(),
-    )

@@ -1,4 +1,4 @@
-"""Zhipu's web search and reader, and the same at Z.ai. An empty balance is a 429."""
+"""Zhipu's web search and reader, also sold as Z.ai. It answers 429 when the balance is spent."""
 
 import math
 import re
@@ -11,54 +11,20 @@ from pydantic import Field
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
-from searchpool.providers.base import (
-    AttemptError,
-    Credential,
-    HttpReply,
-    HttpRequest,
-    PageQuery,
-    PageResults,
-    Provider,
-    Reader,
-)
-from searchpool.providers.fields import bearer, given, one_range
-from searchpool.providers.replies import (
-    CHINA_TIME,
-    as_code,
-    as_text,
-    as_wait,
-    dig,
-    failure,
-    fault,
-    first_text,
-    for_all,
-    meaning,
-    page,
-    required_list,
-    unreadable,
-)
+from searchpool.providers.base import PageQuery, PageResults
+from searchpool.providers.json_api import Errors, Fields, HitFields, JsonReader, one_range
+from searchpool.providers.replies import CHINA_TIME, Refusal, Reply, as_wait, fault, for_all, page
 from searchpool.providers.settings import Options, Settings
-from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
+from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery, ProviderResults
 
 _CAPABILITIES = Capabilities(query_chars=70, results=50, include_domains=1, time_ranges=EVERY_RANGE)
 _SOGOU_COUNT_STEP = 10
-_NOTHING_FOUND = "1703"
 # The page could not be fetched, or the content filter stopped it.
 _PAGE_CODES = ("1234", "1301")
-_CODES = {
-    # The account is inactive, gone or locked.
-    **dict.fromkeys(("1110", "1111", "1112", "1121"), AttemptCode.BAD_KEY),
-    # The balance is empty, or a period's limit is reached.
-    **dict.fromkeys(("1113", "1304", "1308", "1310"), AttemptCode.QUOTA_EXHAUSTED),
-    "1302": AttemptCode.RATE_LIMIT,
-    "1701": AttemptCode.RATE_LIMIT,
-    "1702": AttemptCode.ERROR,
-}
 _YUAN = {"search_std": 0.01, "search_pro": 0.03, "search_pro_sogou": 0.05, "search_pro_quark": 0.05}
 _DOLLARS = {"search-prime": 0.01, "search_std": 0.0015}
 _DOLLARS_A_PAGE = 0.01
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
-_ADVICE = {"1113": "A Coding Plan key gets this answer too: it does not cover this API."}
 
 
 class ZhipuOptions(Options):
@@ -75,7 +41,7 @@ class ZhipuSettings(ZhipuOptions, Settings):
     pass
 
 
-class Zhipu(Provider[ZhipuSettings], Reader):
+class Zhipu(JsonReader[ZhipuSettings]):
     name = "zhipu"
     title = "Zhipu / Z.ai"
     options_type = ZhipuOptions
@@ -85,6 +51,20 @@ class Zhipu(Provider[ZhipuSettings], Reader):
     key_url = "https://open.bigmodel.cn/usercenter/apikeys"
     key_hint = 'For a key from Z.ai, also set base_url = "https://api.z.ai".'
     home_language = "zh"
+
+    search_route = "/api/paas/v4/web_search"
+    results_path = "search_result"
+    no_results_code = "1703"
+    hit_fields = HitFields(url="link", snippet="content", published="publish_date")
+    time_zone = CHINA_TIME
+    page_route = "/api/paas/v4/reader"
+    errors = Errors(
+        bad_key=("1110", "1111", "1112", "1121"),  # The account is inactive, gone or locked.
+        quota_exhausted=("1113", "1304", "1308", "1310"),  # The balance, or a period's limit.
+        rate_limit=("1302", "1701"),
+        vendor_fault=("1702",),
+        advice={"1113": "A Coding Plan key gets this answer too: it does not cover this API."},
+    )
 
     @cached_property
     def currency(self) -> str:  # type: ignore[override]
@@ -108,8 +88,8 @@ class Zhipu(Provider[ZhipuSettings], Reader):
             return replace(_CAPABILITIES, include_domains=0)
         return _CAPABILITIES
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        body = {
+    def search_fields(self, query: ProviderQuery) -> Fields:
+        return {
             "search_query": query.text,
             "search_engine": self._engine,
             "search_intent": False,
@@ -118,62 +98,41 @@ class Zhipu(Provider[ZhipuSettings], Reader):
             "search_recency_filter": one_range(query),
             "content_size": self.settings.content_size,
         }
-        url = f"{self.base_url}/api/paas/v4/web_search"
-        return HttpRequest("POST", url, bearer(credential), json=given(body))
 
     def _count(self, query: ProviderQuery) -> int | None:
         if self._engine == "search_pro_sogou":
             return math.ceil(query.count / _SOGOU_COUNT_STEP) * _SOGOU_COUNT_STEP
         return None if self._engine == "search_pro_quark" else query.count
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        body = reply.json()
-        code = as_code(dig(body, "error", "code"))
-        if code == _NOTHING_FOUND:
-            return ProviderResults([])
-        if reply.status != 200 or code:
-            raise _refusal(reply, dig(body, "error"), code)
-        hits = [
-            Hit(
-                url=result.get("link"),
-                title=result.get("title"),
-                snippet=result.get("content"),
-                published=result.get("publish_date"),
-            )
-            for result in required_list(reply, dig(body, "search_result"))
-        ]
-        notices = [Message("zhipu_no_links")] if any(hit.url == "" for hit in hits) else []
-        return ProviderResults(hits, zone=CHINA_TIME, notices=notices)
+    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+        found = super().parse_search(reply, query)
+        if any(hit.url == "" for hit in found.hits):
+            found.notices.append(Message("zhipu_no_links"))
+        return found
 
-    def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
+    def page_fields(self, query: PageQuery) -> Fields:
         seconds = math.ceil(self.page_seconds(query))
-        body = {"url": query.urls[0], "timeout": seconds, "no_cache": query.fresh}
-        url = f"{self.base_url}/api/paas/v4/reader"
-        return HttpRequest("POST", url, bearer(credential), json=body)
+        return {"url": query.urls[0], "timeout": seconds, "no_cache": query.fresh}
 
-    def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
-        body = reply.json()
-        error, found = dig(body, "error"), dig(body, "reader_result")
-        if (code := as_code(dig(error, "code"))) in _PAGE_CODES:
-            return for_all(query, fault(first_text(error.get("message"), code)), credits=0)
-        if reply.status != 200 or code:
-            raise _refusal(reply, error, code)
-        if not isinstance(found, dict):
-            raise unreadable(reply)
-        return for_all(
-            query, page(found.get("content"), found.get("title"), found.get("publishedTime"))
-        )
+    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
+        if (code := self.error_code(reply)) in _PAGE_CODES:
+            return for_all(query, fault(reply.text("error.message") or code), credits=0)
+        self.raise_for_error(reply)
+        read = reply.required_record("reader_result")
+        outcome = page(read.get("content"), read.get("title"), read.get("publishedTime"))
+        return for_all(query, outcome)
 
+    def reports_error(self, reply: Reply) -> bool:
+        return bool(self.error_code(reply))
 
-def _refusal(reply: HttpReply, error: object, code: str) -> AttemptError:
-    kind, text = _CODES.get(code) or meaning(reply.status), as_text(dig(error, "message"))
-    own = code in _CODES or as_text(dig(error, "code")).isdigit()
-    wait = _until_reset(text, reply.received_at) if kind is AttemptCode.QUOTA_EXHAUSTED else None
-    return failure(reply, kind, own=own, code=code, text=text, advice=_ADVICE.get(code), wait=wait)
+    def classify(self, reply: Reply, refusal: Refusal) -> None:
+        refusal.own |= reply.text("error.code").isdigit()
+        if refusal.kind is AttemptCode.QUOTA_EXHAUSTED:
+            refusal.wait = _until_reset(refusal.text, reply.http.received_at)
 
 
 def _until_reset(text: str, now: float) -> float | None:
-    """The text names no zone. Z.ai too gives the time in China."""
+    """The seconds until the time in an error's text, which is China's time, even at Z.ai."""
     try:
         moment = datetime.fromisoformat(found[0] if (found := _MOMENT.search(text)) else "")
     except ValueError:

@@ -1,0 +1,294 @@
+"""The base of the adapters for JSON APIs, and the request fields that several vendors share.
+
+An adapter declares its routes, its key's header, where the results are and what its error codes
+mean. It writes `search_fields`, and overrides another method only where its vendor is unusual.
+"""
+
+import datetime
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from searchpool.models import AttemptCode
+from searchpool.providers.base import (
+    Credential,
+    HttpReply,
+    HttpRequest,
+    PageQuery,
+    PageResults,
+    Provider,
+    Reader,
+    SettingsT,
+)
+from searchpool.providers.replies import (
+    Record,
+    Refusal,
+    Reply,
+    ReportsUsage,
+    as_code,
+    as_list,
+    meaning,
+    prepaid,
+)
+from searchpool.query.provider import Hit, ProviderQuery, ProviderResults
+from searchpool.scheduling.quota import Balance
+
+Fields = dict[str, Any]
+
+_EPOCH = datetime.date(1970, 1, 1)
+_GOOGLE_SPELLING = {
+    "hans": "zh-cn",
+    "hant": "zh-tw",
+    "he": "iw",
+    "jv": "jw",
+    "nb": "no",
+    "fil": "tl",
+}
+
+
+class HitFields(NamedTuple):
+    """The vendor's name for each field of a `Hit`."""
+
+    url: str = "url"
+    title: str = "title"
+    snippet: str = "snippet"
+    published: str | None = None
+    score: str | None = None
+    content: str | None = None
+
+
+class Errors(NamedTuple):
+    """The paths of an error's parts in a reply, and the codes that do not follow their status.
+
+    In the lists and in `advice`, a string is one of the vendor's codes, and a number is an HTTP
+    status. An error that is not listed has the usual `meaning` of its status.
+    """
+
+    code: str | None = "error.code"
+    text: tuple[str, ...] = ("error.message",)
+    details: str | None = None
+    """A list of the request's fields that failed validation."""
+    bad_key: tuple[str | int, ...] = ()
+    quota_exhausted: tuple[str | int, ...] = ()
+    rate_limit: tuple[str | int, ...] = ()
+    bad_request: tuple[str | int, ...] = ()
+    vendor_fault: tuple[str | int, ...] = ()
+    advice: Mapping[str | int, str] = {}
+
+    def kind_of(self, code: str | int) -> AttemptCode | None:
+        lists = {
+            AttemptCode.BAD_KEY: self.bad_key,
+            AttemptCode.QUOTA_EXHAUSTED: self.quota_exhausted,
+            AttemptCode.RATE_LIMIT: self.rate_limit,
+            AttemptCode.BAD_REQUEST: self.bad_request,
+            AttemptCode.ERROR: self.vendor_fault,
+        }
+        return next((kind for kind, codes in lists.items() if code in codes), None)
+
+
+class JsonApi(Provider[SettingsT]):
+    """A provider that searches with one HTTP request, and answers in JSON."""
+
+    key_header: str | None = None
+    """The header that holds the key. By default, the key is sent as a bearer token."""
+    fixed_headers: ClassVar[Mapping[str, str]] = {}
+    search_method: Literal["GET", "POST"] = "POST"
+    search_route = "/search"
+    envelope: str | None = None
+    """An object that every successful reply holds, on any route."""
+    results_path = "results"
+    results_optional = False
+    """Whether the vendor omits the list of results when it finds nothing."""
+    no_results_code: str | None = None
+    """The error code with which the vendor says that it found nothing."""
+    hit_fields = HitFields()
+    credits_path: str | None = None
+    """Where the reply to a search says what it cost."""
+    time_zone: datetime.tzinfo | None = None
+    """The zone of the results' times, where they name none."""
+    errors = Errors()
+
+    @abstractmethod
+    def search_fields(self, query: ProviderQuery) -> Fields:
+        """The JSON body or the query string of a search. Empty fields are not sent."""
+
+    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+        url, fields = self.search_url(credential), given(self.search_fields(query))
+        if self.search_method == "GET":
+            params = {name: str(value) for name, value in fields.items()}
+            return HttpRequest("GET", url, self.headers(credential), params)
+        return HttpRequest("POST", url, self.headers(credential), json=fields)
+
+    def search_url(self, credential: Credential) -> str:
+        return self.address + self.search_route
+
+    def headers(self, credential: Credential) -> dict[str, str]:
+        if not (self.key_variable and credential.secret):
+            return {**self.fixed_headers}
+        if self.key_header:
+            return {self.key_header: credential.secret, **self.fixed_headers}
+        return {"Authorization": f"Bearer {credential.secret}", **self.fixed_headers}
+
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
+        return self.parse_search(Reply(reply), query)
+
+    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+        if self.no_results_code and self.error_code(reply) == self.no_results_code:
+            return ProviderResults([])
+        self.raise_for_error(reply)
+        read_list = reply.optional_list if self.results_optional else reply.required_list
+        hits = [self.hit(each, query) for each in read_list(self.results_path) if self.keeps(each)]
+        credits = reply.amount(self.credits_path) if self.credits_path else None
+        return ProviderResults(hits, zone=self.time_zone, credits=credits)
+
+    def keeps(self, result: Record) -> bool:
+        return True
+
+    def hit(self, result: Record, query: ProviderQuery) -> Hit:
+        values: list[Any] = [name and result.get(name) for name in self.hit_fields]
+        return Hit(*values)
+
+    def raise_for_error(self, reply: Reply) -> None:
+        """Raise `AttemptError` unless the reply is a success."""
+        if reply.status != 200 or self.reports_error(reply):
+            errors, code = self.errors, self.error_code(reply)
+            listed = errors.kind_of(code)
+            kind = listed or errors.kind_of(reply.status) or meaning(reply.status)
+            advice = errors.advice.get(code) or errors.advice.get(reply.status)
+            refusal = Refusal(kind, code, reply.text(*errors.text), bool(listed), advice)
+            self.classify(reply, refusal)
+            if errors.details:
+                refusal.text = f"{refusal.text} {_invalid_fields(reply, errors.details)}".strip()
+            raise refusal.as_error(reply.http)
+        if self.envelope:
+            reply.required_record(self.envelope)
+
+    def reports_error(self, reply: Reply) -> bool:
+        """Whether a reply is an error although its status is 200."""
+        return False
+
+    def error_code(self, reply: Reply) -> str:
+        return reply.code(self.errors.code) if self.errors.code else ""
+
+    def classify(self, reply: Reply, refusal: Refusal) -> None:
+        """Amend `refusal` with what `errors` cannot say. So far only a listed code is `own`."""
+
+
+class JsonReader(JsonApi[SettingsT], Reader):
+    """A JSON API that also reads pages."""
+
+    page_route: str
+    default_reader_url: str | None = None
+    """The reader's own host, if it has one. A `base_url` in the settings replaces it too."""
+
+    @property
+    def reader_url(self) -> str:
+        own_host = self.default_reader_url if self.base_url == self.default_base_url else None
+        return own_host or self.base_url
+
+    @abstractmethod
+    def page_fields(self, query: PageQuery) -> Fields:
+        """The JSON body of a request for pages. Empty fields are not sent."""
+
+    def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
+        url, fields = self.reader_url + self.page_route, given(self.page_fields(query))
+        return HttpRequest("POST", url, self.headers(credential), json=fields)
+
+    def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
+        return self.parse_pages(Reply(reply), query)
+
+    @abstractmethod
+    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
+        """Look for a page's own fault first, and then call `raise_for_error`."""
+
+
+class JsonUsage(JsonApi[SettingsT], ReportsUsage):
+    """A JSON API that also reports a key's balance."""
+
+    usage_route: str
+    balance_path = "balance"
+    balance_in_money = False
+    """Otherwise the balance is a number of credits."""
+
+    def usage_request(self, credential: Credential) -> HttpRequest:
+        return HttpRequest("GET", self.base_url + self.usage_route, self.headers(credential))
+
+    def read_usage(self, reply: HttpReply) -> Balance:
+        self.raise_for_error(body := Reply(reply))
+        return self.parse_usage(body)
+
+    def parse_usage(self, reply: Reply) -> Balance:
+        price = self.credit_price() if self.balance_in_money else None
+        return prepaid(reply, self.balance_path, price=price or 1)
+
+
+def _invalid_fields(reply: Reply, path: str) -> str:
+    """Each field that a validation error lists, without the input that it echoes."""
+    listed = []
+    for fault in reply.records(path):
+        steps = as_list(fault.get("loc"))[1:] or as_list(fault.get("path")) or [fault.get("field")]
+        if message := fault.text("msg", "message"):
+            listed.append(f"{'.'.join(map(as_code, steps))}: {message}".removeprefix(": "))
+    return "; ".join(listed)
+
+
+def given(fields: Mapping[str, Any]) -> Fields:
+    """`fields` as JSON values, without those that are None or empty. False and 0 are kept."""
+    return {name: _json_value(value) for name, value in fields.items() if value or value == 0}
+
+
+def _json_value(value: object) -> object:
+    if isinstance(value, tuple):
+        return list(value)
+    return value.isoformat() if isinstance(value, datetime.date) else value
+
+
+def date_span(query: ProviderQuery, separator: str) -> str | None:
+    """The dates as one range, for vendors that need both ends."""
+    if not (query.start_date or query.end_date):
+        return None
+    # The vendor's day may be ahead of the user's.
+    end = query.end_date or max(
+        query.today + datetime.timedelta(days=1), query.start_date or _EPOCH
+    )
+    return f"{query.start_date or min(_EPOCH, end)}{separator}{end}"
+
+
+def base_language(query: ProviderQuery) -> str | None:
+    """The language alone: `zh` for `zh-CN`."""
+    return query.language.partition("-")[0] if query.language else None
+
+
+def one_range(query: ProviderQuery) -> str | None:
+    """The time range as Chinese vendors name it: `oneWeek`."""
+    return f"one{query.time_range.title()}" if query.time_range else None
+
+
+def google_range(query: ProviderQuery) -> str | None:
+    """The time range as Google's `tbs` names it: `qdr:w`."""
+    return f"qdr:{query.time_range[0]}" if query.time_range else None
+
+
+def google_locale(query: ProviderQuery) -> dict[str, str]:
+    """The country and the language as Google's `gl` and `hl`."""
+    language = chinese_script(query) or base_language(query) or ""
+    country = (query.country or "").lower()
+    return given({"gl": country, "hl": _GOOGLE_SPELLING.get(language, language)})
+
+
+def chinese_script(query: ProviderQuery) -> Literal["hans", "hant"] | None:
+    """Simplified or traditional, if the language is Chinese."""
+    language, *subtags = (query.language or "").split("-")
+    if language != "zh":
+        return None
+    return "hant" if subtags and subtags[0] in ("Hant", "TW", "HK", "MO") else "hans"
+
+
+def language_and_region(query: ProviderQuery) -> str | None:
+    """The language for vendors that know `en` and `en-GB`, but no scripts such as `zh-Hant`."""
+    language, *subtags = (query.language or "").split("-")
+    if subtags and len(subtags[-1]) == 2:
+        return f"{language}-{subtags[-1]}"
+    if subtags and (script := chinese_script(query)):
+        return "zh-TW" if script == "hant" else "zh-CN"
+    return language or None
