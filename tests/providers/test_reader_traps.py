@@ -2,8 +2,7 @@
 
 import pytest
 
-from searchpool.providers.base import AttemptError, PageQuery
-from searchpool.providers.replies import NO_TEXT, paired
+from searchpool.providers.base import NO_TEXT, AttemptError, PageQuery
 from searchpool.query.provider import PageFault, PageText
 from tests.providers.harness import CREDENTIAL, URL, build, reply
 from tests.simulators import WebPage, faults
@@ -131,9 +130,9 @@ async def test_jinas_keyless_tier_never_sends_a_search(connect):
     ],
 )
 def test_a_page_under_another_address_is_paired_only_beyond_doubt(asked, given, expected):
-    pages = paired(PageQuery(tuple(asked.split())), [(url, PageText(url)) for url in given.split()])
+    pages = PageQuery(tuple(asked.split())).paired([(url, PageText(url)) for url in given.split()])
     assert list(pages.values()) == [PageText(text) if text else NO_TEXT for text in expected]
 
 
 def test_a_stated_reason_beats_an_empty_page():
-    assert paired(ONE, [(URL, NO_TEXT), (URL, PageFault("Gone"))]) == {URL: PageFault("Gone")}
+    assert ONE.paired([(URL, NO_TEXT), (URL, PageFault("Gone"))]) == {URL: PageFault("Gone")}

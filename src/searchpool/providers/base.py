@@ -4,7 +4,8 @@ import json
 import logging
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -27,6 +28,10 @@ VIA_HEADER = "searchpool-via"
 """On a request to a gateway: the ids of the pools that it has passed through."""
 TOKEN_CAP_HEADER = "searchpool-token-cap"
 """On a gateway's 429: the limit is the client token's, and not that of the gateway's vendors."""
+NO_TEXT = PageFault(Message("page_empty"))
+
+Outcome = PageText | PageFault
+SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 @dataclass(slots=True, repr=False)  # No repr: the URL and the headers hold secrets.
@@ -112,9 +117,6 @@ def as_attempt_error(error: Exception, *, billed: bool) -> AttemptError:
     name, where = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
     logging.getLogger(__name__).error("A bug raised %s. Please report it.\n%s", name, where)
     return AttemptError(AttemptCode.ERROR, Message("bug", error=name), billed=billed, local=True)
-
-
-SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -306,10 +308,42 @@ class PageQuery:
         extras = self.text or self.include_images or self.include_favicon
         return bool(extras) or self.depth == "advanced" or self.format == "text"
 
+    def for_all(self, outcome: Outcome, credits: float | None = None) -> "PageResults":
+        """Give the same outcome to each of `urls`, of which there is usually one."""
+        return PageResults(dict.fromkeys(self.urls, outcome), credits)
+
+    def paired(self, found: Iterable[tuple[str, Outcome]]) -> dict[str, Outcome]:
+        """Match the outcomes that a vendor returned, each under an address, to `urls`.
+
+        A vendor may respell an address, or give the one that it redirects to. So addresses are
+        compared exactly, then loosely, and then the last one left goes to the last URL left. An
+        ambiguous match is never made, since a wrong page is worse than none.
+        """
+        left: dict[str, Outcome] = {}
+        for address, outcome in found:
+            if address and left.get(address, NO_TEXT) == NO_TEXT:
+                left[address] = outcome
+        pages: dict[str, Outcome] = {}
+        likenesses: tuple[Callable[[str], str], ...] = (str, _plain_spelling, lambda url: "")
+        for likeness in likenesses:
+            alike: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+            for url in set(self.urls) - pages.keys():
+                alike[likeness(url)][0].append(url)
+            for address in left:
+                alike[likeness(address)][1].append(address)
+            for urls, addresses in alike.values():
+                if len(urls) == len(addresses) == 1:
+                    pages[urls[0]] = left.pop(addresses[0])
+        return {url: pages.get(url, NO_TEXT) for url in self.urls}
+
+
+def _plain_spelling(url: str) -> str:
+    return url.split("://", 1)[-1].removeprefix("www.").partition("#")[0].rstrip("/")
+
 
 @dataclass(frozen=True, slots=True)
 class PageResults:
-    pages: dict[str, PageText | PageFault]
+    pages: dict[str, Outcome]
     """One for each URL of the query, under that very URL."""
     credits: float | None = None
     """None stands for `page_credits`, so a call that cost nothing says 0."""

@@ -1,11 +1,12 @@
 """Bocha's web search. It answers 403 when the balance is spent."""
 
 import re
+from typing import Any
 
 from pydantic import Field
 
 from searchpool.models import AttemptCode
-from searchpool.providers.json_api import Errors, Fields, JsonUsage, date_span, one_range
+from searchpool.providers.json_api import Errors, JsonUsage, date_span, one_range
 from searchpool.providers.replies import CHINA_TIME, Record, Refusal, Reply
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery
@@ -58,7 +59,7 @@ class Bocha(JsonUsage[BochaSettings]):
         rate_limit=("429",),
     )
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         return {
             "query": query.text,
             "count": query.count,

@@ -2,20 +2,13 @@
 
 import html
 import re
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
-from searchpool.providers.json_api import (
-    Errors,
-    Fields,
-    JsonApi,
-    base_language,
-    chinese_script,
-    date_span,
-)
+from searchpool.providers.json_api import Errors, JsonApi, base_language, chinese_script, date_span
 from searchpool.providers.replies import Record, Refusal, Reply, as_wait, unreadable
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
@@ -78,7 +71,7 @@ class Brave(JsonApi[BraveSettings]):
         advice={"OPTION_NOT_IN_PLAN": "Use a key of a plan that includes web search."},
     )
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         return {
             "q": query.text,
             "count": query.count,

@@ -4,14 +4,14 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from searchpool.messages import Message
 from searchpool.providers.base import Credential, CredentialError, HttpRequest
-from searchpool.providers.json_api import Errors, Fields, HitFields, JsonApi, language_and_region
+from searchpool.providers.json_api import Errors, HitFields, JsonApi, language_and_region
 from searchpool.providers.replies import Record, Refusal, Reply, as_amount, meaning, unreadable
 from searchpool.providers.settings import Milliseconds, Settings
 from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
@@ -100,7 +100,7 @@ class CloudsWay(JsonApi[CloudsWaySettings]):
             query = ProviderQuery(query.text, query.count, query.today)
         return super().search_request(query, credential)
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         return {
             "q": query.text,
             # The vendor documents only multiples of ten. The pool trims the extra results.

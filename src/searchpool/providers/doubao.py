@@ -1,20 +1,12 @@
 """Doubao Search (Volcengine), in its Custom and Global editions. Errors come inside HTTP 200."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from searchpool.models import AttemptCode
-from searchpool.providers.json_api import Errors, Fields, JsonApi, date_span, given
-from searchpool.providers.replies import (
-    CHINA_TIME,
-    Record,
-    Refusal,
-    Reply,
-    as_code,
-    as_text,
-    joined,
-)
+from searchpool.providers.json_api import Errors, JsonApi, date_span, given
+from searchpool.providers.replies import CHINA_TIME, Record, Refusal, Reply, as_code, as_text
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 
@@ -111,11 +103,11 @@ class Doubao(JsonApi[DoubaoSettings]):
         level = self.settings.auth_level
         return level if level and 1 < level < _LOWEST_AUTHORITY else None
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         fields = self._custom_fields(query) if self._custom else self._global_fields(query)
         return {"Query": query.text, "SearchType": "web", **fields}
 
-    def _custom_fields(self, query: ProviderQuery) -> Fields:
+    def _custom_fields(self, query: ProviderQuery) -> dict[str, Any]:
         filters = {
             "NeedUrl": True,
             "Sites": "|".join(query.include_domains),
@@ -130,7 +122,7 @@ class Doubao(JsonApi[DoubaoSettings]):
             "Filter": given(filters),
         }
 
-    def _global_fields(self, query: ProviderQuery) -> Fields:
+    def _global_fields(self, query: ProviderQuery) -> dict[str, Any]:
         return {
             "DocCount": query.count,
             "MaxSnippetLength": self.settings.max_snippet_length,
@@ -183,7 +175,8 @@ def _global_hit(result: Record) -> Hit:
 
 
 def _text_parts(parts: list[Record]) -> str:
-    return joined([part.get("Text") for part in parts if part.get("Type") != "image"])
+    texts = (part.text("Text") for part in parts if part.get("Type") != "image")
+    return "\n".join(filter(None, texts))
 
 
 def _known_date(value: object) -> object:

@@ -4,16 +4,18 @@ import datetime
 import re
 from dataclasses import replace
 from itertools import islice, zip_longest
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from searchpool.messages import Message
 from searchpool.models import Cost, priced
 from searchpool.providers.base import (
+    NO_TEXT,
     Credential,
     HttpReply,
     HttpRequest,
+    Outcome,
     PageQuery,
     PageResults,
     Provider,
@@ -21,20 +23,8 @@ from searchpool.providers.base import (
     next_month,
 )
 from searchpool.providers.exa_mcp import tool_request, tool_text
-from searchpool.providers.json_api import Errors, Fields, JsonReader, given
-from searchpool.providers.replies import (
-    NO_TEXT,
-    Outcome,
-    Record,
-    Refusal,
-    Reply,
-    fault,
-    for_all,
-    joined,
-    page,
-    paired,
-    unreadable,
-)
+from searchpool.providers.json_api import Errors, JsonReader, given
+from searchpool.providers.replies import Record, Refusal, Reply, fault, page, unreadable
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import (
     Capabilities,
@@ -126,7 +116,7 @@ class ExaAnonymous(Provider[ExaSettings], Reader):
         return _capabilities(self.settings)
 
     def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        arguments: Fields = {"query": query.text, "numResults": query.count}
+        arguments: dict[str, Any] = {"query": query.text, "numResults": query.count}
         filters = _filters(self.settings, query)
         if filters or query.content or self.settings.summary:
             tool, params = _ADVANCED_TOOL, {"tools": _ADVANCED_TOOL}
@@ -136,7 +126,7 @@ class ExaAnonymous(Provider[ExaSettings], Reader):
             arguments["objective"] = query.text[:4096]
         return tool_request(self.address, tool, arguments, params)
 
-    def _content_fields(self, query: ProviderQuery) -> Fields:
+    def _content_fields(self, query: ProviderQuery) -> dict[str, Any]:
         return {
             "textMaxCharacters": _text_chars(self.settings, query),
             "enableHighlights": self.settings.highlights,
@@ -164,11 +154,11 @@ class ExaAnonymous(Provider[ExaSettings], Reader):
         text = tool_text(reply, _PAGE_FAILED)
         if head := _PAGE_HEAD.match(text):
             title = head[1].removeprefix("(no title)")
-            return for_all(query, page(text[head.end() :], title, head[2]))
+            return query.for_all(page(text[head.end() :], title, head[2]))
         if _PAGE_FAILED.match(text):
-            return for_all(query, _page_fault(text.rpartition(": ")[2]))
+            return query.for_all(_page_fault(text.rpartition(": ")[2]))
         if text.startswith(_NOTHING_READ):
-            return for_all(query, NO_TEXT)
+            return query.for_all(NO_TEXT)
         raise unreadable(reply)
 
 
@@ -218,9 +208,9 @@ class Exa(JsonReader[ExaSettings]):
     def quota_resets_at(self, now: float) -> float:
         return next_month(now)
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         settings = self.settings
-        contents: Fields = {"text": {"maxCharacters": _text_chars(settings, query)}}
+        contents: dict[str, Any] = {"text": {"maxCharacters": _text_chars(settings, query)}}
         if settings.highlights:
             contents["highlights"] = {"maxCharacters": _snippet_chars(query)}
         if settings.summary and settings.type != "lite":
@@ -241,8 +231,8 @@ class Exa(JsonReader[ExaSettings]):
     def page_credits(self, query: PageQuery) -> float:
         return len(query.urls) / _PAGES_A_CREDIT
 
-    def page_fields(self, query: PageQuery) -> Fields:
-        body: Fields = {"urls": query.urls}
+    def page_fields(self, query: PageQuery) -> dict[str, Any]:
+        body: dict[str, Any] = {"urls": query.urls}
         body |= {"highlights": {"query": query.text}} if query.text else {"text": True}
         if query.fresh:
             body |= {"maxAgeHours": 0, "livecrawlTimeout": round(self.page_seconds(query) * 1000)}
@@ -250,20 +240,17 @@ class Exa(JsonReader[ExaSettings]):
 
     def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
         if reply.status != 200 and reply.get("tag") in _PAGE_TAGS:
-            return for_all(query, fault(reply.get("tag")), credits=0)
+            return query.for_all(fault(reply.get("tag")), credits=0)
         self.raise_for_error(reply)
         # `id` is the URL that was asked for, and `url` the one that it led to.
         read = [(r.text("id", "url"), _page(r, query)) for r in reply.required_list("results")]
         failed = [
-            (
-                status.get("id"),
-                _page_fault(status.at("error.tag"), status.at("error.httpStatusCode")),
-            )
-            for status in reply.records("statuses")
-            if status.get("status") == "error"
+            (s.text("id"), _page_fault(s.at("error.tag"), s.at("error.httpStatusCode")))
+            for s in reply.records("statuses")
+            if s.get("status") == "error"
         ]
         credits = min(len(read), len(query.urls)) / _PAGES_A_CREDIT
-        return PageResults(paired(query, [*read, *failed]), credits, _cost(reply))
+        return PageResults(query.paired([*read, *failed]), credits, _cost(reply))
 
     def classify(self, reply: Reply, refusal: Refusal) -> None:
         identified = reply.text("tag") or (refusal.text and reply.get("requestId"))
@@ -284,7 +271,7 @@ def _capabilities(settings: ExaSettings) -> Capabilities:
     )
 
 
-def _filters(settings: ExaSettings, query: ProviderQuery) -> Fields:
+def _filters(settings: ExaSettings, query: ProviderQuery) -> dict[str, Any]:
     filters = {
         "category": settings.category or query.topic,
         "includeDomains": query.include_domains,
@@ -340,13 +327,12 @@ def _page(result: Record, query: PageQuery) -> Outcome:
         "images": [image] if image and query.include_images else None,
         "favicon": favicon if query.include_favicon else None,
     }
-    return page(
-        _passages(result), result.get("title"), result.get("publishedDate"), given(pictures)
-    )
+    text = _passages(result)
+    return page(text, result.get("title"), result.get("publishedDate"), given(pictures))
 
 
 def _passages(result: Record) -> str:
-    return joined(result.get("highlights")) or result.text("text")
+    return result.lines("highlights") or result.text("text")
 
 
 def _page_fault(tag: object, status: object = None) -> PageFault:

@@ -6,7 +6,7 @@ from typing import Any
 
 from searchpool.models import AttemptCode
 from searchpool.providers.base import AttemptError, HttpReply, HttpRequest, parse_json
-from searchpool.providers.replies import Record, Refusal, as_wait, joined, meaning, retry_after
+from searchpool.providers.replies import Record, Refusal, as_wait, meaning, retry_after
 
 _HEADERS = {"Accept": "application/json, text/event-stream"}
 
@@ -34,7 +34,9 @@ def tool_request(
 def tool_text(reply: HttpReply, expected: re.Pattern[str] | None = None) -> str:
     """The tool's text. A failure raises `AttemptError`, unless its text matches `expected`."""
     message = _rpc_message(reply)
-    text = joined([part.get("text") for part in message.records("result.content")])
+    text = "\n".join(
+        filter(None, (part.text("text") for part in message.records("result.content")))
+    )
     said = message.text("error.message") or text
     if Record(message.at("result._meta")).get("ai.exa/rateLimited") or said.startswith(_LIMITED):
         raise _error(reply, 429, said)

@@ -2,27 +2,12 @@
 
 import math
 import re
+from typing import Any
 
 from searchpool.models import AttemptCode
 from searchpool.providers.base import PageQuery, PageResults
-from searchpool.providers.json_api import (
-    Errors,
-    Fields,
-    HitFields,
-    JsonReader,
-    JsonUsage,
-    google_range,
-)
-from searchpool.providers.replies import (
-    Record,
-    Refusal,
-    Reply,
-    fault,
-    for_all,
-    page,
-    prepaid,
-    site_fault,
-)
+from searchpool.providers.json_api import Errors, HitFields, JsonReader, JsonUsage, google_range
+from searchpool.providers.replies import Record, Refusal, Reply, fault, page, site_fault
 from searchpool.providers.settings import Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery
 from searchpool.scheduling.quota import Balance
@@ -65,7 +50,7 @@ class Firecrawl(JsonReader[Settings], JsonUsage[Settings]):
     def credits(self, query: ProviderQuery) -> float:
         return 2 * math.ceil(query.count / 10)
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         return {
             "query": query.text,
             "limit": query.count,
@@ -78,7 +63,7 @@ class Firecrawl(JsonReader[Settings], JsonUsage[Settings]):
     def page_credits(self, query: PageQuery) -> int:
         return _MOST_PDF_PAGES if "pdf" in query.urls[0].lower() else 1
 
-    def page_fields(self, query: PageQuery) -> Fields:
+    def page_fields(self, query: PageQuery) -> dict[str, Any]:
         return {
             "url": query.urls[0],
             "formats": ["markdown"],
@@ -91,7 +76,7 @@ class Firecrawl(JsonReader[Settings], JsonUsage[Settings]):
         # A page's own failure may come with any status.
         code, said = reply.text("code"), reply.text("error")
         if self.reports_error(reply) and (code.startswith("SCRAPE_") or _BARRED_SITE.search(said)):
-            return for_all(query, fault(said or code), credits=0)
+            return query.for_all(fault(said or code), credits=0)
         self.raise_for_error(reply)
         text, about = reply.text("data.markdown"), Record(reply.at("data.metadata"))
         failed, most = site_fault(about.get("statusCode")), self.page_credits(query)
@@ -101,10 +86,10 @@ class Firecrawl(JsonReader[Settings], JsonUsage[Settings]):
             if most == 1:  # Its URL gave no sign of a PDF. Another reader may give it whole.
                 failed = fault(cut)
         outcome = failed or page(text, about.get("title"), about.get("publishedTime"))
-        return for_all(query, outcome, about.amount("creditsUsed"))
+        return query.for_all(outcome, about.amount("creditsUsed"))
 
     def parse_usage(self, reply: Reply) -> Balance:
-        return prepaid(reply, "data.remainingCredits", plan=reply.amount("data.planCredits"))
+        return reply.prepaid("data.remainingCredits", plan=reply.amount("data.planCredits"))
 
     def reports_error(self, reply: Reply) -> bool:
         return reply.get("success") is False

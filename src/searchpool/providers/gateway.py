@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import replace
 from itertools import islice
+from typing import Any, get_args
 
 from searchpool.errors import (
     CredentialMissingError,
@@ -16,6 +17,7 @@ from searchpool.errors import (
 from searchpool.messages import Message
 from searchpool.models import ALL_PROVIDERS, FREE, MAX_DOMAINS, MAX_URLS, AttemptCode, Cost, total
 from searchpool.providers.base import (
+    NO_TEXT,
     TOKEN_CAP_HEADER,
     AttemptError,
     Credential,
@@ -23,9 +25,8 @@ from searchpool.providers.base import (
     PageQuery,
     PageResults,
 )
-from searchpool.providers.json_api import Fields, HitFields, JsonReader
+from searchpool.providers.json_api import HitFields, JsonReader
 from searchpool.providers.replies import (
-    NO_TEXT,
     Record,
     Refusal,
     Reply,
@@ -36,7 +37,6 @@ from searchpool.providers.replies import (
     excerpt,
     meaning,
     page,
-    paired,
 )
 from searchpool.providers.settings import Settings
 from searchpool.query.provider import (
@@ -51,7 +51,6 @@ _ERRORS: dict[str, type[SearchError]] = {
     kind.code: kind
     for kind in (InvalidRequestError, CredentialMissingError, UnavailableError, ProviderError)
 }
-_REASONS: tuple[Reason, ...] = ("busy", "quota", "bad_key", "outage", "config", "request")
 _MESSAGE_CHARS = 900
 _CURRENCY = re.compile("[A-Z]{3}")
 _MOST_CURRENCIES = 4
@@ -92,7 +91,7 @@ class Gateway(JsonReader[Settings]):
     def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
         return _with_limits(super().search_request(query, credential))
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         fields = {
             "query": query.text,
             "max_results": query.count,
@@ -137,7 +136,7 @@ class Gateway(JsonReader[Settings]):
     def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
         return _with_limits(super().page_request(query, credential))
 
-    def page_fields(self, query: PageQuery) -> Fields:
+    def page_fields(self, query: PageQuery) -> dict[str, Any]:
         provider = None if self._is_own(query.provider) else query.provider
         return {"urls": query.urls, "provider": provider, "fresh": query.fresh or None}
 
@@ -145,15 +144,15 @@ class Gateway(JsonReader[Settings]):
         if reply.status != 200:
             raise _error(reply, in_part=True)
         pages = [
-            (one.get("url"), page(one.get("content"), one.get("title"), one.get("published_at")))
+            (one.text("url"), page(one.get("content"), one.get("title"), one.get("published_at")))
             for one in reply.required_list("pages")
         ]
         faults = [
-            (one.get("url"), PageFault(_line(one.get("message")) or NO_TEXT.reason))
+            (one.text("url"), PageFault(_line(one.get("message")) or NO_TEXT.reason))
             for one in reply.required_list("failed")
         ]
         free = not reply.get("attempts")  # The gateway's cache had every page.
-        return PageResults(paired(query, [*pages, *faults]), cost=_cost(reply, free=free))
+        return PageResults(query.paired([*pages, *faults]), cost=_cost(reply, free=free))
 
     def _is_own(self, provider: str | None) -> bool:
         return as_text(provider).lower() == self.name
@@ -181,7 +180,7 @@ def _error(reply: Reply, *, in_part: bool) -> AttemptError:
     """`in_part` says that the request was open to only some of the gateway's providers."""
     kind, text = _ERRORS.get(reply.text("error.code")), _line(reply.at("error.message"))
     reason, usual = reply.at("error.reason"), meaning(reply.status)
-    if not (kind and text and reason in _REASONS):
+    if not (kind and text and reason in get_args(Reason)):
         return Refusal(usual).as_error(reply.http)
     if reply.status == 401:
         return AttemptError(AttemptCode.BAD_KEY, text)

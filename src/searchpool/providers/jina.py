@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import replace
-from typing import ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from searchpool.models import AttemptCode
 from searchpool.providers.base import (
@@ -14,7 +14,7 @@ from searchpool.providers.base import (
     PageResults,
     parse_json,
 )
-from searchpool.providers.json_api import Errors, Fields, JsonReader, JsonUsage, google_locale
+from searchpool.providers.json_api import Errors, JsonReader, JsonUsage, google_locale
 from searchpool.providers.replies import (
     Record,
     Refusal,
@@ -22,10 +22,8 @@ from searchpool.providers.replies import (
     as_amount,
     as_wait,
     fault,
-    for_all,
     meaning,
     page,
-    prepaid,
     site_fault,
 )
 from searchpool.providers.settings import Settings
@@ -54,7 +52,7 @@ class _JinaReader(JsonReader[Settings]):
     fixed_headers: ClassVar = {"Accept": "application/json"}
     errors = Errors(code="name", text=("message",))
 
-    def page_fields(self, query: PageQuery) -> Fields:
+    def page_fields(self, query: PageQuery) -> dict[str, Any]:
         return {"url": query.urls[0]}
 
     def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
@@ -67,14 +65,14 @@ class _JinaReader(JsonReader[Settings]):
 
     def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
         if reply.get("code") in _PAGE_STATUSES and reply.text("name"):
-            return for_all(query, fault(reply.text("message", "name")), credits=0)
+            return query.for_all(fault(reply.text("message", "name")), credits=0)
         self.raise_for_error(reply)
         data = reply.required_record("data")
         warned = _SITE_STATUS.search(data.text("warning"))
         outcome = site_fault(warned and int(warned[1])) or page(
             data.get("content"), data.get("title"), data.get("publishedTime")
         )
-        return for_all(query, outcome, _credits_billed(reply) if self.key_variable else None)
+        return query.for_all(outcome, _credits_billed(reply) if self.key_variable else None)
 
     def reports_error(self, reply: Reply) -> bool:
         return _true_status(reply) != 200
@@ -138,7 +136,7 @@ class Jina(_JinaReader, JsonUsage[Settings]):
     def page_credits(self, query: PageQuery) -> float:
         return _MOST_PAGE_TOKENS / _TOKENS_A_CREDIT
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         # In the path, a query such as `search` or `..` would lead to another route.
         return {"q": query.text, "count": str(query.count), **google_locale(query)}
 
@@ -168,7 +166,7 @@ class Jina(_JinaReader, JsonUsage[Settings]):
         return HttpRequest("GET", f"{self.reader_url}/", self.headers(credential))
 
     def parse_usage(self, reply: Reply) -> Balance:
-        return prepaid(reply, "data.balanceLeft", price=_TOKENS_A_CREDIT)
+        return reply.prepaid("data.balanceLeft", price=_TOKENS_A_CREDIT)
 
 
 def _true_status(reply: Reply) -> int:

@@ -28,12 +28,9 @@ from searchpool.providers.replies import (
     as_code,
     as_list,
     meaning,
-    prepaid,
 )
 from searchpool.query.provider import Hit, ProviderQuery, ProviderResults
 from searchpool.scheduling.quota import Balance
-
-Fields = dict[str, Any]
 
 _EPOCH = datetime.date(1970, 1, 1)
 _GOOGLE_SPELLING = {
@@ -109,7 +106,7 @@ class JsonApi(Provider[SettingsT]):
     errors = Errors()
 
     @abstractmethod
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         """The JSON body or the query string of a search. Empty fields are not sent."""
 
     def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
@@ -187,7 +184,7 @@ class JsonReader(JsonApi[SettingsT], Reader):
         return own_host or self.base_url
 
     @abstractmethod
-    def page_fields(self, query: PageQuery) -> Fields:
+    def page_fields(self, query: PageQuery) -> dict[str, Any]:
         """The JSON body of a request for pages. Empty fields are not sent."""
 
     def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
@@ -219,7 +216,7 @@ class JsonUsage(JsonApi[SettingsT], ReportsUsage):
 
     def parse_usage(self, reply: Reply) -> Balance:
         price = self.credit_price() if self.balance_in_money else None
-        return prepaid(reply, self.balance_path, price=price or 1)
+        return reply.prepaid(self.balance_path, price=price or 1)
 
 
 def _invalid_fields(reply: Reply, path: str) -> str:
@@ -232,7 +229,7 @@ def _invalid_fields(reply: Reply, path: str) -> str:
     return "; ".join(listed)
 
 
-def given(fields: Mapping[str, Any]) -> Fields:
+def given(fields: Mapping[str, Any]) -> dict[str, Any]:
     """`fields` as JSON values, without those that are None or empty. False and 0 are kept."""
     return {name: _json_value(value) for name, value in fields.items() if value or value == 0}
 

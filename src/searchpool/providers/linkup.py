@@ -1,12 +1,12 @@
 """Linkup. It answers 429 when credit is spent, and 400 when a search finds nothing."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from searchpool.providers.base import PageQuery, PageResults
-from searchpool.providers.json_api import Errors, Fields, HitFields, JsonReader, JsonUsage
-from searchpool.providers.replies import Record, Refusal, Reply, fault, for_all, page
+from searchpool.providers.json_api import Errors, HitFields, JsonReader, JsonUsage
+from searchpool.providers.replies import Record, Refusal, Reply, fault, page
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import Capabilities, ProviderQuery
 
@@ -56,7 +56,7 @@ class Linkup(JsonReader[LinkupSettings], JsonUsage[LinkupSettings]):
         """A credit is one search, whatever its depth."""
         return 0.05 if self.settings.depth == "deep" else 0.005
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         return {
             "q": query.text,
             "depth": self.settings.depth,
@@ -74,16 +74,16 @@ class Linkup(JsonReader[LinkupSettings], JsonUsage[LinkupSettings]):
     def page_credits(self, query: PageQuery) -> float:
         return round(_PAGE_PRICE / self.credit_price(), 6)
 
-    def page_fields(self, query: PageQuery) -> Fields:
+    def page_fields(self, query: PageQuery) -> dict[str, Any]:
         # A fetch without scripts costs a fifth as much, but fails wherever a plain download does.
         return {"url": query.urls[0], "renderJs": True}
 
     def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
         if (code := self.error_code(reply)).startswith("FETCH_"):
             reason = reply.text("error.message") or code
-            return for_all(query, fault(reason, final=code == "FETCH_TARGET_NOT_FOUND"), credits=0)
+            return query.for_all(fault(reason, final=code == "FETCH_TARGET_NOT_FOUND"), credits=0)
         self.raise_for_error(reply)
-        return for_all(query, page(reply.required_text("markdown")))
+        return query.for_all(page(reply.required_text("markdown")))
 
     def classify(self, reply: Reply, refusal: Refusal) -> None:
         refusal.own = refusal.code.isupper()

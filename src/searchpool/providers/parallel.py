@@ -1,21 +1,12 @@
 """Parallel's Search and Extract APIs."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from searchpool.providers.base import PageQuery, PageResults
-from searchpool.providers.json_api import Errors, Fields, JsonReader, given
-from searchpool.providers.replies import (
-    Record,
-    Refusal,
-    Reply,
-    fault,
-    joined,
-    page,
-    paired,
-    site_fault,
-)
+from searchpool.providers.json_api import Errors, JsonReader, given
+from searchpool.providers.replies import Record, Refusal, Reply, fault, page, site_fault
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import Capabilities, Hit, ProviderQuery
 from searchpool.query.text import shorten
@@ -71,7 +62,7 @@ class Parallel(JsonReader[ParallelSettings]):
         """Each result past ten costs as much as a page."""
         return (self._pages_a_credit + (max(0, query.count - 10) if query else 0)) * _DOLLARS_A_PAGE
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         sources = {
             "include_domains": query.include_domains,
             "exclude_domains": query.exclude_domains,
@@ -90,13 +81,13 @@ class Parallel(JsonReader[ParallelSettings]):
         }
 
     def hit(self, result: Record, query: ProviderQuery) -> Hit:
-        snippet = joined(result.get("excerpts"))
+        snippet = result.lines("excerpts")
         return Hit(result.get("url"), result.get("title"), snippet, result.get("publish_date"))
 
     def page_credits(self, query: PageQuery) -> float:
         return len(query.urls) / self._pages_a_credit
 
-    def page_fields(self, query: PageQuery) -> Fields:
+    def page_fields(self, query: PageQuery) -> dict[str, Any]:
         policy = {"timeout_seconds": self.page_seconds(query)}
         if query.fresh:
             policy |= {"max_age_seconds": _LEAST_MAX_AGE, "disable_cache_fallback": True}
@@ -106,15 +97,15 @@ class Parallel(JsonReader[ParallelSettings]):
     def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
         self.raise_for_error(reply)
         read = [
-            (r.get("url"), page(r.get("full_content"), r.get("title"), r.get("publish_date")))
+            (r.text("url"), page(r.get("full_content"), r.get("title"), r.get("publish_date")))
             for r in reply.required_list("results")
         ]
         failed = [
-            (e.get("url"), site_fault(e.get("http_status_code")) or fault(e.get("error_type")))
+            (e.text("url"), site_fault(e.get("http_status_code")) or fault(e.get("error_type")))
             for e in reply.records("errors")
         ]
         billed = sum(item.amount("count") or 0 for item in reply.records("usage")) or len(read)
-        return PageResults(paired(query, read + failed), billed / self._pages_a_credit)
+        return PageResults(query.paired(read + failed), billed / self._pages_a_credit)
 
     def classify(self, reply: Reply, refusal: Refusal) -> None:
         refusal.own = reply.get("code") == _UNAUTHENTICATED or reply.get("type") == "error"

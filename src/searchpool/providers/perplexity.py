@@ -1,12 +1,12 @@
 """Perplexity's Search API. It answers 401 both to a bad key and when credit is spent."""
 
 import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from searchpool.messages import Message
-from searchpool.providers.json_api import Errors, Fields, HitFields, JsonApi, base_language
+from searchpool.providers.json_api import Errors, HitFields, JsonApi, base_language
 from searchpool.providers.replies import Refusal, Reply
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery, ProviderResults
@@ -48,7 +48,7 @@ class Perplexity(JsonApi[PerplexitySettings]):
     hit_fields = HitFields(published="date")
     errors = Errors(code="error.type", quota_exhausted=("insufficient_quota",))
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         excluded = (f"-{domain}" for domain in query.exclude_domains)
         return {
             "query": query.text,

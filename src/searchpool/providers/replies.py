@@ -8,8 +8,7 @@ import math
 import re
 import string
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, timedelta, timezone
 from typing import Any, ClassVar, NamedTuple
@@ -17,20 +16,18 @@ from typing import Any, ClassVar, NamedTuple
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
 from searchpool.providers.base import (
+    NO_TEXT,
     AttemptError,
     Credential,
     HttpReply,
     HttpRequest,
-    PageQuery,
-    PageResults,
+    Outcome,
     parse_json,
 )
 from searchpool.query.provider import PageFault, PageText, status_fault
 from searchpool.scheduling.quota import Balance, Meter
 
 CHINA_TIME = timezone(timedelta(hours=8))
-NO_TEXT = PageFault(Message("page_empty"))
-Outcome = PageText | PageFault
 
 _EXCERPT_CHARS = 300
 # Lists are cut at several times what any vendor is asked for, so that a huge one costs nothing.
@@ -90,6 +87,10 @@ class Record(dict[str, Any]):
     def amount(self, path: str) -> float | None:
         return as_amount(self.at(path))
 
+    def lines(self, path: str) -> str:
+        """The strings of a list, one to a line."""
+        return "\n".join(filter(None, map(as_text, as_list(self.at(path)))))
+
     def records(self, path: str) -> list["Record"]:
         return [Record(item) for item in as_list(self.at(path))]
 
@@ -124,6 +125,15 @@ class Reply(Record):
             raise unreadable(self.http)
         return self.text(*paths)
 
+    def prepaid(self, path: str, *, price: float = 1, plan: float | None = None) -> Balance:
+        """A balance of the whole credits that the amount at `path` buys, out of `plan` credits."""
+        overdrawn = isinstance(left := self.at(path), int | float) and left < 0
+        if (amount := 0 if overdrawn else as_amount(left)) is None:
+            raise unreadable(self.http)
+        credits = math.floor(round(amount / price, 6))
+        limit = max(credits, plan or 0)
+        return Balance(Meter(limit - credits, limit))
+
 
 def as_text(value: object) -> str:
     """`value` as valid Unicode, or "" if it is no string."""
@@ -153,11 +163,6 @@ def as_wait(value: object) -> float | None:
     except ValueError:
         return None
     return seconds if seconds is not None and seconds <= _MAX_WAIT else None
-
-
-def joined(passages: object) -> str:
-    """The strings in a list, one to a line."""
-    return "\n".join(filter(None, map(as_text, as_list(passages))))
 
 
 def excerpt(text: str, chars: int = _EXCERPT_CHARS) -> str:
@@ -254,40 +259,6 @@ def site_fault(status: object) -> PageFault | None:
     return status_fault(status) if type(status) is int and 400 <= status < 600 else None
 
 
-def for_all(query: PageQuery, outcome: Outcome, credits: float | None = None) -> PageResults:
-    """Give the same outcome to every URL of the query, which usually has only one."""
-    return PageResults(dict.fromkeys(query.urls, outcome), credits)
-
-
-def paired(query: PageQuery, found: Iterable[tuple[object, Outcome]]) -> dict[str, Outcome]:
-    """Match the outcomes that a vendor returned, each under an address, to the URLs asked for.
-
-    A vendor may respell an address, or give the one that it redirects to. So addresses are compared
-    exactly, then loosely, and then the last one left goes to the last URL left. An ambiguous match
-    is never made, since a wrong page is worse than none.
-    """
-    left: dict[str, Outcome] = {}
-    for named, outcome in found:
-        if (address := as_text(named)) and left.get(address, NO_TEXT) == NO_TEXT:
-            left[address] = outcome
-    pages: dict[str, Outcome] = {}
-    likenesses: tuple[Callable[[str], str], ...] = (str, _plain_spelling, lambda url: "")
-    for likeness in likenesses:
-        alike: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for url in set(query.urls) - pages.keys():
-            alike[likeness(url)][0].append(url)
-        for address in left:
-            alike[likeness(address)][1].append(address)
-        for urls, addresses in alike.values():
-            if len(urls) == len(addresses) == 1:
-                pages[urls[0]] = left.pop(addresses[0])
-    return {url: pages.get(url, NO_TEXT) for url in query.urls}
-
-
-def _plain_spelling(url: str) -> str:
-    return url.split("://", 1)[-1].removeprefix("www.").partition("#")[0].rstrip("/")
-
-
 class ReportsUsage(ABC):
     """A provider that can be asked for a key's balance."""
 
@@ -303,17 +274,6 @@ class ReportsUsage(ABC):
     @abstractmethod
     def read_usage(self, reply: HttpReply) -> Balance:
         """The figures in a reply of any status and content. Raises only `AttemptError`."""
-
-
-def prepaid(reply: Reply, path: str, *, price: float = 1, plan: float | None = None) -> Balance:
-    """A balance of the whole credits that the amount at `path` buys, out of `plan` credits."""
-    left = reply.at(path)
-    overdrawn = isinstance(left, int | float) and left < 0
-    if (amount := 0 if overdrawn else as_amount(left)) is None:
-        raise unreadable(reply.http)
-    credits = math.floor(round(amount / price, 6))
-    limit = max(credits, plan or 0)
-    return Balance(Meter(limit - credits, limit))
 
 
 _Item = dict[str, str]

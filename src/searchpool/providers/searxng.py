@@ -1,13 +1,13 @@
 """A SearXNG or searx server of the user's own. It takes no key."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
 from searchpool.models import AttemptCode
 from searchpool.providers.base import AttemptError
-from searchpool.providers.json_api import Errors, Fields, HitFields, JsonApi, language_and_region
+from searchpool.providers.json_api import Errors, HitFields, JsonApi, language_and_region
 from searchpool.providers.replies import Record, Reply, as_list, as_text, excerpt
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery, ProviderResults
@@ -65,7 +65,7 @@ class Searxng(JsonApi[SearxngSettings]):
             return _CAPABILITIES
         return replace(_CAPABILITIES, topics=frozenset({"news"}))
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         return {
             "q": query.text,
             "format": "json",

@@ -1,17 +1,18 @@
 """Serper, for Google's results. It answers 403 to a bad key, and 400 when credit is spent."""
 
+from typing import Any
+
 from searchpool.models import AttemptCode
 from searchpool.providers.base import PageQuery, PageResults
 from searchpool.providers.json_api import (
     Errors,
-    Fields,
     HitFields,
     JsonReader,
     JsonUsage,
     google_locale,
     google_range,
 )
-from searchpool.providers.replies import Refusal, Reply, fault, for_all, page
+from searchpool.providers.replies import Refusal, Reply, fault, page
 from searchpool.providers.settings import Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery
 
@@ -50,24 +51,24 @@ class Serper(JsonReader[Settings], JsonUsage[Settings]):
     def credits(self, query: ProviderQuery) -> float:
         return 1 if query.count <= _RESULTS_FOR_ONE_CREDIT else 2
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         fields = {"q": query.text, "num": query.count, "tbs": google_range(query)}
         return fields | google_locale(query)
 
     def page_credits(self, query: PageQuery) -> float:
         return _MOST_PAGE_CREDITS
 
-    def page_fields(self, query: PageQuery) -> Fields:
+    def page_fields(self, query: PageQuery) -> dict[str, Any]:
         return {"url": query.urls[0], "includeMarkdown": True}
 
     def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
         said = reply.text("message")
         # Only the wording tells a page's 500 from Serper's own. A 404 may come from either.
         if said.startswith("Scraping failed") or (said and reply.get("statusCode") == 404):
-            return for_all(query, fault(said), credits=0)
+            return query.for_all(fault(said), credits=0)
         self.raise_for_error(reply)
         outcome = page(reply.required_text("markdown", "text"), reply.at("metadata.title"))
-        return for_all(query, outcome, reply.amount("credits"))
+        return query.for_all(outcome, reply.amount("credits"))
 
     def classify(self, reply: Reply, refusal: Refusal) -> None:
         # There is no code: only the wording tells whether the key is at fault.

@@ -2,23 +2,15 @@
 
 import math
 from functools import cached_property
-from typing import ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
-from searchpool.providers.base import PageQuery, PageResults, next_month
-from searchpool.providers.json_api import (
-    Errors,
-    Fields,
-    JsonReader,
-    JsonUsage,
-    base_language,
-    given,
-)
+from searchpool.providers.base import Outcome, PageQuery, PageResults, next_month
+from searchpool.providers.json_api import Errors, JsonReader, JsonUsage, base_language, given
 from searchpool.providers.replies import (
-    Outcome,
     Record,
     Refusal,
     Reply,
@@ -28,7 +20,6 @@ from searchpool.providers.replies import (
     excerpt,
     fault,
     page,
-    paired,
 )
 from searchpool.providers.settings import Domain, Options, Settings
 from searchpool.query.locale import country_name
@@ -165,7 +156,7 @@ class Tavily(JsonReader[TavilySettings], JsonUsage[TavilySettings]):
         return self if chosen else self.with_options({"search_depth": "basic"})
 
     @cached_property
-    def _fixed_fields(self) -> Fields:
+    def _fixed_fields(self) -> dict[str, Any]:
         return given({name: getattr(self.settings, name) for name in _SENT_AS_THEY_ARE})
 
     def credits(self, query: ProviderQuery) -> float:
@@ -174,7 +165,7 @@ class Tavily(JsonReader[TavilySettings], JsonUsage[TavilySettings]):
     def quota_resets_at(self, now: float) -> float:
         return next_month(now)
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         settings = self.settings
         preferred = () if query.include_domains else settings.preferred_domains
         chunks = None if self._depth == "ultra-fast" else settings.chunks_per_source
@@ -233,7 +224,7 @@ class Tavily(JsonReader[TavilySettings], JsonUsage[TavilySettings]):
         # Unless told otherwise, Tavily gives a page 10 s, or 30 s at the advanced depth.
         return query.timeout_seconds or (30 if query.depth == "advanced" else 20)
 
-    def page_fields(self, query: PageQuery) -> Fields:
+    def page_fields(self, query: PageQuery) -> dict[str, Any]:
         return {
             "urls": query.urls,
             "extract_depth": query.depth,
@@ -248,14 +239,14 @@ class Tavily(JsonReader[TavilySettings], JsonUsage[TavilySettings]):
 
     def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
         if reply.status == 400 and (failed := _faults(reply.records("detail.failed_results"))):
-            return PageResults(paired(query, failed), credits=0)
+            return PageResults(query.paired(failed), credits=0)
         self.raise_for_error(reply)
         read = [
-            (r.get("url"), page(r.get("raw_content"), r.get("title"), extras=_pictures(r)))
+            (r.text("url"), page(r.get("raw_content"), r.get("title"), extras=_pictures(r)))
             for r in reply.required_list("results")
         ]
         credits = reply.amount("usage.credits") if read else 0
-        return PageResults(paired(query, read + _faults(reply.records("failed_results"))), credits)
+        return PageResults(query.paired(read + _faults(reply.records("failed_results"))), credits)
 
     def parse_usage(self, reply: Reply) -> Balance:
         return Balance(
@@ -286,12 +277,12 @@ def _country(query: ProviderQuery) -> str | None:
     return country_name(query.country)
 
 
-def _faults(failures: list[Record]) -> list[tuple[object, Outcome]]:
-    reasons = ((failed.get("url"), failed.text("error")) for failed in failures)
+def _faults(failures: list[Record]) -> list[tuple[str, Outcome]]:
+    reasons = ((failed.text("url"), failed.text("error")) for failed in failures)
     return [(url, fault(text, final=text.startswith(("404 ", "410 ")))) for url, text in reasons]
 
 
-def _pictures(record: Record) -> Fields:
+def _pictures(record: Record) -> dict[str, Any]:
     images, favicon = record.get("images"), record.get("favicon")
     if not (images or favicon):
         return {}
@@ -299,7 +290,7 @@ def _pictures(record: Record) -> Fields:
     return given({"images": images, "favicon": as_text(favicon)})
 
 
-def _image(image: object) -> str | Fields:
+def _image(image: object) -> str | dict[str, Any]:
     """An image is a URL, or an object that also describes it."""
     if (record := Record(image)).text("url"):
         return given({name: record.text(name) for name in ("url", "title", "description")})

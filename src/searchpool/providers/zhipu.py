@@ -5,15 +5,15 @@ import re
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
 from searchpool.providers.base import PageQuery, PageResults
-from searchpool.providers.json_api import Errors, Fields, HitFields, JsonReader, one_range
-from searchpool.providers.replies import CHINA_TIME, Refusal, Reply, as_wait, fault, for_all, page
+from searchpool.providers.json_api import Errors, HitFields, JsonReader, one_range
+from searchpool.providers.replies import CHINA_TIME, Refusal, Reply, as_wait, fault, page
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery, ProviderResults
 
@@ -88,7 +88,7 @@ class Zhipu(JsonReader[ZhipuSettings]):
             return replace(_CAPABILITIES, include_domains=0)
         return _CAPABILITIES
 
-    def search_fields(self, query: ProviderQuery) -> Fields:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         return {
             "search_query": query.text,
             "search_engine": self._engine,
@@ -110,17 +110,17 @@ class Zhipu(JsonReader[ZhipuSettings]):
             found.notices.append(Message("zhipu_no_links"))
         return found
 
-    def page_fields(self, query: PageQuery) -> Fields:
+    def page_fields(self, query: PageQuery) -> dict[str, Any]:
         seconds = math.ceil(self.page_seconds(query))
         return {"url": query.urls[0], "timeout": seconds, "no_cache": query.fresh}
 
     def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
         if (code := self.error_code(reply)) in _PAGE_CODES:
-            return for_all(query, fault(reply.text("error.message") or code), credits=0)
+            return query.for_all(fault(reply.text("error.message") or code), credits=0)
         self.raise_for_error(reply)
         read = reply.required_record("reader_result")
         outcome = page(read.get("content"), read.get("title"), read.get("publishedTime"))
-        return for_all(query, outcome)
+        return query.for_all(outcome)
 
     def reports_error(self, reply: Reply) -> bool:
         return bool(self.error_code(reply))
