@@ -1,53 +1,78 @@
-"""The providers, one file each. This interface is private."""
+"""The registry of providers. Each has an adapter in a file of its own. This interface is private.
+
+An adapter is imported when it is first looked up, since importing all of them would slow every
+command. To keep it so, iterate over the names in `PROVIDERS` rather than over its values.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib import import_module
 
 from searchpool.providers.base import AnyProvider, Reader
-from searchpool.providers.bocha import Bocha
-from searchpool.providers.brave import Brave
-from searchpool.providers.cloudsway import CloudsWay
-from searchpool.providers.doubao import Doubao
-from searchpool.providers.exa import Exa
-from searchpool.providers.firecrawl import Firecrawl
-from searchpool.providers.gateway import Gateway
-from searchpool.providers.jina import Jina
-from searchpool.providers.linkup import Linkup
-from searchpool.providers.parallel import Parallel
-from searchpool.providers.perplexity import Perplexity
-from searchpool.providers.searxng import Searxng
-from searchpool.providers.serper import Serper
-from searchpool.providers.tavily import Tavily
-from searchpool.providers.zhipu import Zhipu
-
-_IN_ORDER: tuple[type[AnyProvider], ...] = (
-    Tavily,
-    Exa,
-    Doubao,
-    Brave,
-    Serper,
-    Zhipu,
-    Bocha,
-    Perplexity,
-    Parallel,
-    Firecrawl,
-    Jina,
-    Linkup,
-    Searxng,
-    CloudsWay,
-    Gateway,
-)
-
-PROVIDERS = {provider.name: provider for provider in _IN_ORDER}
-"""Every provider by name, in the order used for those that `provider_priority` leaves out."""
-
-READERS = {name: kind for name, kind in PROVIDERS.items() if issubclass(kind, Reader)}
 
 KEYLESS_DEFAULT = "exa"
 """The provider whose anonymous tier serves when nothing at all is set up."""
+DISCOVERED = ("tavily", "exa", "doubao", "cloudsway")
+"""The providers that are `discovered`. Any other is in use only if the config names it."""
+
+_ADAPTERS = {
+    "tavily": "tavily.Tavily",
+    "exa": "exa.Exa",
+    "doubao": "doubao.Doubao",
+    "brave": "brave.Brave",
+    "serper": "serper.Serper",
+    "zhipu": "zhipu.Zhipu",
+    "bocha": "bocha.Bocha",
+    "perplexity": "perplexity.Perplexity",
+    "parallel": "parallel.Parallel",
+    "firecrawl": "firecrawl.Firecrawl",
+    "jina": "jina.Jina",
+    "linkup": "linkup.Linkup",
+    "searxng": "searxng.Searxng",
+    "cloudsway": "cloudsway.CloudsWay",
+    "searchpool": "gateway.Gateway",
+}
+
+
+@cache
+def _load(name: str) -> type[AnyProvider]:
+    module, class_name = _ADAPTERS[name].split(".")
+    adapter: type[AnyProvider] = getattr(import_module(f"{__name__}.{module}"), class_name)
+    return adapter
+
+
+class _Providers(Mapping[str, type[AnyProvider]]):
+    def __getitem__(self, name: str) -> type[AnyProvider]:
+        return _load(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_ADAPTERS)
+
+    def __len__(self) -> int:
+        return len(_ADAPTERS)
+
+
+class _Readers(Mapping[str, type[Reader]]):
+    def __getitem__(self, name: str) -> type[Reader]:
+        if not issubclass(adapter := _load(name), Reader):
+            raise KeyError(name)
+        return adapter
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in _ADAPTERS if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+PROVIDERS = _Providers()
+"""Every provider by name, in the order used for those that `provider_priority` leaves out."""
+READERS = _Readers()
+"""The providers that can read pages."""
 
 
 def canonical_name(name: str) -> str | None:
     """The name of the provider that `name` or its alias means, in any case."""
-    wanted = name.strip().lower()
-    for provider in PROVIDERS.values():
-        if wanted == provider.name or wanted in provider.aliases:
-            return provider.name
-    return None
+    if (wanted := name.strip().lower()) in _ADAPTERS:
+        return wanted
+    return next((each.name for each in PROVIDERS.values() if wanted in each.aliases), None)
