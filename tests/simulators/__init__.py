@@ -1,7 +1,7 @@
 """Strict simulators of the search vendors, over real HTTP on loopback.
 
-This package is private: it serves the tests, the benchmarks and `searchpool demo`, and may change
-in any release. It shares no code with `searchpool.providers`, so that it is a check on them.
+The tests and the benchmarks use them. They share no code with `searchpool.providers`, so that they
+are an independent check on the adapters.
 
     with Simulator() as sim:                          # in sync and async code alike
         key = sim.tavily.add_key(qps=3, credits=100)  # key.secret; for CloudsWay, key.endpoint too

@@ -37,7 +37,7 @@ class Scripted:
         self._cues: list[_Cue] = []
 
     def fail(self, fault: Fault, *, times: int | None = None, on: Kind | None = None) -> None:
-        """Play the fault that often, or always: on searches and extracts, or on the kind named."""
+        """Play the fault `times` times, or always. It hits searches and extracts, or calls `on`."""
         self._cues.append(_Cue(fault, math.inf if times is None else times, on))
 
     def heal(self) -> None:

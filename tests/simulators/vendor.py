@@ -51,7 +51,7 @@ class Vendor(Scripted, ABC):
     sends_retry_after = False
     # The rate limits of a free account, as {seconds: calls}.
     free_limits: ClassVar[Mapping[float, float]] = {}
-    # The answer to a banned account, if it is not that to a bad key.
+    # The answer to a banned account, if it differs from the answer to a bad key.
     banned: ClassVar[Problem | str] = ""
 
     def __init__(self) -> None:
@@ -166,7 +166,7 @@ class Vendor(Scripted, ABC):
             reply.headers["Retry-After"] = str(math.ceil(refusal.retry_after))
         return reply
 
-    # The steps that a vendor may take in its own way.
+    # A vendor may override the following steps.
 
     def furnish(self, key: Key) -> None:
         """Give a new key whatever else comes with it."""
@@ -201,7 +201,7 @@ class Vendor(Scripted, ABC):
     @abstractmethod
     def error(self, call: Call, problem: Problem, refusal: RefusalError) -> Reply: ...
 
-    # For a vendor's own methods to call.
+    # The following are helpers for a vendor's own methods.
 
     def charge(self, call: Call, key: Key, cost: float = 1) -> None:
         if key.left < cost or key.left <= 0:

@@ -1,4 +1,8 @@
-"""The interface of a provider: declare, build a request, read a reply. No I/O."""
+"""The interface between the pool and a provider's adapter.
+
+An adapter declares what its vendor can do, builds requests and reads replies. It does no I/O: the
+pool sends each `HttpRequest`, and hands back the `HttpReply`.
+"""
 
 import json
 import logging
@@ -42,7 +46,7 @@ class HttpRequest:
     params: Mapping[str, str] | list[tuple[str, str]] | None = None
     json: Mapping[str, Any] | None = None
     on_sent: Callable[[], None] | None = None
-    """Called as each part of the request leaves, which is after any handshake."""
+    """Called whenever a part of the request is written, so not until after any handshake."""
     connect_seconds: float | None = None
     """A limit on connecting, for a call that may take long once it is connected."""
     reply_bytes: int | None = None
@@ -53,7 +57,7 @@ class HttpRequest:
 class HttpReply:
     status: int
     headers: Mapping[str, str]
-    """Look names up in lower case."""
+    """The names are in lower case."""
     body: bytes
     received_at: float = 0.0
     """Epoch seconds, for headers that give a moment rather than a duration."""
@@ -76,7 +80,7 @@ def parse_json(text: str) -> Any:
 
 
 class AttemptError(Exception):
-    """One call to a vendor failed, in a way that says whose fault it may be."""
+    """One call to a vendor failed. The code and the flags say who is at fault."""
 
     def __init__(
         self,
@@ -95,15 +99,15 @@ class AttemptError(Exception):
         self.code = code
         self.message = message
         self.retry_after = retry_after
-        """Seconds until the vendor says that it will serve again."""
+        """How many seconds the vendor asked us to wait."""
         self.key_only = key_only
         """The limit or quota is this key's own, so the rest of its account may go on."""
         self.request_only = request_only
-        """It says nothing of how other requests would fare."""
+        """The failure is particular to this request, so other requests may still succeed."""
         self.unreachable = unreachable
         """The connection failed, so the vendor may never have seen the request."""
         self.billed = billed
-        """The vendor may have served the call. Otherwise it refused it, or never got it."""
+        """The vendor may have charged for the call. False if it refused or never received it."""
         self.local = local
         """The fault is this process's own."""
         self.passed_on = passed_on
@@ -111,7 +115,7 @@ class AttemptError(Exception):
 
 
 def as_attempt_error(error: Exception, *, billed: bool) -> AttemptError:
-    """Any other error is a bug, in an adapter most likely. Its text may hold a secret."""
+    """Report any other kind of error as a bug, without its text, which may hold a secret."""
     if isinstance(error, AttemptError):
         return error
     name, where = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
@@ -121,7 +125,7 @@ def as_attempt_error(error: Exception, *, billed: bool) -> AttemptError:
 
 @dataclass(frozen=True, slots=True)
 class Credential:
-    """What proves who is calling. Both parts are empty for a provider that takes no key."""
+    """A key, and the secret endpoint that some keys have. Both are empty on a keyless tier."""
 
     secret: str = field(default="", repr=False)
     endpoint: str = field(default="", repr=False)
@@ -138,7 +142,7 @@ class Credential:
 
 
 class CredentialError(ValueError):
-    """A credential cannot be right. The message quotes no secret."""
+    """A credential is malformed. The message quotes no secret."""
 
     def __init__(self, message: str, *, field: str = "secret") -> None:
         super().__init__(message)
@@ -153,14 +157,14 @@ class Provider(ABC, Generic[SettingsT]):
     aliases: ClassVar[tuple[str, ...]] = ()
     options_type: ClassVar[type[Options]] = Options
     settings_type: ClassVar[type[Settings]] = Settings
-    """Extends `options_type`."""
+    """The provider's whole table. It extends `options_type`, which a request may override."""
     default_base_url: ClassVar[str] = ""
     """Empty if the user must give one."""
 
     key_variable: ClassVar[str | None]
     """The usual name of the key's variable. None if the provider takes no key."""
     endpoint_variable: ClassVar[str | None] = None
-    """The same for the second half of a credential that is a pair."""
+    """The usual name of the endpoint's variable, if each key comes with an endpoint."""
     discovered: ClassVar[bool] = False
     """Whether `key_variable` sets the provider up even when the config does not name it."""
     discovers_suffixes: ClassVar[bool] = False
@@ -171,41 +175,42 @@ class Provider(ABC, Generic[SettingsT]):
     key_hint: ClassVar[str | None] = None
     """What someone about to paste a key should know."""
     free_monthly_credits: ClassVar[int | None] = None
-    """Offered as the `monthly_allowance` of a new key, where going past it is billed unseen."""
+    """Offered as a new key's `monthly_allowance`, if the vendor silently bills any use above it."""
     home_language: ClassVar[str | None] = None
     """The language for which a new key is offered first place in `language_priority`."""
 
     list_price: ClassVar[float | None] = None
-    """Of one credit, in `currency`. None if it is unknown."""
+    """The price of one credit, in `currency`. None if it is unknown."""
     currency: str = "USD"
     cheapest_options: ClassVar[Mapping[str, object]] = {}
-    """For a key's test, where a setting can make a search cost more."""
+    """The options with which a key is tested, if the user's settings could make that cost more."""
 
     searches: ClassVar[bool] = True
     """False for a tier that only reads pages."""
     relays: ClassVar[bool] = False
-    """Another pool: its key is a client token, and it paces, hedges and fails over by itself."""
+    """True for another pool, which takes a client token and paces, hedges and fails over itself."""
     default_rpm: ClassVar[float | None] = None
-    """For a key that states none, if not the usual one."""
+    """Replaces the general default for a key that sets no `rpm`."""
     counts_by_minute: ClassVar[bool] = False
+    """Whether the vendor limits calls per minute, rather than per second."""
     vendor_qps: ClassVar[float | None] = None
     """The vendor's limit, if it counts by the second."""
     private: ClassVar[bool] = False
-    """Serves only when named or alone, and never in `all`."""
+    """A private provider serves only when it is named or is the only one, and never in `all`."""
     anonymous_tier: ClassVar["type[Provider[Any]] | None"] = None
-    """Serves `anonymous = true` entries, with the same settings. No setting raises its limit."""
+    """The adapter for `anonymous = true` entries. It takes the same settings, at a fixed rate."""
 
     def __init__(self, settings: SettingsT) -> None:
         self.settings = settings
 
     @classmethod
     def read_variable(cls, setting: str, text: str) -> object:
-        """The value that one of `setting_variables` stands for."""
+        """Convert the text of one of `setting_variables` to the setting's value."""
         return text
 
     @classmethod
     def check(cls, credential: Credential) -> None:
-        """Raise `CredentialError` if the credential cannot be right."""
+        """Raise `CredentialError` if the credential is malformed."""
         return
 
     def adapted_to(self, credentials: Sequence[Credential]) -> Self:
@@ -222,7 +227,7 @@ class Provider(ABC, Generic[SettingsT]):
 
     @cached_property
     def with_vendor_defaults(self) -> Self:
-        """This provider, at the vendor's own default where ours costs more and was not chosen."""
+        """This provider, with the vendor's cheaper default for any option that was not set."""
         return self
 
     @cached_property
@@ -263,7 +268,7 @@ class Provider(ABC, Generic[SettingsT]):
         return self.credit_price()
 
     def own_price(self, entry: KeyEntry) -> float | None:
-        """The user's price for a key's credit. The provider's is not for its keyless tier."""
+        """The price that the user set for a key, or else for its provider unless it is keyless."""
         if entry.price_per_credit is not None or (entry.anonymous and not self.relays):
             return entry.price_per_credit
         return self.settings.price_per_credit
@@ -285,6 +290,8 @@ def next_month(now: float) -> float:
 
 @dataclass(frozen=True, slots=True)
 class PageQuery:
+    """The pages to read in one call to a vendor."""
+
     urls: tuple[str, ...]
     """Public http(s) addresses, at most `urls_per_call` of them."""
     fresh: bool = False
@@ -297,14 +304,14 @@ class PageQuery:
     depth: Literal["basic", "advanced"] | None = None
     format: Literal["markdown", "text"] | None = None
     text: str | None = None
-    """Keep the passages that bear on this, rather than whole pages."""
+    """Return the passages that are relevant to this text, rather than whole pages."""
     chunks_per_source: int | None = None
     include_images: bool = False
     include_favicon: bool = False
 
     @property
     def has_extract_options(self) -> bool:
-        """Whether it asks for more than a page's Markdown."""
+        """Whether the query asks for anything other than each page's Markdown."""
         extras = self.text or self.include_images or self.include_favicon
         return bool(extras) or self.depth == "advanced" or self.format == "text"
 
@@ -344,26 +351,28 @@ def _plain_spelling(url: str) -> str:
 @dataclass(frozen=True, slots=True)
 class PageResults:
     pages: dict[str, Outcome]
-    """One for each URL of the query, under that very URL."""
+    """An outcome for each URL of the query, keyed by the URL exactly as it was asked for."""
     credits: float | None = None
-    """None stands for `page_credits`, so a call that cost nothing says 0."""
+    """What the call cost. None means the estimate of `page_credits`, so a free call must say 0."""
     cost: Cost | None = None
-    """The vendor's own figure."""
+    """The cost in money, if the vendor states it."""
 
 
 class Reader(ABC):
+    """A provider that can also read pages."""
+
     urls_per_call: ClassVar[int] = 1
     takes_extract_options: ClassVar[bool] = False
-    """It chooses passages, and gives images and icons, where the query asks."""
+    """Whether it can choose passages, and return images and icons, when the query asks."""
     reads_on_another_host: ClassVar[bool] = False
-    """Then an outage of the reader says nothing of the provider's search."""
+    """If so, an outage of the reader is no evidence against the provider's search."""
 
     def page_credits(self, query: PageQuery) -> float:
         """What the pages are expected to cost, in the unit of the vendor's quota."""
         return len(query.urls)
 
     def page_seconds(self, query: PageQuery) -> float:
-        """How long the vendor may take. It is told so, if its API has a way."""
+        """How long the vendor may take. The request passes this on, if the API has such a field."""
         return query.timeout_seconds or 25
 
     @abstractmethod

@@ -13,7 +13,7 @@ from searchpool.providers.replies import Record, Refusal, Reply, as_wait, unread
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 
-# Brave refuses the whole search over any other value.
+# Brave refuses the whole search if it names any other country or language.
 _COUNTRIES = (
     "AR AT AU BE BR CA CH CL CN DE DK ES FI FR GB HK ID IN IT JP KR MX MY NL NO NZ PH PL PT RU SA "
     "SE TR TW US ZA"

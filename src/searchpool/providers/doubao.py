@@ -155,9 +155,8 @@ class Doubao(JsonApi[DoubaoSettings]):
 
     def error_code(self, reply: Reply) -> str:
         error = Record(reply.at("ResponseMetadata.Error"))
-        return as_code(
-            error.get("CodeN") or error.get("Code") or reply.at("Result.ErrorCode") or ""
-        )
+        code = error.get("CodeN") or error.get("Code") or reply.at("Result.ErrorCode")
+        return as_code(code) if code else ""
 
     def reports_error(self, reply: Reply) -> bool:
         return bool(reply.at("ResponseMetadata.Error")) or self.error_code(reply) not in ("", "0")

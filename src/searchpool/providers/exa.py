@@ -1,4 +1,4 @@
-"""Exa: its REST API for a key, and the tools of its hosted MCP server for no key."""
+"""Exa: its REST API, which takes a key, and its hosted MCP server, which is the keyless tier."""
 
 import datetime
 import re

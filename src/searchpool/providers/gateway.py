@@ -1,4 +1,4 @@
-"""Another searchpool gateway, such as a team's. It reads, fits and retries the request itself."""
+"""Another searchpool gateway, such as a team's, which infers filters and fails over by itself."""
 
 import math
 import re
@@ -67,7 +67,7 @@ class Gateway(JsonReader[Settings]):
     key_variable = "SEARCHPOOL_TOKEN"
     key_hint = "The key is a client token, from `searchpool tokens create` on the gateway."
     relays = True
-    default_rpm = 60_000  # It keeps to its vendors' rates, and says when to wait.
+    default_rpm = 60_000  # The gateway keeps to its vendors' rates, and says when to wait.
     urls_per_call = MAX_URLS
     capabilities = Capabilities(
         include_domains=MAX_DOMAINS,
@@ -130,7 +130,7 @@ class Gateway(JsonReader[Settings]):
         )
 
     def page_credits(self, query: PageQuery) -> float:
-        """A token's caps count requests."""
+        """A client token's caps count requests, not pages."""
         return 1
 
     def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:

@@ -139,6 +139,7 @@ class JsonApi(Provider[SettingsT]):
         return ProviderResults(hits, zone=self.time_zone, credits=credits)
 
     def keeps(self, result: Record) -> bool:
+        """Whether an entry of the list of results should become a hit."""
         return True
 
     def hit(self, result: Record, query: ProviderQuery) -> Hit:
@@ -168,7 +169,7 @@ class JsonApi(Provider[SettingsT]):
         return reply.code(self.errors.code) if self.errors.code else ""
 
     def classify(self, reply: Reply, refusal: Refusal) -> None:
-        """Amend `refusal` with what `errors` cannot say. So far only a listed code is `own`."""
+        """Amend the refusal that was built from `errors`, in which only a listed code is `own`."""
 
 
 class JsonReader(JsonApi[SettingsT], Reader):
@@ -257,7 +258,7 @@ def base_language(query: ProviderQuery) -> str | None:
 
 
 def one_range(query: ProviderQuery) -> str | None:
-    """The time range as Chinese vendors name it: `oneWeek`."""
+    """The time range as Bocha and Zhipu name it: `oneWeek`."""
     return f"one{query.time_range.title()}" if query.time_range else None
 
 

@@ -1,6 +1,6 @@
 """The settings that every `[providers.NAME]` table takes.
 
-No check of a name or an address quotes what it refuses, which may be a misplaced secret.
+An error about a name or an address never quotes the value, which may be a misplaced secret.
 """
 
 import re
@@ -24,7 +24,7 @@ from searchpool.query.domains import normalize_domain
 from searchpool.query.provider import Policy, Switch
 
 DIRECT = "off"
-"""The value of `proxy` that uses none, whatever the environment says."""
+"""The value of `proxy` that means a direct connection, whatever the environment says."""
 
 _PROXY_SCHEMES = {
     "http": "http",
@@ -42,7 +42,7 @@ _LONG_WORD = re.compile(r"[A-Za-z0-9]{16,}")
 
 
 def check_variable_name(name: str) -> str:
-    """Refuse what is no variable's name, or looks like the secret that belongs in the variable."""
+    """Refuse an invalid variable name, or one that looks like a secret pasted in its place."""
     random_looking = any(
         not (word.isalpha() and word in (word.upper(), word.lower()))
         for word in _LONG_WORD.findall(name)
@@ -57,7 +57,7 @@ def normalize_proxy(address: str) -> str:
     if address.lower() == DIRECT:
         return DIRECT
     parts = _split_url(address if "://" in address else f"http://{address}")
-    # A bare word, such as "none", is more likely a wrong switch than a host.
+    # A bare word, such as "none", is more likely a mistake for "off" than a host.
     if not parts or parts.scheme not in _PROXY_SCHEMES or ":" not in address or parts.path[1:]:
         raise ValueError(Message("proxy_form"))
     scheme = _PROXY_SCHEMES[parts.scheme]
@@ -67,7 +67,7 @@ def normalize_proxy(address: str) -> str:
 
 
 def _split_url(url: str) -> SplitResult | None:
-    """The parts of `url`, if it has a host, a possible port and no stray characters."""
+    """The parts of `url`, if it has a host, a valid port and no stray characters."""
     try:
         parts = urlsplit(url)
         whole = parts.hostname and parts.port != 0 and not parts.fragment
@@ -103,7 +103,7 @@ VariableName = Annotated[str, AfterValidator(check_variable_name)]
 Domain = Annotated[str, AfterValidator(normalize_domain)]
 Proxy = Annotated[str, AfterValidator(normalize_proxy)]
 Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_check_label)]
-# Thirty years: beyond any use, and within what every timer and date can hold.
+# The limit is about thirty years, which every timer and date can still hold.
 Milliseconds = Annotated[int, Field(ge=0, le=10**12)]
 
 
@@ -122,8 +122,8 @@ class Table(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_switches_as_numbers(cls, data: Any) -> Any:
-        """pydantic reads `true` as 1; as text, it is refused at its own field."""
+    def _refuse_booleans_as_numbers(cls, data: Any) -> Any:
+        """pydantic would read `true` as 1. Turned into text, it fails that field's validation."""
         if not isinstance(data, dict):
             return data
         fields = cls.model_fields

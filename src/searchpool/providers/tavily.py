@@ -28,7 +28,7 @@ from searchpool.scheduling.quota import Balance, Meter
 
 _Style = TypeVar("_Style", bound=str)
 
-# Tavily refuses the whole search over one of these.
+# Tavily refuses the whole search if it names one of these countries.
 _UNKNOWN_COUNTRIES = (
     "AG AI AQ AS AW AX BL BM BQ BV CC CD CI CK CW CX DM EH FK FM FO GD GF GG GI GL GP GS GU GW GY "
     "HK HM IM IO JE KI KN KY LA LC MF MH MO MP MQ MS NC NF NR NU PF PM PN PR PS PW RE SB SC SH SJ "
@@ -196,14 +196,13 @@ class Tavily(JsonReader[TavilySettings], JsonUsage[TavilySettings]):
             extras["usage"] = {"credits": found.credits}
         found.answer, found.extras = reply.get("answer"), extras or None
         if query.country and not _country(query):
-            found.notices.append(
-                Message("country_ignored", country=query.country, title=self.title)
-                if query.topic
-                else Message(
-                    "value_ignored", field="country", value=query.country, title=self.title
-                )
-            )
+            found.notices.append(self._country_notice(query))
         return found
+
+    def _country_notice(self, query: ProviderQuery) -> Message:
+        if query.topic:
+            return Message("country_ignored", country=query.country, title=self.title)
+        return Message("value_ignored", field="country", value=query.country, title=self.title)
 
     def hit(self, result: Record, query: ProviderQuery) -> Hit:
         return Hit(
