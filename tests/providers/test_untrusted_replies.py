@@ -30,6 +30,7 @@ ODDITIES = [
     {"a": {}},
 ]
 PAGES = PageQuery(("https://example.org/a", "https://example.org/gone"))
+EVERY_VARIANT = [build(variant) for variant in VARIANTS | READERS]
 NAMES = (
     "results error code message detail data result content text Result ResponseMetadata Error "
     "webPages value web organic search_result type url account markdown reader_result"
@@ -78,7 +79,7 @@ def check_error(error):
 
 
 def check_figures(outcome):
-    """What no later step checks must already be fit to store and to serve."""
+    """No later step checks these values, so they must already be safe to store and to serve."""
     unchecked = [getattr(outcome, name, None) for name in ("credits", "cost", "extras")]
     unchecked += [hit.extras for hit in getattr(outcome, "hits", ())]
     if hasattr(outcome, "pages"):
@@ -108,8 +109,8 @@ def spoiled(value):
 @settings(max_examples=300, suppress_health_check=[HealthCheck.too_slow])
 @given(REPLIES)
 def test_any_reply_at_all(answer):
-    for variant in VARIANTS | READERS:
-        check(build(variant), answer)
+    for provider in EVERY_VARIANT:
+        check(provider, answer)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
