@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 from searchpool.query.provider import PageText
-from searchpool.reader import child as frames
-from searchpool.reader import converter as process
+from searchpool.reader.child import MEMORY_MEBIBYTES
 from searchpool.reader.converter import Converter
 from tests.reader.pdfs import bomb
 
@@ -85,12 +84,12 @@ async def test_a_slow_child_is_killed_and_the_next_page_is_read(converter, start
 async def test_a_page_is_given_cpu_time_and_not_the_time_that_others_take(
     converter, started, monkeypatch
 ):
-    monkeypatch.setattr(process, "CPU_SECONDS", 0.3)
+    monkeypatch.setattr("searchpool.reader.converter.CPU_SECONDS", 0.3)
     await read(converter)
     started[0].send_signal(signal.SIGSTOP)
     asyncio.get_running_loop().call_later(0.6, started[0].send_signal, signal.SIGCONT)
     assert await read(converter) == PageText("Hello")
-    monkeypatch.setattr(process, "CPU_SECONDS", 0.01)
+    monkeypatch.setattr("searchpool.reader.converter.CPU_SECONDS", 0.01)
     assert (await read(converter, "<p>Tides turn." * 100_000)).reason.code == "page_too_slow"
     assert started[0].returncode == -signal.SIGPROF
 
@@ -98,7 +97,7 @@ async def test_a_page_is_given_cpu_time_and_not_the_time_that_others_take(
 async def test_a_page_that_needs_too_much_memory_fails_alone(converter, started):
     await read(converter)
     limits = Path(f"/proc/{started[0].pid}/limits").read_text()
-    assert str(frames.MEMORY_MEBIBYTES * 2**20) in limits  # Or the next line would be reckless.
+    assert str(MEMORY_MEBIBYTES * 2**20) in limits  # Or the next line would be reckless.
     fault = await converter.convert(bomb(2000), "application/pdf", URL, AMPLE)
     assert fault.reason.code == "page_too_complex"
     assert await read(converter) == PageText("Hello")
@@ -112,14 +111,14 @@ async def test_a_child_that_died_while_idle_costs_no_page(converter, started):
 
 
 async def test_an_idle_child_is_ended(converter, started, monkeypatch):
-    monkeypatch.setattr(process, "IDLE_SECONDS", 0)
+    monkeypatch.setattr("searchpool.reader.converter.IDLE_SECONDS", 0)
     await read(converter)
     await reaped(started[0])
 
 
 @pytest.mark.parametrize("command", [("/no/such/python",), (sys.executable, "-c", "import absent")])
 async def test_a_child_that_cannot_start_is_not_blamed_on_the_page(converter, monkeypatch, command):
-    monkeypatch.setattr(process, "_COMMAND", command)
+    monkeypatch.setattr("searchpool.reader.converter._COMMAND", command)
     assert (await read(converter)).reason.code == "page_no_converter"
 
 
@@ -150,6 +149,7 @@ async def test_a_child_gets_no_secret_and_no_code_from_the_working_directory(
 
 PARENT = """
 import asyncio, sys
+import searchpool.reader.download
 from searchpool.reader.converter import Converter
 
 async def main():

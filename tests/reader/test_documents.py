@@ -5,8 +5,9 @@ import json
 import pytest
 
 from searchpool.query.provider import PageText
-from searchpool.reader import child as frames
-from searchpool.reader.document import to_text, unreadable_type
+from searchpool.reader.child import MAX_CHARS, decode, encode
+from searchpool.reader.document import to_text
+from searchpool.reader.media import unreadable_type
 from tests.reader.pdfs import CHINESE, PASSWORD, PICTURE, line, pdf
 
 URL = "https://site.example/page"
@@ -107,6 +108,6 @@ def test_the_header_alone_refuses_a_type_and_leaves_office_files_to_other_reader
 
 
 def test_a_text_is_cut_so_that_it_fits_a_frame():
-    page = PageText("a" * (frames.MAX_CHARS + 1))
-    rest = frames.decode(frames.encode(page)).text[frames.MAX_CHARS :]
+    page = PageText("a" * (MAX_CHARS + 1))
+    rest = decode(encode(page)).text[MAX_CHARS:]
     assert rest == "\n\n[Only the first 4,000,000 characters were read.]"

@@ -1,5 +1,6 @@
 """Reading a page on this machine, with no vendor: download it, then convert it to text.
 
-The caller's process imports only `converter`, `process`, `frames` and `kinds`. The other modules
-load large libraries and parse what strangers wrote, so they run in a child that can be killed.
+`download` fetches the page behind the address guard, and `converter` hands it to a `child` process.
+Only that process imports `document`, `html`, `tidy` and `pdf`. They load large libraries and parse
+untrusted input, so they must run where they can be killed.
 """

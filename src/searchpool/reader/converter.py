@@ -1,5 +1,7 @@
 """Converts pages in child processes, which can be killed and cannot stall the event loop."""
 
+from __future__ import annotations
+
 import asyncio
 import json
 import math
@@ -18,7 +20,7 @@ from searchpool.reader.child import CPU_SECONDS, IDLE_SECONDS, TOO_COMPLEX, deco
 from searchpool.transport import Timeout
 
 _COMMAND = (sys.executable, "-P", "-c", "from searchpool.reader.child import main; main()")
-# All that Python may need in order to start. The rest of the environment may hold secrets.
+# A child inherits only what Python may need to start, since other variables may hold secrets.
 _INHERITED = (
     "SYSTEMROOT",
     "LD_LIBRARY_PATH",
@@ -29,9 +31,86 @@ _INHERITED = (
 )
 _HERE = Path(__file__).absolute().parent
 
+_CHILDREN = 2
+_START_SECONDS = 60
 
-class Child:
-    """A process and the thread that talks to it. Not every event loop can do that by itself."""
+
+class Converter:
+    """Starts children as they are needed, and ends idle ones. Use it from one event loop only."""
+
+    def __init__(self) -> None:
+        self._slots = asyncio.Semaphore(_CHILDREN)
+        self._children: set[_Child] = set()
+        self._idle: dict[_Child, asyncio.TimerHandle] = {}
+
+    async def convert(
+        self, body: bytes, content_type: str, url: str, seconds: float
+    ) -> PageText | PageFault:
+        """The limit of `seconds` starts when a child takes the page, not while it is queued."""
+        limits = {"seconds": seconds, "cpu_seconds": CPU_SECONDS}
+        request = json.dumps({"content_type": content_type, "url": url, **limits})
+        async with self._slots:
+            try:
+                child = await self._started()
+            except (EOFError, OSError):  # A timeout is an OSError.
+                return PageFault(Message("page_no_converter"))
+            page = None
+            try:
+                async with Timeout(seconds):
+                    page = await child.ask(request.encode(), body)
+            except TimeoutError:
+                return PageFault(Message("page_too_slow", seconds=math.ceil(seconds)))
+            except (EOFError, OSError, ValueError):
+                if await child.used_up_its_cpu_time():
+                    return PageFault(Message("page_too_slow", seconds=CPU_SECONDS))
+                # The libraries in C++ and Rust abort when they are refused memory.
+                return TOO_COMPLEX
+            finally:
+                self._put_back(child, reusable=page not in (None, TOO_COMPLEX))
+            return page
+
+    async def close(self) -> None:
+        """Ends every child. A conversion that is under way fails."""
+        for ended in [self._end(child) for child in list(self._children)]:
+            await asyncio.shield(asyncio.wrap_future(ended))
+
+    async def _started(self) -> _Child:
+        child = self._take()
+        try:
+            async with Timeout(_START_SECONDS):
+                await child.ready()
+        except BaseException:
+            child.end()
+            raise
+        return child
+
+    def _take(self) -> _Child:
+        self._children = {child for child in self._children if not child.gone}
+        while self._idle:
+            # Take the child that was used last, so that under a light load the other expires.
+            child, timer = self._idle.popitem()
+            timer.cancel()
+            if child.alive:
+                return child
+            child.end()
+        self._children.add(child := _Child())
+        return child
+
+    def _put_back(self, child: _Child, *, reusable: bool) -> None:
+        if reusable:
+            loop = asyncio.get_running_loop()
+            self._idle[child] = loop.call_later(IDLE_SECONDS, self._end, child)
+        else:
+            child.end()
+
+    def _end(self, child: _Child) -> Future[None]:
+        if timer := self._idle.pop(child, None):
+            timer.cancel()
+        return child.end()
+
+
+class _Child:
+    """A child process, with a thread for its pipes, since some event loops lack subprocesses."""
 
     def __init__(self) -> None:
         self._process = subprocess.Popen(
@@ -41,7 +120,7 @@ class Child:
             stderr=subprocess.DEVNULL,
             cwd=_HERE,
             env=_environment(),
-            # Out of reach of Ctrl-C, which the parent may well survive.
+            # Its own process group keeps Ctrl-C from the child, since the parent may survive that.
             process_group=0,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0)
             | getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0),
@@ -69,7 +148,7 @@ class Child:
         return await asyncio.wrap_future(self._thread.submit(self._exchange, *request))
 
     async def used_up_its_cpu_time(self) -> bool:
-        """For one that has failed to answer."""
+        """End a child that failed to answer, and tell whether the CPU timer had killed it."""
         await asyncio.shield(asyncio.wrap_future(self.end()))
         return sys.platform != "win32" and self._process.returncode == -signal.SIGPROF
 
@@ -113,81 +192,3 @@ def _is_current(folder: Path) -> bool:
         return folder.samefile(os.curdir)
     except OSError:
         return False
-
-
-_CHILDREN = 2
-_START_SECONDS = 60
-
-
-class Converter:
-    """Belongs to one event loop. It starts children as they are needed, and ends idle ones."""
-
-    def __init__(self) -> None:
-        self._turns = asyncio.Semaphore(_CHILDREN)
-        self._children: set[Child] = set()
-        self._idle: dict[Child, asyncio.TimerHandle] = {}
-
-    async def convert(
-        self, body: bytes, content_type: str, url: str, seconds: float
-    ) -> PageText | PageFault:
-        """`seconds` counts from when a child takes the page: waiting for one is free."""
-        limits = {"seconds": seconds, "cpu_seconds": CPU_SECONDS}
-        request = json.dumps({"content_type": content_type, "url": url, **limits})
-        async with self._turns:
-            try:
-                child = await self._started()
-            except (EOFError, OSError):  # A timeout is an OSError.
-                return PageFault(Message("page_no_converter"))
-            page = None
-            try:
-                async with Timeout(seconds):
-                    page = await child.ask(request.encode(), body)
-            except TimeoutError:
-                return PageFault(Message("page_too_slow", seconds=math.ceil(seconds)))
-            except (EOFError, OSError, ValueError):
-                if await child.used_up_its_cpu_time():
-                    return PageFault(Message("page_too_slow", seconds=CPU_SECONDS))
-                # The libraries in C++ and Rust abort when they are refused memory.
-                return TOO_COMPLEX
-            finally:
-                self._put_back(child, fit=page not in (None, TOO_COMPLEX))
-            return page
-
-    async def close(self) -> None:
-        """Ends every child. A conversion that is under way fails."""
-        for ended in [self._end(child) for child in list(self._children)]:
-            await asyncio.shield(asyncio.wrap_future(ended))
-
-    async def _started(self) -> Child:
-        child = self._take()
-        try:
-            async with Timeout(_START_SECONDS):
-                await child.ready()
-        except BaseException:
-            child.end()
-            raise
-        return child
-
-    def _take(self) -> Child:
-        self._children = {child for child in self._children if not child.gone}
-        while self._idle:
-            # The one used last, so that a light load lets the other expire.
-            child, timer = self._idle.popitem()
-            timer.cancel()
-            if child.alive:
-                return child
-            child.end()
-        self._children.add(child := Child())
-        return child
-
-    def _put_back(self, child: Child, *, fit: bool) -> None:
-        if fit:
-            loop = asyncio.get_running_loop()
-            self._idle[child] = loop.call_later(IDLE_SECONDS, self._end, child)
-        else:
-            child.end()
-
-    def _end(self, child: Child) -> Future[None]:
-        if timer := self._idle.pop(child, None):
-            timer.cancel()
-        return child.end()

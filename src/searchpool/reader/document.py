@@ -1,8 +1,6 @@
-"""A body of any kind (HTML, PDF or plain text) as text, or the reason why it has none."""
+"""Converting a downloaded body (HTML, PDF or plain text) to text, in the child process."""
 
-import re
 from contextlib import suppress
-from typing import Literal
 
 from w3lib.encoding import html_to_unicode, http_content_type_encoding
 
@@ -10,68 +8,7 @@ from searchpool.messages import Message
 from searchpool.query.provider import PageFault, PageText
 from searchpool.reader.child import DAMAGED, TOO_COMPLEX
 from searchpool.reader.html import read_html
-
-Kind = Literal["html", "pdf", "text"]
-
-_MEDIA_TYPE = re.compile(r"\s*([a-z0-9.+-]{1,40}/[a-z0-9.+_-]{1,100})")
-_HTML = ("text/html", "application/xhtml+xml")
-_TEXT = re.compile(
-    r"text/.*|application/(.*\+|x-)?(json[l5]?|ndjson|xml|yaml|toml|csv|markdown|sql|graphql"
-    r"|(java|ecma|type)script|sh|shellscript|python|perl|ruby|(httpd-)?php|(la)?tex)"
-)
-# What servers say when they do not know, or want the browser to save the file.
-_UNKNOWN = re.compile(r"|.*/(x-)?(octet-stream|(force-|ms)?download|unknown|binary)")
-# Some vendors' readers take these.
-_OFFICE = re.compile(r"application/(msword|rtf|epub|vnd\.(ms-[ewp]|openxml|oasis)).*")
-_STARTS_AS_HTML = re.compile(
-    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype html|!--|(html|head|body|meta|title|script"
-    rb"|div|h1|p)[\s>])",
-    re.IGNORECASE,
-)
-_CONTROL_BYTE = re.compile(rb"[\x00-\x07\x0e-\x19\x1c-\x1f]")
-_MAX_STRAY_CONTROLS = 32
-_BINARY = "application/octet-stream"
-_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
-
-
-def unreadable_type(content_type: str) -> PageFault | None:
-    """The fault, if the header alone shows that the body is not worth downloading."""
-    media = _media_type(content_type)
-    if media in _HTML or media.endswith("pdf") or _TEXT.fullmatch(media):
-        return None
-    return None if _UNKNOWN.fullmatch(media) else _fault(media)
-
-
-def kind_of(body: bytes, content_type: str) -> Kind | PageFault:
-    if fault := unreadable_type(content_type):
-        return fault
-    media, start = _media_type(content_type), body[:1024]
-    if start.lstrip().startswith(b"%PDF-"):
-        return "pdf"
-    wide = start.startswith(_UTF16_MARKS) or "utf-16" in content_type.lower()
-    controls = 0 if wide else len(_CONTROL_BYTE.findall(start))
-    if controls > _MAX_STRAY_CONTROLS and not (media.endswith("pdf") or b"%PDF-" in start):
-        return _fault(_BINARY)  # Whatever the header says.
-    if media in _HTML:
-        return "html"
-    if _TEXT.fullmatch(media):
-        return "text"
-    # Also where a PDF was promised: a login page or a bot wall often stands in for one.
-    if _STARTS_AS_HTML.match(start):
-        return "html"
-    if media.endswith("pdf") or b"%PDF-" in start:
-        return "pdf"
-    return _fault(_BINARY) if controls else "text"
-
-
-def _media_type(content_type: str) -> str:
-    match = _MEDIA_TYPE.match(content_type.lower())
-    return match[1] if match else ""
-
-
-def _fault(media: str) -> PageFault:
-    return PageFault(Message("page_type", type=media), final=not _OFFICE.fullmatch(media))
-
+from searchpool.reader.media import kind_of
 
 _EMPTY = PageFault(Message("page_empty"))
 
@@ -95,7 +32,7 @@ def _read(body: bytes, content_type: str, url: str) -> PageText | PageFault:
 
         return read_pdf(body)
     if kind == "text" and not http_content_type_encoding(content_type):
-        # A <meta> that the text quotes says nothing about the text itself.
+        # Try UTF-8 first, since a <meta charset> in plain text is only a quotation.
         with suppress(UnicodeDecodeError):
             return PageText(body.decode("utf-8-sig"))
     _, text = html_to_unicode(content_type, body, url=url)

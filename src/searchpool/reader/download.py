@@ -1,7 +1,7 @@
 """Downloading one page, with the address guard at every hop, and having it converted.
 
-A name is resolved once for each hop, and the connection goes to the very addresses that were
-checked. No connection is kept, so none outlives the settings that allowed it.
+A name is resolved once for each hop, and the connection goes only to the addresses that were
+checked. Connections are not reused, so none outlives the settings that allowed it.
 """
 
 import asyncio
@@ -41,7 +41,7 @@ from searchpool.query.provider import PageFault, PageText, status_fault
 from searchpool.query.urls import MAX_URL_CHARS, ascii_host
 from searchpool.reader.child import CPU_SECONDS
 from searchpool.reader.converter import Converter
-from searchpool.reader.document import unreadable_type
+from searchpool.reader.media import unreadable_type
 from searchpool.transport import (
     REDIRECTS,
     Timeout,
@@ -58,7 +58,7 @@ MAX_REDIRECTS = 5
 CONNECTIONS_PER_HOST = 4
 
 _LONGEST_HEADER = 64 * 1024
-"""Some sites' Content-Security-Policy passes aiohttp's usual 8 kB."""
+"""Some sites' Content-Security-Policy exceeds aiohttp's default limit of 8 kB."""
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; searchpool)",
     "Accept": "text/html, text/markdown;q=0.9, */*;q=0.8",
@@ -67,6 +67,9 @@ _LEFT_AS_WRITTEN = "%/:?#[]@!$&'()*+,;="
 _NO_REUSE = re.compile(r"\bno-(store|cache)\b(?!=)")
 _MAX_AGE = re.compile(r'\b(?:max-age|s-maxage)="?([0-9]{1,10})')
 _TOO_LARGE = PageFault(Message("page_too_large", mebibytes=MAX_BYTES >> 20))
+
+_PAGES_AT_ONCE = 64
+"""This bounds memory, since each page may hold `MAX_BYTES` until it is converted."""
 
 
 class File(NamedTuple):
@@ -77,11 +80,11 @@ class File(NamedTuple):
 
 @dataclass(slots=True)
 class Visit:
-    """One try at a URL, and what it shows whether or not the page comes."""
+    """One attempt at a URL. It records what was learned, even if the download fails."""
 
     url: str
     one_host: bool = False
-    """A redirect to another host is reported, and not followed."""
+    """If true, a redirect to another host is reported, and not followed."""
     addresses: list[Address] = field(default_factory=list)
     """What the URL's own host resolved to."""
     max_age: float | None = None
@@ -89,181 +92,14 @@ class Visit:
 
 
 class Route(NamedTuple):
+    """The private networks that a download may reach, and the proxy for each URL."""
+
     allowed: Sequence[Network]
     proxy_for: Callable[[str], str | None]
 
 
-class _Site:
-    def __init__(self) -> None:
-        self.turns = asyncio.Semaphore(CONNECTIONS_PER_HOST)
-        self.answered_at = -math.inf
-
-
-class Downloader:
-    def __init__(self) -> None:
-        self._sites: WeakValueDictionary[str, _Site] = WeakValueDictionary()
-
-    async def download(self, visit: Visit, route: Route, seconds: float) -> File | PageFault:
-        """The site may take `seconds`. Waiting for a connection is not its time."""
-        try:
-            return await self._follow(visit, route, seconds)
-        except TimeoutError:
-            return PageFault(Message("no_reply", seconds=f"{seconds:.3g}"))
-
-    async def _follow(self, visit: Visit, route: Route, seconds: float) -> File | PageFault:
-        clock = running_clock().time
-        ends_at, location, base = clock() + seconds, visit.url, None
-        for _ in range(MAX_REDIRECTS + 1):
-            try:
-                url = destination(str(base or ""), location)
-            except ValueError:
-                return PageFault(Message("page_bad_redirect"))
-            if base and visit.one_host and _bare_host(url) != _bare_host(base):
-                return PageFault(Message("page_moved", url=str(url)[:MAX_URL_CHARS]), final=True)
-
-            host, proxy = url.raw_host or "", route.proxy_for(str(url))
-            async with Timeout(ends_at - clock()):
-                answers = await (glance_at(host) if proxy else look_up(host))
-            if not base:
-                visit.addresses = answers
-            if fault := _refusal(host, answers, route.allowed, proxied=bool(proxy)):
-                return fault
-
-            site, queued_at = self._sites.setdefault(host, _Site()), clock()
-            async with site.turns:
-                # Those ahead may be pages that hang. A longer silence means that the site is down.
-                ends_at += min(
-                    clock() - queued_at, max(0.0, site.answered_at - queued_at) + seconds
-                )
-                async with Timeout(ends_at - clock()):
-                    found = await _get(url, proxy, reachable(host, answers, route.allowed), visit)
-                site.answered_at = clock()
-            if not isinstance(found, str):
-                return found
-            location, base = found, url
-        return PageFault(Message("page_redirects", count=MAX_REDIRECTS))
-
-
-async def _get(
-    url: URL, proxy: str | None, usable: Sequence[Address], visit: Visit
-) -> File | PageFault | str:
-    """The file, or where it has moved."""
-    try:
-        async with (
-            open_session(proxy, resolver=None if proxy else _Pinned(usable)) as session,
-            session.get(
-                url, headers=_HEADERS, allow_redirects=False, max_field_size=_LONGEST_HEADER
-            ) as response,
-        ):
-            if proxy and response.status == 407:
-                return PageFault(Message("proxy_refused", status=response.status))
-            if response.status < 400 and (max_age := _max_age(response.headers)) is not None:
-                visit.max_age = min(max_age, math.inf if visit.max_age is None else visit.max_age)
-            return await _read(response)
-    except AttemptError as error:
-        cause = message_of(error)
-    except Exception as error:  # The SOCKS library's errors share no base with aiohttp's.
-        cause = message_of(classed(error, str(url), proxy))
-    return _in_a_pages_terms(cause)
-
-
-def destination(base: str, location: str) -> URL:
-    """Where a link leads. Raises `ValueError` unless that is a host on the web.
-
-    The host gets one spelling, so that a proxy cannot read it otherwise than the guard did. The
-    rest keeps its escapes, which a signature may cover.
-    """
-    escaped = quote(location, safe=_LEFT_AS_WRITTEN, errors="surrogateescape")
-    url = URL(urljoin(base, escaped), encoded=True)  # `URL.join` would unescape the path.
-    host = ascii_host(unquote(url.host_subcomponent or ""))
-    if url.scheme not in ("http", "https") or not host:
-        raise ValueError("not a web address")
-    return url.with_user(None).with_host(str(literal(host) or host)).with_fragment(None)
-
-
-def _bare_host(url: URL) -> str:
-    return (url.raw_host or "").removeprefix("www.")
-
-
-def _refusal(
-    host: str, answers: Sequence[Address], allowed: Sequence[Network], *, proxied: bool
-) -> PageFault | None:
-    """The address guard's verdict on one hop."""
-    if not (answers or proxied):
-        return PageFault(Message("connection_failed", host=host, why=Message("name_not_found")))
-    if (may_go_through_proxy if proxied else reachable)(host, answers, allowed):
-        return None
-    return PageFault(Message("page_not_public", host=host), final=is_private_host(host, answers))
-
-
-def _max_age(headers: CIMultiDictProxy[str]) -> float | None:
-    """The strictest of what the site's caching headers say."""
-    control = ",".join(headers.getall("cache-control", ()) or headers.getall("pragma", ())).lower()
-    if _NO_REUSE.search(control):
-        return 0
-    if ages := _MAX_AGE.findall(control):
-        age = headers.get("age", "")[:10]
-        return min(map(int, ages)) - (int(age) if age.isdecimal() else 0)
-    if "expires" not in headers:
-        return None
-    try:
-        return email.utils.parsedate_to_datetime(headers["expires"]).timestamp() - time.time()
-    except (ValueError, OverflowError):  # Sites write 0 or -1 for "already expired".
-        return 0
-
-
-async def _read(response: aiohttp.ClientResponse) -> File | PageFault | str:
-    if response.status in REDIRECTS and (location := response.headers.get("location")):
-        return location
-    if response.status not in (200, 203):
-        return status_fault(response.status)
-    content_type = response.headers.get("content-type", "")
-    if fault := unreadable_type(content_type):
-        return fault
-    if (response.content_length or 0) > MAX_BYTES:
-        return _TOO_LARGE
-    return File(await read_capped(response, MAX_BYTES), content_type, str(response.url))
-
-
-def _in_a_pages_terms(cause: str) -> PageFault:
-    """Some of the transport's causes advise on a vendor's key or `base_url`."""
-    match cause:
-        case Message(code="reply_too_large"):
-            return _TOO_LARGE
-        case Message(code="not_http" | "cannot_send"):
-            return PageFault(Message("page_not_http"))
-    return PageFault(cause)
-
-
-class _Pinned(AbstractResolver):
-    def __init__(self, addresses: Sequence[Address]) -> None:
-        self._addresses = addresses
-
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
-    ) -> list[ResolveResult]:
-        return [
-            ResolveResult(
-                hostname=host,
-                host=str(address),
-                port=port,
-                family=socket.AF_INET if address.version == 4 else socket.AF_INET6,
-                proto=0,
-                flags=socket.AI_NUMERICHOST,
-            )
-            for address in self._addresses
-        ]
-
-    async def close(self) -> None:
-        pass
-
-
-_PAGES_AT_ONCE = 64
-"""Each may hold 10 MiB until it is converted."""
-
-
 class DirectReader:
-    """Belongs to one event loop."""
+    """Downloads pages and converts them to text. Use it from one event loop only."""
 
     def __init__(self) -> None:
         self._downloader = Downloader()
@@ -292,3 +128,173 @@ class DirectReader:
 
     async def close(self) -> None:
         await self._converter.close()
+
+
+class _Site:
+    """The queue for connections to one host."""
+
+    def __init__(self) -> None:
+        self.turns = asyncio.Semaphore(CONNECTIONS_PER_HOST)
+        self.answered_at = -math.inf
+
+
+class Downloader:
+    def __init__(self) -> None:
+        self._sites: WeakValueDictionary[str, _Site] = WeakValueDictionary()
+
+    async def download(self, visit: Visit, route: Route, seconds: float) -> File | PageFault:
+        """The site may take `seconds`, not counting our own queue for connections to it."""
+        try:
+            return await self._follow(visit, route, seconds)
+        except TimeoutError:
+            return PageFault(Message("no_reply", seconds=f"{seconds:.3g}"))
+
+    async def _follow(self, visit: Visit, route: Route, seconds: float) -> File | PageFault:
+        clock = running_clock().time
+        ends_at, location, base = clock() + seconds, visit.url, None
+        for _ in range(MAX_REDIRECTS + 1):
+            try:
+                url = destination(str(base or ""), location)
+            except ValueError:
+                return PageFault(Message("page_bad_redirect"))
+            if base and visit.one_host and _bare_host(url) != _bare_host(base):
+                return PageFault(Message("page_moved", url=str(url)[:MAX_URL_CHARS]), final=True)
+
+            host, proxy = url.raw_host or "", route.proxy_for(str(url))
+            async with Timeout(ends_at - clock()):
+                answers = await (glance_at(host) if proxy else look_up(host))
+            if not base:
+                visit.addresses = answers
+            if fault := _refusal(host, answers, route.allowed, proxied=bool(proxy)):
+                return fault
+
+            site, queued_at = self._sites.setdefault(host, _Site()), clock()
+            async with site.turns:
+                # Give back the time spent queued, since the requests ahead may have hung. But if
+                # the site has been silent for longer than `seconds`, it is down.
+                ends_at += min(
+                    clock() - queued_at, max(0.0, site.answered_at - queued_at) + seconds
+                )
+                async with Timeout(ends_at - clock()):
+                    found = await _get(url, proxy, reachable(host, answers, route.allowed), visit)
+                site.answered_at = clock()
+            if not isinstance(found, str):
+                return found
+            location, base = found, url
+        return PageFault(Message("page_redirects", count=MAX_REDIRECTS))
+
+
+async def _get(
+    url: URL, proxy: str | None, usable: Sequence[Address], visit: Visit
+) -> File | PageFault | str:
+    """The file, its fault, or the location to which it redirects."""
+    try:
+        async with (
+            open_session(proxy, resolver=None if proxy else _PinnedResolver(usable)) as session,
+            session.get(
+                url, headers=_HEADERS, allow_redirects=False, max_field_size=_LONGEST_HEADER
+            ) as response,
+        ):
+            if proxy and response.status == 407:
+                return PageFault(Message("proxy_refused", status=response.status))
+            if response.status < 400 and (max_age := _max_age(response.headers)) is not None:
+                visit.max_age = min(max_age, math.inf if visit.max_age is None else visit.max_age)
+            return await _read(response)
+    except AttemptError as error:
+        cause = message_of(error)
+    except Exception as error:  # The SOCKS library's errors share no base with aiohttp's.
+        cause = message_of(classed(error, str(url), proxy))
+    return _page_fault(cause)
+
+
+async def _read(response: aiohttp.ClientResponse) -> File | PageFault | str:
+    if response.status in REDIRECTS and (location := response.headers.get("location")):
+        return location
+    if response.status not in (200, 203):
+        return status_fault(response.status)
+    content_type = response.headers.get("content-type", "")
+    if fault := unreadable_type(content_type):
+        return fault
+    if (response.content_length or 0) > MAX_BYTES:
+        return _TOO_LARGE
+    return File(await read_capped(response, MAX_BYTES), content_type, str(response.url))
+
+
+def destination(base: str, location: str) -> URL:
+    """Resolve `location` against `base`. Raises `ValueError` unless that gives an http(s) URL.
+
+    The host is normalised, so that a proxy cannot parse it differently from the guard. The rest
+    keeps its escapes, which a signature may cover.
+    """
+    escaped = quote(location, safe=_LEFT_AS_WRITTEN, errors="surrogateescape")
+    url = URL(urljoin(base, escaped), encoded=True)  # `URL.join` would unescape the path.
+    host = ascii_host(unquote(url.host_subcomponent or ""))
+    if url.scheme not in ("http", "https") or not host:
+        raise ValueError("not a web address")
+    return url.with_user(None).with_host(str(literal(host) or host)).with_fragment(None)
+
+
+def _bare_host(url: URL) -> str:
+    return (url.raw_host or "").removeprefix("www.")
+
+
+def _refusal(
+    host: str, answers: Sequence[Address], allowed: Sequence[Network], *, proxied: bool
+) -> PageFault | None:
+    """The address guard's verdict on one hop."""
+    if not (answers or proxied):
+        return PageFault(Message("connection_failed", host=host, why=Message("name_not_found")))
+    if (may_go_through_proxy if proxied else reachable)(host, answers, allowed):
+        return None
+    return PageFault(Message("page_not_public", host=host), final=is_private_host(host, answers))
+
+
+def _max_age(headers: CIMultiDictProxy[str]) -> float | None:
+    """The shortest lifetime that the site's caching headers allow, in seconds."""
+    control = ",".join(headers.getall("cache-control", ()) or headers.getall("pragma", ())).lower()
+    if _NO_REUSE.search(control):
+        return 0
+    if ages := _MAX_AGE.findall(control):
+        age = headers.get("age", "")[:10]
+        return min(map(int, ages)) - (int(age) if age.isdecimal() else 0)
+    if "expires" not in headers:
+        return None
+    try:
+        return email.utils.parsedate_to_datetime(headers["expires"]).timestamp() - time.time()
+    except (ValueError, OverflowError):  # Sites write 0 or -1 for "already expired".
+        return 0
+
+
+def _page_fault(cause: str) -> PageFault:
+    """Reword the transport's errors that speak of a vendor's key or `base_url`."""
+    match cause:
+        case Message(code="reply_too_large"):
+            return _TOO_LARGE
+        case Message(code="not_http" | "cannot_send"):
+            return PageFault(Message("page_not_http"))
+    return PageFault(cause)
+
+
+class _PinnedResolver(AbstractResolver):
+    """Answers with the addresses that the guard checked, so that DNS is not asked again."""
+
+    def __init__(self, addresses: Sequence[Address]) -> None:
+        self._addresses = addresses
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        return [
+            ResolveResult(
+                hostname=host,
+                host=str(address),
+                port=port,
+                family=socket.AF_INET if address.version == 4 else socket.AF_INET6,
+                proto=0,
+                flags=socket.AI_NUMERICHOST,
+            )
+            for address in self._addresses
+        ]
+
+    async def close(self) -> None:
+        pass

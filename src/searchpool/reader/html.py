@@ -1,10 +1,10 @@
-"""An HTML page as Markdown: the part that is worth reading, with what the page says of itself.
+"""An HTML page as Markdown: its main content, with its title and date.
 
 A manual, an index or a thread is all content, apart from its menus. Only an article is cut down
 further, and in doubt a page is kept whole: noise costs a reader less than a missing part.
 
-Trafilatura does that well, but its output loses code and structure. So it only says which blocks
-belong to the article, and those are then taken from the page itself.
+Trafilatura finds articles well, but its output loses code and structure. So it only chooses the
+blocks that belong to the article, and those are then taken from the page itself.
 """
 
 import re
@@ -35,6 +35,11 @@ from searchpool.reader.tidy import (
     size,
 )
 
+# Trafilatura's downloader, which is never used here, warns that it lacks PySocks.
+with warnings.catch_warnings(action="ignore"):
+    from trafilatura import extract
+
+# Metadata
 _DATE_NAMES = (
     *("article:published_time", "datepublished", "pubdate", "publishdate", "publish_date"),
     *("citation_publication_date", "citation_date", "dcterms.issued", "dc.date.issued", "dc.date"),
@@ -45,16 +50,86 @@ _LINKED_DATE = re.compile(r'"datePublished"\s*:\s*"([^"]+)"')
 _LINKED_TYPE = re.compile(r'"@type"\s*:[\s\[]*"(\w*NewsArticle|Article|BlogPosting)"')
 _THREAD = re.compile(r"\b(DiscussionForumPosting|QAPage)\b")
 
+# Parsing and converting
+_MAX_DEPTH = 900
+_OPTIONS = ConversionOptions(
+    extract_metadata=False,
+    compact_tables=True,
+    autolinks=False,
+    bullets="-",
+    sup_symbol="^",
+    max_depth=_MAX_DEPTH + 10,
+    preprocessing=PreprocessingOptions(enabled=False),
+)
+_KEPT_ATTRIBUTES = {"href", "colspan", "rowspan", "start"}
+# Browsers keep parsing after these end tags, and lxml refuses control characters.
+_IGNORED = re.compile(r"</(?:body|html)\s*>|[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", re.I)
+
+# Finding the main content
+_MENU_ROLES = ("navigation", "banner", "contentinfo", "search", "dialog")
+_MENU_NAME = re.compile(
+    r"((site|page|top|main|global)[-_]?)?(nav(bar|igation)?|menu|sidebar|footer|breadcrumbs?)",
+    re.IGNORECASE,
+)
+_TOO_LARGE = "count(.//*) > 10000 or string-length(normalize-space()) > 300000"
+_SHORT_ARTICLE = 200
+_LONG_ARTICLE = 1500
+_BLOCKS = {
+    *("p", "div", "li", "dt", "dd", "table", "pre", "blockquote", "figure", "figcaption", "body"),
+    *("main", "article", "section", "header", "footer", "aside", "form", "center", *HEADINGS),
+}
+_SENTENCE = 25
+"""How many letters are compared at a time. Shorter texts would match by chance."""
+
+# Pages that are empty until their scripts run
+_OUTSIDE_MENUS = "[not(ancestor::nav or ancestor::header or ancestor::footer)]"
+_APP_ROOTS = (
+    ".//*[@id='root' or @id='app' or @id='__next' or @id='__nuxt' or @id='___gatsby']"
+    " | .//app-root | .//main"
+)
+_ASKS_FOR_SCRIPTS = re.compile(
+    r"(enable|turn on|requires?|needs?) javascript|without javascript"
+    r"|javascript (is (required|disabled|not (enabled|available))|(must be )?enabled)"
+    r"|(启用|开启|打开|啟用) ?javascript"
+)
+_PLACEHOLDER = re.compile(r"(loading|pleasewait|redirecting|(正在)?(加载|跳转)中?|请稍[候后等])*")
+_MAX_EMPTY_PAGE_CHARS = 3000
+_MAX_EMPTY_PAGE_SIZE = 250
+
 
 @dataclass(frozen=True, slots=True)
-class Metadata:
+class _Metadata:
     title: str | None
     published: str | None
     is_article: bool
     is_thread: bool
 
 
-def metadata_of(root: HtmlElement) -> Metadata:
+def read_html(html: str, url: str) -> PageText | PageFault:
+    parser = HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
+    root = fromstring(_IGNORED.sub("", html).encode(errors="replace"), parser)
+    if root is None:
+        return PageText("")
+    # Past their limits, both libraries would silently drop the rest of the page.
+    if parser.error_log.filter_from_level(ErrorLevels.FATAL) or root.xpath("/*" * _MAX_DEPTH):
+        return TOO_COMPLEX
+    about = _metadata(root)
+    base = absolute(root.xpath("string(//base/@href)").strip(), url) or url
+    has_scripts = bool(root.xpath("//script[not(contains(@type, 'json'))] | //noscript"))
+    body = _body(root)
+    drop_unseen(body)
+    if not holds(body, "pre") and is_bot_wall(about.title, _plain(body)):
+        return PageFault(Message("page_bot_wall"))
+    if _needs_scripts(body, has_scripts=has_scripts):
+        return PageFault(Message("page_needs_scripts"))
+    simplify_listings(body)
+    simplify_tables(body)
+    resolve_links(body, base)
+    text = _markdown(_main_content(body, about))
+    return PageText(text, about.title, about.published)
+
+
+def _metadata(root: HtmlElement) -> _Metadata:
     meta: dict[str, str] = {}
     for tag in root.iter("meta"):
         for name in filter(None, map(tag.get, ("property", "name", "itemprop"))):
@@ -72,54 +147,15 @@ def metadata_of(root: HtmlElement) -> Metadata:
     )
     article = meta.get("og:type", "").lower() == "article" or _LINKED_TYPE.search(linked)
     thread = _THREAD.search(" ".join([linked, *root.xpath("//@itemtype")]))
-    return Metadata(title, published, bool(article), bool(thread))
+    return _Metadata(title, published, bool(article), bool(thread))
 
 
 def _first(*texts: str) -> str | None:
     return next((" ".join(text.split()) for text in texts if text.strip()), None)
 
 
-_MAX_DEPTH = 900
-_OPTIONS = ConversionOptions(
-    extract_metadata=False,
-    compact_tables=True,
-    autolinks=False,
-    bullets="-",
-    sup_symbol="^",
-    max_depth=_MAX_DEPTH + 10,
-    preprocessing=PreprocessingOptions(enabled=False),
-)
-_KEPT_ATTRIBUTES = {"href", "colspan", "rowspan", "start"}
-# Browsers read on after these, and lxml takes no control characters.
-_IGNORED = re.compile(r"</(?:body|html)\s*>|[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", re.I)
-
-
-def read_html(html: str, url: str) -> PageText | PageFault:
-    parser = HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
-    root = fromstring(_IGNORED.sub("", html).encode(errors="replace"), parser)
-    if root is None:
-        return PageText("")
-    # Past their limits, both libraries would leave out the rest without a word.
-    if parser.error_log.filter_from_level(ErrorLevels.FATAL) or root.xpath("/*" * _MAX_DEPTH):
-        return TOO_COMPLEX
-    about = metadata_of(root)
-    base = absolute(root.xpath("string(//base/@href)").strip(), url) or url
-    has_scripts = bool(root.xpath("//script[not(contains(@type, 'json'))] | //noscript"))
-    body = _body(root)
-    drop_unseen(body)
-    if not holds(body, "pre") and is_bot_wall(about.title, _plain(body)):
-        return PageFault(Message("page_bot_wall"))
-    if is_shell(body, has_scripts=has_scripts):
-        return PageFault(Message("page_needs_scripts"))
-    simplify_listings(body)
-    simplify_tables(body)
-    resolve_links(body, base)
-    text = _markdown(content_of(body, about))
-    return PageText(text, about.title, about.published)
-
-
 def _body(root: HtmlElement) -> HtmlElement:
-    """All of the page, since the parser leaves in the head any tag that it does not know."""
+    """A body that holds the whole page, since the parser leaves unknown tags in the head."""
     strip_tags(root, "head", "body")
     body = root.makeelement("body")
     body.text, root.text = root.text, None
@@ -135,9 +171,9 @@ def _plain(body: HtmlElement) -> str:
 def _markdown(content: HtmlElement) -> str:
     drop(e for e in content.iter("li", "a", *HEADINGS) if not e.text_content().strip())
     for signature in content.iter("dt"):
-        strip_tags(signature, "em", "i")  # Their stars would mix with those of `*args`.
+        strip_tags(signature, "em", "i")  # Markdown's asterisks would mix with those of `*args`.
     for element in content.iter():
-        # The library would hide or decorate elements by rules of its own.
+        # Given other attributes, the converter would hide or decorate elements by its own rules.
         if element.tag != "code":
             for name in set(element.attrib) - _KEPT_ATTRIBUTES:
                 del element.attrib[name]
@@ -145,24 +181,14 @@ def _markdown(content: HtmlElement) -> str:
     return (convert(html, _OPTIONS).content or "").strip()
 
 
-_MENU_ROLES = ("navigation", "banner", "contentinfo", "search", "dialog")
-_MENU_NAME = re.compile(
-    r"((site|page|top|main|global)[-_]?)?(nav(bar|igation)?|menu|sidebar|footer|breadcrumbs?)",
-    re.IGNORECASE,
-)
-_TOO_LARGE = "count(.//*) > 10000 or string-length(normalize-space()) > 300000"
-_SHORT_ARTICLE = 200
-_LONG_ARTICLE = 1500
-
-
-def content_of(body: HtmlElement, about: Metadata) -> HtmlElement:
-    """Changes the tree."""
+def _main_content(body: HtmlElement, about: _Metadata) -> HtmlElement:
+    """The element that holds the main content. Menus and other clutter are removed in place."""
     main = max(body.xpath(".//main | .//*[@role='main']"), key=size, default=body)
     if size(main) < size(body) / 20 and not holds(main, "h1"):
         main = body
     if about.is_thread or not (about.is_article or main is body) or body.xpath(_TOO_LARGE):
         return _without_menus(main)
-    article = Article(body)
+    article = _Article(body)
     # Some manuals call every page an article, but those mark their main part and give no date.
     certain = about.is_article and (about.published or main is body)
     if article.size <= (_SHORT_ARTICLE if certain else min(_LONG_ARTICLE, size(main) / 2)):
@@ -182,7 +208,7 @@ def content_of(body: HtmlElement, about: Metadata) -> HtmlElement:
 
 def _without_menus(root: HtmlElement) -> HtmlElement:
     half = size(root) / 2
-    # Where a menu is most of the page, the page is an index, or the name misleads.
+    # Keep a menu that is most of the page: either the page is an index, or it is not a menu.
     drop(e for e in root.iterdescendants() if _is_menu(e) and size(e) <= half)
     return root
 
@@ -203,25 +229,15 @@ def _common_ancestor(elements: list[HtmlElement]) -> HtmlElement:
     return shared[0]
 
 
-# Its downloader, which is never used here, warns that it lacks PySocks.
-with warnings.catch_warnings(action="ignore"):
-    from trafilatura import extract
+class _Article:
+    """The blocks of a page that make up its article."""
 
-_BLOCKS = {
-    *("p", "div", "li", "dt", "dd", "table", "pre", "blockquote", "figure", "figcaption", "body"),
-    *("main", "article", "section", "header", "footer", "aside", "form", "center", *HEADINGS),
-}
-_SENTENCE = 25
-"""In letters. Shorter texts match by chance."""
-
-
-class Article:
     def __init__(self, body: HtmlElement) -> None:
         page = body.getroottree().getroot()
         text = letters(extract(page, fast=True, include_comments=False) or "")
         blocks = _blocks(body)
         found = {block: own for block, own in blocks.items() if _mostly_in(own, text)}
-        # Where the page marks out nearly the same part, the rest was found by mistake.
+        # If the page's own <article> holds most of what was found, the rest is a mistake.
         for marked in body.xpath(".//article | .//*[@itemprop='articleBody']"):
             inside = {block: found[block] for block in marked.iter() if block in found}
             if sum(map(len, inside.values())) > 0.7 * sum(map(len, found.values())):
@@ -244,7 +260,7 @@ class Article:
 
 
 def _blocks(root: HtmlElement) -> dict[HtmlElement, str]:
-    """Each block with the letters that stand in it, and not in a block inside it."""
+    """Each block's own letters, leaving out those of the blocks nested in it."""
     texts: defaultdict[HtmlElement, list[str]] = defaultdict(list)
     for text in root.xpath(".//text()[normalize-space()]"):
         block = text.getparent().getparent() if text.is_tail else text.getparent()
@@ -260,7 +276,7 @@ def _mostly_in(text: str, article: str) -> bool:
 
 
 def _prose(found: dict[HtmlElement, str]) -> list[HtmlElement]:
-    """Not headings, links or an opening that occurs twice, since teasers repeat those."""
+    """The running text. Headings, links and repeated openings are left out, as teasers use them."""
     openings = Counter(text[: 2 * _SENTENCE] for text in found.values())
     return [
         block
@@ -273,7 +289,7 @@ def _prose(found: dict[HtmlElement, str]) -> list[HtmlElement]:
 
 
 def _overlooked(body: HtmlElement, prose: list[HtmlElement]) -> set[HtmlElement]:
-    """Paragraphs, lists and quotations beside the prose, or in another container just like its."""
+    """Paragraphs, lists and quotations in the prose's containers, or in any of the same class."""
     parents = Counter(block.getparent() for block in prose if block.tag == "p")
     homes = {parent for parent, count in parents.items() if count > 1 and parent is not None}
     looks = {home.get("class") for home in homes} - {None, ""}
@@ -287,29 +303,14 @@ def _is_link(block: HtmlElement) -> bool:
     return bool(block.xpath("ancestor::a")) or sum(map(size, block.iter("a"))) > 0.9 * size(block)
 
 
-_OWN = "[not(ancestor::nav or ancestor::header or ancestor::footer)]"
-_APP_ROOTS = (
-    ".//*[@id='root' or @id='app' or @id='__next' or @id='__nuxt' or @id='___gatsby']"
-    " | .//app-root | .//main"
-)
-_ASKS_FOR_SCRIPTS = re.compile(
-    r"(enable|turn on|requires?|needs?) javascript|without javascript"
-    r"|javascript (is (required|disabled|not (enabled|available))|(must be )?enabled)"
-    r"|(启用|开启|打开|啟用) ?javascript"
-)
-_PLACEHOLDER = re.compile(r"(loading|pleasewait|redirecting|(正在)?(加载|跳转)中?|请稍[候后等])*")
-_MAX_CHARS = 3000
-_MAX_OWN_SIZE = 250
-
-
-def is_shell(body: HtmlElement, *, has_scripts: bool) -> bool:
-    """`body` holds only what a visitor sees."""
-    if body.xpath("string-length(normalize-space())") > _MAX_CHARS:
+def _needs_scripts(body: HtmlElement, *, has_scripts: bool) -> bool:
+    """Whether the page is empty until its scripts run. Hidden parts must be dropped first."""
+    if body.xpath("string-length(normalize-space())") > _MAX_EMPTY_PAGE_CHARS:
         return False
-    text = " ".join(" ".join(body.xpath(f".//text(){_OWN}")).lower().split())
-    if len(letters(text).encode()) > _MAX_OWN_SIZE:
+    text = " ".join(" ".join(body.xpath(f".//text(){_OUTSIDE_MENUS}")).lower().split())
+    if len(letters(text).encode()) > _MAX_EMPTY_PAGE_SIZE:
         return False
-    written = body.xpath(f".//h1 and .//p[normalize-space()]{_OWN}")
+    written = body.xpath(f".//h1 and .//p[normalize-space()]{_OUTSIDE_MENUS}")
     if _ASKS_FOR_SCRIPTS.search(text):
         return has_scripts or not written
     parts = (letters(part.text_content()).lower() for part in (body, *body.xpath(_APP_ROOTS)))

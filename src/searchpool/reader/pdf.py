@@ -1,4 +1,4 @@
-"""The text of a PDF, page after page."""
+"""Extracting the text of a PDF, page by page."""
 
 from contextlib import closing
 

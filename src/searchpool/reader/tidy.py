@@ -12,36 +12,7 @@ HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 
 _NOT_LETTERS = re.compile(r"[\W_]+")
 
-
-def letters(text: str) -> str:
-    return _NOT_LETTERS.sub("", text)
-
-
-def size(element: HtmlElement) -> int:
-    """How much it says: the bytes of its letters, so that a Chinese character counts as three."""
-    return len(letters(element.text_content()).encode())
-
-
-def classes(element: HtmlElement) -> list[str]:
-    return element.get("class", "").split()
-
-
-def holds(element: HtmlElement, *tags: str) -> bool:
-    return next(element.iterdescendants(*tags), None) is not None
-
-
-def drop(elements: Iterable[HtmlElement]) -> None:
-    """Removes each with its content, but not the text that follows it."""
-    for element in list(elements):
-        if element.getparent() is not None:
-            element.drop_tree()
-
-
-def replace(element: HtmlElement, tag: str, text: str) -> None:
-    element.clear(keep_tail=True)
-    element.tag, element.text = tag, text
-
-
+# Hidden parts
 _NO_TEXT = (
     *("script", "style", "template", "title", "meta", "link", "svg", "canvas", "iframe", "object"),
     *("video", "audio", "img", "select", "textarea", "dialog", "noembed", "noframes"),
@@ -54,13 +25,73 @@ _SHOWN_ON_LOAD = re.compile(r"js_content|S:[0-9a-f]+")
 _CONTROLS = {"headerlink", "hash-link", "header-anchor", "mw-editsection", "hljs-button"}
 _MAX_NOTICE_SIZE = 500
 
+# Links
+_PERMALINK_MARKS = "¶§#🔗⚓\ufe0f\u200b\xa0 \t\r\n"
+_SCHEMES = ("http:", "https:", "ftp:", "mailto:")
+_MAX_URL_CHARS = 4000
+
+# Code listings
+_NUMBERING = re.compile(
+    r"line-?(nos?|numbers?)(div|-rows|-wrapper)?|lnt?|gutter|rouge-gutter|pre-numbering"
+    r"|hljs-ln-numbers|code-snippet__line-index|react-syntax-highlighter-line-number",
+    re.IGNORECASE,
+)
+_LINE_CLASSES = {"line", "code-line", "token-line"}
+_LINE_TAGS = ("div", "p", "li", "tr")
+_LANGUAGE = re.compile(
+    r"(?:^|\s)(?:lang(?:uage)?-|highlight-(?:source-|text-)?|brush:\s*|sourceCode |hljs (?!lang)"
+    r"|(?=rust\b))([\w+#-]{1,30})"
+)
+_LANGUAGE_LABELS = ".//span[@class='lang'][following-sibling::pre]"
+_WITHOUT_PRE = (
+    ".//code[br][not(ancestor::pre or ancestor::table or ancestor::p)]"
+    " | .//div[@class='fragment'][div[@class='line']]"  # Doxygen
+)
+_NO_LANGUAGE = ("default", "none", "nohighlight", "undefined")
+_WRAPPERS = 5
+"""How many ancestors of a code block are searched for its language."""
+
+# Tables
+_PLAUSIBLE_SPAN = re.compile(r"[1-9][0-9]?")
+_MAX_PADDING = 20
+"""Markdown pads every row to the widest. A table may grow to this many cells for each real one."""
+
+
+def letters(text: str) -> str:
+    return _NOT_LETTERS.sub("", text)
+
+
+def size(element: HtmlElement) -> int:
+    """The amount of text, in bytes of letters, so that a Chinese character counts as three."""
+    return len(letters(element.text_content()).encode())
+
+
+def classes(element: HtmlElement) -> list[str]:
+    return element.get("class", "").split()
+
+
+def holds(element: HtmlElement, *tags: str) -> bool:
+    return next(element.iterdescendants(*tags), None) is not None
+
+
+def drop(elements: Iterable[HtmlElement]) -> None:
+    """Remove each element with its content, but not the text that follows it."""
+    for element in list(elements):
+        if element.getparent() is not None:
+            element.drop_tree()
+
+
+def _replace(element: HtmlElement, tag: str, text: str) -> None:
+    element.clear(keep_tail=True)
+    element.tag, element.text = tag, text
+
 
 def drop_unseen(body: HtmlElement) -> None:
     for formula in list(body.iter("math")):
         source = formula.get("alttext") or formula.findtext(".//annotation")
-        replace(formula, "span", f"${source.strip()}$" if source else formula.text_content())
+        _replace(formula, "span", f"${source.strip()}$" if source else formula.text_content())
     for image in body.iterfind(".//a//img[@alt]"):
-        # It is the only name that the link has.
+        # A link that holds only an image takes the image's description as its text.
         if (link := image.getparent()) is not None and not link.text_content().strip():
             link.text = image.get("alt")
     strip_elements(body, *_NO_TEXT, with_tail=False)
@@ -71,7 +102,7 @@ def drop_unseen(body: HtmlElement) -> None:
 
 def _unseen(element: HtmlElement) -> bool:
     if element.tag == "noscript":
-        # A short one asks for scripts. A long one is the page itself, as forums send it.
+        # A short <noscript> only asks for scripts. Forums send the whole page in a long one.
         return size(element) < _MAX_NOTICE_SIZE
     if element.tag == "button":
         return not _is_whole_heading(element)
@@ -96,11 +127,6 @@ def _is_whole_heading(element: HtmlElement) -> bool:
     return any(size(heading) == size(element) > 0 for heading in element.iterancestors(*HEADINGS))
 
 
-_PERMALINK_MARKS = "¶§#🔗⚓\ufe0f\u200b\xa0 \t\r\n"
-_SCHEMES = ("http:", "https:", "ftp:", "mailto:")
-_MAX_URL_CHARS = 4000
-
-
 def resolve_links(body: HtmlElement, base: str) -> None:
     for link in list(body.iter("a")):
         href, text = link.get("href", "").strip(), link.text_content().strip()
@@ -119,7 +145,7 @@ def resolve_links(body: HtmlElement, base: str) -> None:
 
 
 def absolute(href: str, base: str) -> str | None:
-    """None for `data:`, `javascript:` and whatever else a reader cannot follow."""
+    """The absolute URL, or None for `data:`, `javascript:` and others that cannot be followed."""
     try:
         url = urljoin(base, href)
     except ValueError:
@@ -137,27 +163,6 @@ def _link_heading(card: HtmlElement, target: str) -> None:
         heading.append(link)
 
 
-_NUMBERING = re.compile(
-    r"line-?(nos?|numbers?)(div|-rows|-wrapper)?|lnt?|gutter|rouge-gutter|pre-numbering"
-    r"|hljs-ln-numbers|code-snippet__line-index|react-syntax-highlighter-line-number",
-    re.IGNORECASE,
-)
-_LINE_CLASSES = {"line", "code-line", "token-line"}
-_LINE_TAGS = ("div", "p", "li", "tr")
-_LANGUAGE = re.compile(
-    r"(?:^|\s)(?:lang(?:uage)?-|highlight-(?:source-|text-)?|brush:\s*|sourceCode |hljs (?!lang)"
-    r"|(?=rust\b))([\w+#-]{1,30})"
-)
-_LANGUAGE_LABELS = ".//span[@class='lang'][following-sibling::pre]"
-_WITHOUT_PRE = (
-    ".//code[br][not(ancestor::pre or ancestor::table or ancestor::p)]"
-    " | .//div[@class='fragment'][div[@class='line']]"  # Doxygen
-)
-_NO_LANGUAGE = ("default", "none", "nohighlight", "undefined")
-_WRAPPERS = 5
-"""How far above a block its language may be marked."""
-
-
 def simplify_listings(body: HtmlElement) -> None:
     drop(filter(_is_numbering, body.xpath(".//*[@class]")))
     drop(body.xpath(_LANGUAGE_LABELS))
@@ -170,7 +175,7 @@ def simplify_listings(body: HtmlElement) -> None:
             version.tag = "pre"
     for block in body.xpath(".//pre[not(ancestor::pre)]"):
         language, text = _language(block), _text(block)
-        replace(block, "pre" if text.strip() else "div", "")
+        _replace(block, "pre" if text.strip() else "div", "")
         code = SubElement(block, "code", {"class": f"language-{language}"} if language else {})
         code.text = text
 
@@ -215,11 +220,6 @@ def _is_line(element: HtmlElement) -> bool:
     return element.tag in _LINE_TAGS or bool(_LINE_CLASSES.intersection(classes(element)))
 
 
-_PLAUSIBLE_SPAN = re.compile(r"[1-9][0-9]?")
-_MAX_PADDING = 20
-"""Markdown fills every row up to the widest: at most so many cells for each real one."""
-
-
 def simplify_tables(body: HtmlElement) -> None:
     for table in list(body.iter("table")):
         rows = {row: list(row.iterchildren("td", "th")) for row in table.xpath("tr | */tr")}
@@ -229,7 +229,7 @@ def simplify_tables(body: HtmlElement) -> None:
                 if not _PLAUSIBLE_SPAN.fullmatch(cell.get(name, "1")):
                     del cell.attrib[name]
         if _holds_data(table, list(rows.values())):
-            # Without a header, the library takes a table with links for a menu.
+            # Without a header, the converter mistakes a table with links for a menu.
             for cell in next(iter(rows.values())):
                 cell.tag = "th"
         else:
@@ -244,6 +244,6 @@ def _holds_data(table: HtmlElement, rows: list[list[HtmlElement]]) -> bool:
         1 < len(rows) < cells
         and widest * len(rows) <= _MAX_PADDING * cells
         and table.get("role") != "presentation"
-        # A cell in Markdown is one line.
+        # A cell in Markdown is one line, so it cannot hold these.
         and not holds(table, "pre", "table", *HEADINGS[:3])
     )
