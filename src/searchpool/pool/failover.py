@@ -32,7 +32,7 @@ from searchpool.providers.base import (
     HttpRequest,
     as_attempt_error,
 )
-from searchpool.providers.rate_headers import rate_hint
+from searchpool.providers.replies import rate_hint
 from searchpool.scheduling.health import Outcome, Owner
 
 _SLOW_SHARE = 0.1
