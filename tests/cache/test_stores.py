@@ -83,7 +83,7 @@ async def test_a_claim_is_given_once_and_not_for_an_entry_that_came_meanwhile(st
 @pytest.mark.parametrize("use", ["default", "record"])
 @fake_time
 async def test_a_burst_is_written_behind_under_its_claims_but_a_recording_is_not(where, use):
-    one, other = (Place(where, use, 10**7).open(time.time) for _ in "12")
+    one, other = (open_cache(where, use, 10**7, time.time) for _ in "12")
     first, second = entry(1), entry(2)
     assert await one.claim(second.key, None)
     await put(one, first, second)
@@ -98,7 +98,7 @@ async def test_a_burst_is_written_behind_under_its_claims_but_a_recording_is_not
 @pytest.mark.parametrize("where", ["file"], indirect=True)
 @pytest.mark.parametrize("closes", [True, False])
 def test_what_waits_to_be_written_survives_the_end_of_the_event_loop(where, closes):
-    store, entries = Place(where, "default", 10**7).open(time.time), [entry(n) for n in range(3)]
+    store, entries = open_cache(where, "default", 10**7, time.time), [entry(n) for n in range(3)]
 
     async def burst():
         await put(store, *entries)
