@@ -18,6 +18,9 @@ from typing import Any, NamedTuple
 import aiohttp
 import tomlkit
 
+# The simulated vendors are in `tests`, which is no part of the installed package.
+sys.path.append(str(Path(__file__).resolve().parent.parent))
+
 SEARCHPOOL = (sys.executable, "-m", "searchpool")
 START_SECONDS = 300
 

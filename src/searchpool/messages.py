@@ -1,7 +1,7 @@
 """Text for people: notices and causes that can be translated, and redaction of secrets.
 
-A `Message` is also its English sentence, so it goes wherever text does. Whatever must know more
-reads `code` and `values`, and never the words. The public models hold plain strings.
+A `Message` is a string, its English sentence, that also carries a `code` and `values`. Code that
+must know more reads those, and never the words. A template may format a value in these ways:
 
     {count:result}   1 result, 2 results        {why:sentence}   ends with a full stop
     {items:; }       a tuple, joined by "; "    {text:capital}   starts with a capital
@@ -16,6 +16,15 @@ from typing import Any, Self, cast
 from urllib.parse import quote, quote_plus
 
 from searchpool.english import SENTENCES
+
+MASK = "[redacted]"
+
+# Anything shorter is no secret, and masking it would garble ordinary words.
+_SHORTEST_SECRET = 6
+_QUERY_START_CHARS = 8
+# Such as `research`, `web-search`, `python3` or `123456`.
+_WORD = r"(?:[A-Z]?[a-z]++|[A-Z]++|[0-9]++)"
+_ORDINARY = re.compile(rf"(?=.{{0,15}}$)(?:.{{0,7}}|{_WORD}[-_.]?{_WORD}?)")
 
 
 class Message(str):
@@ -62,7 +71,7 @@ def to_data(text: object) -> object:
 
 
 def from_data(data: Any, english: str) -> str:
-    """The message that was stored as `english`, unless another release wrote it, in its own way."""
+    """The stored message, or plain `english` if another release worded it differently."""
     try:
         message = _from_data(data)
     except (LookupError, TypeError, AttributeError, ValueError):
@@ -100,16 +109,6 @@ class _English(Formatter):
 
 
 _ENGLISH = _English()
-
-
-MASK = "[redacted]"
-
-# Anything shorter is no secret, and masking it would garble ordinary words.
-_SHORTEST_SECRET = 6
-_QUERY_START_CHARS = 8
-# Such as `research`, `web-search`, `python3` or `123456`.
-_WORD = r"(?:[A-Z]?[a-z]++|[A-Z]++|[0-9]++)"
-_ORDINARY = re.compile(rf"(?=.{{0,15}}$)(?:.{{0,7}}|{_WORD}[-_.]?{_WORD}?)")
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:

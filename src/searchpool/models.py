@@ -1,7 +1,6 @@
 """The data that searchpool takes and gives: searches, fetches, costs and the pool's status.
 
 The library, `--json` and the HTTP API all use these same shapes.
-
 A cost of None is unknown, and an empty one is free.
 """
 
@@ -19,6 +18,27 @@ from pydantic.json_schema import SkipJsonSchema
 
 DIGITS = 9
 """Finer than any price, and coarser than the error in a sum of floats."""
+
+MAX_QUERY_CHARS = 10_000
+MAX_RESULTS = 20
+MAX_DOMAINS = 2_000
+ALL_PROVIDERS = "all"
+_YEAR_FIRST = re.compile(r"([0-9]{4})[-/.年]([0-9]{1,2})[-/.月]([0-9]{1,2})日?")
+
+TimeRange = Literal["day", "week", "month", "year"]
+Topic = Literal["general", "news", "finance"]
+Domains = Annotated[tuple[str, ...], Field(max_length=MAX_DOMAINS, fail_fast=True)]
+Private = Annotated[SkipJsonSchema[Any], Field(exclude=True, repr=False)]
+"""A field that is neither public nor in any JSON."""
+
+MAX_URLS = 20
+PASSAGE_CHARS = 20_000
+
+HOURS_KEPT = 24
+"""How far back the pool's history goes."""
+
+KeyState = Literal["ready", "busy", "cooling", "parked", "missing"]
+KeyReason = Literal["rate_limit", "outage", "quota", "allowance", "bad_key", "config"]
 
 
 class Cost(dict[str, float]):
@@ -50,7 +70,7 @@ def priced(credits: float, price: float | None, currency: str) -> Cost | None:
 
 
 def total(costs: Iterable[Mapping[str, float] | None]) -> Cost:
-    """Of those that are known."""
+    """The sum of the costs that are known."""
     sums: dict[str, float] = {}
     for cost in filter(None, costs):
         for currency, amount in cost.items():
@@ -59,7 +79,7 @@ def total(costs: Iterable[Mapping[str, float] | None]) -> Cost:
 
 
 class Bill(NamedTuple):
-    """For one call, or for a page's share of one."""
+    """What one call cost, or one page's share of a call."""
 
     provider: str
     key_id: str
@@ -84,7 +104,7 @@ class Tally:
     credits: float = 0.0
     cost: Cost = FREE
     unpriced: float = 0.0
-    """Those of the credits whose price is unknown, and so is not in `cost`."""
+    """The credits whose price is unknown, and so is not in `cost`."""
 
     def add(self, credits: float, cost: Cost | None, *, answered: int = 1) -> None:
         self.answered += answered
@@ -117,17 +137,6 @@ def format_spend(tally: Tally) -> str:
     return f"{credits}, an estimated {format_cost(tally.cost)}{rest}"
 
 
-MAX_QUERY_CHARS = 10_000
-MAX_RESULTS = 20
-MAX_DOMAINS = 2_000
-ALL_PROVIDERS = "all"
-_YEAR_FIRST = re.compile(r"([0-9]{4})[-/.年]([0-9]{1,2})[-/.月]([0-9]{1,2})日?")
-
-TimeRange = Literal["day", "week", "month", "year"]
-Topic = Literal["general", "news", "finance"]
-Domains = Annotated[tuple[str, ...], Field(max_length=MAX_DOMAINS, fail_fast=True)]
-Private = Annotated[SkipJsonSchema[Any], Field(exclude=True, repr=False)]
-"""A field that is neither public nor in any JSON."""
 Paid = Annotated[
     Annotated[dict[str, float], AfterValidator(Cost)] | None,
     Field(description="Estimated money by currency, for all attempts whose price is known."),
@@ -274,7 +283,7 @@ class Source(Model):
     content: str | None = None
     providers: tuple[str, ...] | None = Field(default=None, description="Who found it, with `all`.")
     extras: Private = None
-    """Vendor fields that only the gateway's dialects hand on."""
+    """Vendor fields that only the gateway's formats hand on."""
 
 
 class Attempt(Model):
@@ -307,14 +316,10 @@ class SearchResult(Model):
     attempts: tuple[Attempt, ...] = ()
     cost: Paid = None
     bills: Private = ()
-    """Those of the calls that answered, which is what each reuse of this saves."""
+    """The bills of the calls that answered. Each reuse of this result saves that much."""
     extras: Private = None
     messages: Private = ()
     """`notices` as data."""
-
-
-MAX_URLS = 20
-PASSAGE_CHARS = 20_000
 
 
 class FetchRequest(Request):
@@ -360,11 +365,11 @@ class Page(Model):
     cached: bool = False
     fetched_at: str | None = Field(default=None, description="When a cached page was read.")
     bills: Private = ()
-    """Its share of the call that read it, which is what each reuse of this saves."""
+    """Its share of the call that read it. Each reuse of this page saves that much."""
     max_age: Private = None
     """For how many seconds the site lets a copy be reused, if it said."""
     extras: Private = None
-    """Vendor fields that only the gateway's dialects hand on."""
+    """Vendor fields that only the gateway's formats hand on."""
 
 
 class FailedPage(Model):
@@ -390,13 +395,6 @@ class FetchResult(Model):
     cost: Paid = None
     messages: Private = ()
     """`notices` as data."""
-
-
-HOURS_KEPT = 24
-"""How far back the pool's history goes."""
-
-KeyState = Literal["ready", "busy", "cooling", "parked", "missing"]
-KeyReason = Literal["rate_limit", "outage", "quota", "allowance", "bad_key", "config"]
 
 
 class Quota(Model):

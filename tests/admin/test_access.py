@@ -1,6 +1,6 @@
 import pytest
 
-from searchpool.server import dashboard as sessions
+from searchpool.server import dashboard
 from searchpool.server.admin import routes
 from tests.support.gateway import bearer
 
@@ -8,7 +8,7 @@ CALLS = [(min(route.methods), route.path) for route in routes()]
 
 
 def sign_in(served):
-    code = sessions.sign_in_url(served.url, served.admin_token).partition("#code=")[2]
+    code = dashboard.sign_in_url(served.url, served.admin_token).partition("#code=")[2]
     return code, served.http.post("/dashboard/sign-in", json={"code": code})
 
 
@@ -36,7 +36,7 @@ def test_a_link_signs_in_once(start):
 
 
 def test_an_old_link_is_refused(start, monkeypatch):
-    monkeypatch.setattr(sessions, "CODE_SECONDS", -1)
+    monkeypatch.setattr(dashboard, "CODE_SECONDS", -1)
     assert sign_in(start().served)[1].status_code == 401
 
 

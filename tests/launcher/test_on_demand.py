@@ -25,7 +25,7 @@ from searchpool.launcher import (
     identify,
     stop,
 )
-from searchpool.server import serve as logs
+from searchpool.server import telemetry
 from tests.support.gateway import PATIENCE, Served, bearer, eventually
 from tests.support.programs import NOBODY_LISTENS, free_port
 from tests.support.sim import write_home
@@ -249,15 +249,15 @@ def test_the_log_file_stays_bounded(home, files, configure):
 import logging
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
-from searchpool.server.serve import start_logging
+from searchpool.server.telemetry import start_logging
 start_logging(LiveConfig(Home.find()), Home.find().state_dir / "gateway.log")
 for _ in range(50):
-    logging.warning("x" * {logs.LOG_FILE_BYTES // 10})
+    logging.warning("x" * {telemetry.LOG_FILE_BYTES // 10})
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     sizes = [file.stat().st_size for file in home.glob("gateway.log*")]
     assert len(sizes) == 2
-    assert max(sizes) <= logs.LOG_FILE_BYTES
+    assert max(sizes) <= telemetry.LOG_FILE_BYTES
 
 
 def test_the_token_comes_as_soon_as_a_starting_gateway_holds_its_port(files, configure):

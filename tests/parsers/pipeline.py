@@ -36,7 +36,7 @@ def _searxng(fields):
     return parse_request(searxng.read_search(params))
 
 
-DIALECTS = {
+FORMATS = {
     "native": _native,
     "tavily": lambda fields: parse_request(tavily.read_search(fields, TODAY)),
     "searxng": _searxng,
@@ -49,10 +49,10 @@ def on_the_wire(value):
     return json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
 
 
-def search(dialect, fields, providers=EVERY_PROVIDER):
+def search(format, fields, providers=EVERY_PROVIDER):
     """From a client's fields to each vendor's request. Returns the refusal, if there is one."""
     try:
-        request = DIALECTS[dialect](parse_json(json.dumps(fields).encode()))
+        request = FORMATS[format](parse_json(json.dumps(fields).encode()))
         parsed, overrides = understand(request, TODAY), option_overrides(request)
     except InvalidRequestError as refusal:
         return refusal
@@ -78,7 +78,7 @@ def extract(fields):
 
 
 def answer(provider, reply, snippet_chars=2000, max_chars=search_tool.DEFAULT_CHARS):
-    """From a vendor's reply to a client's, in each dialect. Returns the result, if there is one."""
+    """From a vendor's reply to a client's, in each format. Returns the result, if there is one."""
     request = parse_request({"query": "tides", "include_content": True, "time_range": "year"})
     fitted = _fitted(understand(request, TODAY), provider, snippet_chars)
     try:

@@ -12,7 +12,7 @@ from searchpool.server.formats.tavily import ExtractBody
 from searchpool.server.service import parse_json
 from tests.parsers import pieces
 from tests.parsers.pieces import made_of
-from tests.parsers.pipeline import DIALECTS, EVERY_PROVIDER, extract, on_the_wire, search
+from tests.parsers.pipeline import EVERY_PROVIDER, FORMATS, extract, on_the_wire, search
 
 ODDITIES = [
     *(None, True, False, 0, -1, 1, 2.5, 1e308, 10**400, -(10**400)),
@@ -59,7 +59,7 @@ BASES = {
     "mcp": {"query": "tides"},
 }
 
-each_dialect = pytest.mark.parametrize("dialect", DIALECTS)
+each_format = pytest.mark.parametrize("format", FORMATS)
 patiently = settings(suppress_health_check=[HealthCheck.too_slow])
 
 
@@ -70,12 +70,12 @@ def check(refusal):
         on_the_wire(refusal.to_dict())
 
 
-@each_dialect
-def test_any_one_field_spoiled(dialect):
-    assert search(dialect, BASES[dialect]) is None
-    for name in FIELDS[dialect]:
+@each_format
+def test_any_one_field_spoiled(format):
+    assert search(format, BASES[format]) is None
+    for name in FIELDS[format]:
         for value in ODDITIES:
-            check(search(dialect, BASES[dialect] | {name: value}))
+            check(search(format, BASES[format] | {name: value}))
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -87,12 +87,12 @@ def test_any_one_option_of_a_provider_spoiled(provider):
             check(search("mcp", {"query": "tides", "provider_options": options}, its_variants))
 
 
-@each_dialect
+@each_format
 @patiently
 @given(st.data())
-def test_any_fields_together(dialect, data):
-    names = st.sampled_from(FIELDS[dialect]) | made_of(pieces.TEXT, 3)
-    check(search(dialect, BASES[dialect] | data.draw(st.dictionaries(names, VALUES, max_size=3))))
+def test_any_fields_together(format, data):
+    names = st.sampled_from(FIELDS[format]) | made_of(pieces.TEXT, 3)
+    check(search(format, BASES[format] | data.draw(st.dictionaries(names, VALUES, max_size=3))))
 
 
 @settings(patiently, max_examples=300)

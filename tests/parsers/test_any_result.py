@@ -1,4 +1,4 @@
-"""Whatever a vendor's text holds, what is found in it can be written in every dialect."""
+"""Whatever a vendor's text holds, what is found in it can be written in every format."""
 
 import json
 import re

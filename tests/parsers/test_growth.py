@@ -15,14 +15,13 @@ import pytest
 from searchpool.models import MAX_QUERY_CHARS
 from searchpool.providers.base import Reader
 from searchpool.query.dates import iso_date
-from searchpool.query.domains import normalize_domain, read_sites
 from searchpool.query.intent import read_intent
 from searchpool.query.text import passages
-from searchpool.query.urls import MAX_URL_CHARS, ascii_host, locate
+from searchpool.query.urls import MAX_URL_CHARS, ascii_host, locate, normalize_domain, read_sites
 from tests.parsers import pieces
 from tests.parsers.pipeline import (
-    DIALECTS,
     EVERY_PROVIDER,
+    FORMATS,
     TODAY,
     answer,
     extract,
@@ -79,8 +78,8 @@ def domain(entry):
         normalize_domain(entry)
 
 
-def asked(dialect, **fields):
-    return search(dialect, {"query": "tides"} | fields, {"tavily": TAVILY})
+def asked(format, **fields):
+    return search(format, {"query": "tides"} | fields, {"tavily": TAVILY})
 
 
 def vendors_text(text):
@@ -136,8 +135,8 @@ def hosts(count, label="a"):
     return [f"{label}{number}.example.com" for number in range(count)]
 
 
-def search_with(dialect, fields):
-    asked(dialect, **fields)
+def search_with(format, fields):
+    asked(format, **fields)
 
 
 def extract_with(fields):
@@ -157,7 +156,7 @@ def extract_with(fields):
     ids=["overlapping", "cancelling", "operators", "preferred", "wrong", "unknown fields"],
 )
 def test_long_lists_in_a_request(counter, make):
-    cases = {to: (partial(search_with, to), make) for to in DIALECTS if to != "searxng"}
+    cases = {to: (partial(search_with, to), make) for to in FORMATS if to != "searxng"}
     assert not too_steep(counter, cases | {"extract": (extract_with, make)}, 2000)
 
 

@@ -2,9 +2,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from searchpool.query.domains import Sites, covers, normalize_domain, read_sites
 from searchpool.query.locale import country_code, country_name, language_tag
-from searchpool.query.urls import _SIMPLE_URL, canonical_url, locate
+from searchpool.query.urls import (
+    _SIMPLE_URL,
+    Sites,
+    canonical_url,
+    covers,
+    locate,
+    normalize_domain,
+    read_sites,
+)
 
 labels = st.from_regex(r"[a-z]{2,8}", fullmatch=True)
 domains = st.lists(labels, min_size=2, max_size=4).map(".".join)

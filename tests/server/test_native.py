@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from searchpool.server import run as protocol
+from searchpool.server import run
 from tests.simulators import faults
 from tests.support.gateway import AS_JSON, MCP_CALL, eventually, raw_request
 from tests.support.sim import write_home
@@ -102,7 +102,7 @@ def test_a_huge_body_is_refused_before_it_arrives(served):
 
 
 def test_a_body_that_never_ends_gives_up_its_place(served, monkeypatch):
-    monkeypatch.setattr(protocol, "REQUEST_SECONDS", 1)
+    monkeypatch.setattr(run, "REQUEST_SECONDS", 1)
     with raw_request(served, ["POST /v1/search HTTP/1.1", "Content-Length: 9"], b"{") as sent:
         assert sent.recv(12) == b""
     eventually(lambda: not served.service.in_flight)

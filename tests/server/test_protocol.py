@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from searchpool.server import run as protocol
+from searchpool.server import run
 from tests.support.gateway import raw_request
 from tests.support.sim import write_home
 
@@ -70,7 +70,7 @@ def test_headers_after_a_chunked_body_are_bounded_too(served):
     "then", [b"", b"GET /hea", b"POST /none HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"]
 )
 def test_a_request_that_stops_short_loses_its_connection(served, monkeypatch, then):
-    monkeypatch.setattr(protocol, "REQUEST_SECONDS", 0.05)
+    monkeypatch.setattr(run, "REQUEST_SECONDS", 0.05)
     with served.connect() as connection:
         connection.settimeout(30)
         connection.sendall(then)
@@ -78,6 +78,6 @@ def test_a_request_that_stops_short_loses_its_connection(served, monkeypatch, th
 
 
 def test_the_time_for_a_request_to_arrive_does_not_bound_its_answer(sim, served, monkeypatch):
-    monkeypatch.setattr(protocol, "REQUEST_SECONDS", 1)
+    monkeypatch.setattr(run, "REQUEST_SECONDS", 1)
     sim.tavily.latency = 1.2
     assert served.search().is_success

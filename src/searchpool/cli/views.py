@@ -22,8 +22,8 @@ from searchpool.models import (
 )
 from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS
 from searchpool.providers.replies import ReportsUsage
-from searchpool.query.domains import without_sites
 from searchpool.query.text import passages
+from searchpool.query.urls import without_sites
 
 _GLANCE_CELLS = 300
 _DATE_CHARS = len("2026-05-10")

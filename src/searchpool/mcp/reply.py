@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 from searchpool.messages import Message, counted, duration
 from searchpool.models import SearchResult, Source
-from searchpool.query.domains import without_sites
 from searchpool.query.results import join_snippets
 from searchpool.query.text import passages, shorten
+from searchpool.query.urls import without_sites
 
 CUT_MARK = " […]"
 

@@ -70,7 +70,7 @@ def read_request(request: object, options: Mapping[str, Any]) -> SearchRequest:
 
 
 class Batch:
-    """Belongs to the engine's event loop, but for `take`, which runs wherever the caller does."""
+    """It runs on the engine's event loop, except `take`, which runs on the caller's thread."""
 
     def __init__(
         self,
@@ -95,10 +95,10 @@ class Batch:
         self._at_once = FEWEST_AT_ONCE
         self._running: set[asyncio.Task[SearchOutcome | None]] = set()
         self._ended: asyncio.Queue[asyncio.Task[SearchOutcome | None] | None] = asyncio.Queue()
-        """None when a search only makes room."""
+        """The searches that have ended. None means that one is pausing, so another may start."""
         self._sitting_out = 0
         self._have_failed = 0
-        """Of the searches that are running."""
+        """How many of the running searches have failed at least once."""
         self._failed_in_a_row = 0
         self._refusals = 0
         self._answered_at = -math.inf
@@ -233,7 +233,7 @@ class Batch:
         return now - self._failing_since.setdefault(error.reason, now) >= seconds
 
     async def _sit_out(self, error: SearchError, failed_at: list[float]) -> None:
-        """New searches go first, since only they tell an outage from a run of bad queries."""
+        """Wait, and let new searches go first: only they tell an outage from a few bad queries."""
         if not failed_at:
             self._have_failed += 1
             self._failed_in_a_row += 1
@@ -256,7 +256,7 @@ class Batch:
             self._sitting_out -= 1
 
     async def _pause(self, seconds: float) -> None:
-        """In steps, so that neither a stop nor the pool's closing has to wait for it."""
+        """Sleep in steps, so that neither a stop nor the pool's closing has to wait long."""
         while seconds > 0 and not self.budget.refusal and self._groups():
             await asyncio.sleep(min(seconds, 1))
             seconds -= 1
@@ -268,7 +268,7 @@ class Batch:
         return any(obstacle(x, now).trouble.reason in ("busy", "outage") for x in self._groups())
 
     def _resize(self) -> None:
-        """Enough searches to use every slot, even if replies are slow.
+        """Run enough searches at once to use every slot, even if replies are slow.
 
         Each may leave a connection open to every provider, and macOS allows 256 open files.
         """
@@ -281,7 +281,7 @@ class Batch:
         self._at_once = max(FEWEST_AT_ONCE, min(most, wanted))
 
     def _groups(self) -> list[KeyGroup]:
-        """Those that the batch may use. None once the pool is closed, or if it may call no one."""
+        """The groups that the batch may use: none if the pool is closed, or may call no one."""
         try:
             if self._engine.cache_only:
                 return []

@@ -18,7 +18,7 @@ from searchpool.scheduling.rate import LONGEST_WINDOW
 from searchpool.scheduling.rotation import Pick
 
 CALLS_PER_PROVIDER = 3
-"""A 5xx is seldom about the key, so this many for one request stand for all of its keys."""
+"""A 5xx is seldom about the key, so after this many a request gives up on the provider."""
 PROBE_POLL_SECONDS = 0.05
 _PROMPT_PROBE_SECONDS = 3.0
 
@@ -44,13 +44,13 @@ class Choice(NamedTuple):
 class Candidates:
     def __init__(self, tiers: Tiers, trusts_probes_after: float) -> None:
         self.tried: set[str] = set()
-        """Fingerprints, with those of the keys that are passed over."""
+        """The fingerprints of the keys that were called or passed over."""
         self.too_far_off: Choice | None = None
         """An untried key that would have served, had the request been able to wait."""
         self._tiers = [list(tier) for tier in tiers if tier]
         self._trusts_probes_after = trusts_probes_after
         self._calls: dict[KeyGroup, int] = defaultdict(int)
-        """Those under way, and those whose failure the provider owns."""
+        """For each group: the calls under way, and the failed ones for which it is blamed."""
         self._retries: dict[PooledKey, float] = {}
         self._has_retried = False
         self._readmitted: set[PooledKey] = set()
@@ -62,7 +62,8 @@ class Candidates:
     def avoid(self, slow: PooledKey, now: float) -> None:
         """Let the other providers go before the other keys of this one's.
 
-        But if this key alone has kept failing, only a call with another can show that.
+        The exception is a key that alone has kept failing: only a call with another key of the
+        same provider can show that the fault is the key's.
         """
         group = slow.group
         failures = group.rotation.health(slow.fingerprint, now).failures
@@ -81,7 +82,7 @@ class Candidates:
         self.tried.add(key.fingerprint)
 
     def cleared(self, group: KeyGroup) -> None:
-        """A call has ended in a way that says nothing against the provider."""
+        """Note that a call has ended in a way that says nothing against the provider."""
         self._calls[group] -= 1
 
     def allow_retry(self, key: PooledKey, at: float) -> None:
@@ -91,7 +92,7 @@ class Candidates:
     def readmit(self, now: float) -> None:
         """Once each, take back the keys that sent this request a 429 and have recovered since.
 
-        Or one of them could stand idle while a batch's last lines wait for the others.
+        Otherwise one of them could stand idle while a batch's last lines wait for the others.
         """
         for key in self._retries.keys() - self._readmitted:
             if not (self._retries[key] or key.group.rotation.health(key.fingerprint, now).cause):
@@ -152,7 +153,7 @@ class Candidates:
         return group.health(now).usable_at <= now and self._has_calls_left(group)
 
     def _has_calls_left(self, group: KeyGroup) -> bool:
-        """For a new key. The last call is kept for a retry, if one is due."""
+        """Whether an untried key may be called. The last call is kept for a retry that is due."""
         if not (calls := self._calls.get(group)):
             return True
         return calls + any(key.group is group for key in self._retries) < CALLS_PER_PROVIDER
@@ -196,12 +197,12 @@ class Candidates:
                 yield Choice(group, choice.pick, max(choice.rests_until, breaker.retry_at), True)
 
     def _may_probe(self, health: Health, now: float) -> bool:
-        """Another's probe that failed during this request has failed for this request too."""
+        """Not if another request's probe is under way, or has failed since this request began."""
         failed = health.since > max(self._trusts_probes_after, health.began)
         return not (failed or health.is_probed(now, last_resort=True))
 
     def _retryable(self, now: float) -> Iterator[PooledKey]:
-        """One retry is free. More need a recent answer, which shows that the refusals will end."""
+        """A first retry is always allowed. More need a recent answer, as a sign that 429s end."""
         for key in self._retries:
             hopeful = not self._has_retried or now - key.account.answered_at < LONGEST_WINDOW
             if hopeful and key.group in self.groups and self._calls[key.group] < CALLS_PER_PROVIDER:

@@ -67,7 +67,7 @@ class Obstacle(NamedTuple):
 def obstacle(
     group: KeyGroup, now: float, held_back: Mapping[PooledKey, str | None] | None = None
 ) -> Obstacle:
-    """`held_back` is that of one request's balancer."""
+    """`held_back` has the keys that an allowance ruled out for one request."""
     rotation, breaker = group.rotation, group.health(now)
     held = {key.fingerprint: why for key, why in (held_back or {}).items() if key.group is group}
     if healthy := rotation.pick(now, held):
@@ -96,7 +96,7 @@ def obstacle(
 def known_obstacle(
     group: KeyGroup, now: float, held_back: Mapping[PooledKey, str | None]
 ) -> Obstacle:
-    """For a group with no key in service. One whose probe is due is still taken to fail."""
+    """The obstacle for `status`, in which a key whose probe is due still counts as failing."""
     due = group.rotation.pick(now, {key.fingerprint for key in held_back})
     if due is None or group.health(now).cause:
         return obstacle(group, now, held_back)
@@ -106,7 +106,7 @@ def known_obstacle(
 
 
 def allowance_obstacle(key: PooledKey, now: float, store_problem: str | None) -> Obstacle:
-    """For a key that was held back, whatever the others of its group could do."""
+    """The obstacle of one key that was held back, whatever its group's other keys could do."""
     if store_problem:
         detail = Message("clause", text=store_problem)
         return Obstacle(key.group, _UNCOUNTED, REJOIN_SECONDS, detail)
@@ -125,12 +125,12 @@ def skip_notices(obstacles: Iterable[Obstacle], attempts: Sequence[Attempt]) -> 
 
 
 def untried(group: KeyGroup, key_id: str, code: AttemptCode, why: str) -> Attempt:
-    """Stands for a call that was not made."""
+    """An attempt that stands for a call that was not made."""
     return Attempt(provider=group.name, key_id=key_id, code=code, ms=0, message=why, cause=why)
 
 
 def broken_attempts(groups: Iterable[KeyGroup]) -> list[Attempt]:
-    """The entries without a secret, of those groups that have no other."""
+    """An attempt for each key that lacks its secret, in the groups that have no working key."""
     return [
         untried(group, key.id, key.code, key.message)
         for group in groups
@@ -202,7 +202,7 @@ def summary_of(error: SearchError) -> str:
 
 
 def _outage(group: KeyGroup) -> Trouble:
-    """A cause in our own words is the transport's. Any other is what the vendor answered."""
+    """A cause that is a `Message` came from the network. Any other is the vendor's own reply."""
     trouble, ours = _BY_CAUSE["outage"], isinstance(group.breaker.detail, Message)
     return trouble if ours else trouble._replace(advice="check_vendor")
 

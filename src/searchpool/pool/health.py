@@ -19,6 +19,7 @@ from searchpool.scheduling.health import (
     OWN_TROUBLES,
     Failure,
     Health,
+    Latency,
     Outcome,
     after,
     after_figures,
@@ -27,7 +28,6 @@ from searchpool.scheduling.health import (
     after_sibling,
     provider_after,
 )
-from searchpool.scheduling.latency import Latency
 from searchpool.scheduling.rate import LONGEST_WINDOW, LearnedRate, Refusals, after_refusals
 from searchpool.state.ledger import Group, Ledger
 from searchpool.state.shared import PACE, SharedState

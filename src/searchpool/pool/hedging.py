@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from searchpool.concurrency import cancel
 from searchpool.pool.balancer import Balancer, Lease
 from searchpool.pool.health import HealthTracker
-from searchpool.scheduling.latency import SHORTEST_HEDGE_DELAY
+from searchpool.scheduling.health import SHORTEST_HEDGE_DELAY
 
 T = TypeVar("T")
 

@@ -45,7 +45,7 @@ def eligible_groups(
 def eligible_readers(
     keys: KeySet, asked_for: str | None, query: PageQuery, *, direct: bool
 ) -> list[KeyGroup | None]:
-    """Those that may read pages, best first, with None for `direct`. Raises if there is none."""
+    """The readers that may serve, best first, with None for `direct`. Raises if there is none."""
     config, pinned = keys.config, _pinned_reader(keys, asked_for, direct)
     groups = [group for group in keys.groups if isinstance(group.provider, Reader)]
     if keys.snapshot.keyless and len(keys.snapshot.setups) > 1:
@@ -92,7 +92,7 @@ def option_overrides(request: SearchRequest) -> Overrides:
 
 
 def _named(keys: KeySet, groups: Sequence[KeyGroup], name: str) -> list[KeyGroup]:
-    """A provider that is not set up here may be in another pool."""
+    """The named provider's groups. If it is not set up here, a team's gateway may have it."""
     elsewhere = name in PROVIDERS and name not in keys.snapshot.setups and keys.config.allows(name)
     return [g for g in groups if (g.provider.relays if elsewhere else g.name == name)]
 

@@ -20,8 +20,8 @@ from pydantic import (
 )
 
 from searchpool.messages import Message
-from searchpool.query.domains import normalize_domain
 from searchpool.query.provider import Policy, Switch
+from searchpool.query.urls import normalize_domain
 
 DIRECT = "off"
 """The value of `proxy` that means a direct connection, whatever the environment says."""

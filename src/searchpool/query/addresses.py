@@ -1,7 +1,4 @@
-"""Which hosts are public, and which URLs may hold a secret. Pure functions, which open nothing.
-
-This errs towards yes: such a URL is still read from this machine, or by a vendor that is named.
-"""
+"""Which hosts are public, and which URLs may hold a secret. Pure functions, which open nothing."""
 
 import re
 import socket
@@ -27,6 +24,40 @@ _STAND_INS_V6 = IPv6Network("fc00::/7")
 # Teredo. China's firewall forges its answers for blocked sites from this range.
 _FORGED = IPv6Network("2001::/32")
 
+_ORIGIN = re.compile(r"[^/]*//[^/?#]*")
+# Also inside another parameter's value, which may be a whole URL.
+_PARAMETER = re.compile(r"[?&;#]([^?&;#=/]*)=([^?&;#]+)")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SECRET_WORD = re.compile(
+    r".*(token|secret|signature|passw|passcode|passphrase|credential|session|sessid|ticket).*"
+    r"|(api|app|access|auth|private|licen[cs]e|share|resource|rl)?(key|code)|o?auth(id|\w*ation)?"
+    r"|sig|sign|hmac|jwt|bearer|otp|pin|pass|pwd?|sid|nonce|saml|assertion|sso|invite"
+)
+_PUBLIC_CODE = re.compile(r"(country|lang|language|zip|post|postal|city|stock)[_-]?code", re.I)
+# A whole step of the path, of up to three words, unlike an article's title.
+_SECRET_STEP = re.compile(
+    r"/(\w+[-_])?(tokens?|secrets?|reset|password|verify|verification|confirm(ation)?|activate"
+    r"|activation|invite|invitations?|magic|login|o?auth|(web)?hooks?|unsubscribe|private|signed"
+    r"|sessions?|share[ds]?|download|keys?|t(?=/sp-)|v\d)([-_]\w+)?(?=[/.]|$)",
+    re.IGNORECASE,
+)
+# Hashes and ids that say which page is meant. `sn` and `chksm` are WeChat's.
+_PUBLIC_ID = re.compile(
+    r"((page|doc|post|item|article|product|paper|news|video)_?)?(uu)?id|sn|chksm|commit|ref|rev"
+    r"|revision|sha|h|v",
+    re.IGNORECASE,
+)
+_HEX = re.compile(r"[0-9a-f-]+", re.IGNORECASE)
+_TRACKING = re.compile(r"utm_\w+|\w*clid|srsltid|spm\w*")
+_RUN = re.compile(r"[A-Za-z0-9_+-]{16,}")
+# Words seldom change between digits, small letters and capitals. Random text does so all the time.
+_CHANGE = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])")
+_FEWEST_CHANGES = 5
+_MOST_HYPHENS = 4
+"""A UUID has this many. Text with more hyphens is a title or a name."""
+_SHORTEST_KEY_IN_A_PATH = 24
+"""Many sites have random ids of up to 22 characters in their ordinary addresses."""
+
 
 def literal(host: str) -> Address | None:
     """The address that a host spells out, also as `2130706433`, `0x7f.1` or `127.1`."""
@@ -46,7 +77,7 @@ def is_public(address: Address) -> bool:
 
 
 def is_private_host(host: str, answers: Sequence[Address] = ()) -> bool:
-    """By how it is written, or by what its name resolved to.
+    """Whether a host is private, by how it is written or by what its name resolved to.
 
     `0.0.0.0` is how a resolver blocks a public name, and so is no sign of a private one.
     """
@@ -72,7 +103,7 @@ def exposure(
 
 
 def reachable(host: str, answers: Sequence[Address], allowed: Sequence[Network]) -> list[Address]:
-    """Those of a host's addresses to which a connection may be made."""
+    """The host's addresses to which a connection may be made."""
     local = _is_local_name(host)
     return [
         address
@@ -83,7 +114,7 @@ def reachable(host: str, answers: Sequence[Address], allowed: Sequence[Network])
 
 
 def may_go_through_proxy(host: str, answers: Sequence[Address], allowed: Sequence[Network]) -> bool:
-    """A proxy chooses the address, so all must pass. A public name may resolve only there."""
+    """The proxy picks the address, so all must be allowed. A name may resolve only there."""
     if not (answers := _without_forged(answers)):
         return not is_private_host(host)
     return len(reachable(host, answers, allowed)) == len(answers)
@@ -117,42 +148,8 @@ def _unwrapped(address: Address) -> Address:
     return address.ipv4_mapped or address.sixtofour or address
 
 
-_ORIGIN = re.compile(r"[^/]*//[^/?#]*")
-# Also inside another parameter's value, which may be a whole URL.
-_PARAMETER = re.compile(r"[?&;#]([^?&;#=/]*)=([^?&;#]+)")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_SECRET_WORD = re.compile(
-    r".*(token|secret|signature|passw|passcode|passphrase|credential|session|sessid|ticket).*"
-    r"|(api|app|access|auth|private|licen[cs]e|share|resource|rl)?(key|code)|o?auth(id|\w*ation)?"
-    r"|sig|sign|hmac|jwt|bearer|otp|pin|pass|pwd?|sid|nonce|saml|assertion|sso|invite"
-)
-_PUBLIC_CODE = re.compile(r"(country|lang|language|zip|post|postal|city|stock)[_-]?code", re.I)
-# A whole step of the path, of up to three words, unlike an article's title.
-_SECRET_STEP = re.compile(
-    r"/(\w+[-_])?(tokens?|secrets?|reset|password|verify|verification|confirm(ation)?|activate"
-    r"|activation|invite|invitations?|magic|login|o?auth|(web)?hooks?|unsubscribe|private|signed"
-    r"|sessions?|share[ds]?|download|keys?|t(?=/sp-)|v\d)([-_]\w+)?(?=[/.]|$)",
-    re.IGNORECASE,
-)
-# Hashes and ids that say which page is meant. `sn` and `chksm` are WeChat's.
-_PUBLIC_ID = re.compile(
-    r"((page|doc|post|item|article|product|paper|news|video)_?)?(uu)?id|sn|chksm|commit|ref|rev"
-    r"|revision|sha|h|v",
-    re.IGNORECASE,
-)
-_HEX = re.compile(r"[0-9a-f-]+", re.IGNORECASE)
-_TRACKING = re.compile(r"utm_\w+|\w*clid|srsltid|spm\w*")
-_RUN = re.compile(r"[A-Za-z0-9_+-]{16,}")
-# Words seldom change between digits, small letters and capitals. Random text does so all the time.
-_CHANGE = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])")
-_FEWEST_CHANGES = 5
-_MOST_HYPHENS = 4
-"""As in a UUID. With more, it is a title or a name."""
-_SHORTEST_KEY_IN_A_PATH = 24
-"""Many sites have random ids of up to 22 characters in their ordinary addresses."""
-
-
 def may_hold_secret(url: str) -> bool:
+    """This errs towards yes, since such a URL can still be read by `direct` or a named vendor."""
     written = _ORIGIN.sub("", url, 1)
     path, _, query = written.partition("#")[0].partition("?")
     if _SECRET_STEP.search(path) and _random_runs(unquote(written)):

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from searchpool.messages import Message
 from searchpool.models import Topic
 from searchpool.query.dates import Period
-from searchpool.query.domains import as_filter, covers, host_of, is_suffix, not_this, only_these
 from searchpool.query.provider import Capabilities, Policy, ProviderQuery
 from searchpool.query.request import ParsedRequest
 from searchpool.query.text import shorten
+from searchpool.query.urls import as_filter, covers, host_of, is_suffix, not_this, only_these
 
 # Vendors have answered longer block lists with nothing at all, even within their stated limits.
 _MAX_EXCLUDED_SENT = 50
@@ -42,7 +42,7 @@ class Fitted:
     period: Period | None = None
     """Checked on every result too."""
     period_applied: bool = True
-    """By the provider itself, which may know dates that it does not give."""
+    """Whether the provider applied the period itself, so that undated results can be trusted."""
 
 
 def fit(
@@ -73,7 +73,7 @@ def fit(
 
 
 def _pass_on(parsed: ParsedRequest, policy: Policy, query: ProviderQuery) -> None:
-    """The request with the fixed settings. Nothing is guessed, so there is nothing to report."""
+    """Give another pool the request with our fixed settings. It makes any guesses itself."""
     request, domains, time = parsed.request, policy.include_domains, policy.time
     fixed_domains = domains if isinstance(domains, tuple) else ()
     query.include_domains = parsed.include_domains or fixed_domains

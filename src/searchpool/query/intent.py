@@ -1,4 +1,4 @@
-"""The period and the topic that a query's own words ask for, in English and Chinese.
+r"""What a query's words show: its language and, in English or Chinese, a period and a topic.
 
 Patterns run on a short, lower-cased query with single spaces. They are compiled as ASCII, so that
 `\b` also falls between an English word and a Chinese one. Chinese has no such boundary, so each
@@ -18,23 +18,23 @@ from searchpool.models import TimeRange, Topic
 from searchpool.query.dates import RANGE_DAYS, Period
 
 # Someone who is programming with dates or markets, or studying them, wants pages of any age.
-TIMELESS = r"""
+_TIMELESS = r"""
     \b(?: how\ (?:to|do\ i|can\ i) | sql | datetime | formula(?!\ (?:1|one|e)\b) | calculate | query
         | excel | pandas | (?:get|filter|fetch|group|count|delete)\ (?:all|by|the|data) | lyrics
         | (?:first|last)\ day | (?<!release\ )dates? | meaning | grammar | translate )\b
     | 获取 | 日期 | 函数 | 公式 | 语句 | 筛选 | 歌词 | 英[语文] | 翻译 | 作文 | 什么意思
 """
-# Here a period belongs to the asker's story, a tool, a calendar or a comparison. It dates no page.
-NOT_ABOUT_PAGES = r"""
+# Beside these words, a period belongs to a story, a tool or a comparison, and dates no page.
+_NOT_ABOUT_PAGES = r"""
     \b(?: i(?!\ (?:want|need|missed)\b) | my | error | fails? | (?:stopped|not)\ working
         | logs? | files? | when\ is | calendar | (?:question|exam|past\ year)\ papers
         | compared? | comparison | year.over.year )\b
     | 我(?![国想要们]) | 怎么(?![样了走]) | 无法 | 不[能了到] | 报错 | 日志 | 几号 | [同环相对]比
 """
-NOT_A_TOPIC = r"\b(?:apis?|datasets?|scrap(?:e|er|ing)|rss|define)\b | 接口 | 爬[虫取] | 数据集"
+_NOT_A_TOPIC = r"\b(?:apis?|datasets?|scrap(?:e|er|ing)|rss|define)\b | 接口 | 爬[虫取] | 数据集"
 
 # Names and sayings, which are blanked out before anything is read.
-NAMES = r"""
+_NAMES = r"""
     "[^"]*" | “[^“”]*” | 《[^《》]*》 | 「[^「」]*」 | `[^`]*` | https?://\S+
     | \b(?: (?:usa|psychology|india|christianity|physics|medical\ news|business|history)\ today
         | today\ (?:show|in\ history) | last\ week\ tonight | this\ week\ in\ (?!review)\w+
@@ -48,7 +48,7 @@ _LAST = "(?<![上马晚早线网加爱史以遇碰赶穿戴界场际面登天海
 _WEEK = "(?:周(?![边期围长转岁刊杰报易])|星期|礼拜)"
 _MONTH = "月(?![球亮饼子经光度薪租供刊报])"
 # Each group is a unit of time and how many of them ago, such as `week_1` for last week.
-NAMED_PERIOD = rf"""
+_NAMED_PERIOD = rf"""
       (?P<day_0> \b(?:today|tonight|this\ morning)\b | (?<![如当至古现而迄])今(?:天|日(?!本))
         | 今晚 )
     | (?P<day_1> \b(?:yesterday|last\ night)\b | 昨[天日晚] )
@@ -59,7 +59,7 @@ NAMED_PERIOD = rf"""
     | (?P<year_0> \bthis\ year\b | (?<![如当至古现而迄])今年(?!轻|龄|代(?!表)) )
     | (?P<year_1> \blast\ year\b | (?<![过失除减略逝])去年(?!轻|龄|代(?!表)) )
 """
-COUNTED_PERIOD = r"""
+_COUNTED_PERIOD = r"""
       \b(?: (?:last|past)\ (?P<count>[0-9]{1,4}|two|three|four|five|six|seven|eight|nine|ten|twelve
             |few)[\ -]?
           | past\ | (?:in|over|from|during|within|for)\ the\ last\ )
@@ -73,16 +73,16 @@ COUNTED_PERIOD = r"""
 """
 
 # What stands next to a period can turn it into something else.
-SPOILS_BEFORE = r"""
+_SPOILS_BEFORE = r"""
     (?: \b(?:before|until|till|than|after|unlike|not|except|excluding|my|his|her|your|our|their
           |its|final|very|to) | 's | \bthe | [比较到至]|截止|除了 )\ ?$
     | [a-z0-9][._/-]$
 """
-SPOILS_AFTER = r"\ (?:of|before|at|in\ (?:college|school|office))\b|[(_]|\.[a-z]|[之以]?前|同期"
+_SPOILS_AFTER = r"\ (?:of|before|at|in\ (?:college|school|office))\b|[(_]|\.[a-z]|[之以]?前|同期"
 
 # A period dates the pages only beside something that is reported as it happens. "Today" often
 # means "nowadays", so a day needs something that changes daily.
-HAPPENS_DAILY = r"""
+_HAPPENS_DAILY = r"""
     \b(?: news | headlines? | weather | forecast | prices? | stocks? | markets? | scores? | results?
         | (?<!heart\ )rates? | games? | match(?:es)? | fixtures | won | wins? | happen(?:ed|ing|s)?
         | announce(?:d|ments?)? | release[ds]? | launch(?:ed|es)? | published | updates?
@@ -92,8 +92,8 @@ HAPPENS_DAILY = r"""
     | (?<!屁)股 | 行情 | 大盘 | 财经 | 比[赛分] | 赛[程果] | 发[生布] | 宣布 | 上[线市映]
     | 更新(?![了完之以]?后) | 动态 | 地震 | 台风 | 限[行号] | 开奖 | 事件 | 最新 | 大事
 """
-# Or in a query that is little more than a subject and its period, which is marked with < and >.
-REPORTED = rf"""{HAPPENS_DAILY}
+# A longer period also counts if the query is only a subject and that period, marked with < and >.
+_REPORTED = rf"""{_HAPPENS_DAILY}
     | \b(?: best | top | biggest | popular | new\ (?:\w+s|in) | changed | winners? | awards? | war
         | elections? | papers | research | studies | articles | reports | trends | developments
         | advances | progress | breakthroughs | movies | films | albums | concerts | conferences
@@ -106,7 +106,7 @@ REPORTED = rf"""{HAPPENS_DAILY}
     | ^(?:\S+\ ){{1,3}}<(?:this\ week|.*24\ hours)>\??$
 """
 
-FINANCE = r"""
+_FINANCE = r"""
     \b(?: stock\ (?:prices?|markets?|quotes?|futures|forecast|news|today) | share\ price | ipo
         | stocks(?=.*\b(?:today|this\ week|now|to\ buy|to\ watch)\b) | market\ cap
         | earnings\ (?:calls?|reports?|results?) | quarterly\ earnings | dividend\ yield
@@ -115,22 +115,22 @@ FINANCE = r"""
     | 基金(?:净值|行情) | 金融(?:新闻|市场|资讯)
 """
 # Read in the query's own case: "NVDA stock" is a share, and "veal stock" is not.
-TICKER = r"\b(?!(?:CPU|GPU|RAM|RTX|SSD|OEM|PS|IKEA|LEGO)\b) [A-Z]{2,5}\ stock\b"
-NEWS = r"(?<![./_-])\b(?:news|headlines)\b(?![./_-][a-z])|(?<![创更])新闻|要闻|资讯|头条|最新消息"
+_TICKER = r"\b(?!(?:CPU|GPU|RAM|RTX|SSD|OEM|PS|IKEA|LEGO)\b) [A-Z]{2,5}\ stock\b"
+_NEWS = r"(?<![./_-])\b(?:news|headlines)\b(?![./_-][a-z])|(?<![创更])新闻|要闻|资讯|头条|最新消息"
 # These read a query whose topic word is replaced by "§". A topic needs a word for "now" beside
 # that word, or else a query that asks for the thing itself, as "AI news" does.
-WANTS_CURRENT = r"""
+_WANTS_CURRENT = r"""
     \b(?:latest|breaking|recent|live|current)\ (?:\S+\ ){0,2}§
     | §.*(?:\b(?:now|latest|today)|\ 最新)$
     | (?:最新|最近|近期|实时|现在).{0,8}§(?:$|[ 有是多怎行走解])
 """
-ASKS_FOR_IT = r"""
+_ASKS_FOR_IT = r"""
       ^(?:(?:what's|what\ is|any|\w+\ me)\ )?(?:the\ )?§(?:$|\ (?:about|on|from|for|of(?!\ the))\b)
     | ^(?:what's\ (?:in\ )?|what\ is\ |how\ is\ )?(?:the\ )?
         (?:(?!(?:wh(?:o|y|at|en|ere|ich)|how|is|are|does|do|an?|the|of|on|in|to|for)\ )\S+\ ){0,4}
         §(?:\ (?:news|price|updates?|roundup|analysis|doing|q[1-4]|[0-9]{4}))*[.?]?$
 """
-ASKS_FOR_IT_IN_CHINESE = r"""
+_ASKS_FOR_IT_IN_CHINESE = r"""
     ^(?!.*(?:如何|为何|谁|第一|(?:怎[么样]|(?<!有)什么|是).*§)) .{0,16}§
     \ ?(?:新闻|资讯|行情|走势|价格|汇总|是?多少|怎么样|有哪些)?(?:\ \S{1,4})?\??$
 """
@@ -145,7 +145,7 @@ _HINT = re.compile(
     "to(?:day|night)|yesterday|this|last|past|news|headlines|stock|share|ipo|market|earnings|yield"
     "|s&p|dow |[今昨本这上去近内来闻讯条息股财金]"
 )
-_PERIOD = f"{COUNTED_PERIOD}|{NAMED_PERIOD}"
+_PERIOD = f"{_COUNTED_PERIOD}|{_NAMED_PERIOD}"
 _YEAR = r"(?<![0-9])(?:1[5-9]|20)[0-9]{2}(?![0-9])"
 _RANGES: dict[str, TimeRange] = {name: name for name in RANGE_DAYS}
 _RANGE_BY_DAYS = {days: name for name, days in RANGE_DAYS.items()}
@@ -180,6 +180,17 @@ class Intent:
 NO_INTENT = Intent()
 
 
+def language_by_script(text: str) -> str | None:
+    """Japanese, Korean or Chinese, where the script gives it away."""
+    if text.isascii():
+        return None
+    if re.search("[\u3041-\u3096\u30a1-\u30fa]", text):  # Kana
+        return "ja"
+    if re.search("[\uac00-\ud7a3]", text):  # Hangul
+        return "ko"
+    return "zh" if re.search("[\u4e00-\u9fff]{2}", text) else None
+
+
 def read_intent(query: str, today: datetime.date) -> Intent:
     """Guess from English and Chinese wording."""
     if len(query) > _MAX_QUERY_CHARS:
@@ -188,22 +199,22 @@ def read_intent(query: str, today: datetime.date) -> Intent:
     text = cased.lower()
     if not _HINT.search(text):
         return NO_INTENT
-    text = _compiled(NAMES).sub("…", text)
+    text = _compiled(_NAMES).sub("…", text)
     period, period_words = _read_period(text, today)
     topic, topic_words = _read_topic(text, cased, today.year, dated=bool(period))
-    if (period or topic) and _find(TIMELESS, text):
+    if (period or topic) and _find(_TIMELESS, text):
         return NO_INTENT
     return Intent(period, period_words, topic, topic_words)
 
 
 def _read_topic(text: str, cased: str, year: int, *, dated: bool) -> tuple[Topic | None, str]:
-    finance = _find(FINANCE, text) or ("stock" in text and _find(TICKER, cased))
-    if not (cue := finance or _find(NEWS, text)):
+    finance = _find(_FINANCE, text) or ("stock" in text and _find(_TICKER, cased))
+    if not (cue := finance or _find(_NEWS, text)):
         return None, ""
     around = text.replace(cue[0].lower(), "§", 1)
-    asks = ASKS_FOR_IT if cue[0].isascii() else ASKS_FOR_IT_IN_CHINESE
-    current = dated or _find(WANTS_CURRENT, around) or _find(asks, around)
-    if not current or _find(NOT_A_TOPIC, text) or _names_year_before(year - 1, text):
+    asks = _ASKS_FOR_IT if cue[0].isascii() else _ASKS_FOR_IT_IN_CHINESE
+    current = dated or _find(_WANTS_CURRENT, around) or _find(asks, around)
+    if not current or _find(_NOT_A_TOPIC, text) or _names_year_before(year - 1, text):
         return None, ""
     return "finance" if finance else "news", cue[0]
 
@@ -215,7 +226,7 @@ def _read_period(text: str, today: datetime.date) -> tuple[Period | None, str]:
     period = periods.pop() if len(periods) == 1 else None
     if not period or not period.start:
         return None, ""
-    if _find(NOT_ABOUT_PAGES, text) or _names_year_before(period.start.year, text):
+    if _find(_NOT_ABOUT_PAGES, text) or _names_year_before(period.start.year, text):
         return None, ""
     return period, mentions[0][0]
 
@@ -227,17 +238,17 @@ def _names_year_before(year: int, text: str) -> bool:
 def _period_of(mention: re.Match[str], today: datetime.date) -> Period | None:
     text = mention.string
     before, after = text[max(0, mention.start() - 12) : mention.start()], text[mention.end() :]
-    subjects = HAPPENS_DAILY if mention["day_0"] or mention["day_1"] else REPORTED
+    subjects = _HAPPENS_DAILY if mention["day_0"] or mention["day_1"] else _REPORTED
     around = f"{text[: mention.start()]}<{mention[0]}>{after}"
-    if not _find(subjects, around) or _compiled(SPOILS_AFTER).match(after):
+    if not _find(subjects, around) or _compiled(_SPOILS_AFTER).match(after):
         return None
     if unit := mention["unit"] or mention["zh_unit"] or mention["within_unit"]:
-        if _find(SPOILS_BEFORE, before.removesuffix("the ")):
+        if _find(_SPOILS_BEFORE, before.removesuffix("the ")):
             return None
         count = mention["count"] or mention["zh_count"] or mention["within_count"] or "1"
         return _reaching_back(_number(count) * _UNIT_HOURS[unit], today)
     unit, _, ago = (mention.lastgroup or "").partition("_")
-    if _find(SPOILS_BEFORE, before):
+    if _find(_SPOILS_BEFORE, before):
         return None
     named = _RANGES[unit]
     return Period.rolling(named, today) if ago == "0" else Period(_start_of_previous(named, today))

@@ -66,9 +66,6 @@ _LANGUAGE_NAMES = {
     "繁體中文": "zh-hant",
     "繁体中文": "zh-hant",
 }
-_KANA = re.compile("[\u3041-\u3096\u30a1-\u30fa]")
-_HANGUL = re.compile("[\uac00-\ud7a3]")
-_HAN_PAIR = re.compile("[\u4e00-\u9fff]{2}")
 
 
 def country_name(code: str) -> str | None:
@@ -92,17 +89,6 @@ def language_tag(text: str) -> str | None:
         return None
     language, script, region = match.groups("")
     return "-".join(filter(None, (language, script.title(), region.upper())))
-
-
-def language_by_script(text: str) -> str | None:
-    """Japanese, Korean or Chinese, where the script gives it away."""
-    if text.isascii():
-        return None
-    if _KANA.search(text):
-        return "ja"
-    if _HANGUL.search(text):
-        return "ko"
-    return "zh" if _HAN_PAIR.search(text) else None
 
 
 @functools.cache

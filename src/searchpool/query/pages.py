@@ -20,6 +20,36 @@ _AUTHORITY = re.compile(r"//[^/?#]*")
 # A single-page site keeps its route in the fragment.
 _PLACE_IN_PAGE = re.compile(r"#(?![/!]).*")
 
+_MAX_LETTERS = 900
+_MAX_LETTERS_WITHOUT_TITLE = 500
+_MAX_CHARS = 10_000
+_CHINESE_WEIGHT = 3
+"""A Chinese character says about as much as three letters."""
+
+_LINK_TARGET = re.compile(r"\]\([^()\s]*\)")
+_CHINESE = re.compile(r"[\u4e00-\u9fff]")
+# Someone who writes about a wall quotes its words.
+_QUOTED = re.compile(r'```.*?```|`[^`\n]*`|"[^"\n]*"|“[^“”\n]*”|「[^「」\n]*」', re.DOTALL)
+_TITLE_PARTS = re.compile(r" [-–—·] |[|_]|(?<=[\u4e00-\u9fff])-")
+_TITLE = re.compile(
+    r"just a moment|one moment, please|attention required|access denied|ddos-guard"
+    r"|access to this page has been denied|pardon our interruption|client challenge"
+    r"|(are you|making sure you['’]re not) a (ro)?bot|checking your browser"
+    r"|(robot|bot|human|security) (check|checkpoint|verification)|vercel security checkpoint"
+    r"|请稍候|請稍候|(百度)?安全验证|安全驗證|(人机|访问|滑动)验证|环境异常|验证码(拦截|中间页)"
+)
+_DEMAND = re.compile(
+    r"(verify(ing)?|confirm|prove|make sure) (that )?you( are|['’]re) ((a )?human|not a (ro)?bot)"
+    r"|checking (your browser before|if the site connection is secure)"
+    r"|enable javascript and cookies to continue|please enable js and disable any ad ?blocker"
+    r"|(complete|solve) the (security check|captcha|challenge)( below)? to (access|continue)"
+    r"|unusual traffic from your|made us think you were a bot|sorry, you have been blocked"
+    r"|incapsula incident id|you['’]ve been blocked by network security"
+    r"|(完成|通过)验证后(即可|方可)?继续访问|请(您)?完成(下方|下列|以下)?的?(安全|人机)?验证"
+    r"|请(按住|拖动|向右[拖滑]动)(下方)?滑块|您(当前)?的?(网络环境|访问|请求)(存在异常|过于频繁)"
+    r"|(验证|确认)您是(否是)?真人"
+)
+
 
 class PageAddress(NamedTuple):
     url: str
@@ -27,7 +57,7 @@ class PageAddress(NamedTuple):
 
     @property
     def page(self) -> str:
-        """Equal for two places in one page."""
+        """The URL without a fragment that only marks a place in the page."""
         return _PLACE_IN_PAGE.sub("", self.url)
 
     @property
@@ -70,37 +100,6 @@ def clean_page(found: PageText | PageFault, url: str, provider: str) -> Page | P
         total_chars=len(text),
         extras=found.extras,
     )
-
-
-_MAX_LETTERS = 900
-_MAX_LETTERS_WITHOUT_TITLE = 500
-_MAX_CHARS = 10_000
-_CHINESE_WEIGHT = 3
-"""A Chinese character says about as much as three letters."""
-
-_LINK_TARGET = re.compile(r"\]\([^()\s]*\)")
-_CHINESE = re.compile(r"[\u4e00-\u9fff]")
-# Someone who writes about a wall quotes its words.
-_QUOTED = re.compile(r'```.*?```|`[^`\n]*`|"[^"\n]*"|“[^“”\n]*”|「[^「」\n]*」', re.DOTALL)
-_TITLE_PARTS = re.compile(r" [-–—·] |[|_]|(?<=[\u4e00-\u9fff])-")
-_TITLE = re.compile(
-    r"just a moment|one moment, please|attention required|access denied|ddos-guard"
-    r"|access to this page has been denied|pardon our interruption|client challenge"
-    r"|(are you|making sure you['’]re not) a (ro)?bot|checking your browser"
-    r"|(robot|bot|human|security) (check|checkpoint|verification)|vercel security checkpoint"
-    r"|请稍候|請稍候|(百度)?安全验证|安全驗證|(人机|访问|滑动)验证|环境异常|验证码(拦截|中间页)"
-)
-_DEMAND = re.compile(
-    r"(verify(ing)?|confirm|prove|make sure) (that )?you( are|['’]re) ((a )?human|not a (ro)?bot)"
-    r"|checking (your browser before|if the site connection is secure)"
-    r"|enable javascript and cookies to continue|please enable js and disable any ad ?blocker"
-    r"|(complete|solve) the (security check|captcha|challenge)( below)? to (access|continue)"
-    r"|unusual traffic from your|made us think you were a bot|sorry, you have been blocked"
-    r"|incapsula incident id|you['’]ve been blocked by network security"
-    r"|(完成|通过)验证后(即可|方可)?继续访问|请(您)?完成(下方|下列|以下)?的?(安全|人机)?验证"
-    r"|请(按住|拖动|向右[拖滑]动)(下方)?滑块|您(当前)?的?(网络环境|访问|请求)(存在异常|过于频繁)"
-    r"|(验证|确认)您是(否是)?真人"
-)
 
 
 def is_bot_wall(title: str | None, text: str) -> bool:

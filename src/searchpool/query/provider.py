@@ -11,6 +11,8 @@ from searchpool.models import MAX_RESULTS, Cost, SearchRequest, TimeRange, Topic
 Switch = Literal["auto", "off"]
 EVERY_RANGE: frozenset[TimeRange] = frozenset({"day", "week", "month", "year"})
 
+_GONE = (404, 410)
+
 
 @dataclass(frozen=True, slots=True)
 class Capabilities:
@@ -44,7 +46,7 @@ class Capabilities:
     content: bool = False
     content_costs_extra: bool = False
     fits_itself: bool = False
-    """It infers filters and reports on them, so it gets the request as it was made."""
+    """The provider is another pool, which fits the request itself, and so gets it unchanged."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +110,7 @@ class ProviderResults:
     answer_from_snippets: bool = False
     """Join the snippets that survive cleaning into the answer."""
     truncated: bool = False
-    """It had more than were asked for."""
+    """The vendor had more results than were asked for."""
     zone: datetime.tzinfo | None = None
     """The zone of times that name none. Where it is unknown, only their date is kept."""
     notices: list[Message] = field(default_factory=list)
@@ -117,9 +119,6 @@ class ProviderResults:
     cost: Cost | None = None
     """The vendor's own figure."""
     extras: dict[str, Any] | None = None
-
-
-_GONE = (404, 410)
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,5 +139,5 @@ class PageFault:
 
 
 def status_fault(status: int) -> PageFault:
-    """For the status with which the site itself answered."""
+    """The fault for a status with which the site itself answered."""
     return PageFault(Message("page_status", status=status), final=status in _GONE)

@@ -11,16 +11,17 @@ from searchpool.errors import InvalidRequestError, explain
 from searchpool.messages import Message, message_of
 from searchpool.models import Model, SearchRequest
 from searchpool.query.dates import Period
-from searchpool.query.domains import Sites, loses_path, normalize_domain, read_sites
-from searchpool.query.intent import NO_INTENT, Intent, read_intent
-from searchpool.query.locale import country_code, language_by_script, language_tag
+from searchpool.query.intent import NO_INTENT, Intent, language_by_script, read_intent
+from searchpool.query.locale import country_code, language_tag
 from searchpool.query.text import plain
+from searchpool.query.urls import Sites, loses_path, normalize_domain, read_sites
 
 M = TypeVar("M", bound=Model)
 
 _INVISIBLE = " \t\n\u00a0\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\u3000"
-# Each costs a hundred times as much to read as an ASCII one.
+# A domain outside ASCII takes a hundred times as long to check.
 _MOST_UNICODE_DOMAINS = 200
+# These languages, too, can be written in Chinese characters alone.
 _ALSO_IN_HAN = "ja", "ko", "yue"
 _COUNTRY_HELP = "Input should be a code such as IT, or an English name such as Italy."
 _LANGUAGE_HELP = "Input should be a tag such as en or zh-CN."
@@ -50,7 +51,7 @@ class ParsedRequest:
 
     @property
     def language(self) -> str | None:
-        """The primary language to route by. The script goes first, as clients send a fixed tag."""
+        """The language to route by. The query's script outranks a tag, which many clients fix."""
         tagged = self.language_tag and self.language_tag.partition("-")[0]
         by_script = language_by_script(self.query)
         if by_script == "zh" and tagged in _ALSO_IN_HAN:

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from searchpool.messages import Message
 from searchpool.models import Source
 from searchpool.query.dates import iso_date, possible_days
-from searchpool.query.domains import covers
 from searchpool.query.fit import Fitted
 from searchpool.query.provider import Hit, ProviderResults
 from searchpool.query.text import passages, plain, shorten
-from searchpool.query.urls import canonical_url, locate, path_of
+from searchpool.query.urls import canonical_url, covers, locate, path_of
 
 MAX_TITLE_CHARS = 300
 MAX_ANSWER_CHARS = 20_000
@@ -21,6 +20,13 @@ MAX_CONTENT_CHARS = 200_000
 # to look through. So do its long page texts.
 _SCANNED_CHARS = 1_000_000
 _LARGEST_FLOAT = sys.float_info.max
+
+# The usual constant of reciprocal rank fusion.
+# It makes agreement between providers count for more than one's first place.
+_RANK_OFFSET = 60
+_FILLED_FIELDS = ("title", "snippet", "published_at", "content", "extras")
+
+_Copies = dict[str, tuple[int, Source]]
 
 
 @dataclass(slots=True)
@@ -31,7 +37,7 @@ class Cleaned:
     answer: str | None
     truncated: bool
     notices: tuple[Message, ...]
-    """The vendor's and cleaning's own. Those of fitting stay on `Fitted`."""
+    """The vendor's notices and those of cleaning. `Fitted` has those of fitting."""
 
 
 def clean(found: ProviderResults, fitted: Fitted) -> Cleaned:
@@ -191,13 +197,6 @@ def _score(value: object) -> float | None:
     if (type(value) is float or type(value) is int) and abs(value) <= _LARGEST_FLOAT:
         return value
     return None
-
-
-# The usual constant. It makes agreement between providers count for more than one's first place.
-_RANK_OFFSET = 60
-_FILLED_FIELDS = ("title", "snippet", "published_at", "content", "extras")
-
-_Copies = dict[str, tuple[int, Source]]
 
 
 def fuse(rankings: Mapping[str, Sequence[Source]], limit: int) -> tuple[tuple[Source, ...], bool]:

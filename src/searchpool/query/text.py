@@ -1,8 +1,8 @@
 """Making text valid, and cutting it down: to its start, or to the passages that match a query.
 
-The text is split into units: sentences, table rows and code blocks. A unit scores for each term
-of the query that it holds, and the rarer the term is in this text, the more. Terms include parts
-of words, so no language needs a stemmer, a dictionary or a list of stop words.
+To find passages, the text is split into units: sentences, table rows and code blocks. A unit scores
+for each term of the query that it holds, and the rarer the term is in this text, the more. Terms
+include parts of words, so no language needs a stemmer, a dictionary or a list of stop words.
 """
 
 import heapq

@@ -1,7 +1,17 @@
-"""Which URLs are web pages, and when two of them are the same page."""
+"""URLs and domain filters: which page a URL names, and which pages a filter lets through.
+
+A filter comes as a list of domains, or as `site:` and `-site:` operators in the query.
+"""
 
 import re
-from urllib.parse import quote, unquote_to_bytes
+from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Set as AbstractSet
+from dataclasses import dataclass
+from itertools import accumulate
+from urllib.parse import quote, unquote, unquote_to_bytes
+
+from searchpool.messages import Message
+from searchpool.query.locale import country_code
 
 MAX_URL_CHARS = 8192
 _MAX_HOST_CHARS = 253
@@ -22,6 +32,33 @@ _SIMPLE_URL = re.compile(
 _HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]")
 _ESCAPED_SEPARATOR = re.compile("%(2F|3D)", re.IGNORECASE)
 _TRACKING = re.compile(r"(?:utm_\w+|gclid|fbclid|msclkid|mc_[ce]id|srsltid|spm)(?:=|$)")
+
+_PARTS = re.compile(r"(?:site[:：]\s*)?([a-z][a-z0-9+.-]*://|//)?([^/?#]*)([^?#*]*)", re.IGNORECASE)
+_DOMAIN = re.compile(r"(?:(?!-)[a-z0-9_-]{1,63}\.)*(?:[a-z]{2,63}|xn--[a-z0-9-]{1,59})")
+# A port or path must not swallow a second entry, as in `a.com/docs,b.com`.
+_SEVERAL = re.compile(r"[\s，；、]|[,;|](?:https?:|[a-z0-9-]+\.[a-z])", re.IGNORECASE)
+_GENERIC_SUFFIXES = "com", "edu", "gov", "int", "mil", "net", "org"
+_WORDS_FOR_NONE = "na", "no"
+_CHARS_SHOWN = 80
+_MOST_STEPS = 16
+
+_OPERATOR = re.compile(
+    r"""
+    (?: (?-i:\b(?:OR|AND))\ | \|\ )?
+    (?<![a-z0-9_./?&=+"'`“-]) (?P<minus>-|(?-i:NOT)\ )? site[:：] (?P<gap>\ {0,3}) (?:https?://)?
+    (?P<host> [a-z0-9_.*-]{0,253}\.[a-z][a-z0-9-]{1,62} | [^\s/,;()，。；、（）]{1,253} ) \.?
+    (?P<others> (?:,[a-z0-9.-]{1,253}\.[a-z]{2,63})* )
+    (?::[0-9]{1,5})?
+    # A step that starts in ASCII ends with it, since Chinese goes on without a space.
+    (?P<path> (?: / (?: (?:[!#-'*+\-.0-:=?-~] | \(\w{1,40}\))++ | [^\s/(),;"，。；、（）]*+ ) )*+ )
+    [,;，；]?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_BARE_SUFFIX = re.compile(r"[a-z]{2}|com|edu|gov|int|mil|net|org", re.IGNORECASE)
+# "my site: example.com is down" is a sentence.
+_SITE_AS_NOUN = ("my ", "our ", "your ", "the ", "this ", "a ", "web ")
+_LEFT_BEHIND = re.compile(r"\( *\0[ \0]*\)|\0")
 
 
 def ascii_host(host: str) -> str | None:
@@ -81,3 +118,145 @@ def _evenly_escaped(part: str) -> str:
     # An escaped slash or equals sign is not the same as a plain one, so it stays escaped.
     decoded = unquote_to_bytes(_ESCAPED_SEPARATOR.sub(r"%25\1", part))
     return quote(decoded, safe="/=+:@,;!$'()*")
+
+
+def normalize_domain(entry: str) -> str:
+    """Reduce an entry to its host, in lower case and ASCII, and its path unless it is a URL.
+
+    `.gov` and `*.gov` name a whole top-level domain. They give `.gov`, and so does `gov`. Any bare
+    word but the best-known suffixes is more likely a slip.
+    """
+    text = entry.strip()
+    if len(text) > MAX_URL_CHARS:
+        raise _no_domain(text)
+    scheme, authority, path = _parts(text)
+    port_cut = authority.rpartition("@")[2].partition(":")[0]
+    host = ascii_host(port_cut.removeprefix("*.").strip("."))
+    if not host or not _DOMAIN.fullmatch(host) or _SEVERAL.search(text):
+        raise _no_domain(entry.strip())
+    path = "" if scheme else path
+    if "." in host:
+        return host + path
+    if port_cut.startswith((".", "*.")) or _is_known_suffix(host):
+        return f".{host}{path}"
+    raise _no_domain(entry.strip())
+
+
+def loses_path(entry: str) -> bool:
+    """Whether this is a URL with a path, which stands for its whole host all the same."""
+    scheme, _, path = _parts(entry)
+    return bool(scheme and path)
+
+
+def is_suffix(domain: str) -> bool:
+    """Whether this names a whole top-level domain, which vendors' lists do not take."""
+    return domain.startswith(".")
+
+
+def host_of(domain: str) -> str:
+    return domain.partition("/")[0]
+
+
+def as_filter(domains: Iterable[str]) -> frozenset[str]:
+    """Entries in the form that `covers` looks up."""
+    return frozenset(map(_folded, domains))
+
+
+def covers(domains: AbstractSet[str], place: str) -> bool:
+    """Whether a host, with or without a path, is one of the entries or lies under one."""
+    host, *steps = _folded(place).split("/")
+    return any(
+        not domains.isdisjoint(accumulate(steps, "{}/{}".format, initial=parent))
+        for parent in _parents(host)
+    )
+
+
+def _parts(entry: str) -> tuple[str | None, str, str]:
+    """The scheme, the authority, and the path up to any wildcard."""
+    parts = _PARTS.match(entry)
+    assert parts
+    return parts[1], parts[2], parts[3].rstrip("/")
+
+
+def _folded(place: str) -> str:
+    """One spelling for each place, cut to a depth that keeps a lookup cheap."""
+    return "/".join(unquote(place).lower().split("/", _MOST_STEPS)[:_MOST_STEPS])
+
+
+def _is_known_suffix(word: str) -> bool:
+    is_country = len(word) == 2 and word not in _WORDS_FOR_NONE and country_code(word)
+    return word in _GENERIC_SUFFIXES or bool(is_country)
+
+
+def _parents(host: str) -> Iterator[str]:
+    while "." in host:
+        yield host
+        host = host.partition(".")[2]
+    yield f".{host}"
+
+
+def _no_domain(entry: str) -> ValueError:
+    # What comes before an @ may be a password.
+    shown = entry.rpartition("@")[2][:_CHARS_SHOWN]
+    return ValueError(Message("domain_form", entry=repr(shown)))
+
+
+@dataclass(frozen=True, slots=True)
+class Sites:
+    """What a query's operators say."""
+
+    rest: str
+    """The query without them."""
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+
+def read_sites(query: str) -> Sites | None:
+    """The operators in a query, if any. One that names no domain is ordinary text."""
+    if "site" not in query.lower():
+        return None
+    include: dict[str, None] = {}
+    exclude: dict[str, None] = {}
+
+    def take(match: re.Match[str]) -> str:
+        if not (domains := _domains_of(match)):
+            return match[0]
+        (exclude if match["minus"] else include).update(dict.fromkeys(domains))
+        return "\0"
+
+    marked = _OPERATOR.sub(take, query)
+    if not (include or exclude):
+        return None
+    rest = " ".join(_LEFT_BEHIND.sub(" ", marked).split())
+    return Sites(rest or " ".join(include) or query, tuple(include), tuple(exclude))
+
+
+def without_sites(query: str) -> str:
+    """The words that a query asks about."""
+    return sites.rest if (sites := read_sites(query)) else query
+
+
+def only_these(domains: Sequence[str]) -> str:
+    """The term that keeps a search within these domains."""
+    terms = " OR ".join(f"site:{domain.removeprefix('.')}" for domain in domains)
+    return f"({terms})" if len(domains) > 1 else terms
+
+
+def not_this(domain: str) -> str:
+    """The term that keeps a domain out of a search."""
+    return f"-site:{domain.removeprefix('.')}"
+
+
+def _domains_of(match: re.Match[str]) -> list[str]:
+    host = match["host"]
+    if match["gap"]:
+        before = match.string[max(0, match.start() - 6) : match.start()]
+        if f" {before.lower()}".endswith(tuple(f" {word}" for word in _SITE_AS_NOUN)):
+            return []
+    elif _BARE_SUFFIX.fullmatch(host):
+        host = f".{host}"
+    entries = host + match["others"] + match["path"].rstrip(".:!'")
+    try:
+        return [normalize_domain(entry) for entry in entries.split(",")]
+    except ValueError:
+        return []

@@ -1,4 +1,4 @@
-"""Who pays for a failure: the health of a key or a provider, as a function of outcome and time.
+"""How a key or a provider is doing: its health after each outcome, and its usual latency.
 
     evidence                                   what rests       for
     the vendor's 429                           the account      Retry-After, or a growing guess
@@ -36,6 +36,14 @@ _BAD_KEY_FIRST_RETRY = 2.0
 _OUTAGE_RETRY = 1.0
 _RATE_LIMIT_AGES = (1, 2, 3, 4, 5, 7, 10, 13, 16, 20, 25, 30, 40, 50, 60)
 """How long after a first 429 to try again, if the vendor does not say. Windows are round."""
+
+HEDGES_PER_CALL = 0.05
+SHORTEST_HEDGE_DELAY = 0.2
+"""Below this, a delay is more likely this machine's than the vendor's, and nobody feels it."""
+
+_SAMPLES_NEEDED = 5
+_SAMPLES_REMEMBERED = 16
+_MOST_HEDGES_SAVED = 10.0
 
 
 class Rules(NamedTuple):
@@ -80,12 +88,12 @@ class Health(NamedTuple):
     outdone: bool = False
     """Another key has answered a request that this one failed."""
     told: bool = False
-    """The vendor said how long to wait."""
+    """The vendor sent Retry-After."""
     rate: float | None = None
     requests: tuple[int, ...] = ()
     """For a provider: short hashes of the requests that have failed since its last answer."""
     keys: tuple[str, ...] = ()
-    """And of the first two keys on which they did."""
+    """For a provider: short hashes of the first two keys on which those requests failed."""
 
     @classmethod
     def decode(cls, text: str) -> Self:
@@ -145,7 +153,7 @@ def after_sibling(health: Health, outcome: Outcome, rules: Rules, now: float) ->
         case AttemptCode.QUOTA_EXHAUSTED if health.cause == "bad_key":
             return health
         case AttemptCode.RATE_LIMIT if health.cause in OWN_TROUBLES:
-            # Its own trouble is the graver, but its probe must wait with the account.
+            # Keep the key's own trouble, but make its probe wait until the 429 is over.
             return _not_before(health, _rate_limited(HEALTHY, outcome, rules, now).retry_at)
         case _:
             return after(health, outcome, rules, now)
@@ -180,7 +188,7 @@ class Failure(NamedTuple):
     only_key: bool
     """No other key of the provider could have been tried."""
     probe: bool
-    """Of the provider."""
+    """The call was the probe of a provider that was resting."""
 
 
 def provider_after(health: Health, failure: Failure, rules: Rules, now: float) -> Health:
@@ -247,3 +255,44 @@ def _failing(health: Health, outcome: Outcome, rules: Rules, now: float) -> Heal
         detail, rest = Message("stalling"), rules.cooldown
     failing = Health("outage", detail, now, now + rest, now + retry, began=began)
     return _not_before(failing._replace(failures=health.failures), health.retry_at)
+
+
+class Latency(NamedTuple):
+    """How long a provider usually takes, and so when a hedge is worth its price."""
+
+    mean: float = 0.0
+    deviation: float = 0.0
+    samples: float = 0
+    hedges: float = _MOST_HEDGES_SAVED / 2
+    """How many hedges may be made. Each call earns `HEDGES_PER_CALL`."""
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        return cls(*map(float, text.split()))
+
+    def encode(self) -> str:
+        return " ".join(map(repr, self))
+
+    @property
+    def hedge_delay(self) -> float | None:
+        """The seconds after which a call is unusually slow, once that is known."""
+        if self.samples < _SAMPLES_NEEDED:
+            return None
+        return max(SHORTEST_HEDGE_DELAY, 1.5 * self.mean, self.mean + 4 * self.deviation)
+
+    def after_call(self, seconds: float) -> "Latency":
+        if hedge_delay := self.hedge_delay:
+            # Limit a stall's weight, or the next stall would not be hedged.
+            seconds = min(seconds, 2 * hedge_delay)
+        samples = min(self.samples + 1, _SAMPLES_REMEMBERED)
+        error = seconds - self.mean
+        spread = abs(error) if self.samples else 0.0
+        return Latency(
+            self.mean + error / samples,
+            self.deviation + (spread - self.deviation) / samples,
+            samples,
+            min(self.hedges + HEDGES_PER_CALL, _MOST_HEDGES_SAVED),
+        )
+
+    def after_hedge(self) -> "Latency":
+        return self._replace(hedges=self.hedges - 1)

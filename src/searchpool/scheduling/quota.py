@@ -1,8 +1,4 @@
-"""Quota: counting down a vendor's balance, and which counter a key's spend goes to.
-
-A key keeps its counter while its secret stays the same. A new secret takes over the counter of the
-one that it replaced in the same entry. A key that is removed still counts for its account.
-"""
+"""Quota: counting down a vendor's balance, and which counter a key's spend goes to."""
 
 import json
 from collections import defaultdict
@@ -119,6 +115,12 @@ class Entry(NamedTuple):
 
 
 class Entries(NamedTuple):
+    """Which counter each key's spend goes to, so that no edit restarts an allowance.
+
+    A key keeps its counter while its secret stays the same. A new secret takes over the counter of
+    the one that it replaced in the same entry. A key that is removed still counts for its account.
+    """
+
     month: str
     seen: Mapping[str, Entry]
     """Every key that one provider has had this month, by fingerprint."""

@@ -3,19 +3,6 @@
 Two rules hold at once. A token bucket, kept as the one moment at which it will be full again,
 bounds the long run. A sliding window over the latest starts bounds any one second. A slot may be
 booked in the future, so callers are served in order of arrival with no queue to share.
-
-A slot says when a call may start, but the vendor counts when it arrives. A call that first had to
-open a connection arrives late, and would share a second with prompt calls from the next slots.
-
-When refusals end, the calls that were answered before them, over the time until the vendor served
-again, give the rate. It is kept as a second token bucket, whose rate rises with time: slowly at
-first, where the limit is likely to be, and then ever faster, in case it has been lifted.
-
-It assumes that they carry on as before, and books their slots beside each of its own. So its copy
-of the limit stays a fair guess at the real one, and together they all keep within it.
-
-No fixed share does as well (`tests/state/test_share.py`): with the whole limit, three processes
-make three times the calls, and with a third each, a busy one is refused beside two idle ones.
 """
 
 import math
@@ -30,6 +17,27 @@ CLOCK_SLACK = 5.0
 """A record written further in the future than this predates a clock jump, and is void."""
 
 _MOST_STARTS_KEPT = 50
+
+_CATCH_UP = ARRIVAL_MARGIN * 0.2
+"""After a late call, each second gives up this much of its margin, until calls are on time."""
+
+LONGEST_WINDOW = 60.0
+"""Vendors count a rate over at most this many seconds."""
+
+_USUAL_WINDOWS = (1, 10, 60)
+_MARGIN = 0.95
+_STEP_DOWN = 0.9
+_LARGEST_BURST = 10
+_SLOWEST = 1 / LONGEST_WINDOW
+_SLOWEST_ON_FEW_CALLS = 0.5
+_FEW_CALLS = 5
+
+_CALLS_IN_PERIOD = 40
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 30.0, 120.0
+_FORGOTTEN_AFTER_PERIODS = 10
+
+_MEMORY_SECONDS = 15.0
+_LEAST_SHARE = 0.1
 
 
 class Limit(NamedTuple):
@@ -60,7 +68,7 @@ class Pace(NamedTuple):
 
     written_at: float = 0.0
     interval: float = 1.0
-    """That of the limit under which `full_at` was worked out."""
+    """The interval of the limit under which `full_at` was worked out."""
     full_at: float = 0.0
     turn: float = 0.0
     """The place in the weighted rotation: each booking moves it on by one `interval`."""
@@ -124,16 +132,18 @@ def book(pace: Pace, limit: Limit, now: float, within: float, least_turn: float)
     return Booking(start_at, Pace(now, limit.interval, full_at, turn, starts, pace.booked + 1))
 
 
-_CATCH_UP = ARRIVAL_MARGIN * 0.2
-"""After a late call, each second gives up this much of its margin, until the slots are met."""
-
-
 @dataclass(slots=True, eq=False)
 class Departure:
     at: float
 
 
 class Departures:
+    """When this process's latest calls on one limit really left.
+
+    A slot says when a call may start, but the vendor counts when it arrives. A call that first had
+    to open a connection arrives late, and would share a second with prompt calls of later slots.
+    """
+
     def __init__(self, limit: Limit) -> None:
         self._most = limit.starts
         self._gap = limit.window - _CATCH_UP * min(1, limit.window)
@@ -158,23 +168,14 @@ class Departures:
         return min(self._latest, key=lambda departure: departure.at)
 
 
-LONGEST_WINDOW = 60.0
-"""Vendors count a rate over at most this many seconds."""
-
-_USUAL_WINDOWS = (1, 10, 60)
-_MARGIN = 0.95
-_STEP_DOWN = 0.9
-_LARGEST_BURST = 10
-_SLOWEST = 1 / LONGEST_WINDOW
-_SLOWEST_ON_FEW_CALLS = 0.5
-_FEW_CALLS = 5
-
-_CALLS_IN_PERIOD = 40
-_SHORTEST_PERIOD, _LONGEST_PERIOD = 30.0, 120.0
-_FORGOTTEN_AFTER_PERIODS = 10
-
-
 class LearnedRate(NamedTuple):
+    """The rate that a vendor really allows, worked out from its 429s.
+
+    It is the calls that were answered before the refusals, over the time until the vendor served
+    again. It acts as a second token bucket, whose rate rises with time: slowly at first, while the
+    limit is likely to be near, and then ever faster, in case the limit has been lifted.
+    """
+
     per_second: float = 0.0
     at: float = 0.0
     burst: float = 1
@@ -205,7 +206,7 @@ class Refusals(NamedTuple):
     ended: float
     """When the pool was ready to try again, after the last of them."""
     refused: int
-    """With any others in the window before."""
+    """How many calls were refused, counting any in the window before."""
     answered: Sequence[float]
     """When the account's answered calls started, in order."""
     stated_rate: float | None = None
@@ -223,7 +224,7 @@ def after_refusals(learned: LearnedRate, stated: Limit, refusals: Refusals) -> L
     since = learned.at if current else refusals.began - 2 - 2 * (refusals.ended - refusals.began)
     measured, calls = _measure(refusals, since) or (before / 2, 1)
     rate = max(_SLOWEST, min(measured * _MARGIN, before * _STEP_DOWN))
-    if calls < _FEW_CALLS:  # They may show only how little was asked. So halve for each refusal.
+    if calls < _FEW_CALLS:  # Few calls may only mean little demand, so just halve for each 429.
         slowest = min(_SLOWEST_ON_FEW_CALLS, before / 2)
         rate = max(rate, slowest, math.ldexp(before, -refusals.refused))
     return LearnedRate(
@@ -251,18 +252,22 @@ def _peak(limit: Limit) -> float:
     return min(by_bucket, limit.starts / limit.window) if limit.starts else by_bucket
 
 
-_MEMORY_SECONDS = 15.0
-_LEAST_SHARE = 0.1
-
-
 class _Reading(NamedTuple):
+    """How many slots had been booked at one moment, by all processes and by this one."""
+
     at: float
     everyone: int
     own: int
 
 
 class Share:
-    """One process's part in the bookings on one limit."""
+    """How much of a limit one process may use while it cannot hear from the others.
+
+    It assumes that the others carry on as before, and books their slots beside each of its own, so
+    that together they keep within the limit. No fixed share does as well: with the whole limit,
+    three processes make three times the calls, and with a third each, a busy one is refused beside
+    two idle ones. `tests/state/test_share.py` compares them.
+    """
 
     def __init__(self) -> None:
         self.own_bookings = 0
@@ -280,7 +285,7 @@ class Share:
             readings[2] = reading
 
     def fraction(self, limit: Limit, cut_off_at: float) -> float:
-        """Its part of the recent traffic or, if that is more, half of what was going spare."""
+        """This process's part of the recent traffic or, if that is more, half the spare room."""
         if not self._readings:
             return 1.0
         first, _, last = self._readings

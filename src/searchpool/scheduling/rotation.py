@@ -19,6 +19,9 @@ from searchpool.scheduling.rate import Departures, LearnedRate, Limit, Pace
 
 Strategy = Literal["weighted-round-robin", "least-used"]
 
+Queue = list[tuple[float, int]]
+"""Sorted pairs of a rank and an index into `Rotation.accounts`."""
+
 
 @dataclass(eq=False, slots=True)
 class Account:
@@ -58,11 +61,7 @@ class Pick(NamedTuple):
     account: Account
     free_at: float
     booked: bool = False
-    """The slot at `free_at` is paid for: the search that booked it was cancelled."""
-
-
-Queue = list[tuple[float, int]]
-"""Sorted pairs of a rank and an index into `Rotation.accounts`."""
+    """The slot at `free_at` is already booked, by a search that was then cancelled."""
 
 
 class Rotation:
@@ -125,7 +124,7 @@ class Rotation:
         return self._spare_slot(now, skip) or self._first(self._busy, now, skip)
 
     def pick_key(self, key: str, now: float) -> Pick:
-        """That very key, whatever its health."""
+        """A pick of this very key, whatever its health."""
         account = self._account_of[key]
         return Pick(key, account, max(account.paused_until, account.free_at(now)))
 

@@ -1,6 +1,6 @@
 """The HTTP gateway.
 
-Every request passes `guard.Guard` and then reaches a route listed in `app`. A client's route
-belongs to one of the `dialects`, around which `endpoint` authenticates and replies. Any step raises
-a `SearchError` to refuse, and the dialect puts that into the form that its clients read.
+Every request passes the guard in `app` and then reaches a route. A client's route belongs to one of
+the `formats`, which translates to and from the engine. Any step refuses a request by raising a
+`SearchError`, and the format puts that error into the form that its clients read.
 """

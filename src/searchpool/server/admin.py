@@ -40,6 +40,9 @@ from searchpool.server.settings import (
 
 _MOST_DIGITS = 12
 
+Handler = Callable[[Request], Awaitable[dict[str, Any]]]
+_STATUSES: dict[type[SearchError], int] = {StaleRevisionError: 409, UnknownKeyError: 404}
+
 
 async def status(request: Request) -> dict[str, Any]:
     engine = Service.of(request).engine
@@ -175,7 +178,7 @@ async def clear_key(request: Request) -> Description:
     return await save(request, body, lambda draft: clear_secret(draft, body.checked_id(draft)))
 
 
-async def remove_keys(request: Request) -> Description:
+async def delete_key(request: Request) -> Description:
     body = await read_as(_OneKey, request)
     return await save(
         request, body, lambda draft: {"removed": remove_key(draft, body.checked_id(draft)).id}
@@ -224,7 +227,7 @@ async def revoke_token(request: Request) -> dict[str, str]:
 
 
 async def search(request: Request) -> dict[str, Any]:
-    """A search that fails is still a trial that went well, so its `error` comes with a 200."""
+    """The dashboard's trial search. If it fails, its `error` and attempts come with a 200."""
     service, fields = Service.of(request), await read_json(request)
     call, began = Call(service, request.scope), service.engine.now()
     trial: dict[str, Any]
@@ -267,8 +270,6 @@ def _routing(snapshot: Snapshot, search: SearchRequest) -> dict[str, Any] | None
     return {"language": language, "providers": first} if first else None
 
 
-Handler = Callable[[Request], Awaitable[dict[str, Any]]]
-
 _READING: dict[str, Handler] = {
     "status": status,
     "history": history,
@@ -287,13 +288,12 @@ _ACTING: dict[str, Handler] = {
     "keys/add": add_keys,
     "keys/update": change_key,
     "keys/clear": clear_key,
-    "keys/remove": remove_keys,
+    "keys/remove": delete_key,
     "keys/test": test_keys,
     "keys/reset": reset_keys,
     "tokens/create": create_token,
     "tokens/revoke": revoke_token,
 }
-_STATUSES: dict[type[SearchError], int] = {StaleRevisionError: 409, UnknownKeyError: 404}
 
 
 def routes() -> list[Route]:

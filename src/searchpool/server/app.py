@@ -34,8 +34,8 @@ from searchpool.server.auth import (
     is_foreign,
     preflight_reply,
 )
-from searchpool.server.formats import DIALECTS, NATIVE
-from searchpool.server.formats.base import Dialect, Endpoint
+from searchpool.server.formats import FORMATS, NATIVE
+from searchpool.server.formats.base import Endpoint, Format
 from searchpool.server.service import (
     MAX_BODY_BYTES,
     PINNED,
@@ -45,10 +45,34 @@ from searchpool.server.service import (
     Service,
     json_reply,
     read_body,
-    request_id,
     too_large,
     unless_hung_up,
 )
+from searchpool.server.telemetry import request_id
+
+HUNG_UP = 499
+
+_PREFIX = re.compile(r"/+([pt])/([^/]+)")
+_PREFIX_KEYS = {"p": PINNED, "t": PATH_TOKEN}
+_ADMIN = "/admin"
+_ADMIN_BY_ANY_WAY = (_ADMIN, f"/dashboard{_ADMIN}")
+"""The dashboard's copy of the admin API checks for a session in place of the admin token."""
+_CORS = "searchpool.cors"
+"""The scope's key for the headers that let an allowed origin read the reply."""
+_JSON = b"application/json"
+_NO_SNIFFING = (b"x-content-type-options", b"nosniff")
+_ROUTING_HINTS = {
+    404: "No such route. Search at /v1/search, at /search in Tavily's format, or by MCP at /mcp. "
+    "Other formats are at /exa/search, /serper/search, /moonshot/search and /v2/search.",
+    405: "This route does not take that method. The Allow header lists those that it does.",
+}
+
+log = logging.getLogger(__name__)
+
+_FORMAT = "searchpool.format"
+"""The scope's key for the format that took the request."""
+
+Offers = Sequence[tuple[Format, Endpoint]]
 
 
 class _Application(Starlette):
@@ -87,27 +111,9 @@ def create_app(engine: Engine, launch: Launch) -> Starlette:
     return app
 
 
-HUNG_UP = 499
-
-_PREFIX = re.compile(r"/+([pt])/([^/]+)")
-_PREFIX_KEYS = {"p": PINNED, "t": PATH_TOKEN}
-_ADMIN = "/admin"
-_ADMIN_BY_ANY_WAY = (_ADMIN, f"/dashboard{_ADMIN}")
-"""The dashboard's copy of the admin API checks for a session in place of the admin token."""
-_CORS = "searchpool.cors"
-"""The scope's key for the headers that let an allowed origin read the reply."""
-_JSON = b"application/json"
-_NO_SNIFFING = (b"x-content-type-options", b"nosniff")
-_ROUTING_HINTS = {
-    404: "No such route. Search at /v1/search, at /search in Tavily's format, or by MCP at /mcp. "
-    "Other formats are at /exa/search, /serper/search, /moonshot/search and /v2/search.",
-    405: "This route does not take that method. The Allow header lists those that it does.",
-}
-
-log = logging.getLogger(__name__)
-
-
 class Guard:
+    """The checks before every route. It also turns any error into a reply."""
+
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app = app
         self._service = service
@@ -167,14 +173,14 @@ class Guard:
             raise refusal
 
     def _read_settings(self) -> Snapshot:
-        """Once a turn of the event loop. Requests that are queued by now came before this look."""
+        """Check the files once a turn of the event loop: every request of this turn came before."""
         self._snapshot = self._service.engine.live.current()
         asyncio.get_running_loop().call_soon(setattr, self, "_snapshot", None)
         return self._snapshot
 
 
 def _admit_foreign(scope: Scope, origin: bytes | None, allowed: tuple[str, ...]) -> None:
-    if not open_to_pages(scope):
+    if not _open_to_pages(scope):
         raise foreign_page("Open its address directly.")
     if origin is None:
         scope[FOREIGN] = True
@@ -194,7 +200,7 @@ def _take_prefixes(scope: Scope) -> None:
 
 
 def _route_label(scope: Scope) -> str:
-    """Never the path itself, which the caller chooses and which may hold a token."""
+    """A label for metrics. The path will not do: callers choose it, and it may hold a token."""
     if scope["path"].startswith(_ADMIN_BY_ANY_WAY):
         return _ADMIN
     return getattr(scope.get("route"), "path", "other")
@@ -203,13 +209,13 @@ def _route_label(scope: Scope) -> str:
 def _reply_to(error: Exception, request: Request) -> Response:
     if isinstance(error, HTTPException):
         hint = _ROUTING_HINTS.get(error.status_code, error.detail)
-        reply = error_reply(request.scope, RefusalError(error.status_code, hint))
+        reply = _error_reply(request.scope, RefusalError(error.status_code, hint))
         reply.headers.update(error.headers or {})
         return reply
     if isinstance(error, RefusalError):
         caller = request.client.host if request.client else "a caller"
         log.info("Refused %s with %d. %s", caller, error.http_status, error.message)
-    return error_reply(request.scope, error if isinstance(error, SearchError) else _our_fault())
+    return _error_reply(request.scope, error if isinstance(error, SearchError) else _our_fault())
 
 
 def _our_fault() -> RefusalError:
@@ -218,30 +224,24 @@ def _our_fault() -> RefusalError:
     return RefusalError(500, message, reason="outage")
 
 
-_DIALECT = "searchpool.dialect"
-"""The scope's key for the dialect that took the request."""
-
-Offers = Sequence[tuple[Dialect, Endpoint]]
-
-
 def _format_routes() -> list[Route]:
     by_path = defaultdict(list)
-    for dialect, endpoint in _offers():
-        by_path[endpoint.path].append((dialect, endpoint))
-    return [_DialectRoute(path, offers) for path, offers in by_path.items()]
+    for api, endpoint in _offers():
+        by_path[endpoint.path].append((api, endpoint))
+    return [_FormatRoute(path, offers) for path, offers in by_path.items()]
 
 
-def open_to_pages(scope: Scope) -> bool:
+def _open_to_pages(scope: Scope) -> bool:
     """Whether the path leads to an endpoint that searches or reads, or describes how to."""
     return any(
-        compile_path(endpoint.path)[0].match(scope["path"]) and dialect.claims(scope, None)
-        for dialect, endpoint in _offers()
+        compile_path(endpoint.path)[0].match(scope["path"]) and api.claims(scope, None)
+        for api, endpoint in _offers()
         if not (endpoint.public or endpoint.report)
     )
 
 
-def error_reply(scope: Scope, error: SearchError) -> Response:
-    status, body = (scope.get(_DIALECT) or _likely_dialect(scope)).render_error(error)
+def _error_reply(scope: Scope, error: SearchError) -> Response:
+    status, body = (scope.get(_FORMAT) or _likely_format(scope)).render_error(error)
     headers = {}
     if error.retry_after_ms is not None:
         headers["Retry-After"] = str(max(1, math.ceil(error.retry_after_ms / 1000)))
@@ -252,7 +252,7 @@ def error_reply(scope: Scope, error: SearchError) -> Response:
     return json_reply(body, status, headers)
 
 
-class _DialectRoute(Route):
+class _FormatRoute(Route):
     def __init__(self, path: str, offers: Offers) -> None:
         methods = {method for _, endpoint in offers for method in endpoint.methods}
         super().__init__(path, self._answer, methods=methods)
@@ -271,14 +271,14 @@ class _DialectRoute(Route):
     async def _answer(self, request: Request) -> object:
         scope, service, public = request.scope, Service.of(request), self._offers[0][1].public
         body = b"" if public or scope["method"] != "POST" else await read_body(request)
-        dialect, endpoint = _claimant(self._offers, scope, body) or self._offers[0]
-        scope[_DIALECT] = dialect
+        api, endpoint = _claimant(self._offers, scope, body) or self._offers[0]
+        scope[_FORMAT] = api
         if public:
             return await endpoint.answer(Call(service, scope))
         call = None
         try:
-            fields = dialect.parse(scope, body)
-            client = service.access.authenticate(request, dialect.credentials(fields))
+            fields = api.parse(scope, body)
+            client = service.access.authenticate(request, api.credentials(fields))
             call = Call(service, scope, body, fields, client)
             if endpoint.report:
                 return await endpoint.answer(call)
@@ -290,18 +290,18 @@ class _DialectRoute(Route):
 
 
 def _offers() -> Offers:
-    return [(dialect, endpoint) for dialect in DIALECTS for endpoint in dialect.endpoints()]
+    return [(api, endpoint) for api in FORMATS for endpoint in api.endpoints()]
 
 
-def _claimant(offers: Offers, scope: Scope, body: bytes | None) -> tuple[Dialect, Endpoint] | None:
+def _claimant(offers: Offers, scope: Scope, body: bytes | None) -> tuple[Format, Endpoint] | None:
     for offer in offers:
         if offer[0].claims(scope, body):
             return offer
     return None
 
 
-def _likely_dialect(scope: Scope) -> Dialect:
-    """For a request that reached no endpoint: by how its path begins."""
+def _likely_format(scope: Scope) -> Format:
+    """The format of a request that reached no endpoint, guessed from how its path begins."""
     start = scope["path"].split("/")[1]
     offer = _claimant([o for o in _offers() if o[1].path.split("/")[1] == start], scope, None)
     return offer[0] if offer else NATIVE

@@ -1,9 +1,8 @@
 """Who may search and who may administer, and keeping web pages out.
 
-A page in the user's browser can reach loopback as well as an agent can.
-
-A page on another site gives itself away by `Origin` or `Sec-Fetch-Site`. One whose own name has
-been pointed at this machine (DNS rebinding) passes for same-origin, but has that name in `Host`.
+A page in the user's browser can reach loopback as well as an agent can. A page on another site
+gives itself away by `Origin` or `Sec-Fetch-Site`. A page whose own name has been pointed at this
+machine (DNS rebinding) passes for same-origin, but has that name in `Host`.
 """
 
 import hmac
@@ -23,6 +22,23 @@ from searchpool.errors import RefusalError
 from searchpool.messages import Message
 
 _OWN_FETCHES = (b"same-origin", b"none")
+
+PATH_TOKEN = "searchpool.token"
+"""The scope's key for the token in a `/t/{token}` prefix."""
+
+FOREIGN = "searchpool.foreign"
+"""This key marks a cross-site request with no `Origin`, which only a valid token admits.
+
+A desktop app built on a browser sends such requests. So does a link or an image on any site.
+"""
+
+SNAPSHOT = "searchpool.snapshot"
+"""The scope's key for the settings by which the request was admitted, and is served."""
+
+CLIENT = "searchpool.client"
+"""The scope's key for the name of the caller's token, even if that was revoked."""
+
+_PROXY_HEADERS = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip", b"cf-connecting-ip")
 
 
 def check_host(
@@ -47,7 +63,7 @@ def foreign_page(advice: str) -> RefusalError:
 
 
 def cors_headers(origin: bytes) -> list[tuple[bytes, bytes]]:
-    """For every reply to an allowed origin, errors too, or its page could not read them."""
+    """The headers that let an allowed origin's page read a reply. Errors need them too."""
     return [
         (b"access-control-allow-origin", origin),
         (b"access-control-expose-headers", b"retry-after, x-request-id"),
@@ -106,24 +122,6 @@ def _is_address(name: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-PATH_TOKEN = "searchpool.token"
-"""The scope's key for the token in a `/t/{token}` prefix."""
-
-FOREIGN = "searchpool.foreign"
-"""In the scope of a cross-site request with no `Origin`, which only a valid token admits.
-
-A desktop app built on a browser sends such requests. So does a link or an image on any site.
-"""
-
-SNAPSHOT = "searchpool.snapshot"
-"""The scope's key for the settings by which the request was admitted, and is served."""
-
-CLIENT = "searchpool.client"
-"""The scope's key for the name of the caller's token, even if that was revoked."""
-
-_PROXY_HEADERS = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip", b"cf-connecting-ip")
 
 
 class Access:

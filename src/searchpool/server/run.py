@@ -23,14 +23,22 @@ from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.pool.engine import CacheFlags, Engine
 from searchpool.server.app import create_app
-from searchpool.server.metrics import WORKERS_FOLDER
-from searchpool.server.serve import BACKLOG, AttemptLog, start_logging
+from searchpool.server.serve import BACKLOG
 from searchpool.server.service import Launch, hang_up
+from searchpool.server.telemetry import WORKERS_FOLDER, AttemptLog, start_logging
 
 _KEEP_ALIVE_SECONDS = 75
 """Longer than clients keep an idle connection, so that none is closed just as they use it."""
 _ALLOCATIONS_PER_COLLECTION = 10_000
-"""A request that fails or is abandoned leaves cycles. This many objects hold about 2 MB."""
+"""A request that fails or is abandoned leaves reference cycles. This many objects take 2 MB."""
+
+Stop = Callable[[], None]
+
+MAX_HEAD_BYTES = 64 * 1024
+REQUEST_SECONDS = 60
+
+# The parser drops the body of a request that offers another protocol, as Java's client always does.
+_UPGRADE_OFFER = re.compile(rb"\r\n(?i:upgrade):[^\r\n]*(?=\r\n)")
 
 
 def run(
@@ -46,14 +54,14 @@ def run(
         launch = Launch(host, on_demand, partial(signal.raise_signal, signal.SIGTERM))
         uvicorn.Server(configure(partial(_app, live, launch, cache))).run([listener])
     else:
-        supervise(
+        _supervise(
             lambda stop: configure(partial(_worker_app, live.home, Launch(host, stop=stop), cache)),
             listener,
         )
 
 
 def _worker_app(home: Home, launch: Launch, cache: CacheFlags) -> ASGIApp:
-    end_with_supervisor()
+    _end_with_supervisor()
     live = LiveConfig(home, environ=dict(os.environ))
     start_logging(live, None)
     return _app(live, launch, cache)
@@ -85,10 +93,7 @@ def uvicorn_config(app: Callable[[], ASGIApp], *, workers: int, drain_ms: int) -
     )
 
 
-Stop = Callable[[], None]
-
-
-def supervise(configure: Callable[[Stop], uvicorn.Config], listener: socket.socket) -> None:
+def _supervise(configure: Callable[[Stop], uvicorn.Config], listener: socket.socket) -> None:
     """`configure` is given the function by which any worker can stop them all."""
     stopping = multiprocessing.get_context("spawn").Event()
     supervisor = _Supervisor(configure(stopping.set), [listener])
@@ -98,8 +103,8 @@ def supervise(configure: Callable[[Stop], uvicorn.Config], listener: socket.sock
         supervisor.run()
 
 
-def end_with_supervisor() -> None:
-    """For a worker. Left behind by `kill -9`, it would hold the port and obey no `stop`."""
+def _end_with_supervisor() -> None:
+    """Make a worker exit if its supervisor is killed. It would otherwise keep holding the port."""
     supervisor = multiprocessing.parent_process()
     assert supervisor
 
@@ -112,17 +117,10 @@ def end_with_supervisor() -> None:
 
 class _Supervisor(Multiprocess):
     def terminate_all(self) -> None:
-        # Or new callers would queue for workers that are only draining.
+        # Close the port first, or new callers would queue for workers that are only draining.
         for listener in self.sockets:
             listener.close()
         super().terminate_all()
-
-
-MAX_HEAD_BYTES = 64 * 1024
-REQUEST_SECONDS = 60
-
-# The parser drops the body of a request that offers another protocol, as Java's client always does.
-_UPGRADE_OFFER = re.compile(rb"\r\n(?i:upgrade):[^\r\n]*(?=\r\n)")
 
 
 class BoundedProtocol(HttpToolsProtocol):

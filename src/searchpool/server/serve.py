@@ -1,11 +1,7 @@
 """The gateway's process, from taking the port to the last answer."""
 
-import asyncio
-import datetime
 import errno
-import json
 import logging
-import logging.handlers
 import math
 import os
 import signal
@@ -21,14 +17,13 @@ from searchpool.config.own_tokens import OWNER, own_tokens
 from searchpool.config.schema import ServerSettings
 from searchpool.errors import ConfigError
 from searchpool.launcher import Address, announce, identify, stop, withdraw
-from searchpool.messages import redact
-from searchpool.pool.request import AttemptRecord
 from searchpool.server.auth import tokens_required
-from searchpool.server.service import request_id
+from searchpool.server.telemetry import start_logging
 
+BACKLOG = 4096
 _FILES_PER_SEARCH = 2
 _OPEN_FILES = (65_536, 10_240)
-"""macOS allows only the second figure."""
+"""The limits on open files to try for, in turn. macOS allows only the second."""
 
 log = logging.getLogger(__name__)
 
@@ -49,15 +44,15 @@ def serve(
     settings = live.current().config.server
     address = Address(host or settings.host, settings.port if port is None else port)
     open_files = _allow_many_sockets()
-    # uvicorn raises the signal again once it has drained, and that must unwind, not kill.
+    # Once it has drained, uvicorn raises the signal again. That must still let us clean up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), listening(home, address, on_demand=on_demand) as listener:
         address = address._replace(port=listener.getsockname()[1])
         _greet(address, settings, open_files)
-        if sys.stdout.isatty():  # Anything else may be a log.
+        if sys.stdout.isatty():  # Any other output may be a log, where no token belongs.
             with suppress(ConfigError):  # The gateway reports that it cannot save the token.
                 _show_first_search(address.from_here(), own_tokens(home).by_name[OWNER].secret)
-        # Only now, since loading takes a second, and a host's first request can wait at the port.
+        # Imported only now: that takes a second, during which a request can wait at the port.
         from searchpool.pool.engine import CacheFlags
         from searchpool.server.run import run
 
@@ -105,9 +100,6 @@ def _allow_many_sockets() -> float:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
                 return allowed
     return soft
-
-
-BACKLOG = 4096
 
 
 @contextmanager
@@ -163,69 +155,3 @@ def _bind(address: Address) -> socket.socket | None:
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-LOG_FILE_BYTES = 1024 * 1024
-
-log = logging.getLogger("searchpool.attempts")
-
-
-def start_logging(live: LiveConfig, file: Path | None) -> None:
-    """To standard error, or to `file` and one predecessor."""
-    handler: logging.Handler = logging.StreamHandler()
-    if file:
-        handler = logging.handlers.RotatingFileHandler(
-            file, maxBytes=LOG_FILE_BYTES, backupCount=1, encoding="utf-8", delay=True
-        )
-    handler.setFormatter(_Lines(live))
-    logging.basicConfig(handlers=[handler], force=True)
-    logging.getLogger("searchpool").setLevel(logging.INFO)
-
-
-class AttemptLog:
-    """One entry for each turn of the event loop, since an entry costs a twentieth of a search."""
-
-    def __init__(self) -> None:
-        self._attempts: list[tuple[str, AttemptRecord]] = []
-
-    def add(self, record: AttemptRecord) -> None:
-        if not self._attempts:
-            asyncio.get_running_loop().call_soon(self._write)
-        self._attempts.append((request_id.get(), record))
-
-    def _write(self) -> None:
-        attempts, self._attempts = self._attempts, []
-        log.info("", extra={"attempts": attempts})
-
-
-class _Lines(logging.Formatter):
-    def __init__(self, live: LiveConfig) -> None:
-        super().__init__()
-        self._live = live
-        self._as_json = live.current().config.server.log_format == "json"
-
-    def format(self, record: logging.LogRecord) -> str:
-        moment = datetime.datetime.fromtimestamp(record.created, datetime.UTC)
-        start = {"time": moment.isoformat(timespec="milliseconds"), "level": record.levelname}
-        if attempts := getattr(record, "attempts", None):
-            return "\n".join([self._line(start, id_, a.log_line, a) for id_, a in attempts])
-        message = record.getMessage()
-        if record.exc_info:
-            trace = f"{message}\n{self.formatException(record.exc_info)}"
-            message = redact(trace, self._live.current().secrets)
-        return self._line(start, request_id.get(), message)
-
-    def _line(
-        self, start: dict[str, str], this_id: str, message: str, a: AttemptRecord | None = None
-    ) -> str:
-        line = start | {"request_id": this_id} if this_id else start
-        if not self._as_json:
-            return " ".join([*line.values(), message])
-        call = a and {
-            "provider": a.provider,
-            "key_id": a.key_id,
-            "code": a.outcome.code,
-            "ms": a.ms,
-            "client": a.caller,
-        }
-        return json.dumps({**line, "message": message, **(call or {})}, ensure_ascii=False)

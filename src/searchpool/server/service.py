@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,7 +23,7 @@ from searchpool.providers import canonical_name
 from searchpool.providers.base import VIA_HEADER, PageQuery
 from searchpool.query.request import parse_request
 from searchpool.server.auth import SNAPSHOT, Access
-from searchpool.server.metrics import Metrics
+from searchpool.server.telemetry import Metrics
 
 T = TypeVar("T")
 
@@ -32,14 +31,21 @@ PINNED = "searchpool.provider"
 """The scope's key for the provider in a `/p/{provider}` prefix."""
 
 RAN = "searchpool.ran"
-"""In the scope of a request that reached the engine."""
+"""This key is in the scope of a request that has reached the engine."""
 
 _AGENTS_WITH_SITE_RULES = ("claude-code", "hermes")
-"""They check each URL against the user's rules, so a redirect to another host goes back to them."""
+"""Agents that check each URL's site. A redirect to another host must go back to them."""
 _IDLE_CHECK_SECONDS = 5
 _LOOP_DETECTED = 508
 _MOST_HOPS = 8
 _VIA = VIA_HEADER.encode()
+
+MAX_BODY_BYTES = 1024 * 1024
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+_HUNG_UP = "searchpool.hung_up"
+_WORKER = "searchpool.worker"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +57,7 @@ class Launch:
     stop: Callable[[], None] = lambda: None
     """Makes the whole gateway drain and exit."""
     simulated: bool = False
-    """It is the demo, which reaches only its own vendors."""
+    """Whether it is the demo, whose vendors are made up."""
 
 
 class Service:
@@ -155,16 +161,12 @@ class Call(NamedTuple):
         return pinned
 
 
-MAX_BODY_BYTES = 1024 * 1024
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-
-
 def too_large() -> RefusalError:
     return RefusalError(413, f"The body may hold at most {MAX_BODY_BYTES >> 20} MiB. Send less.")
 
 
 async def read_body(request: Request) -> bytes:
-    """A body that stalls ends as a hang-up, because `protocol` closes its connection."""
+    """A body that stalls ends as a hang-up, because `BoundedProtocol` closes its connection."""
     body = bytearray()
     while (message := await request.receive())["type"] == "http.request":
         body += message.get("body", b"")
@@ -190,10 +192,6 @@ def parse_json(body: bytes) -> dict[str, Any]:
     return fields
 
 
-request_id: ContextVar[str] = ContextVar("request_id", default="")
-"""Of the request being served. It is in the `X-Request-Id` header and in each line of the log."""
-
-
 def json_reply(
     content: object, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
@@ -202,12 +200,8 @@ def json_reply(
     return Response(body, status, headers, "application/json")
 
 
-_HUNG_UP = "searchpool.hung_up"
-_WORKER = "searchpool.worker"
-
-
 def hang_up(scope: Scope) -> None:
-    """For the protocol, which knows at once. Learning it through ASGI would take a task."""
+    """The protocol calls this when a client has gone. Learning that by ASGI would take a task."""
     scope[_HUNG_UP] = True
     if worker := scope.get(_WORKER):
         worker.cancel()

@@ -22,8 +22,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from searchpool.scheduling.health import Health
-from searchpool.scheduling.latency import Latency
+from searchpool.scheduling.health import Health, Latency
 from searchpool.scheduling.quota import Entries, Usage
 from searchpool.scheduling.rate import Booking, LearnedRate, Limit, Pace, Share, book
 from searchpool.state.store import Changes, Store, StoreError

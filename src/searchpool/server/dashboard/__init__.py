@@ -27,6 +27,27 @@ SESSION_SECONDS = 7 * 86_400
 
 _SIGNED = re.compile(r"(?P<claim>(?P<expiry>[0-9]{1,12})\.[0-9a-f]+)\.(?P<signature>[0-9a-f]+)")
 
+_STATIC = Path(__file__).with_name("static")
+
+# Not from `mimetypes`, which on Windows may call a script plain text.
+_TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
+
 
 def sign_in_url(gateway_url: str, admin_token: str) -> str:
     """The code is in the fragment, which a browser sends to no server."""
@@ -66,28 +87,6 @@ def _holds(text: str, admin_token: str, purpose: str) -> bool:
 def _signature(admin_token: str, purpose: str, claim: str) -> str:
     message = f"dashboard {purpose} {claim}".encode()
     return hmac.digest(admin_token.encode(), message, "sha256").hex()[:32]
-
-
-_STATIC = Path(__file__).with_name("static")
-
-# Not from `mimetypes`, which on Windows may call a script plain text.
-_TYPES = {
-    ".html": "text/html",
-    ".js": "text/javascript",
-    ".css": "text/css",
-    ".svg": "image/svg+xml",
-}
-_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'"
-)
-_HEADERS = {
-    "Content-Security-Policy": _POLICY,
-    "Referrer-Policy": "no-referrer",
-    "Cross-Origin-Opener-Policy": "same-origin",
-    "Cache-Control": "no-cache",
-}
 
 
 def routes() -> list[Route]:

@@ -1,6 +1,6 @@
 """The formats that the gateway speaks, a file each."""
 
-from searchpool.server.formats.base import Dialect
+from searchpool.server.formats.base import Format
 from searchpool.server.formats.exa import Exa
 from searchpool.server.formats.firecrawl import Firecrawl
 from searchpool.server.formats.jina import Jina
@@ -12,7 +12,7 @@ from searchpool.server.formats.serper import Serper
 from searchpool.server.formats.tavily import Tavily
 
 NATIVE = Native()
-DIALECTS: list[Dialect] = [
+FORMATS: list[Format] = [
     Searxng(),
     Tavily(),
     NATIVE,

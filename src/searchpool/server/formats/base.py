@@ -18,19 +18,27 @@ from searchpool.models import MAX_QUERY_CHARS, MAX_RESULTS, FetchResult, Model, 
 from searchpool.query.request import parse_as
 from searchpool.server.service import Call, parse_json
 
+Query = Annotated[str, Field(max_length=MAX_QUERY_CHARS)]
+
+# An unreadable page is no 5xx, since clients would then retry, and every reader has been tried.
+_UNREADABLE = 422
+
+# Clients sort by score, and many drop what is under 0.5, so all stay above that.
+_BY_RANK = tuple(round(1 - 0.02 * rank, 2) for rank in range(MAX_RESULTS))
+
 
 class Endpoint(NamedTuple):
     path: str
     methods: tuple[str, ...]
     answer: Callable[[Call], Awaitable[object]]
-    """Parses the call's fields, runs an operation, and renders it as JSON or a `Response`."""
+    """Reads the call's fields, asks the engine, and returns JSON or a `Response`."""
     public: bool = False
-    """It neither spends nor tells, so no body is read and no token is asked for."""
+    """It spends nothing and reveals nothing, so no body is read and no token is needed."""
     report: bool = False
     """It runs to its end if the client hangs up, since others wait for the same figures."""
 
 
-class Dialect(ABC):
+class Format(ABC):
     @abstractmethod
     def endpoints(self) -> Iterable[Endpoint]: ...
 
@@ -77,16 +85,9 @@ class CamelBody(Body):
     model_config = ConfigDict(alias_generator=to_camel)
 
 
-Query = Annotated[str, Field(max_length=MAX_QUERY_CHARS)]
-
-
 def in_their_names(error: SearchError, **names: str) -> str:
     """The error's message, with each of our fields named as the client wrote it."""
     return rewritten(message_of(error), lambda field: names.get(field, field), only=["field"])
-
-
-# No 5xx, since clients would ask again, and every reader has been tried.
-_UNREADABLE = 422
 
 
 async def read_pages(call: Call, **fields: Any) -> FetchResult:
@@ -109,16 +110,14 @@ async def read_page(call: Call, url: str, **fields: Any) -> Page:
     return result.pages[0]
 
 
-# Clients sort by score, and many drop what is under 0.5, so all stay above that.
-_BY_RANK = tuple(round(1 - 0.02 * rank, 2) for rank in range(MAX_RESULTS))
-
-
 def score_by_rank(count: int) -> tuple[float, ...]:
     """Descending scores that keep the results in their order."""
     return _BY_RANK[:count]
 
 
 class _Stray(NamedTuple):
+    """The signs of a client that has come to `/search` with another vendor's format."""
+
     vendor: str
     fields: str
     base: str | None = None
@@ -155,7 +154,7 @@ _IN_A_FORM = (
 
 
 def refuse_strays(call: Call, *, json: bool) -> None:
-    """For a request that has nothing to show that it is in the route's own format."""
+    """Refuse another vendor's client, before it pays for an answer that it could not read."""
     headers = Headers(scope=call.scope)
     agent = headers.get("user-agent", "").lower()
     names = call.fields.keys() - ({"q"} if "query" in call.fields else set())

@@ -13,14 +13,15 @@ from searchpool.providers.exa import ExaOptions
 from searchpool.query.text import passages
 from searchpool.server.formats.base import (
     CamelBody,
-    Dialect,
     Endpoint,
+    Format,
     Query,
     in_their_names,
     needs_fresh,
     read_pages,
 )
-from searchpool.server.service import Call, request_id
+from searchpool.server.service import Call
+from searchpool.server.telemetry import request_id
 
 _OUT_OF_CREDITS = 402
 _EXCERPT_CHARS = 2_000
@@ -28,7 +29,7 @@ _HOUR_MS = 3_600_000
 _TYPES = set(get_args(ExaOptions.model_fields["type"].annotation)) - {"auto"}
 
 
-class Exa(Dialect):
+class Exa(Format):
     def endpoints(self) -> Iterator[Endpoint]:
         yield Endpoint("/exa/search", ("POST",), _search)
         yield Endpoint("/exa/contents", ("POST",), _contents)
@@ -58,7 +59,7 @@ def _country(place: object) -> object:
 
 
 def _moment(value: object) -> object:
-    """A day stays one, so that as an end it includes all of that day."""
+    """A date with no time stays a date, so that as an end it includes all of that day."""
     if not isinstance(value, str):
         raise ValueError("Input should be a date such as 2026-05-10")
     if len(value) == len("2026-05-10"):

@@ -12,21 +12,22 @@ from searchpool.errors import SearchError
 from searchpool.models import Domains, Page, Source
 from searchpool.server.formats.base import (
     CamelBody,
-    Dialect,
     Endpoint,
+    Format,
     Query,
     in_their_names,
     needs_fresh,
     read_page,
 )
 from searchpool.server.formats.serper import read_location, read_tbs
-from searchpool.server.service import Call, request_id
+from searchpool.server.service import Call
+from searchpool.server.telemetry import request_id
 
 _OUT_OF_CREDITS = 402
 _NAME_OR_OBJECT = BeforeValidator(lambda each: {"type": each} if isinstance(each, str) else each)
 
 
-class Firecrawl(Dialect):
+class Firecrawl(Format):
     def endpoints(self) -> Iterator[Endpoint]:
         yield Endpoint("/v2/search", ("POST",), _search)
         yield Endpoint("/v2/scrape", ("POST",), _scrape)

@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import Scope
 
 from searchpool.errors import InvalidRequestError, SearchError
-from searchpool.server.formats.base import Dialect, Endpoint, needs_fresh, read_page
+from searchpool.server.formats.base import Endpoint, Format, needs_fresh, read_page
 from searchpool.server.service import Call
 
 _ROUTE = re.compile(r"(?:/+[pt]/[^/]+)*/+[^/]+/+")
@@ -21,7 +21,7 @@ _REFUSED = (
 )
 
 
-class Jina(Dialect):
+class Jina(Format):
     def endpoints(self) -> Iterator[Endpoint]:
         yield Endpoint("/jina/{url:path}", ("GET",), _read)
 
@@ -54,7 +54,7 @@ async def _read(call: Call) -> object:
 
 
 def _page_url(scope: Scope) -> str:
-    """From the raw path, since the routed one is decoded and has lost its final slash."""
+    """The URL is read from the raw path: the routed one is decoded and has no final slash."""
     path, query = (scope[part].decode(errors="replace") for part in ("raw_path", "query_string"))
     url = path[route.end() :] if (route := _ROUTE.match(path)) else scope["path_params"]["url"]
     url = unquote(url) if _ENCODED.match(url) else _MERGED_SLASHES.sub(r"\1/", url)

@@ -10,13 +10,13 @@ from starlette.types import Scope
 
 from searchpool.errors import SearchError
 from searchpool.pool.request import Caller
-from searchpool.server.formats.base import Dialect, Endpoint
+from searchpool.server.formats.base import Endpoint, Format
 from searchpool.server.service import Call
 
 _JSON_RPC_SERVER_ERROR = -32000
 
 
-class Mcp(Dialect):
+class Mcp(Format):
     def endpoints(self) -> Iterator[Endpoint]:
         yield Endpoint("/mcp", ("POST",), _answer)
 

@@ -8,11 +8,11 @@ from starlette.responses import Response
 
 from searchpool.errors import SearchError
 from searchpool.models import Source
-from searchpool.server.formats.base import Body, Dialect, Endpoint, Query, read_page
+from searchpool.server.formats.base import Body, Endpoint, Format, Query, read_page
 from searchpool.server.service import Call
 
 
-class Moonshot(Dialect):
+class Moonshot(Format):
     def endpoints(self) -> Iterator[Endpoint]:
         yield Endpoint("/moonshot/search", ("POST",), _search)
         yield Endpoint("/moonshot/fetch", ("POST",), _fetch)

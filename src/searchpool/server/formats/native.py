@@ -19,7 +19,7 @@ from searchpool.config.schema import DIRECT_READER
 from searchpool.errors import InvalidRequestError, SearchError, unknown_field
 from searchpool.models import FetchRequest, FetchResult, SearchRequest, SearchResult
 from searchpool.providers import PROVIDERS
-from searchpool.server.formats.base import Dialect, Endpoint
+from searchpool.server.formats.base import Endpoint, Format
 from searchpool.server.service import Call
 
 ONE_OR_MANY = "include_domains", "exclude_domains", "urls"
@@ -65,7 +65,7 @@ def _json_types(model: type[BaseModel]) -> dict[str, list[str]]:
     }
 
 
-class Native(Dialect):
+class Native(Format):
     def endpoints(self) -> Iterator[Endpoint]:
         yield Endpoint("/v1/search", ("POST",), _search)
         yield Endpoint("/v1/fetch", ("POST",), _fetch)

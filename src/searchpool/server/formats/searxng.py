@@ -10,7 +10,7 @@ from starlette.types import Scope
 from searchpool.errors import InvalidRequestError, SearchError
 from searchpool.models import SearchResult, Source
 from searchpool.query.locale import language_tag
-from searchpool.server.formats.base import Dialect, Endpoint, refuse_strays, score_by_rank
+from searchpool.server.formats.base import Endpoint, Format, refuse_strays, score_by_rank
 from searchpool.server.service import Call
 
 # SearXNG has no count: its clients take a page and trim it.
@@ -43,7 +43,7 @@ _FORM = b"application/x-www-form-urlencoded"
 _BEFORE_JSON = "\ufeff \t\r\n'".encode()  # Windows' cmd passes single quotes on.
 
 
-class Searxng(Dialect):
+class Searxng(Format):
     def endpoints(self) -> Iterator[Endpoint]:
         yield Endpoint("/search", ("GET", "POST"), _search)
         yield Endpoint("/config", ("GET",), _config)
@@ -61,7 +61,7 @@ class Searxng(Dialect):
         return bool(dict(scope["headers"]).get(b"content-type", b"").lower().startswith(_FORM))
 
     def parse(self, scope: Scope, body: bytes) -> dict[str, Any]:
-        """Strictly, or a query in another encoding would be searched, and paid for, as nonsense."""
+        """Decode strictly, or a query in another encoding would be paid for as nonsense."""
         try:
             form = (scope["query_string"] + b"&" + body).decode()
             return dict(parse_qsl(form, keep_blank_values=True, errors="strict"))
@@ -86,7 +86,7 @@ async def _search(call: Call) -> dict[str, Any]:
 
 
 def _left_out(params: Mapping[str, str], fields: Mapping[str, Any]) -> Iterator[str]:
-    """Not refused, since clients send these by default and their users may have no say."""
+    """These are ignored and not refused, since clients send them by default."""
     applied = {
         "categories": ("general", "web", fields["topic"]),
         "engines": (ENGINE,),

@@ -11,7 +11,7 @@ from searchpool.errors import InvalidRequestError, SearchError
 from searchpool.models import MAX_RESULTS, Source
 from searchpool.query.dates import past
 from searchpool.query.locale import country_code
-from searchpool.server.formats.base import Body, Dialect, Endpoint, Query, in_their_names
+from searchpool.server.formats.base import Body, Endpoint, Format, Query, in_their_names
 from searchpool.server.service import Call
 
 _RECENT = re.compile(r"(?:qdr:)?([hdwmy])([0-9]{0,4})")
@@ -59,7 +59,7 @@ def _day(text: str) -> datetime.date:
         raise InvalidRequestError(_TBS_HELP) from None
 
 
-class Serper(Dialect):
+class Serper(Format):
     def endpoints(self) -> Iterator[Endpoint]:
         yield Endpoint("/serper/search", ("POST",), _search)
 

@@ -1,6 +1,6 @@
 """Tavily's HTTP API, answered by whichever provider can.
 
-Figures are whole numbers, because typed clients refuse `2.0`.
+Credits are given as whole numbers, because typed clients refuse `2.0`.
 """
 
 import datetime
@@ -31,8 +31,9 @@ from searchpool.providers.tavily import TavilyOptions
 from searchpool.query.request import parse_as
 from searchpool.query.results import join_snippets
 from searchpool.query.text import plain
-from searchpool.server.formats.base import Dialect, Endpoint, refuse_strays, score_by_rank
-from searchpool.server.service import Call, request_id
+from searchpool.server.formats.base import Endpoint, Format, refuse_strays, score_by_rank
+from searchpool.server.service import Call
+from searchpool.server.telemetry import request_id
 
 _SHARED_FIELDS = frozenset(
     {"query", "max_results", "include_domains", "exclude_domains", "time_range"}
@@ -47,6 +48,70 @@ _TAVILY_FIELDS = frozenset(TavilyOptions.model_fields) - {*Options.model_fields,
 _SHORT_RANGES = {"d": "day", "w": "week", "m": "month", "y": "year"}
 _EXA_TYPES = {"fast": "fast", "ultra-fast": "instant"}
 _MOST_DAYS = 36_500
+
+PLAN = "searchpool"
+
+_PLAN_SPENT = 432
+# Pi takes an error that holds this word for its user's cancellation, and drops the whole batch.
+_ABORT = re.compile("abort", re.IGNORECASE)
+
+
+class Tavily(Format):
+    def endpoints(self) -> Iterator[Endpoint]:
+        yield Endpoint("/search", ("POST",), _search)
+        yield Endpoint("/extract", ("POST",), _extract)
+        yield Endpoint("/usage", ("GET",), _usage, report=True)
+        for path in "/crawl", "/map", "/research", "/research/{request_id}":
+            yield Endpoint(path, ("GET", "POST"), _refuse, public=True)
+
+    def render_error(self, error: SearchError) -> tuple[int, object]:
+        status = _PLAN_SPENT if error.reason == "quota" else error.http_status
+        message = in_tavilys_names(message_of(error))
+        return status, {"detail": {"error": _ABORT.sub("halt", message)}}
+
+
+async def _search(call: Call) -> dict[str, Any]:
+    if not is_tavilys(call.fields):
+        refuse_strays(call, json=True)
+    started, fields = time.monotonic(), read_search(call.fields, datetime.date.today())
+    result, answer = await call.search(fields, vendor_defaults=True), fields["include_answer"]
+    append = answer and call.snapshot.config.server.append_snippets
+    reply = write_search(result, answer=answer, append_snippets=append)
+    if call.fields.get("include_usage") is True or "usage" in reply:
+        reply["usage"] = write_cost(result.attempts)
+    return _with_receipt(reply, started)
+
+
+async def _extract(call: Call) -> dict[str, Any]:
+    started, asked = time.monotonic(), read_extract(call.fields)
+    result = await call.fetch({"urls": asked.urls}, asked.options())
+    cost = {"usage": write_cost(result.attempts)} if asked.include_usage else {}
+    return _with_receipt(write_extract(result) | cost, started)
+
+
+async def _usage(call: Call) -> dict[str, Any]:
+    engine = call.service.engine
+    reply = write_usage(await engine.usage(call.pinned()))
+    if call.client:
+        token = call.client.token
+        used = await engine.used_this_month(token.id)
+        reply["key"] = {"usage": used, "limit": token.monthly_budget}
+    return reply
+
+
+async def _refuse(call: Call) -> None:
+    # A 400, because Tavily's Python client hides the message of a 404 or a 501.
+    route = call.scope["path"].split("/")[1]
+    raise InvalidRequestError(
+        f"This searchpool gateway does not serve /{route}. Use /search and /extract here, or call "
+        "Tavily itself with a Tavily key."
+    )
+
+
+def _with_receipt(reply: dict[str, Any], started: float) -> dict[str, Any]:
+    reply["response_time"] = round(time.monotonic() - started, 2)
+    reply["request_id"] = request_id.get()
+    return reply
 
 
 def read_search(body: Mapping[str, Any], today: datetime.date) -> dict[str, Any]:
@@ -70,7 +135,7 @@ def is_tavilys(body: Mapping[str, Any]) -> bool:
 
 
 def write_search(result: SearchResult, *, answer: bool, append_snippets: bool) -> dict[str, Any]:
-    """The reply, but for `response_time` and `request_id`."""
+    """The reply, without `response_time` and `request_id`."""
     sources = result.sources
     reply = {
         "query": result.query,
@@ -215,7 +280,7 @@ def read_extract(body: Mapping[str, Any]) -> ExtractBody:
 
 
 def write_extract(result: FetchResult) -> dict[str, Any]:
-    """The reply, but for `response_time` and `request_id`."""
+    """The reply, without `response_time` and `request_id`."""
     readers = [page.provider for page in result.pages]
     readers += [attempt.provider for attempt in reversed(result.attempts)]
     return {
@@ -235,9 +300,6 @@ def _extracted(page: Page) -> dict[str, Any]:
         "images": [],
         **(page.extras or {}),
     }
-
-
-PLAN = "searchpool"
 
 
 def write_cost(attempts: Iterable[Attempt]) -> dict[str, int]:
@@ -272,66 +334,3 @@ def _meter(provider: ProviderStatus) -> dict[str, Any]:
         "limit": None if quota.limit is None else round(quota.limit),
         "may_overlap": provider.quota_may_overlap,
     }
-
-
-_PLAN_SPENT = 432
-# Pi takes an error that holds this word for its user's cancellation, and drops the whole batch.
-_ABORT = re.compile("abort", re.IGNORECASE)
-
-
-class Tavily(Dialect):
-    def endpoints(self) -> Iterator[Endpoint]:
-        yield Endpoint("/search", ("POST",), _search)
-        yield Endpoint("/extract", ("POST",), _extract)
-        yield Endpoint("/usage", ("GET",), _usage, report=True)
-        for path in "/crawl", "/map", "/research", "/research/{request_id}":
-            yield Endpoint(path, ("GET", "POST"), _refuse, public=True)
-
-    def render_error(self, error: SearchError) -> tuple[int, object]:
-        status = _PLAN_SPENT if error.reason == "quota" else error.http_status
-        message = in_tavilys_names(message_of(error))
-        return status, {"detail": {"error": _ABORT.sub("halt", message)}}
-
-
-async def _search(call: Call) -> dict[str, Any]:
-    if not is_tavilys(call.fields):
-        refuse_strays(call, json=True)
-    started, fields = time.monotonic(), read_search(call.fields, datetime.date.today())
-    result, answer = await call.search(fields, vendor_defaults=True), fields["include_answer"]
-    append = answer and call.snapshot.config.server.append_snippets
-    reply = write_search(result, answer=answer, append_snippets=append)
-    if call.fields.get("include_usage") is True or "usage" in reply:
-        reply["usage"] = write_cost(result.attempts)
-    return _with_receipt(reply, started)
-
-
-async def _extract(call: Call) -> dict[str, Any]:
-    started, asked = time.monotonic(), read_extract(call.fields)
-    result = await call.fetch({"urls": asked.urls}, asked.options())
-    cost = {"usage": write_cost(result.attempts)} if asked.include_usage else {}
-    return _with_receipt(write_extract(result) | cost, started)
-
-
-async def _usage(call: Call) -> dict[str, Any]:
-    engine = call.service.engine
-    reply = write_usage(await engine.usage(call.pinned()))
-    if call.client:
-        token = call.client.token
-        used = await engine.used_this_month(token.id)
-        reply["key"] = {"usage": used, "limit": token.monthly_budget}
-    return reply
-
-
-async def _refuse(call: Call) -> None:
-    # A 400, because Tavily's Python client hides the message of a 404 or a 501.
-    route = call.scope["path"].split("/")[1]
-    raise InvalidRequestError(
-        f"This searchpool gateway does not serve /{route}. Use /search and /extract here, or call "
-        "Tavily itself with a Tavily key."
-    )
-
-
-def _with_receipt(reply: dict[str, Any], started: float) -> dict[str, Any]:
-    reply["response_time"] = round(time.monotonic() - started, 2)
-    reply["request_id"] = request_id.get()
-    return reply

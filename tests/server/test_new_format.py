@@ -2,14 +2,13 @@
 
 import pytest
 
-from searchpool.server import app as endpoint
-from searchpool.server import formats as dialects
-from searchpool.server.formats.base import Dialect, Endpoint
+from searchpool.server import app, formats
+from searchpool.server.formats.base import Endpoint, Format
 from tests.simulators import faults
 from tests.support.sim import write_home
 
 
-class Terse(Dialect):
+class Terse(Format):
     def endpoints(self):
         yield Endpoint("/terse/find", ("POST",), self.find)
 
@@ -26,7 +25,7 @@ class Terse(Dialect):
 
 @pytest.fixture
 def served(sim, home, gateway, monkeypatch):
-    monkeypatch.setattr(endpoint, "DIALECTS", [*dialects.DIALECTS, Terse()])
+    monkeypatch.setattr(app, "FORMATS", [*formats.FORMATS, Terse()])
     keys = {"tavily": [sim.tavily.add_key()], "exa": [sim.exa.add_key()]}
     write_home(home, sim, **keys, server={"require_token": True})
     return gateway()
