@@ -2,6 +2,7 @@ import socket
 
 import pytest
 
+from searchpool.config.files import write_atomically
 from searchpool.config.schema import Config
 from searchpool.server.settings import consequences
 
@@ -37,7 +38,7 @@ def test_each_wrong_value_is_named_and_nothing_is_saved(start, files):
 def test_an_edit_made_meanwhile_is_not_overwritten(start, home, files):
     admin, config = start(), home / "config.toml"
     revision = admin.get("settings")["revision"]
-    config.write_text("cooldown_ms = 7\n" + config.read_text())
+    write_atomically(config, "cooldown_ms = 7\n" + config.read_text())
     before = files()
 
     admin.post("settings", 409, revision=revision, changes={"cooldown_ms": 9})
@@ -50,7 +51,7 @@ def test_an_edit_made_meanwhile_is_not_overwritten(start, home, files):
 
 def test_a_broken_file_is_reported_and_left_alone(start, sim, home, files):
     admin, config = start(tavily=[sim.tavily.add_key()]), home / "config.toml"
-    config.write_text("hedge = \n" + config.read_text())
+    write_atomically(config, "hedge = \n" + config.read_text())
     before = files()
 
     assert "line 1" in admin.get("settings")["problem"]

@@ -1,6 +1,7 @@
 import pytest
 
 from searchpool.config.edit import edit
+from searchpool.config.files import write_atomically
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 
@@ -20,6 +21,12 @@ class Files:
                 path.write_bytes(text.encode())
         self.environ.update(environ)
         return self
+
+    def replace(self, config=None, credentials=None):
+        """As `write`, but by rename, so that a running pool sees the change at once."""
+        for path, text in ((self.config, config), (self.credentials, credentials)):
+            if text is not None:
+                write_atomically(path, text)
 
     def live(self):
         return LiveConfig(self.home, environ=self.environ)

@@ -180,7 +180,7 @@ def test_the_keys_of_a_disabled_provider_can_be_edited(files):
     files.write("[providers.exa]\nenabled = false\n", "EXA_API_KEY=k\n")
     assert [key.id for key in change(files, list_keys)] == ["EXA_API_KEY"]
     change(files, remove_key, "EXA_API_KEY")
-    assert files.credentials.read_text() == ""
+    assert files.credentials.read_text() == "\n"
 
 
 def test_an_unknown_id_is_not_echoed(files):

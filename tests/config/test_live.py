@@ -45,23 +45,24 @@ def test_settled_files_are_read_again_only_when_they_change(files, monkeypatch):
 
 
 def test_an_edit_within_one_tick_of_the_file_systems_clock_is_seen(files, monkeypatch):
-    monkeypatch.setattr(live_module, "_stamp", lambda path: (0, 0, 17, 1))
+    monkeypatch.setattr(live_module, "_stamp", lambda path: (1, 1, 17, 1))
     monkeypatch.setattr(live_module.time, "time_ns", lambda: 1)
-    live = files.live()
-    for fails in (1, 2):
-        files.write(f"allowed_fails = {fails}")
-        assert live.current().config.allowed_fails == fails
+    live = files.write("allowed_fails = 1").live()
+    assert live.current().config.allowed_fails == 1
+    files.write("allowed_fails = 2")
+    monkeypatch.setattr(live_module.time, "time_ns", lambda: 3 * 10**9)
+    assert live.current().config.allowed_fails == 2
 
 
 @pytest.mark.parametrize("edit", [{"config": "hedge ="}, {"credentials": "just-a-key"}])
 def test_a_broken_edit_keeps_the_last_good_snapshot_and_warns_once(files, caplog, edit):
     live = files.write("", "").live()
     good = live.current()
-    files.write(**edit)
+    files.replace(**edit)
     assert live.current() is live.current() is good
     assert str(files.home.config_dir) in live.problem
     assert [live.problem in record.getMessage() for record in caplog.records] == [True]
-    files.write("", "EXA_API_KEY=k")
+    files.replace("", "EXA_API_KEY=k")
     assert (live.current().keyless, live.problem) == (False, None)
 
 

@@ -1,7 +1,5 @@
 import errno
 import os
-import stat
-import sys
 
 import pytest
 
@@ -22,14 +20,6 @@ def test_a_full_disk_is_named_with_its_fix_and_nothing_changes(files, monkeypatc
     with pytest.raises(ConfigError, match=r"config.toml: No space.*Free some space"):
         write_atomically(files.config, "hedge = false")
     assert [file.read_text() for file in files.config.parent.iterdir()] == ["hedge = true"]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs unnamed files")
-def test_a_private_file_is_written_where_hard_links_are_forbidden(files, monkeypatch):
-    monkeypatch.setattr(os, "link", fail_with(errno.EPERM))
-    write_atomically(files.credentials, "A=1\nB=2")
-    [file] = files.credentials.parent.iterdir()
-    assert (file.read_text(), stat.S_IMODE(file.stat().st_mode)) == ("A=1\nB=2", 0o600)
 
 
 def test_the_next_edit_deletes_the_copies_that_a_killed_one_left(files):

@@ -193,7 +193,8 @@ class Draft:
             writes.reverse()
         for file, before, text in writes:
             if text != before:
-                write_atomically(file, text, private=file == credentials_file)
+                # Running pools ignore an empty file, which they take for a failed write.
+                write_atomically(file, text or "\n", private=file == credentials_file)
         self._config_text, self._credentials_text = config_text, credentials_text
 
     def _forget_overriding_variable(self, steps: list[str]) -> None:

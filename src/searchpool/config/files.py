@@ -5,39 +5,20 @@ import math
 import os
 import re
 import stat
-import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 from searchpool.errors import ConfigError
 from searchpool.messages import Message
 
 ENCODINGS = "UTF-8, GBK, or UTF-16 with a byte order mark"
-
-
-def encoding_of(data: bytes) -> str:
-    """The codec that reads `data`. If none does, UTF-8, so that decoding shows where it fails."""
-    try:
-        data.decode()  # Valid UTF-8 is never guessed at, and does not wait for the import.
-    except UnicodeDecodeError:
-        from charset_normalizer import from_bytes
-
-        match = from_bytes(data, cp_isolation=["utf_16", "gb18030"]).best()
-        # A lone accent in Windows-1252 passes for GBK, and would turn Pokémon into Pok閙on.
-        if match and re.search(rb"[\x80-\xff]{2}", data):
-            return match.encoding
-    return "utf-8-sig"
-
-
 MAX_FILE_BYTES = 2 * 1024 * 1024
+
 _LOCK_SECONDS = 30
 _ABANDONED_SECONDS = 60
 _OWNER_ONLY_FOLDER = 0o700
-_OWNER_ONLY_FILE = 0o600
 
 
 def read_text(path: Path) -> str:
@@ -64,6 +45,20 @@ def decode(source: Path | str, data: bytes) -> str:
         raise ConfigError(f"{source} is not text in {ENCODINGS}. Save it again as UTF-8.") from None
 
 
+def encoding_of(data: bytes) -> str:
+    """The codec that reads `data`. If none does, UTF-8, so that decoding shows where it fails."""
+    try:
+        data.decode()  # Trying UTF-8 first avoids both a wrong guess and the slow import.
+    except UnicodeDecodeError:
+        from charset_normalizer import from_bytes
+
+        match = from_bytes(data, cp_isolation=["utf_16", "gb18030"]).best()
+        # A lone accent in Windows-1252 passes for GBK, and would turn Pokémon into Pok閙on.
+        if match and re.search(rb"[\x80-\xff]{2}", data):
+            return match.encoding
+    return "utf-8-sig"
+
+
 def check_writable(path: Path, text: str) -> None:
     """Refuse text that `read_text` would not give back."""
     try:
@@ -78,26 +73,27 @@ def _check_size(path: Path, data: bytes) -> None:
 
 
 def write_atomically(path: Path, content: str | Iterable[bytes], *, private: bool = True) -> None:
-    """Replace a file in one step, or through a symlink the file that it points to.
+    """Replace a file by renaming a finished copy over it. A symlink's target is replaced.
 
     A private file, and any new one, can be read only by its owner. Others keep their mode.
     """
+    from tempfile import mkstemp
+
     try:
         target = path.resolve()
         target.parent.mkdir(_OWNER_ONLY_FOLDER, parents=True, exist_ok=True)
         delete_abandoned_copies(target, _ABANDONED_SECONDS)
-        copy = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+        descriptor, name = mkstemp(".tmp", f".{target.name}.", target.parent)
+        copy = Path(name)
         try:
-            unnamed = _open_unnamed(target.parent)
-            with unnamed or _create(copy) as file:
+            with os.fdopen(descriptor, "wb") as file:
                 file.writelines([content.encode()] if isinstance(content, str) else content)
                 file.flush()
-                os.fsync(file.fileno())
-                if unnamed:
-                    _give_name(unnamed, copy)
+                os.fsync(descriptor)
             if not private and target.exists():
                 copy.chmod(stat.S_IMODE(target.stat().st_mode))
-            # A ctime later than the mtime tells `LiveFile` that the file is whole.
+            # `LiveFile` recognises a rename by a new inode or by a ctime after the mtime. Inodes
+            # are reused and the rename may come within one clock tick, so set the mtime back.
             with suppress(OSError):
                 status = copy.stat()
                 os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns - 1000))
@@ -115,9 +111,9 @@ def cause_of(error: OSError) -> str:
 
 
 def delete_abandoned_copies(path: Path, older_than: float = -math.inf) -> None:
-    """A writer that was killed may leave its copy, with secrets that have since been removed.
+    """Delete the copies that killed writers left, which may hold secrets removed since.
 
-    Only who holds the file's lock knows that a young copy is abandoned.
+    A recent copy may still be in use, so give `older_than` unless you hold the file's lock.
     """
     import glob
 
@@ -126,30 +122,6 @@ def delete_abandoned_copies(path: Path, older_than: float = -math.inf) -> None:
         for copy in target.parent.glob(f".{glob.escape(target.name)}.{'?' * 8}.tmp"):
             if time.time() - copy.stat().st_mtime > older_than:
                 copy.unlink()
-
-
-def _create(path: Path) -> BinaryIO:
-    return open(path, "xb", opener=partial(os.open, mode=_OWNER_ONLY_FILE))
-
-
-def _open_unnamed(folder: Path) -> BinaryIO | None:
-    """A file that vanishes with the process, even after `kill -9`. Only Linux has these."""
-    if sys.platform == "linux":
-        with suppress(OSError):
-            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, _OWNER_ONLY_FILE), "r+b")
-    return None
-
-
-def _give_name(unnamed: BinaryIO, path: Path) -> None:
-    try:
-        # Only with some `src_dir_fd` does Python follow the link in /proc.
-        os.link(f"/proc/self/fd/{unnamed.fileno()}", path, src_dir_fd=unnamed.fileno())
-    except OSError:  # There is no /proc, or hard links are forbidden.
-        unnamed.seek(0)
-        with _create(path) as file:
-            file.writelines(unnamed)
-            file.flush()
-            os.fsync(file.fileno())
 
 
 @contextmanager

@@ -1,25 +1,23 @@
-"""The settings as they are now: following the files, so that an edit applies to the next search.
+"""Follows the settings files, so that an edit applies without a restart.
 
 `cp`, `>` and editors empty or remove a file before they write it, and its first lines may be valid
-by themselves. But a finished edit must count at once. So a change is held back only in these cases:
+by themselves. To keep a half-written file from taking effect:
 
-    a program has the file open for writing (Linux can tell)    until it closes the file
-    the file is gone, or written in place and looks cut short   until it has settled
+    a file replaced by rename, as our commands do    applies at once
+    a file rewritten in place, or deleted            applies once it has been still for 2 seconds
+    a file that was emptied                          never applies, and is reported as a problem
 """
 
 import logging
 import os
-import re
-import signal
-import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from searchpool.config.credentials import Variables, parse_credentials
-from searchpool.config.files import decode, encoding_of, read_bytes
+from searchpool.config.files import decode, read_bytes
 from searchpool.config.home import Home
 from searchpool.config.resolve import relevant_variables, resolve
 from searchpool.config.schema import Config, parse_config
@@ -27,146 +25,25 @@ from searchpool.config.snapshot import Snapshot
 from searchpool.errors import ConfigError
 
 T = TypeVar("T")
-
-# File systems round times, FAT to two seconds. A file younger than this may change again and keep
-# its time and size, so it is compared by content.
-_SETTLE_NS = 2_000_000_000
-_LONGEST_WRITE_NS = 60_000_000_000
+Change = Any
 
 _Stamp = tuple[int, int, int, int]
-"""The mtime, ctime, size and inode; without a file, zeros and an error number."""
+"""A file's mtime, ctime, size and inode. All are 0 if it is missing."""
+_MISSING: _Stamp = 0, 0, 0, 0
 
+# File systems round times, FAT to two seconds. A file younger than this may change again and keep
+# its stamp, so it is also compared by content.
+_SETTLE_NS = 2_000_000_000
 
-class Change(NamedTuple):
-    old: str
-    """The last good text."""
-    new: str
-    broken: bool
-    """The new text cannot be parsed."""
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Reading(Generic[T]):
-    """What a file says, or else why that is unknown."""
+    """A file's parsed content, or the problem that kept it from being parsed."""
 
     value: T | None = None
     problem: str | None = None
-
-
-class LiveFile(Generic[T]):
-    def __init__(
-        self, path: Path, parse: Callable[[str, Path], T], is_cut_short: Callable[[Change], bool]
-    ) -> None:
-        self._path, self._name = path, str(path)
-        self._parse = parse
-        self._is_cut_short = is_cut_short
-        self._reading: Reading[T] = Reading()
-        self._good: tuple[bytes, Reading[T]] | None = None
-        self._taken: _Stamp = 0, 0, 0, 0
-        """The file as it was for `_reading`."""
-        self._trusted: _Stamp | None = None
-        """The same, once no edit can leave it unchanged."""
-        self._held: tuple[_Stamp, int] | None = None
-        """The file as it is held back, and since when it has been so."""
-        self._sees_writers = False
-
-    def read(self) -> Reading[T]:
-        """The same object for as long as the file says the same. A missing file counts as empty."""
-        if (stamp := _stamp(self._name)) != self._trusted:
-            self._look(stamp)
-        return self._reading
-
-    def _look(self, stamp: _Stamp) -> None:
-        settled = _is_old(max(stamp[:2]))
-        try:
-            data = read_bytes(self._path)
-        except ConfigError as error:
-            self._reading, self._trusted = Reading(problem=error.message), None
-            return
-        old, reading = self._good or (None, self._reading)
-        if data != old:
-            reading = self._parsed(data)
-            being_written = self._has_writer()
-            if old is not None:
-                before, after = (each.decode(encoding_of(each), "replace") for each in (old, data))
-                change = Change(before, after, bool(reading.problem))
-                if self._holds_back(stamp, being_written, self._is_cut_short(change)):
-                    self._trusted = None
-                    return
-            if not reading.problem:
-                self._good = data, reading
-        self._reading, self._taken, self._held = reading, stamp, None
-        self._trusted = stamp if settled else None
-
-    def _parsed(self, data: bytes) -> Reading[T]:
-        try:
-            return Reading(self._parse(decode(self._path, data), self._path))
-        except ConfigError as error:
-            return Reading(problem=error.message)
-
-    def _holds_back(self, stamp: _Stamp, being_written: bool, cut_short: bool) -> bool:
-        mtime, ctime, size, inode = stamp
-        now, first_look = time.monotonic_ns(), self._held is None
-        if self._held is None or self._held[0] != stamp:
-            self._held = stamp, now
-        unchanged_for = now - self._held[1]
-        if _stamp(self._name) != stamp:  # It changed as we read it.
-            return True
-        if being_written:
-            return unchanged_for <= _LONGEST_WRITE_NS
-        if not cut_short or unchanged_for > _SETTLE_NS or stamp == self._taken:
-            return False
-        if not (mtime or ctime):  # Gone. The folder's time shows if that was long ago.
-            folder_time = _stamp(str(self._path.resolve().parent))[0]
-            return not (folder_time and _is_old(folder_time))
-        if inode == self._taken[3] and mtime == self._taken[0]:
-            return True  # Emptying a file sets its size first, and its times later.
-        # A renamed file is whole. Editors too make a new file, but then it is missing or empty.
-        renamed = ctime > mtime or (inode != self._taken[3] and size and first_look)
-        return not (renamed or _is_old(mtime))
-
-    def _has_writer(self) -> bool:
-        """Linux grants a read lease only on a file that nobody has open for writing."""
-        if sys.platform != "linux":
-            return False
-        import fcntl
-
-        try:
-            with self._path.open("rb") as file:
-                # A writer's arrival is signalled. The usual SIGIO would end this process.
-                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-        except BlockingIOError:
-            return self._sees_writers  # A network file system may refuse every lease.
-        except OSError:
-            return False
-        self._sees_writers = True
-        return False
-
-
-def _is_old(time_ns: int) -> bool:
-    return abs(time.time_ns() - time_ns) > _SETTLE_NS
-
-
-def _stamp(path: str) -> _Stamp:
-    try:
-        status = os.stat(path)  # noqa: PTH116 (runs at every search, and pathlib is slower)
-    except OSError as error:
-        return 0, 0, 0, error.errno or 0
-    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
-
-
-logger = logging.getLogger(__name__)
-
-_NAME = re.compile(r"^[ \t]*(?:export )?(\[[^\]\n]*|[\w.\"'-]+(?=[ \t]*=))", re.MULTILINE)
-"""Of a table, a setting or a variable."""
-_COMMENT = re.compile(r"#.*")
-_SAFEGUARD = re.compile(
-    r"\b(allowed_hosts|allowed_providers|monthly_allowance|proxy|state_url|keys"
-    r"|cache_only|cache_store)\b"
-)
-"""Without these, more people may search, more may be spent, or queries go elsewhere."""
 
 
 class LiveConfig:
@@ -184,10 +61,12 @@ class LiveConfig:
         self.environ = environ
         # Going through os.environ decodes each variable; its own dict is compared far faster.
         self._raw_environ: Mapping[Any, Any] = getattr(environ, "_data", environ)
-        self._config = LiveFile(home.config_file, parse_config, _is_cut_short)
-        self._credentials = LiveFile(home.credentials_file, parse_credentials, _is_cut_short)
+        self._config = LiveFile(home.config_file, parse_config)
+        self._credentials = LiveFile(home.credentials_file, parse_credentials)
         self._seen: object = None
+        """The files and the whole environment at the last call."""
         self._resolved: object = None
+        """The part of them that `_snapshot` depends on."""
         self._snapshot: Snapshot | None = None
 
     def current(self) -> Snapshot:
@@ -220,15 +99,81 @@ class LiveConfig:
             self.problem = None
 
 
-def _is_cut_short(change: Change) -> bool:
-    """Whether the new text may be only the start of the old, or of an edited copy of it."""
-    if change.broken:
-        return False  # It takes no effect anyway, and should be reported at once.
-    old, new = _NAME.findall(change.old), _NAME.findall(change.new)
-    if change.old.startswith(change.new) or (len(new) < len(old) and new == old[: len(new)]):
-        return True
-    return new[-2:] != old[-2:] and bool(_safeguards(change.old) - _safeguards(change.new))
+class LiveFile(Generic[T]):
+    """One file, parsed again when it changes. While it does not, a read costs one `stat`."""
+
+    def __init__(self, path: Path, parse: Callable[[str, Path], T], _: object = None) -> None:
+        self._path, self._name = path, str(path)
+        self._parse = parse
+        self._reading: Reading[T] = Reading()
+        self._last_good: tuple[bytes, Reading[T]] | None = None
+        self._applied = _MISSING
+        """The stamp of the file that gave `_reading`."""
+        self._trusted: _Stamp | None = None
+        """The same stamp, once it is so old that any edit would change it."""
+        self._pending: tuple[_Stamp, int] | None = None
+        """The stamp of a change that does not apply yet, and when it was first seen."""
+
+    def read(self) -> Reading[T]:
+        """The same object for as long as the content is the same. A missing file reads as ""."""
+        if (stamp := _stamp(self._name)) != self._trusted:
+            self._trusted = None
+            self._reload(stamp)
+        return self._reading
+
+    def _reload(self, stamp: _Stamp) -> None:
+        is_settled = _is_old(max(stamp[:2]))
+        try:
+            data = read_bytes(self._path)
+        except ConfigError as error:
+            self._reading = Reading(problem=error.message)
+            return
+        if self._last_good and data == self._last_good[0]:
+            self._reading = self._last_good[1]
+        elif not self._last_good or self._is_finished(stamp):
+            self._reading = self._parsed(data, is_missing=stamp == _MISSING)
+        else:
+            return
+        self._applied, self._pending = stamp, None
+        self._trusted = stamp if is_settled else None
+
+    def _parsed(self, data: bytes, *, is_missing: bool) -> Reading[T]:
+        if self._last_good and not (data or is_missing):
+            return Reading(problem=f"{self._path} is empty. Write it again, or delete it.")
+        try:
+            reading = Reading(self._parse(decode(self._path, data), self._path))
+        except ConfigError as error:
+            return Reading(problem=error.message)
+        self._last_good = data, reading
+        return reading
+
+    def _is_finished(self, stamp: _Stamp) -> bool:
+        """Whether the file that has just been read was renamed into place, or has been still."""
+        mtime, ctime, size, inode = stamp
+        applied_mtime, _, _, applied_inode = self._applied
+        # Some editors create a new file too, but it is missing or empty before it has content.
+        is_new_file = inode != applied_inode and self._pending is None
+        if self._pending is None or self._pending[0] != stamp:
+            self._pending = stamp, time.monotonic_ns()
+        if _stamp(self._name) != stamp:  # It changed while we read it.
+            return False
+        if stamp == self._applied or time.monotonic_ns() - self._pending[1] > _SETTLE_NS:
+            return True
+        if stamp == _MISSING:  # Its folder's mtime shows whether it was deleted long ago.
+            folder_mtime = _stamp(str(self._path.resolve().parent))[0]
+            return bool(folder_mtime) and _is_old(folder_mtime)
+        if not size:  # Truncating a file sets its size first, and its mtime afterwards.
+            return mtime != applied_mtime and _is_old(mtime)
+        return is_new_file or ctime > mtime or _is_old(mtime)
 
 
-def _safeguards(text: str) -> set[str]:
-    return set(_SAFEGUARD.findall(_COMMENT.sub("", text)))
+def _is_old(time_ns: int) -> bool:
+    return abs(time.time_ns() - time_ns) > _SETTLE_NS
+
+
+def _stamp(path: str) -> _Stamp:
+    try:
+        status = os.stat(path)  # noqa: PTH116 (runs at every search, and pathlib is slower)
+    except OSError:
+        return _MISSING
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
