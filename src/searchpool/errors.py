@@ -1,4 +1,4 @@
-"""The one tree of errors that searchpool raises.
+"""The errors that searchpool raises, and the one translator of pydantic's errors into theirs.
 
 SearchError
 ├── InvalidRequestError      the request is wrong, or every provider tried said so
@@ -8,8 +8,8 @@ SearchError
 └── ConfigError              a file or setting is wrong
 """
 
-import difflib
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Literal
 
 from pydantic import ValidationError
@@ -23,14 +23,36 @@ Reason = Literal["busy", "quota", "bad_key", "outage", "config", "request"]
 NO_VERDICT = frozenset(
     {AttemptCode.CREDENTIAL_MISSING, AttemptCode.KEY_RESOLVE_FAILED, AttemptCode.CANCELLED}
 )
-"""The attempts on which no vendor passed judgement."""
+"""The outcomes of an attempt that no vendor answered."""
 
-_PROBLEMS_SHOWN = 5
+Location = tuple[str | int, ...]
+"""The path to a value: the names of fields, and positions in lists."""
+
+PROBLEMS_SHOWN = 5
 _NAME_CHARS_SHOWN = 80
-_PLAINER = {
+
+# pydantic's types of error in our own words, which the dashboard can translate.
+_WORDS = {
+    "tuple_type": Message("expected_list"),
+    "int_type": Message("expected_whole_number"),
+    "int_parsing": Message("expected_whole_number"),
+    "float_type": Message("expected_number"),
+    "float_parsing": Message("expected_number"),
+    "bool_type": Message("expected_switch"),
+    "bool_parsing": Message("expected_switch"),
+    "string_type": Message("expected_text"),
     "string_too_short": "Input should not be empty",
     "string_unicode": "Input is not valid Unicode; send it in UTF-8",
 }
+_WORDS_FOR_LIMITS = {
+    "literal_error": "expected_choice",
+    "greater_than": "expected_above",
+    "greater_than_equal": "expected_at_least",
+    "less_than_equal": "expected_at_most",
+    "string_too_long": "expected_shorter",
+}
+_UNION_MEMBER = re.compile(r".*\[.*|(constrained-)?(bool|int|float|str)")
+"""The label that pydantic adds to a location for each member of a union, such as `tuple[str]`."""
 
 
 class SearchError(Exception):
@@ -141,40 +163,69 @@ class RefusalError(SearchError):
 
 def did_you_mean(name: str, known: Iterable[str], usable: Iterable[str] | None = None) -> str:
     """The sentence that follows "unknown X": the nearest known name, or else the usable ones."""
+    import difflib
+
     names = sorted(known)
     if nearest := difflib.get_close_matches(name[:_NAME_CHARS_SHOWN].lower(), names, n=1):
         return Message("did_you_mean", name=nearest[0])
     return Message("use_one_of", names=tuple(names if usable is None else sorted(usable)))
 
 
-def unknown_field(name: str, known: Iterable[str], prefix: str = "") -> str:
-    """The two sentences about a field that does not exist."""
-    return f"Unknown field {prefix}{_shown(name)}. {did_you_mean(name, known)}"
+def printable(name: object) -> str:
+    """A name that the user chose, fit for one line of a terminal or a log."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name)[:_NAME_CHARS_SHOWN])
 
 
 def explain(error: ValidationError, known_fields: Iterable[str], *, prefix: str = "") -> str:
-    """Name each wrong field and what it accepts, but never its value, which may be a secret."""
-    known = list(known_fields)
-    problems = error.errors(include_url=False, include_input=False)[:_PROBLEMS_SHOWN]
-    return Message("sentences", items=tuple(_explain_one(p, known, prefix) for p in problems))
+    """What is wrong with a request, in a sentence or two for each of its first wrong fields."""
+    return explain_details(error.errors(include_url=False), known_fields, prefix)
 
 
-def cause_of(problem: ErrorDetails) -> str:
-    """What one of our validators raised, or else pydantic's own words."""
-    raised = problem.get("ctx", {}).get("error")
-    return message_of(raised) if isinstance(raised, ValueError) else problem["msg"]
+def explain_details(details: list[ErrorDetails], known_fields: Iterable[str], prefix: str) -> str:
+    details = details[:PROBLEMS_SHOWN]
+    unknown = {detail["loc"] for detail in details if detail["type"] == "extra_forbidden"}
+    sentences = []
+    for location, why in problems_in(details).items():
+        field = ".".join(map(printable, location))
+        if location in unknown:
+            sentences.append(unknown_field(field, known_fields, prefix))
+        else:
+            sentences.append(Message("about", field=prefix + field, why=why) if field else why)
+    return Message("sentences", items=tuple(sentences))
 
 
-def _explain_one(problem: ErrorDetails, known: list[str], prefix: str) -> str:
-    field = ".".join(_shown(str(part)) for part in problem["loc"])
-    if problem["type"] == "extra_forbidden":
-        return unknown_field(field, known, prefix)
-    cause = _PLAINER.get(problem["type"]) or cause_of(problem)
-    if problem["type"].startswith("date_"):
-        cause = "Input should be a date such as 2026-05-10"
-    return Message("about", field=prefix + field, why=cause) if field else f"{cause}."
+def unknown_field(name: str, known: Iterable[str], prefix: str = "") -> str:
+    return f"Unknown field {prefix}{printable(name)}. {did_you_mean(name, known)}"
 
 
-def _shown(name: str) -> str:
-    """A name that the caller chose, fit for one line of a terminal or a log."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in name[:_NAME_CHARS_SHOWN])
+def problems_in(
+    details: Iterable[ErrorDetails], reword: Callable[[str, Location], str | None] | None = None
+) -> dict[Location, str]:
+    """A sentence for each wrong value. It never quotes the value, which may be a secret.
+
+    `reword` is given each error's type and location, and may return a sentence to use instead.
+    """
+    problems: dict[Location, str] = {}
+    for detail in details:
+        kind, location = detail["type"], detail["loc"]
+        if kind != "extra_forbidden":
+            location = tuple(step for step in location if not _UNION_MEMBER.fullmatch(str(step)))
+        why = (reword and reword(kind, location)) or _cause(detail)
+        if location in problems:  # Each member of a union reports what it would accept.
+            why = f"{problems[location][:-1]}, or {why.removeprefix('Input should be ')}"
+        problems[location] = why if why.endswith((".", "?")) else f"{why}."
+    # Where one item of a list is wrong, a union's other members have nothing to add.
+    parents = {location[:-1] for location in problems if len(location) > 1}
+    return {location: why for location, why in problems.items() if location not in parents}
+
+
+def _cause(detail: ErrorDetails) -> str:
+    kind, context = detail["type"], detail.get("ctx", {})
+    if isinstance(raised := context.get("error"), ValueError):  # From a validator of ours.
+        return message_of(raised)
+    if kind in _WORDS_FOR_LIMITS:
+        [limit] = context.values()
+        return Message(_WORDS_FOR_LIMITS[kind], limit=str(limit).removesuffix(".0"))
+    if kind.startswith("date_"):
+        return "Input should be a date such as 2026-05-10"
+    return _WORDS.get(kind, detail["msg"])

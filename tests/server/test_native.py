@@ -2,7 +2,10 @@ import json
 
 import pytest
 
-from searchpool.server import run as protocol
+from searchpool.config.edit import edit
+from searchpool.config.home import Home
+from searchpool.config.keys import add_key
+from searchpool.server import run
 from tests.simulators import faults
 from tests.support.gateway import AS_JSON, MCP_CALL, eventually, raw_request
 from tests.support.sim import write_home
@@ -69,7 +72,10 @@ def test_a_rate_limit_is_a_429_that_says_when_to_come_back(sim, served):
         (b"{}", "query"),
         (b'{"query": "a", "max_result": 3}', "Did you mean max_results?"),
         (b'{"query": "a", "base_url": "http://127.0.0.1:9"}', "Unknown field base_url"),
-        (b'{"query": "a", "start_date": 0}', "start_date: Input should be a JSON string"),
+        (b'{"query": "a", "start_date": 0}', "start_date: Input should be a date"),
+        (b'{"query": "a", "frsh": null}', "Did you mean fresh?"),
+        (b'{"query": "a", "fresh": 0}', "fresh: Input should be true or false"),
+        (b'{"query": "a", "max_results": "3"}', "max_results: Input should be a whole number"),
         (b'{"query": "a", "provider_options": {"exa": {"summary": 1}}}', "exa.summary"),
         (b'{"query": "a", "provider_options": {"exa": 1}}', "provider_options.exa"),
     ],
@@ -102,7 +108,7 @@ def test_a_huge_body_is_refused_before_it_arrives(served):
 
 
 def test_a_body_that_never_ends_gives_up_its_place(served, monkeypatch):
-    monkeypatch.setattr(protocol, "REQUEST_SECONDS", 1)
+    monkeypatch.setattr(run, "REQUEST_SECONDS", 0.2)
     with raw_request(served, ["POST /v1/search HTTP/1.1", "Content-Length: 9"], b"{") as sent:
         assert sent.recv(12) == b""
     eventually(lambda: not served.service.in_flight)
@@ -143,8 +149,9 @@ def test_a_key_added_while_serving_is_used_by_the_next_search(sim, home, gateway
     write_home(home, sim, tavily=[spent])
     served = gateway()
     assert served.search().json()["error"]["reason"] == "quota"
-    write_home(home, sim, tavily=[spent, sim.tavily.add_key()])
-    assert [attempt["key_id"] for attempt in served.search().json()["attempts"]] == ["SIM_TAVILY_2"]
+    with edit(Home.find()) as draft:
+        add_key(draft, "tavily", secret=sim.tavily.add_key().secret, fields={"id": "new"})
+    assert [attempt["key_id"] for attempt in served.search().json()["attempts"]] == ["new"]
 
 
 def test_a_fault_of_ours_points_to_the_log_and_tells_nothing_else(served, monkeypatch, caplog):

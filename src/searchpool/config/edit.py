@@ -26,11 +26,11 @@ from searchpool.config.files import (
     write_atomically,
 )
 from searchpool.config.home import Home
-from searchpool.config.problems import SettingsError, StaleRevisionError, shorten
+from searchpool.config.problems import SettingsError, StaleRevisionError
 from searchpool.config.resolve import STATE_URL_VARIABLE, all_keys, bind, resolve
 from searchpool.config.schema import Config, parse_config, parse_toml
 from searchpool.config.snapshot import Key, Snapshot
-from searchpool.errors import ConfigError
+from searchpool.errors import ConfigError, printable
 from searchpool.messages import Message, message_of
 from searchpool.providers import PROVIDERS, canonical_name
 from searchpool.providers.settings import DIRECT, Settings, check_variable_name
@@ -119,19 +119,19 @@ class Draft:
         """Set a setting by its dotted path. A mapping sets each of its items, and None unsets."""
         steps = path.split(".")
         if len(steps) > _DEEPEST_PATH:
-            raise SettingsError({shorten(path): "Unknown setting."})
+            raise SettingsError({printable(path): "Unknown setting."})
         if isinstance(value, Mapping):
             for name, item in value.items():
                 self.set(f"{path}.{name}", item)
             return
         if self.remote and steps[0] == "providers" and steps[2:3] in ([], ["keys"]):
-            raise SettingsError({shorten(path): "Add, change or remove keys one at a time."})
+            raise SettingsError({printable(path): "Add, change or remove keys one at a time."})
         if value is None:
             table = self.table(*steps[:-1], create=False)
             if steps[-1] in table:
                 self._document = remove(self._document, table, steps[-1])
         else:
-            put(self.table(*steps[:-1]), steps[-1], value, shorten(path))
+            put(self.table(*steps[:-1]), steps[-1], value, printable(path))
         self._forget_overriding_variable(steps)
 
     def store(self, name: str, value: str) -> None:
@@ -163,7 +163,7 @@ class Draft:
                 table[step] = tomlkit.inline_table() if inline else tomlkit.table(not last)
             table = table[step]
             if not isinstance(table, Mapping):
-                path = shorten(".".join(steps[: depth + 1]))
+                path = printable(".".join(steps[: depth + 1]))
                 raise SettingsError({path: "This is not a table, so it holds no settings."})
         return table
 

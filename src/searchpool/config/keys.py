@@ -10,13 +10,12 @@ from itertools import count
 from typing import Any
 
 import tomlkit
-from pydantic import ValidationError
 from tomlkit.items import AoT, Table
 
 from searchpool.config.credentials import TOKEN_PREFIX, digest, split_keys, trim
 from searchpool.config.edit import Draft, put
 from searchpool.config.key_paste import pasted_endpoint, pasted_keys
-from searchpool.config.problems import SettingsError, UnknownKeyError, problems_in, shorten
+from searchpool.config.problems import SettingsError, UnknownKeyError, validated
 from searchpool.config.proxies import proxy_variables
 from searchpool.config.resolve import (
     ONLY,
@@ -37,7 +36,7 @@ from searchpool.config.resolve import (
 )
 from searchpool.config.schema import known_provider, unusable_settings
 from searchpool.config.snapshot import BrokenKey, Key
-from searchpool.errors import ConfigError, did_you_mean
+from searchpool.errors import ConfigError, did_you_mean, printable
 from searchpool.messages import Message, message_of
 from searchpool.models import AttemptCode
 from searchpool.providers import PROVIDERS
@@ -56,10 +55,7 @@ def key_lists(draft: Draft) -> dict[str, "KeyList"]:
 
 
 def checked_entry(fields: Mapping[str, Any]) -> KeyEntry:
-    try:
-        return KeyEntry.model_validate(fields)
-    except ValidationError as error:
-        raise SettingsError(problems_in(error, KeyEntry, fields)) from None
+    return validated(KeyEntry, fields)
 
 
 class KeyList:
@@ -504,7 +500,7 @@ def checked_fields(
 ) -> dict[str, Any]:
     """The fields that differ from `old`, once it is clear that they take nothing from another."""
     kind = keys.provider
-    problems = {shorten(n): "This cannot be set here." for n in _MANAGED_FIELDS if n in fields}
+    problems = {printable(n): "This cannot be set here." for n in _MANAGED_FIELDS if n in fields}
     new = checked_entry({name: value for name, value in fields.items() if value is not None})
     changes = {n: fields[n] for n in fields if getattr(new, n, None) != getattr(old, n, None)}
     unusable = unusable_settings(new, kind.name)

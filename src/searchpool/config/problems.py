@@ -1,35 +1,29 @@
-"""What is wrong with the settings, said per setting and without quoting any value."""
+"""The errors of reading and editing settings. They name the setting, and never quote its value."""
 
-import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import TypeVar
 
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import BaseModel, ValidationError
 
-from searchpool.errors import ConfigError, cause_of, did_you_mean
+from searchpool.errors import (
+    PROBLEMS_SHOWN,
+    ConfigError,
+    Location,
+    did_you_mean,
+    printable,
+    problems_in,
+)
 from searchpool.messages import Message
-from searchpool.providers.settings import Table
 
-_PROBLEMS_SHOWN = 5
-_NAME_CHARS_SHOWN = 60
-_EXPECTED = {
-    "tuple_type": Message("expected_list"),
+M = TypeVar("M", bound=BaseModel)
+Hint = Callable[[type[BaseModel], Location], str]
+"""Says what to write in place of the unknown name at a location in a table."""
+
+_WORDS_FOR_TOML = {
+    "missing": Message("setting_required"),
     "dict_type": "Input should be a table.",
     "model_type": "Input should be a table of the form { name = value }.",
-    "int_parsing": Message("expected_whole_number"),
-    "float_parsing": Message("expected_number"),
-    "bool_parsing": Message("expected_switch"),
-    "string_type": Message("expected_text"),
-    "missing": Message("setting_required"),
-}
-_LIMITS = {
-    "literal_error": "expected_choice",
-    "greater_than": "expected_above",
-    "greater_than_equal": "expected_at_least",
-    "less_than_equal": "expected_at_most",
-    "string_too_long": "expected_shorter",
 }
 _NOT_AN_ENTRY = (
     'An entry is a table, such as { api_key_env = "MY_SEARCH_KEY" }, and its secret goes in '
@@ -43,8 +37,8 @@ class SettingsError(ConfigError):
     def __init__(self, problems: Mapping[str, str], file: Path | None = None) -> None:
         self.problems = dict(problems)
         lines = [_at(path, message) for path, message in problems.items()]
-        if len(lines) > _PROBLEMS_SHOWN:
-            lines[_PROBLEMS_SHOWN:] = [Message("more_problems", count=len(lines) - _PROBLEMS_SHOWN)]
+        if len(lines) > PROBLEMS_SHOWN:
+            lines[PROBLEMS_SHOWN:] = [Message("more_problems", count=len(lines) - PROBLEMS_SHOWN)]
         super().__init__(_at(file, Message("sentences", items=tuple(lines))))
         self._file = file
 
@@ -61,82 +55,35 @@ class UnknownKeyError(ConfigError):
     """No key has the id that was given."""
 
 
-def shorten(name: object) -> str:
-    """A name from the user's file, fit for a one-line message."""
-    return repr(str(name)[:_NAME_CHARS_SHOWN])[1:-1]
+def nearest_name(table: type[BaseModel], location: Location) -> str:
+    return did_you_mean(str(location[-1]), table.model_fields)
 
 
-def problems_in(
-    error: ValidationError,
-    table: type[Table],
-    data: object,
-    *,
-    at: Sequence[str] = (),
-    hints: Mapping[str, str] | None = None,
+def validated(
+    table: type[M], data: object, *, at: Sequence[str] = (), hint: Hint = nearest_name
+) -> M:
+    """`data`, which is found `at` a path, as a table. Raises `SettingsError`."""
+    try:
+        return table.model_validate(data)
+    except ValidationError as error:
+        raise SettingsError(settings_problems(error, table, at, hint)) from None
+
+
+def settings_problems(
+    error: ValidationError, table: type[BaseModel], at: Sequence[str], hint: Hint
 ) -> dict[str, str]:
-    """A message for each wrong setting of `data`, the table found `at` a path.
+    """A message for each wrong setting, by dotted path."""
 
-    `hints` says where a name belongs that is known, but not in this table.
-    """
-    problems: dict[str, str] = {}
-    for detail in error.errors(include_url=False, include_input=False):
-        steps = list(_steps(detail, data))
-        path = ".".join(map(shorten, (*at, *steps)))
-        message = _cause(detail)
-        if detail["type"] == "extra_forbidden":
-            known = list(_table_at(table, steps[:-1]).model_fields)
-            name = str(steps[-1])
-            hint = (hints or {}).get(name) or _suggest(name, known)
-            message = Message("unknown_setting", hint=hint)
-        elif detail["type"] == "model_type" and steps[:1] == ["keys"]:
-            message = _NOT_AN_ENTRY
-        elif path in problems:  # Each member of a union has its say.
-            message = f"{problems[path][:-1]}, or {message.removeprefix('Input should be ')}"
-        problems[path] = message if message.endswith((".", "?")) else f"{message}."
-    # Where one item of a list is wrong, a union's other members have nothing to add.
-    parents = {path.rpartition(".")[0] for path in problems if "." in path}
-    return {path: message for path, message in problems.items() if path not in parents}
+    def reword(kind: str, location: Location) -> str | None:
+        if kind == "extra_forbidden":
+            return Message("unknown_setting", hint=hint(table, location))
+        if kind == "model_type" and location[:1] == ("keys",):
+            return _NOT_AN_ENTRY
+        return _WORDS_FOR_TOML.get(kind)
+
+    problems = problems_in(error.errors(include_url=False), reword)
+    return {".".join(map(printable, (*at, *place))): why for place, why in problems.items()}
 
 
 def _at(place: object, why: str) -> str:
     return Message("at", place=str(place), why=why) if place else why
-
-
-def _cause(detail: ErrorDetails) -> str:
-    """pydantic's usual complaints as messages of ours, which the dashboard can translate."""
-    if code := _LIMITS.get(detail["type"]):
-        [limit] = detail["ctx"].values()
-        return Message(code, limit=str(limit).removesuffix(".0"))
-    return _EXPECTED.get(detail["type"]) or cause_of(detail)
-
-
-def _suggest(name: str, known: list[str]) -> str:
-    """Prefer a longer name that starts the same, as when the unit is left out."""
-    longer = [setting for setting in known if setting.startswith(f"{name}_")]
-    nearest = difflib.get_close_matches(name, longer, n=1, cutoff=0)
-    return did_you_mean(nearest[0] if nearest else name, known)
-
-
-def _steps(detail: ErrorDetails, data: Any) -> Iterator[str | int]:
-    """The location of an error, less the labels that pydantic adds for the members of a union."""
-    for step in detail["loc"]:
-        in_table = isinstance(data, Mapping) and step in data
-        if in_table or (isinstance(data, list | tuple) and isinstance(step, int)):
-            data = data[step]
-            yield step
-        elif detail["type"] in ("missing", "extra_forbidden"):
-            yield step
-
-
-def _table_at(table: type[Table], steps: Sequence[str | int]) -> type[Table]:
-    for step in steps:
-        if isinstance(step, str) and step in table.model_fields:
-            table = next(_tables_in(table.model_fields[step].annotation), table)
-    return table
-
-
-def _tables_in(annotation: object) -> Iterator[type[Table]]:
-    if isinstance(annotation, type) and issubclass(annotation, Table):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _tables_in(argument)

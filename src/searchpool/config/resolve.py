@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Final
 from urllib.parse import unquote, urlsplit
 
-from pydantic import ValidationError
-
 from searchpool.config.credentials import Variables, digest, split_keys, vendor_keys
-from searchpool.config.problems import SettingsError, problems_in
+from searchpool.config.problems import SettingsError, validated
 from searchpool.config.proxies import is_loopback, proxy_variables, proxy_warnings
 from searchpool.config.schema import ADDRESS_SETTINGS, Config, check_state_url
 from searchpool.config.snapshot import BrokenKey, Key, Origin, Setup, Snapshot
@@ -324,9 +322,9 @@ def bind(provider: type[AnyProvider], config: Config, variables: Variables) -> A
     if table and not sources:
         return provider(table)
     try:
-        return provider(provider.settings_type.model_validate(data))
-    except ValidationError as error:
-        problems = problems_in(error, provider.settings_type, data, at=("providers", provider.name))
+        return provider(validated(provider.settings_type, data, at=("providers", provider.name)))
+    except SettingsError as error:
+        problems = error.problems
         for path in problems.keys() & sources.keys():
             problems[path] += f" Correct the variable {sources[path]}, which sets it."
         raise SettingsError(problems) from None

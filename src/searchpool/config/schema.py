@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
     Field,
     ModelWrapValidatorHandler,
@@ -17,8 +18,8 @@ from pydantic import (
     model_validator,
 )
 
-from searchpool.config.problems import SettingsError, problems_in, shorten
-from searchpool.errors import ConfigError, did_you_mean
+from searchpool.config.problems import SettingsError, nearest_name, settings_problems, validated
+from searchpool.errors import ConfigError, Location, did_you_mean, printable
 from searchpool.messages import Message, message_of
 from searchpool.providers import PROVIDERS, READERS, canonical_name
 from searchpool.providers.settings import KeyEntry, Label, Milliseconds, Proxy, Settings, Table
@@ -273,7 +274,7 @@ class Config(Table):
         try:
             config = handler(data)
         except ValidationError as error:
-            problems |= problems_in(error, cls, data, hints=_where_names_belong())
+            problems |= settings_problems(error, cls, (), _hint)
         else:
             problems |= dict(config._contradictions())
         if problems:
@@ -315,7 +316,7 @@ def _provider_tables(tables: Mapping[Any, Any], problems: dict[str, str]) -> dic
     """Check each table against its provider's own type, so that no other validator is built."""
     checked: dict[str, Table] = {}
     for written, table in tables.items():
-        path = f"providers.{shorten(written)}"
+        path = f"providers.{printable(written)}"
         try:
             name = _provider_or_direct(str(written))
         except ValueError as error:
@@ -326,10 +327,9 @@ def _provider_tables(tables: Mapping[Any, Any], problems: dict[str, str]) -> dic
         settings_type = DirectSettings if name == DIRECT_READER else PROVIDERS[name].settings_type
         data = table.model_dump(exclude_unset=True) if isinstance(table, Table) else table
         try:
-            checked[name] = settings_type.model_validate(data)
-        except ValidationError as error:
-            at = ("providers", name)
-            problems |= problems_in(error, settings_type, data, at=at, hints=_where_names_belong())
+            checked[name] = validated(settings_type, data, at=("providers", name), hint=_hint)
+        except SettingsError as error:
+            problems |= error.problems
     return checked
 
 
@@ -344,21 +344,26 @@ def unusable_settings(entry: KeyEntry, name: str) -> list[str]:
     return [setting for setting, need in needs.items() if getattr(entry, setting) and not need]
 
 
-def _where_names_belong() -> dict[str, str]:
-    """Hints for a real name in the wrong table, as when a line is added at the file's end."""
-    places = [
-        (DirectSettings.model_fields, Message("belongs_under", table="providers.direct")),
-        (Settings.model_fields, Message("belongs_under", table="providers.NAME")),
-        (KeyEntry.model_fields, Message("belongs_in_entry", example="{ ... }")),
-        (ServerSettings.model_fields, Message("belongs_under", table="server")),
-        (Config.model_fields, Message("belongs_at_top")),
-    ]
-    hints: dict[str, str] = {name: hint for names, hint in places for name in names}
-    for name, provider in PROVIDERS.items():
-        hints[name] = f"Write [providers.{name}]."
-        for variable in filter(None, (provider.key_variable, provider.endpoint_variable)):
-            hints[variable] = Message("belongs_in_credentials")
-    return hints | {"provider": "Write [providers.NAME], or pin one with default_provider."}
+def _hint(table: type[BaseModel], location: Location) -> str:
+    """Where an unknown name belongs, since a line added at a file's end joins its last table."""
+    name = str(location[-1])
+    if name == "provider":
+        return "Write [providers.NAME], or pin one with default_provider."
+    if name in PROVIDERS:
+        return f"Write [providers.{name}]."
+    if any(name in (kind.key_variable, kind.endpoint_variable) for kind in PROVIDERS.values()):
+        return Message("belongs_in_credentials")
+    places: dict[type[Table], str] = {
+        Config: Message("belongs_at_top"),
+        ServerSettings: Message("belongs_under", table="server"),
+        KeyEntry: Message("belongs_in_entry", example="{ ... }"),
+        Settings: Message("belongs_under", table="providers.NAME"),
+        DirectSettings: Message("belongs_under", table="providers.direct"),
+    }
+    if len(location) > 1:
+        table = ServerSettings if location[0] == "server" else KeyEntry
+    hints = (hint for place, hint in places.items() if name in place.model_fields)
+    return next(hints, None) or nearest_name(table, location)
 
 
 def parse_config(text: str, file: Path) -> Config:

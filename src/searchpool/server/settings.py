@@ -11,14 +11,14 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 from starlette.requests import Request
 
 from searchpool.config.credentials import Variables, split_keys
 from searchpool.config.edit import HIDDEN_PART, Draft, edit
 from searchpool.config.keys import list_keys
 from searchpool.config.live import LiveConfig
-from searchpool.config.problems import SettingsError, problems_in, shorten
+from searchpool.config.problems import SettingsError, validated
 from searchpool.config.resolve import bind, endpoint_variable, key_revision, key_variable
 from searchpool.config.schema import (
     ADDRESS_SETTINGS,
@@ -28,7 +28,7 @@ from searchpool.config.schema import (
     ServerSettings,
 )
 from searchpool.config.snapshot import BrokenKey, Key, Snapshot
-from searchpool.errors import ConfigError
+from searchpool.errors import ConfigError, printable
 from searchpool.messages import Message, message_of
 from searchpool.pool.engine import redis_answers
 from searchpool.providers import PROVIDERS, READERS
@@ -269,15 +269,11 @@ def masked(path: str, value: object) -> object:
 def refuse_masked(path: str, value: object) -> None:
     """The hidden part is never put back, or it could be sent to a host of the caller's choice."""
     if isinstance(value, str) and MASK[0] in value:
-        raise SettingsError({shorten(path): Message("address_masked")})
+        raise SettingsError({printable(path): Message("address_masked")})
 
 
 BodyT = TypeVar("BodyT", bound=Table)
 
 
 async def read_as(kind: type[BodyT], request: Request) -> BodyT:
-    fields = parse_json(await read_body(request) or b"{}")
-    try:
-        return kind.model_validate(fields)
-    except ValidationError as error:
-        raise SettingsError(problems_in(error, kind, fields)) from None
+    return validated(kind, parse_json(await read_body(request) or b"{}"))

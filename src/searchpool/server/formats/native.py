@@ -1,68 +1,23 @@
-"""The gateway's own format.
-
-The models themselves forgive, for the sake of files and command lines: they read `0` as false and
-as a date in 1970. From a program, that is a slip worth hearing about, and schemathesis holds us to
-it. pydantic's strict mode is no substitute: it refuses dates that have passed our own validators.
-"""
+"""The gateway's own format."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
 from searchpool.config.own_tokens import proof
 from searchpool.config.schema import DIRECT_READER
-from searchpool.errors import InvalidRequestError, SearchError, unknown_field
+from searchpool.errors import InvalidRequestError, SearchError, explain_details, unknown_field
 from searchpool.models import FetchRequest, FetchResult, SearchRequest, SearchResult
 from searchpool.providers import PROVIDERS
 from searchpool.server.formats.base import Dialect, Endpoint
 from searchpool.server.service import Call
 
-ONE_OR_MANY = "include_domains", "exclude_domains", "urls"
-"""In these lists, a string stands for a list of one."""
-
-_TYPES: dict[str, tuple[type, ...]] = {
-    "array": (list,),
-    "boolean": (bool,),
-    "integer": (int, float),
-    "number": (int, float),
-    "object": (dict,),
-    "string": (str,),
-}
-
-
-def check_types(fields: Mapping[str, Any]) -> None:
-    check_fields(SearchRequest, fields)
-    for name, options in (fields.get("provider_options") or {}).items():
-        if name in PROVIDERS and isinstance(options, dict):
-            check_fields(PROVIDERS[name].options_type, options, f"provider_options.{name}.")
-
-
-def check_fields(model: type[BaseModel], fields: Mapping[str, Any], prefix: str = "") -> None:
-    expected = _json_types(model)
-    for name, value in fields.items():
-        if name not in expected:
-            raise InvalidRequestError(unknown_field(name, expected, prefix))
-        kinds = expected[name]
-        fits = any(type(value) in _TYPES[kind] for kind in kinds) or (
-            isinstance(value, str) and name in ONE_OR_MANY
-        )
-        if not (fits or value is None or value == ""):
-            raise InvalidRequestError(
-                f"{prefix}{name}: Input should be a JSON {' or '.join(kinds)}."
-            )
-
-
-@cache
-def _json_types(model: type[BaseModel]) -> dict[str, list[str]]:
-    return {
-        name: sorted({choice["type"] for choice in field.get("anyOf", [field])} - {"null"})
-        for name, field in model.model_json_schema()["properties"].items()
-    }
+_JSON_SPELLINGS = {("tuple_type", list), ("date_type", str), ("int_type", float)}
+"""The errors of strict mode, with the type of their input, that JSON cannot help causing."""
 
 
 class Native(Dialect):
@@ -83,12 +38,40 @@ async def _search(call: Call) -> SearchResult:
 
 
 async def _fetch(call: Call) -> FetchResult:
-    check_fields(FetchRequest, call.fields)
+    _check_strictly(FetchRequest, call.fields)
     return await call.fetch(call.fields)
 
 
+def check_types(fields: Mapping[str, Any]) -> None:
+    """Refuse a search with a field or a provider's option of the wrong JSON type."""
+    _check_strictly(SearchRequest, fields)
+    for name, options in (fields.get("provider_options") or {}).items():
+        if name in PROVIDERS:
+            _check_strictly(PROVIDERS[name].options_type, options, f"provider_options.{name}.")
+
+
+def _check_strictly(model: type[BaseModel], fields: Mapping[str, Any], prefix: str = "") -> None:
+    """Refuse what the OpenAPI document rules out, but the models forgive in files and flags.
+
+    They would read `0` as false, or as a date in 1970. Any other error is reported later.
+    """
+    if unknown := fields.keys() - model.model_fields.keys():  # The models ignore any that is null.
+        raise InvalidRequestError(unknown_field(min(unknown), model.model_fields, prefix))
+    try:
+        model.model_validate(fields, strict=True)
+    except ValidationError as error:
+        details = error.errors(include_url=False)
+        wrong = {
+            d["loc"][0]
+            for d in details
+            if d["type"].endswith("_type") and (d["type"], type(d["input"])) not in _JSON_SPELLINGS
+        }
+        if refused := [d for d in details if wrong.intersection(d["loc"][:1])]:
+            raise InvalidRequestError(explain_details(refused, (), prefix)) from None
+
+
 async def _health(call: Call) -> dict[str, Any]:
-    """Open to all, so it says nothing of the pool. With a challenge, it proves whose it is."""
+    """Needs no token, so it tells nothing about the pool. A challenge gets proof of its owner."""
     service, challenge = call.service, QueryParams(call.scope["query_string"]).get("challenge")
     if challenge is None:
         return {"status": "ok"}

@@ -27,7 +27,6 @@ from searchpool.models import (
     SearchResult,
 )
 from searchpool.providers import PROVIDERS, READERS
-from searchpool.server.formats.native import ONE_OR_MANY
 
 _SCHEMAS = "#/components/schemas/"
 _LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
@@ -58,7 +57,7 @@ class Error(Model):
 
 
 class _WithoutNulls(GenerateJsonSchema):
-    """A reply leaves out what is unknown."""
+    """Describes no nulls, since a reply leaves out the fields that have no value."""
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
@@ -134,7 +133,7 @@ def _search_schema(providers: Collection[str]) -> dict[str, Any]:
 
 
 def _request_schema(model: type[Request], values: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """The model's own schema, with the `values` that the pool checks after it."""
+    """The model's schema. `values` replaces it for the fields that the pool checks further."""
     schema = _schema_of(model)
     fields = schema["properties"]
     for name, field in fields.items():
@@ -150,7 +149,7 @@ def _options_schema(provider: str) -> dict[str, Any]:
     domain = {"type": "string", "pattern": f"^{_DOMAIN}$"}
     for name, field in schema["properties"].items():
         for choice in field.get("anyOf", [field]):
-            if name in ONE_OR_MANY and choice.get("type") == "array":
+            if name in ("include_domains", "exclude_domains") and choice.get("type") == "array":
                 del choice["type"], choice["items"]
                 choice |= _one_or_many(domain)
             elif name.endswith("_domains") and choice.get("type") == "array":
