@@ -1,7 +1,5 @@
 import os
 import stat
-import subprocess
-import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchpool.config.credentials import parse_credentials, render_credentials
-from searchpool.config.keys import add_key
+from searchpool.config.keys import add_key, remove_key, update_key
 from searchpool.config.problems import SettingsError, StaleRevisionError
 from searchpool.errors import ConfigError
 
@@ -145,25 +143,23 @@ def test_editors_at_once_lose_nothing(files):
     assert sorted(files.secrets().values()) == [f"k{number}" for number in range(8)]
 
 
-DIE_AT_A_WRITE = """
-import os, sys
-from searchpool.config.edit import edit
-from searchpool.config.home import Home
-from searchpool.config.keys import add_key, remove_key
-writes = iter(range(int(sys.argv[1]), -1, -1))
-os.fsync = lambda descriptor: next(writes) or os._exit(9)
-with edit(Home.find(), {}) as draft:
-    add_key(draft, "exa", secret="new") if sys.argv[2] == "add" else remove_key(draft, "A")
-"""
+EDITS = {
+    "add": lambda draft: add_key(draft, "exa", secret="new"),
+    "remove": lambda draft: remove_key(draft, "A"),
+    "rename": lambda draft: update_key(draft, "A", fields={"api_key_env": "C"}),
+}
 
 
-@pytest.mark.parametrize("operation", ["add", "remove"])
-@pytest.mark.parametrize("finished_writes", ["0", "1"])
-def test_dying_during_a_save_leaves_no_entry_without_its_secret(files, finished_writes, operation):
-    keys = '[providers.exa]\nkeys = [{ api_key_env = "A" }, { api_key_env = "B" }]\n'
+@pytest.mark.parametrize("operation", EDITS.values(), ids=EDITS)
+def test_after_each_write_of_a_save_every_entry_has_its_secret(files, monkeypatch, operation):
+    def replace_and_look(copy, target):
+        os.replace(copy, target)  # noqa: PTH105 (this stands in for Path.replace)
+        seen.append((files.secrets()["B"], files.broken()))
+
+    keys, seen = '[providers.exa]\nkeys = [{ api_key_env = "A" }, { api_key_env = "B" }]\n', []
     files.write(keys, "A=a\nB=b\n")
-    died = subprocess.run([sys.executable, "-c", DIE_AT_A_WRITE, finished_writes, operation])
-    assert died.returncode == 9
-    assert (files.secrets()["B"], files.broken()) == ("b", {})
+    monkeypatch.setattr(Path, "replace", replace_and_look)
     with files.edit() as draft:
-        assert add_key(draft, "tavily", secret="k") == ["TAVILY_API_KEY"]
+        operation(draft)
+    assert len(seen) >= 2
+    assert seen == [("b", {})] * len(seen)

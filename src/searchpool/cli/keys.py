@@ -161,7 +161,9 @@ def add(
     """
     from searchpool.config.edit import Draft, edit
     from searchpool.config.home import Home
-    from searchpool.config.keys import add_key, checked_entry
+    from searchpool.config.keys import add_key
+    from searchpool.config.problems import validated
+    from searchpool.providers.settings import KeyEntry
 
     fields = {n: value for n, value in entry_fields(context).items() if value is not None}
     if anonymous:
@@ -172,7 +174,7 @@ def add(
     kind = _chosen_provider(provider)
     skipped: list[str] = []
     with naming_flags():
-        checked_entry(fields)
+        validated(KeyEntry, fields)
         secret = endpoint = ""
         known = before.config.providers.get(kind.name)
         has_address = kind.default_base_url or base_url or getattr(known, "base_url", None)

@@ -36,6 +36,8 @@ from searchpool.providers import PROVIDERS, canonical_name
 from searchpool.providers.settings import DIRECT, Settings, check_variable_name
 
 _DEEPEST_PATH = 5
+_NOTHING = "\n"
+"""Written in place of an empty file, which running pools would take for a failed write."""
 
 
 @contextmanager
@@ -78,7 +80,7 @@ class Draft:
         self._config_text = read_text(home.config_file)
         self._credentials_text = read_text(home.credentials_file)
         self._stored = parse_credentials(self._credentials_text, home.credentials_file)
-        self._first_names = set(self._stored)
+        self._saved = dict(self._stored)
         self.variables = Variables(self._stored, environ)
         parse_toml(self._config_text, home.config_file)  # For its message; tomlkit's may quote.
         self._document = tomlkit.parse(self._config_text.replace("\r\n", "\n"))
@@ -175,12 +177,8 @@ class Draft:
         if document != self._unchanged:
             config_text = document.replace("\n", "\r\n") if "\r\n" in config_text else document
         credentials_text = render_credentials(self._credentials_text, self._stored)
-        writes = [
-            (credentials_file, self._credentials_text, credentials_text),
-            (config_file, self._config_text, config_text),
-        ]
-        for file, _, text in writes:
-            check_writable(file, text)
+        check_writable(config_file, config_text)
+        check_writable(credentials_file, credentials_text)
         self.snapshot()
         if parse_toml(config_text, config_file) != self._document.unwrap():
             raise ConfigError(Message("unsafe_layout", file=str(config_file)))
@@ -188,14 +186,19 @@ class Draft:
             check_routes(self._first_routes, routes(self.config(), self.variables), self.entered)
         if dry_run:
             return
-        # A crash between the two writes must not leave an entry whose secret is gone.
-        if self._first_names - self._stored.keys():
-            writes.reverse()
-        for file, before, text in writes:
-            if text != before:
-                # Running pools ignore an empty file, which they take for a failed write.
-                write_atomically(file, text or "\n", private=file == credentials_file)
-        self._config_text, self._credentials_text = config_text, credentials_text
+        # Store new secrets before the config names them, and delete old ones only after it stops.
+        # A crash between the writes then leaves no entry without its secret.
+        if config_text != self._config_text:
+            self._save_credentials(self._saved | self._stored)
+            write_atomically(config_file, config_text or _NOTHING, private=False)
+            self._config_text = config_text or _NOTHING
+        self._save_credentials(self._stored)
+
+    def _save_credentials(self, variables: Mapping[str, str]) -> None:
+        if variables != self._saved:
+            text = render_credentials(self._credentials_text, variables)
+            write_atomically(self.home.credentials_file, text or _NOTHING)
+            self._credentials_text, self._saved = text, dict(variables)
 
     def _forget_overriding_variable(self, steps: list[str]) -> None:
         """A stored variable outranks the config, and would leave the change without effect."""

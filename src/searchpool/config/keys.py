@@ -1,18 +1,24 @@
 """Adding, changing and removing keys in a `Draft`.
 
+One entry of a `keys` list can give several keys, and a provider with no list finds its keys in the
+usual variables. An edit therefore first gives its key an entry of its own, in a list that is
+written out (`_editing`). What remains is to change or delete that entry. A secret that lives in
+the environment is never copied to a file.
+
 A `SettingsError` from here names the argument or field at fault, such as `secret` or `rpm`.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
 import tomlkit
 from tomlkit.items import AoT, Table
 
-from searchpool.config.credentials import TOKEN_PREFIX, digest, split_keys, trim
+from searchpool.config.credentials import TOKEN_PREFIX, digest, split_keys
 from searchpool.config.edit import Draft, put
 from searchpool.config.key_paste import pasted_endpoint, pasted_keys
 from searchpool.config.problems import SettingsError, UnknownKeyError, validated
@@ -36,135 +42,501 @@ from searchpool.config.resolve import (
 )
 from searchpool.config.schema import known_provider, unusable_settings
 from searchpool.config.snapshot import BrokenKey, Key
-from searchpool.errors import ConfigError, did_you_mean, printable
+from searchpool.errors import ConfigError, did_you_mean
 from searchpool.messages import Message, message_of
 from searchpool.models import AttemptCode
 from searchpool.providers import PROVIDERS
 from searchpool.providers.base import AnyProvider, Credential, CredentialError
 from searchpool.providers.settings import KeyEntry
 
-
-def key_lists(draft: Draft) -> dict[str, "KeyList"]:
-    counts = Counter[str]()
-    lists = {}
-    for name, (entries, keys) in all_keys(draft.config(), draft.variables).items():
-        provider = PROVIDERS[name]
-        counts.update(name for entry in entries for name in entry_variables(provider, entry))
-        lists[name] = KeyList(draft, provider, entries, keys, counts)
-    return lists
+_VARIABLE_FIELDS = {"api_key_env": key_variable, "endpoint_env": endpoint_variable}
+"""The fields that name a variable, each with the function that supplies its default."""
+_MANAGED_FIELDS = ("api_key", "stored_only", "removed")
+_MOST_IDS_SUGGESTED = 20
 
 
-def checked_entry(fields: Mapping[str, Any]) -> KeyEntry:
-    return validated(KeyEntry, fields)
-
-
+@dataclass(eq=False)
 class KeyList:
-    """Keeps `entries` and the document in step. `keys` is as it was before any edit."""
+    """One provider's `keys` list. Its methods change `entries` and the draft together."""
 
-    def __init__(
-        self,
-        draft: Draft,
-        provider: type[AnyProvider],
-        entries: list[KeyEntry],
-        keys: list[Key | BrokenKey],
-        counts: Counter[str],
-    ) -> None:
-        self.provider = provider
-        self.entries = entries
-        self.keys = keys
-        self._draft = draft
-        self._uses = counts
-        """How many entries, of any provider, read each variable."""
+    draft: Draft
+    provider: type[AnyProvider]
+    entries: list[KeyEntry]
+    keys: list[Key | BrokenKey]
+    """The keys that the entries gave when the list was read. Changes do not update them."""
+    all_lists: Mapping[str, "KeyList"]
 
     @property
     def is_written(self) -> bool:
-        """Whether the config has the list, as against its being found in the usual variables."""
-        return "keys" in self._draft.table("providers", self.provider.name, create=False)
+        """Whether `config.toml` has the list. If not, it was found in the usual variables."""
+        return "keys" in self.draft.table("providers", self.provider.name, create=False)
 
-    def write_out(self) -> None:
-        """Put a list that was only discovered in the config, so that a missing key is an error."""
-        self._rows()
+    def write_out(self) -> Any:
+        """Put the list in `config.toml` if it is not there yet, and return its rows."""
+        table = self.draft.table("providers", self.provider.name)
+        if "keys" not in table:
+            table["keys"] = tomlkit.array()
+            for position, entry in enumerate(self.entries):
+                _insert_row(table["keys"], position, entry)
+        return table["keys"]
+
+    def insert(self, entry: KeyEntry, *, after: KeyEntry | None = None) -> KeyEntry:
+        position = self.position(after) + 1 if after else len(self.entries)
+        _insert_row(self.write_out(), position, entry)
+        self.entries.insert(position, entry)
+        return entry
+
+    def change(self, entry: KeyEntry, changes: Mapping[str, Any]) -> KeyEntry:
+        """Set an entry's fields, or with None unset them. Returns the entry as it is now."""
+        position, changed = self.position(entry), _with_fields(entry, changes)
+        row, values = self.write_out()[position], _as_row(changed)
+        for name in changes:
+            if name in values:
+                put(row, name, values[name], name)
+            elif name in row:
+                del row[name]
+        self.entries[position] = changed
+        return changed
+
+    def delete(self, entry: KeyEntry) -> None:
+        """Delete an entry, and the stored variables that no other entry reads."""
+        position, rows = self.position(entry), self.write_out()
+        del rows[position], self.entries[position]
+        if isinstance(rows, AoT) and not rows:  # No [[tables]] at all would mean no list.
+            table = self.draft.table("providers", self.provider.name)
+            del table["keys"]
+            table["keys"] = []
+        for name in set(entry_variables(self.provider, entry)) - self.readers().keys():
+            self.draft.forget(name)
 
     def position(self, entry: KeyEntry) -> int:
         return next(index for index, other in enumerate(self.entries) if other is entry)
 
-    def is_shared(self, variable: str | None) -> bool:
-        return self._uses[variable or ""] > 1
+    def readers(self) -> Counter[str]:
+        """How many entries, of any provider, read each variable."""
+        lists = self.all_lists.values()
+        return Counter(n for k in lists for e in k.entries for n in entry_variables(k.provider, e))
 
-    def is_taken(self, variable: str) -> bool:
-        return bool(self._uses[variable] or self._draft.variables.value(variable))
+    def free_names(self, usual: str | None) -> Iterator[str]:
+        """Of `usual`, `usual_2` and so on, the variables that are neither set nor read."""
+        read = self.readers()
+        names = (f"{usual}_{number}".removesuffix("_1") for number in count(1))
+        return (name for name in names if not (read[name] or self.draft.variables.value(name)))
 
-    def free_names(self, usual: str) -> Iterator[str]:
-        names = (usual if number == 1 else f"{usual}_{number}" for number in count(1))
-        return (name for name in names if not self.is_taken(name))
+    def secrets(self, entry: KeyEntry) -> list[str]:
+        """Every secret in an entry's source, including those that it does not use."""
+        return find_secrets(self.provider, entry, self.draft.variables)[0]
+
+    def endpoint(self, entry: KeyEntry) -> str:
+        name = endpoint_variable(self.provider, entry)
+        return self.draft.variables.value(name, stored_only=entry.stored_only)
 
     def credentials(self, entry: KeyEntry) -> list[Credential]:
-        """What an entry gives now, also where an earlier entry gives the same."""
-        variables = self._draft.variables
-        name = endpoint_variable(self.provider, entry)
-        endpoint = variables.value(name, stored_only=entry.stored_only)
-        secrets, _ = find_secrets(self.provider, entry, variables)
-        return [Credential(s, endpoint) for s in secrets if uses(entry, s)]
-
-    def append(self, entry: KeyEntry) -> None:
-        self.insert(len(self.entries), entry)
-
-    def insert(self, position: int, entry: KeyEntry) -> None:
-        _insert(self._rows(), position, entry)
-        self.entries.insert(position, entry)
-        self._uses.update(entry_variables(self.provider, entry))
-
-    def change(self, position: int, changes: Mapping[str, Any]) -> None:
-        """Set fields of an entry, where None unsets one. Secrets that it stops reading go."""
-        old = self.entries[position]
-        fields = {**old.model_dump(exclude_unset=True), **changes}
-        new = checked_entry({name: value for name, value in fields.items() if value is not None})
-        row, written = self._rows()[position], _as_row(new)
-        for name in changes:
-            if name in written:
-                put(row, name, written[name], name)
-            elif name in row:
-                del row[name]
-        self.entries[position] = new
-        self._uses.update(entry_variables(self.provider, new))
-        self._release(old)
-
-    def delete(self, position: int) -> None:
-        """Delete an entry, and the stored secrets that no other entry reads."""
-        rows = self._rows()
-        del rows[position]
-        if isinstance(rows, AoT) and not rows:  # Or the list would count as not given.
-            table = self._draft.table("providers", self.provider.name)
-            del table["keys"]
-            table["keys"] = []
-        self._release(self.entries.pop(position))
-
-    def drop_unwritten(self, entry: KeyEntry) -> None:
-        """Leave an entry out of a list that is not written yet. Its variables stay."""
-        del self.entries[self.position(entry)]
-        self._uses.subtract(entry_variables(self.provider, entry))
-
-    def withdraw(self, position: int, secret: str) -> None:
-        """Stop an entry from using one of its variable's keys. The others keep their numbers."""
-        self.change(position, {"removed": (*self.entries[position].removed, digest(secret))})
-
-    def _release(self, entry: KeyEntry) -> None:
-        for name in entry_variables(self.provider, entry):
-            self._uses[name] -= 1
-            if not self._uses[name]:
-                self._draft.forget(name)
-
-    def _rows(self) -> Any:
-        """The list in the document, first written out if it was only discovered."""
-        table = self._draft.table("providers", self.provider.name)
-        if "keys" not in table:
-            table["keys"] = tomlkit.array()
-            for position, entry in enumerate(self.entries):
-                _insert(table["keys"], position, entry)
-        return table["keys"]
+        """The credentials that an entry gives now, including duplicates of an earlier entry's."""
+        return [Credential(s, self.endpoint(entry)) for s in self.secrets(entry) if uses(entry, s)]
 
 
-def _insert(rows: Any, position: int, entry: KeyEntry) -> None:
+def key_lists(draft: Draft) -> dict[str, KeyList]:
+    lists: dict[str, KeyList] = {}
+    for name, (entries, keys) in all_keys(draft.config(), draft.variables).items():
+        lists[name] = KeyList(draft, PROVIDERS[name], entries, keys, lists)
+    return lists
+
+
+def list_keys(draft: Draft) -> list[Key | BrokenKey]:
+    """Every key that can be edited, including those of disabled providers."""
+    return [key for keys in key_lists(draft).values() for key in keys.keys]
+
+
+def find_key(draft: Draft, key_id: str, revision: str | None = None) -> Key | BrokenKey:
+    """The key with this id. If its `key_revision` is given, it must still have that secret."""
+    _, key = _find(draft, key_id)
+    if revision not in (None, key_revision(key)):
+        raise ConfigError(Message("key_changed", id=key.id))
+    return key
+
+
+def add_key(
+    draft: Draft,
+    provider: str,
+    *,
+    secret: str = "",
+    endpoint: str = "",
+    base_url: str | None = None,
+    fields: Mapping[str, Any] | None = None,
+    on_skip: Callable[[str], None] = lambda _: None,
+) -> list[str]:
+    """Add the keys in `secret` after those in use, and return their ids.
+
+    `fields` are those of `KeyEntry`. With no `secret`, the entry must be anonymous, name its
+    variable, or belong to a provider that takes no key. If only some of the keys are in the pool
+    already, `on_skip` gets a message about each of them.
+    """
+    try:
+        name = known_provider(provider)
+    except ValueError as error:
+        raise SettingsError({"provider": str(error)}) from None
+    keys = key_lists(draft)[name]
+    kind = keys.provider
+    secrets, endpoint = _read_pasted(keys, secret, endpoint)
+    if not keys.is_written:  # Do not write out an entry that only reports a missing variable.
+        for key in keys.keys:
+            if isinstance(key, BrokenKey) and key.code is AttemptCode.CREDENTIAL_MISSING:
+                del keys.entries[keys.position(key.entry)]
+    entry = KeyEntry()
+    entry = _with_fields(entry, _checked_changes(keys, entry, fields or {}, secrets, endpoint))
+    if base_url is not None:
+        draft.set(f"providers.{name}.base_url", base_url)
+    if kind.relays or not kind.key_variable:
+        _prepare_own_server(keys)
+    first_new = len(keys.entries)
+    if entry.anonymous or not kind.key_variable:
+        _add_keyless(keys, entry, secrets)
+    else:
+        known = _add_with_secrets(keys, entry, secrets, endpoint)
+        for number, each in enumerate(secrets, 1):
+            if each in known:
+                on_skip(Message("key_skipped", number=number, count=len(secrets), id=known[each]))
+    return _ids_at(draft, name, slice(first_new, None))
+
+
+def update_key(
+    draft: Draft,
+    key_id: str,
+    *,
+    secret: str = "",
+    endpoint: str = "",
+    fields: Mapping[str, Any] | None = None,
+) -> str:
+    """Change one key, and return the id that it has afterwards.
+
+    A blank `secret` or `endpoint` is kept, as is a field that is left out. A field that is set to
+    None returns to its default.
+    """
+    keys, key = _find(draft, key_id)
+    secrets, endpoint = _read_pasted(keys, secret, endpoint)
+    if len(secrets) > 1:
+        raise SettingsError({"secret": Message("enter_one_key")})
+    if secrets and (key.entry.anonymous or not keys.provider.key_variable):
+        raise SettingsError({"secret": "This entry takes no secret. Add a key instead."})
+    if not (secrets or endpoint or fields):
+        return key_id
+    with _editing(draft, key_id) as (keys, key):
+        spend_marks = _spend_marks(keys, key)
+        changes = _checked_changes(keys, key.entry, fields or {}, secrets, endpoint)
+        entry = _change_fields(keys, key, changes)
+        if endpoint:
+            entry = _store(keys, entry, "endpoint_env", endpoint)
+        present = keys.credentials(entry)
+        if secrets and all(credential.secret != secrets[0] for credential in present):
+            _check_new_secrets(keys, entry, secrets)
+            if len(present) > 1:  # Keys that lacked their endpoint shared one id. Keep them all.
+                raise SettingsError({"secret": Message("variable_taken")})
+            entry = _store(keys, entry, "api_key_env", secrets[0])
+            entry = keys.change(entry, {"api_key": None, "removed": None})
+            if entry.api_key_env != key.entry.api_key_env and not _renames(changes):
+                entry = keys.change(entry, {"id": key.id})
+        elif endpoint:
+            _check_forms(keys, present)
+        if spend_marks and (secrets or endpoint or _renames(changes)):
+            entry = keys.change(entry, {"removed": (*dict.fromkeys(entry.removed + spend_marks),)})
+        position = keys.position(entry)
+        ids = _ids_at(draft, key.provider, slice(position, position + 1))
+    return ids[0] if ids else key_id
+
+
+def clear_secret(draft: Draft, key_id: str) -> None:
+    """Keep a key's entry, but with no secret."""
+    with _editing(draft, key_id) as (keys, key):
+        if key.entry.anonymous or not keys.provider.key_variable:
+            raise SettingsError({"secret": "This entry has no secret. Remove it instead."})
+        _delete_duplicates(keys, key)
+        changes: dict[str, Any] = {"api_key": None, "removed": _spend_marks(keys, key) or None}
+        name = key_variable(keys.provider, key.entry) or ""
+        is_own = keys.readers()[name] == 1
+        if is_own:
+            draft.forget(name)
+        if not is_own or name in draft.variables.environ:  # The variable still has the secret.
+            unused = next(keys.free_names(keys.provider.key_variable))
+            changes |= {"id": key.id, "api_key_env": unused}
+        keys.change(key.entry, changes)
+
+
+def remove_key(draft: Draft, key_id: str) -> Key | BrokenKey:
+    """Stop using a key, wherever its secret comes from, and delete what is stored for it alone."""
+    with _editing(draft, key_id) as (keys, key):
+        _delete_duplicates(keys, key)
+        keys.delete(key.entry)
+    # An empty list shuts out the usual variables. If they hold nothing, go back to having no list.
+    keys = key_lists(draft)[key.provider]
+    was_stored = isinstance(key, Key) and key.origin != "environment" and keys.provider.discovered
+    if was_stored and not keys.entries and not discover(keys.provider, draft.variables):
+        del draft.table("providers", key.provider)["keys"]
+        _drop_implied_tables(draft.table("providers"))
+        _drop_implied_tables(draft.table())
+    return key
+
+
+# Giving a key an entry of its own
+
+
+@contextmanager
+def _editing(draft: Draft, key_id: str) -> Iterator[tuple[KeyList, Key | BrokenKey]]:
+    """The key, in an entry that gives no other key. Changing it changes no other key's id."""
+    for keys in key_lists(draft).values():
+        for key in keys.keys:
+            # An id that was numbered to be unique, such as exa-2, would move up to a freed name.
+            usual_ids = key.entry.id, key_variable(keys.provider, key.entry), key.provider
+            if key.id not in usual_ids and [key.credential.secret] == keys.secrets(key.entry):
+                keys.change(key.entry, {"id": key.id})
+    keys, key = _find(draft, key_id)
+    _separate(keys, key.entry, key.credential.secret)
+    yield _find(draft, key_id)
+    # The entry that the key was taken from may now give nothing, and would be reported as broken.
+    keys = key_lists(draft)[key.provider]
+    for other in keys.keys:
+        if key.credential.secret in keys.secrets(other.entry) and not keys.credentials(other.entry):
+            keys.delete(other.entry)
+
+
+def _separate(keys: KeyList, entry: KeyEntry, secret: str) -> KeyEntry:
+    """Split an entry that has several keys, and return the entry that gives only `secret`."""
+    name, draft = key_variable(keys.provider, entry) or "", keys.draft
+    secrets, origin = find_secrets(keys.provider, entry, draft.variables)
+    if not secret or len(secrets) == 1 or marked(entry, ONLY):
+        return entry
+    by_secret = {key.credential.secret: key for key in keys.keys if key.entry is entry}
+
+    def identity(secret: str, *marks: str) -> dict[str, Any]:
+        key = by_secret.get(secret)  # A duplicate of an earlier entry's key has no id.
+        marks += _spend_marks(keys, key) if key else ()
+        return {"id": key.id if key else None, "removed": marks or None}
+
+    if origin == "environment" or (origin == "credentials" and keys.readers()[name] > 1):
+        # The variable is not ours to change. The old entry skips the key, and a new one picks it.
+        rest = keys.change(entry, {"removed": (*entry.removed, digest(secret))})
+        return keys.insert(_with_fields(entry, identity(secret, ONLY + digest(secret))), after=rest)
+    names, separated, last = keys.free_names(name), {}, None
+    for each in [credential.secret for credential in keys.credentials(entry)]:
+        own = identity(each)
+        if origin == "config":
+            own |= {"api_key": each, "api_key_env": None}
+        elif last:
+            own |= {"api_key": None, "api_key_env": next(names)}
+            draft.store(own["api_key_env"], each)
+        else:  # The first key keeps the variable, along with any client token in it.
+            tokens = [
+                text for text in split_keys(draft.variables.stored[name]) if text not in secrets
+            ]
+            draft.store(name, ",".join([each, *tokens]))
+        last = (
+            keys.insert(_with_fields(entry, own), after=last) if last else keys.change(entry, own)
+        )
+        separated[each] = last
+    return separated[secret]
+
+
+def _spend_marks(keys: KeyList, key: Key | BrokenKey) -> tuple[str, ...]:
+    """The `WAS` marks that let a key keep this month's spend when its name or secret changes."""
+    fingerprints = marked(key.entry, WAS)
+    if isinstance(key, Key) and any(e.monthly_allowance is not None for e in keys.entries):
+        fingerprints.append(key.fingerprint)
+    return tuple(WAS + fingerprint for fingerprint in dict.fromkeys(fingerprints))
+
+
+# The steps of an edit
+
+
+def _find(draft: Draft, key_id: str) -> tuple[KeyList, Key | BrokenKey]:
+    found = {key.id: (keys, key) for keys in key_lists(draft).values() for key in keys.keys}
+    if key_id in found:
+        return found[key_id]
+    # The message does not repeat the id, since a secret is easily given in its place.
+    if not found:
+        raise UnknownKeyError(Message("no_keys_yet"))
+    few = len(found) <= _MOST_IDS_SUGGESTED
+    advice = did_you_mean(key_id, found) if few else "To see them, run: searchpool keys list"
+    raise UnknownKeyError(Message("unknown_key", hint=advice))
+
+
+def _ids_at(draft: Draft, provider: str, positions: slice) -> list[str]:
+    """The ids of the keys that some of a provider's entries give now."""
+    keys = key_lists(draft)[provider]
+    wanted = set(map(id, keys.entries[positions]))
+    return [key.id for key in keys.keys if id(key.entry) in wanted]
+
+
+def _read_pasted(keys: KeyList, secret: str, endpoint: str) -> tuple[list[str], str]:
+    secrets, endpoint = pasted_keys(secret, keys.provider), pasted_endpoint(endpoint, keys.provider)
+    keys.draft.entered.update(secrets, [endpoint])
+    return secrets, endpoint
+
+
+def _prepare_own_server(keys: KeyList) -> None:
+    """Such a provider needs an address. A team's gateway goes first, unless an order was chosen."""
+    kind, config = keys.provider, keys.draft.config()
+    if not bind(kind, config, keys.draft.variables).address:
+        raise SettingsError({"base_url": Message("enter_address", title=kind.title)})
+    if kind.relays and not keys.entries and "provider_priority" not in config.model_fields_set:
+        keys.draft.set("provider_priority", [kind.name, *config.provider_priority])
+
+
+def _add_keyless(keys: KeyList, entry: KeyEntry, secrets: list[str]) -> None:
+    if secrets:
+        raise SettingsError({"secret": "This entry takes no secret. Leave it out."})
+    if any(other.anonymous == entry.anonymous for other in keys.entries):
+        raise SettingsError({"provider": Message("keyless_exists")})
+    keys.insert(entry)
+
+
+def _add_with_secrets(
+    keys: KeyList, entry: KeyEntry, secrets: list[str], endpoint: str
+) -> dict[str, str]:
+    """Give each secret a variable and an entry, or one for all if the user named that entry.
+
+    Returns the ids of the keys that were in the pool already, by secret.
+    """
+    kind = keys.provider
+    if not secrets and not entry.api_key_env:
+        raise SettingsError({"secret": Message("enter_key", title=kind.title)})
+    if usual := kind.endpoint_variable:
+        name = entry.endpoint_env or (next(keys.free_names(usual)) if endpoint else usual)
+        entry = _with_fields(entry, {"endpoint_env": name})
+        if endpoint:
+            keys.draft.store(name, endpoint)
+    if not secrets:
+        if any(key_variable(kind, other) == entry.api_key_env for other in keys.entries):
+            raise SettingsError({"api_key_env": Message("variable_read")})
+        known = _check_duplicates(keys, keys.credentials(entry))
+        keys.insert(entry)
+        return known
+    known = _check_new_secrets(keys, entry, secrets)
+    new, names = [s for s in secrets if s not in known], keys.free_names(kind.key_variable)
+    for value in [",".join(new)] if entry.id or entry.api_key_env else new:
+        name = entry.api_key_env or next(names)
+        keys.draft.store(name, value)
+        keys.insert(_with_fields(entry, {"api_key_env": name}))
+    return known
+
+
+def _renames(changes: Mapping[str, Any]) -> bool:
+    return not changes.keys().isdisjoint(("id", *_VARIABLE_FIELDS))
+
+
+def _change_fields(keys: KeyList, key: Key | BrokenKey, changes: dict[str, Any]) -> KeyEntry:
+    """A stored value moves to its renamed variable, unless that variable is already in use."""
+    draft, read = keys.draft, keys.readers()
+    picks_one = "api_key_env" in changes and marked(key.entry, ONLY)
+    entry = keys.change(key.entry, changes | ({"removed": None} if picks_one else {}))
+    for field in changes.keys() & _VARIABLE_FIELDS:
+        old, new = _VARIABLE_FIELDS[field](keys.provider, key.entry) or "", getattr(entry, field)
+        if new and new != old and (value := draft.variables.stored.get(old)):
+            if not (read[new] or draft.variables.value(new)):
+                is_picked = picks_one and field == "api_key_env"
+                draft.store(new, key.credential.secret if is_picked else value)
+            if read[old] == 1 and draft.variables.stored.get(new) == value:
+                draft.forget(old)
+    return entry
+
+
+def _store(keys: KeyList, entry: KeyEntry, field: str, value: str) -> KeyEntry:
+    """Store an entry's secret or endpoint, in a new variable if the old one serves other keys."""
+    variable_of = _VARIABLE_FIELDS[field]
+    name = variable_of(keys.provider, entry)
+    if not name or keys.readers()[name] > 1 or (field == "api_key_env" and marked(entry, ONLY)):
+        name = next(keys.free_names(variable_of(keys.provider, KeyEntry())))
+        entry = keys.change(entry, {field: name})
+    keys.draft.store(name, value)
+    return entry
+
+
+def _delete_duplicates(keys: KeyList, key: Key | BrokenKey) -> None:
+    """Another entry that gives the same credential would put the key back in use."""
+    for entry in list(keys.entries):
+        if entry is not key.entry and key.credential in keys.credentials(entry):
+            keys.delete(_separate(keys, entry, key.credential.secret))
+
+
+# Checks
+
+
+def _checked_changes(
+    keys: KeyList, old: KeyEntry, fields: Mapping[str, Any], secrets: list[str], endpoint: str
+) -> dict[str, Any]:
+    """The fields that differ from `old`. They may not take another key's id or variable."""
+    kind, draft = keys.provider, keys.draft
+    new = _with_fields(KeyEntry(), fields)
+    changes = {n: fields[n] for n in fields if getattr(new, n, None) != getattr(old, n, None)}
+    problems = {name: "This cannot be set here." for name in _MANAGED_FIELDS if name in fields}
+    unusable = unusable_settings(new, kind.name)
+    if endpoint and not kind.endpoint_variable:
+        unusable.append("endpoint")
+    problems |= dict.fromkeys(unusable, f"{kind.title} has no use for it. Leave it out.")
+    ids = {k.id for each in keys.all_lists.values() for k in each.keys if k.entry is not old}
+    if changes.get("id") and new.id in ids:
+        problems["id"] = Message("id_taken")
+    own = {name for entry in keys.entries for name in entry_variables(kind, entry)}
+    for field, value in zip(_VARIABLE_FIELDS, (",".join(secrets), endpoint), strict=True):
+        if field not in changes or not (name := getattr(new, field)):
+            continue
+        present = draft.variables.value(name, stored_only=name not in own)
+        if _gives_a_setting(name):
+            problems[field] = Message("variable_is_setting")
+        elif value and present not in ("", value):
+            problems[field] = Message("variable_taken")
+        elif draft.remote and present and not value and name not in own:
+            problems[field] = Message("variable_foreign")
+    if problems:
+        raise SettingsError(problems)
+    if draft.remote and changes.keys() & _VARIABLE_FIELDS:
+        changes["stored_only"] = True
+    return changes
+
+
+def _gives_a_setting(variable: str) -> bool:
+    """A "key" stored under such a name could send the real keys through a proxy."""
+    own = (name for provider in PROVIDERS.values() for name in provider.setting_variables.values())
+    return variable in (STATE_URL_VARIABLE, *own) or bool(proxy_variables({variable: "set"}))
+
+
+def _check_new_secrets(keys: KeyList, entry: KeyEntry, secrets: list[str]) -> dict[str, str]:
+    """Refuse secrets that cannot be keys. Returns the result of `_check_duplicates`."""
+    if keys_for(keys.provider, ",".join(secrets)) != secrets:
+        raise SettingsError({"secret": Message("key_is_token", prefix=TOKEN_PREFIX)})
+    endpoint = keys.endpoint(entry)
+    if endpoint_variable(keys.provider, entry) and not endpoint:
+        raise SettingsError({"endpoint": Message("enter_endpoint", title=keys.provider.title)})
+    credentials = [Credential(secret, endpoint) for secret in secrets]
+    _check_forms(keys, credentials)
+    return _check_duplicates(keys, credentials)
+
+
+def _check_forms(keys: KeyList, credentials: list[Credential]) -> None:
+    try:
+        for credential in credentials:
+            check_credential(keys.provider, credential)
+    except CredentialError as error:
+        raise SettingsError({error.field: Message("clause", text=message_of(error))}) from None
+
+
+def _check_duplicates(keys: KeyList, credentials: list[Credential]) -> dict[str, str]:
+    """The ids, by secret, of the credentials that are in the pool. Raises if all of them are."""
+    known = {key.credential: key.id for key in keys.keys}
+    ids = {c.secret: known[c] for c in credentials if c in known}
+    if ids and len(ids) == len(credentials):
+        raise SettingsError({"secret": Message("key_exists", id=", ".join(ids.values()))})
+    return ids
+
+
+# Entries as TOML
+
+
+def _with_fields(entry: KeyEntry, changes: Mapping[str, Any]) -> KeyEntry:
+    fields = {**entry.model_dump(exclude_unset=True), **changes}
+    return validated(KeyEntry, {name: value for name, value in fields.items() if value is not None})
+
+
+def _insert_row(rows: Any, position: int, entry: KeyEntry) -> None:
     row = tomlkit.table() if isinstance(rows, AoT) else tomlkit.inline_table()
     row.update(_as_row(entry))
     if not rows and not isinstance(rows, AoT) and "#" not in rows.as_string():
@@ -180,466 +552,8 @@ def _as_row(entry: KeyEntry) -> dict[str, Any]:
     return row | whole
 
 
-_IDS_SUGGESTED_FROM = 20
-
-
-def list_keys(draft: Draft) -> list[Key | BrokenKey]:
-    """Every key that can be edited, those of disabled providers included."""
-    return [key for keys in key_lists(draft).values() for key in keys.keys]
-
-
-def add_key(
-    draft: Draft,
-    provider: str,
-    *,
-    secret: str = "",
-    endpoint: str = "",
-    base_url: str | None = None,
-    fields: Mapping[str, Any] | None = None,
-    on_skip: Callable[[str], None] = lambda _: None,
-) -> list[str]:
-    """Add a key beside those in use, and return its id: several, if `secret` holds several.
-
-    `fields` are those of `KeyEntry`. With no `secret`, the entry must be anonymous, name its
-    variable, or belong to a provider that takes no key. `on_skip` is told of each of several
-    keys that is in the pool already.
-    """
-    try:
-        name = known_provider(provider)
-    except ValueError as error:
-        raise SettingsError({"provider": str(error)}) from None
-    keys = key_lists(draft)[name]
-    kind = keys.provider
-    secrets, endpoint = pasted_keys(secret, kind), pasted_endpoint(endpoint, kind)
-    secret = ",".join(secrets)
-    draft.entered.update(secrets, [endpoint])
-    given = {field: value for field, value in (fields or {}).items() if value is not None}
-    _drop_placeholders(keys)
-    given = checked_fields(draft, keys, KeyEntry(), given, secret=secret, endpoint=endpoint)
-    entry = checked_entry(given)
-    if base_url is not None:
-        draft.set(f"providers.{name}.base_url", base_url)
-    if kind.relays:
-        _prepare_relay(draft, keys)
-    first = len(keys.entries)
-
-    if entry.anonymous or kind.key_variable is None:
-        _add_keyless(draft, keys, entry, has_secret=bool(secrets))
-    elif not secrets and not entry.api_key_env:
-        raise SettingsError({"secret": Message("enter_key", title=kind.title)})
-    else:
-        if kind.endpoint_variable:
-            given["endpoint_env"] = entry.endpoint_env or (
-                next(keys.free_names(kind.endpoint_variable))
-                if endpoint
-                else kind.endpoint_variable
-            )
-            if endpoint:
-                draft.store(given["endpoint_env"], endpoint)
-        known = _add_secrets(draft, keys, given, secrets)
-        for number, new_secret in enumerate(secrets, 1):
-            if new_secret in known:
-                count, key_id = len(secrets), known[new_secret]
-                on_skip(Message("key_skipped", number=number, count=count, id=key_id))
-
-    added = key_lists(draft)[name]
-    new = {id(entry) for entry in added.entries[first:]}
-    return [key.id for key in added.keys if id(key.entry) in new]
-
-
-def update_key(
-    draft: Draft,
-    key_id: str,
-    *,
-    secret: str = "",
-    endpoint: str = "",
-    fields: Mapping[str, Any] | None = None,
-) -> str:
-    """Change one key, and return its id. A blank `secret` or `endpoint` is kept.
-
-    So is any field left out. A field set to None returns to its default.
-    """
-    keys, key = _find(draft, key_id)
-    kind, fields = keys.provider, fields or {}
-    secrets, endpoint = pasted_keys(secret, kind), pasted_endpoint(endpoint, kind)
-    draft.entered.update(secrets, [endpoint])
-    if len(secrets) > 1:
-        raise SettingsError({"secret": Message("enter_one_key")})
-    if secrets and (key.entry.anonymous or kind.key_variable is None):
-        raise SettingsError({"secret": "This entry takes no secret. Add a key instead."})
-    if not (secrets or endpoint or fields):
-        return key.id
-    with sparing_others(draft, key):
-        keys, key = _find_alone(draft, key_id)
-        position = keys.position(key.entry)
-        _update(draft, keys, key, "".join(secrets), endpoint, fields)
-        keys = key_lists(draft)[key.provider]
-        ids = [other.id for other in keys.keys if other.entry is keys.entries[position]]
-    return ids[0] if ids else key.id
-
-
-def clear_secret(draft: Draft, key_id: str) -> None:
-    """Keep a key's entry, but with no secret."""
-    keys, key = _find(draft, key_id)
-    usual = keys.provider.key_variable
-    if key.entry.anonymous or usual is None:
-        raise SettingsError({"secret": "This entry has no secret. Remove it instead."})
-    with sparing_others(draft, key):
-        keys, key = _find_alone(draft, key_id)
-        _stop_using(draft, keys, key.credential, keep=key.entry)
-        name = key_variable(keys.provider, key.entry)
-        changes: dict[str, Any] = {"api_key": None, "removed": history(keys, key) or None}
-        if name is None or keys.is_shared(name) or name in draft.variables.environ:
-            changes |= {"id": key.id, "api_key_env": next(keys.free_names(usual))}
-        keys.change(keys.position(key.entry), changes)
-        draft.forget(changes.get("api_key_env") or name or "")
-
-
-def remove_key(draft: Draft, key_id: str) -> Key | BrokenKey:
-    """Stop using a key, wherever its secret comes from, and delete what is stored for it alone."""
-    keys, key = _find(draft, key_id)
-    with sparing_others(draft, key):
-        if key.credential.secret:
-            _stop_using(draft, keys, key.credential)
-        else:
-            keys.delete(keys.position(key.entry))
-    # With nothing left to shut out, the usual variables may be found again, as at the start.
-    ours = isinstance(key, Key) and key.origin != "environment" and keys.provider.discovered
-    if ours and not keys.entries and not discover(keys.provider, draft.variables):
-        del draft.table("providers", key.provider)["keys"]
-        _drop_implied_tables(draft.table("providers"))
-        _drop_implied_tables(draft.table())
-    return key
-
-
-def find_key(draft: Draft, key_id: str, revision: str | None = None) -> Key | BrokenKey:
-    """The key with this id. With the `key_revision` that was seen, only if it is still that key."""
-    _, key = _find(draft, key_id)
-    if revision not in (None, key_revision(key)):
-        raise ConfigError(Message("key_changed", id=key.id))
-    return key
-
-
-def _find_alone(draft: Draft, key_id: str) -> tuple[KeyList, Key | BrokenKey]:
-    separate(draft, *_find(draft, key_id))
-    return _find(draft, key_id)
-
-
-def _find(draft: Draft, key_id: str) -> tuple[KeyList, Key | BrokenKey]:
-    found = {key.id: (keys, key) for keys in key_lists(draft).values() for key in keys.keys}
-    if key_id in found:
-        return found[key_id]
-    # The id is not repeated, since a secret is easily given in its place.
-    if not found:
-        raise UnknownKeyError(Message("no_keys_yet"))
-    few = len(found) <= _IDS_SUGGESTED_FROM
-    advice = did_you_mean(key_id, found) if few else "To see them, run: searchpool keys list"
-    raise UnknownKeyError(Message("unknown_key", hint=advice))
-
-
 def _drop_implied_tables(parent: Any) -> None:
-    """A table that only `[[providers.NAME.keys]]` named leaves the text with its last entry."""
+    """A table that only `[[providers.NAME.keys]]` implied leaves the text with its last entry."""
     for name, table in list(parent.items()):
         if isinstance(table, Table) and not table and table.is_super_table():
             del parent[name]
-
-
-def _drop_placeholders(keys: KeyList) -> None:
-    """An entry that only stands for a missing variable is not worth writing down."""
-    if not keys.is_written:
-        for key in keys.keys:
-            if isinstance(key, BrokenKey) and key.code is AttemptCode.CREDENTIAL_MISSING:
-                keys.drop_unwritten(key.entry)
-
-
-def _prepare_relay(draft: Draft, keys: KeyList) -> None:
-    """A team's pool goes before one's own keys, unless an order was chosen."""
-    kind, config = keys.provider, draft.config()
-    if not bind(kind, config, draft.variables).address:
-        raise SettingsError({"base_url": Message("enter_address", title=kind.title)})
-    if not keys.entries and "provider_priority" not in config.model_fields_set:
-        draft.set("provider_priority", [kind.name, *config.provider_priority])
-
-
-def _add_keyless(draft: Draft, keys: KeyList, entry: KeyEntry, *, has_secret: bool) -> None:
-    if has_secret:
-        raise SettingsError({"secret": "This entry takes no secret. Leave it out."})
-    if any(other.anonymous == entry.anonymous for other in keys.entries):
-        raise SettingsError({"provider": Message("keyless_exists")})
-    keys.append(entry)
-    if not entry.anonymous and not bind(keys.provider, draft.config(), draft.variables).address:
-        raise SettingsError({"base_url": Message("enter_address", title=keys.provider.title)})
-
-
-def _add_secrets(
-    draft: Draft, keys: KeyList, given: dict[str, Any], secrets: list[str]
-) -> dict[str, str]:
-    """Each secret gets a variable and an entry of its own, unless one name was given for all.
-
-    Returns the ids of those that were there already, by secret.
-    """
-    entry = checked_entry(given)
-    if not secrets:
-        if any(key_variable(keys.provider, other) == entry.api_key_env for other in keys.entries):
-            raise SettingsError({"api_key_env": Message("variable_read")})
-        known = check_duplicates(keys, keys.credentials(entry))
-        keys.append(entry)
-        return known
-    known = check_new_secrets(draft, keys, entry, secrets)
-    secrets = [secret for secret in secrets if secret not in known]
-    names = keys.free_names(keys.provider.key_variable or "")
-    for value in [",".join(secrets)] if entry.id or entry.api_key_env else secrets:
-        name = entry.api_key_env or next(names)
-        draft.store(name, value)
-        keys.append(checked_entry(given | {"api_key_env": name}))
-    return known
-
-
-def _update(
-    draft: Draft,
-    keys: KeyList,
-    key: Key | BrokenKey,
-    secret: str,
-    endpoint: str,
-    fields: Mapping[str, Any],
-) -> None:
-    position, past = keys.position(key.entry), history(keys, key)
-    changes = checked_fields(draft, keys, key.entry, fields, secret=secret, endpoint=endpoint)
-    is_renamed = not changes.keys().isdisjoint(("id", *VARIABLE_FIELDS))
-    if changes:
-        _change_fields(draft, keys, key, changes)
-    if endpoint:
-        _store_for(draft, keys, position, "endpoint_env", endpoint)
-    present = keys.credentials(keys.entries[position])
-    if secret and all(secret != credential.secret for credential in present):
-        check_new_secrets(draft, keys, keys.entries[position], [secret])
-        if len(present) > 1:  # They had no ids to tell them apart by, and would all be lost.
-            raise SettingsError({"secret": Message("variable_taken")})
-        _store_for(draft, keys, position, "api_key_env", secret)
-        if keys.entries[position].api_key_env != key.entry.api_key_env and not is_renamed:
-            keys.change(position, {"id": key.id})
-    elif endpoint:
-        for credential in present:
-            check_form(keys, credential)
-    if past and (is_renamed or secret or endpoint):
-        marks = dict.fromkeys((*keys.entries[position].removed, *past))
-        keys.change(position, {"removed": tuple(marks)})
-
-
-def _change_fields(
-    draft: Draft, keys: KeyList, key: Key | BrokenKey, changes: dict[str, Any]
-) -> None:
-    """Renaming a variable takes its stored value along, or leaves it if the new one has its own."""
-    old, left = key.entry, {}
-    before = key_variable(keys.provider, old), endpoint_variable(keys.provider, old)
-    for field, name in zip(VARIABLE_FIELDS, before, strict=True):
-        value = draft.variables.stored.get(name or "")
-        if field not in changes:
-            continue
-        if field == "api_key_env" and marked(old, ONLY):
-            changes["removed"] = history(keys, key) or None
-            value = value and key.credential.secret
-        if name and value:
-            renamed = (changes[field] or "").strip()
-            if renamed and not keys.is_taken(renamed):
-                draft.store(renamed, value)
-            elif draft.variables.value(renamed) != value:
-                left[name] = draft.variables.stored[name]
-    keys.change(keys.position(old), changes)
-    for name, value in left.items():
-        draft.store(name, value)
-
-
-def _store_for(draft: Draft, keys: KeyList, position: int, field: str, value: str) -> None:
-    """Store half of an entry's credential, under a new name if another entry reads the old one."""
-    kind, entry = keys.provider, keys.entries[position]
-    if field == "api_key_env":
-        name, usual = key_variable(kind, entry), kind.key_variable
-        past = tuple(item for item in entry.removed if item.startswith(WAS))
-        changes: dict[str, Any] = {"api_key": None} if entry.api_key else {}
-        if past != entry.removed:
-            changes["removed"] = past or None
-    else:
-        name, usual, changes = endpoint_variable(kind, entry), kind.endpoint_variable, {}
-    if name is None or keys.is_shared(name) or (field == "api_key_env" and marked(entry, ONLY)):
-        name = changes[field] = next(keys.free_names(usual or ""))
-    if changes:
-        keys.change(position, changes)
-    draft.store(name, value)
-
-
-def _stop_using(
-    draft: Draft, keys: KeyList, credential: Credential, *, keep: KeyEntry | None = None
-) -> None:
-    """Take a credential from every entry that gives it, or a duplicate would take its place."""
-    for entry in list(keys.entries):
-        if credential in keys.credentials(entry):
-            spread(draft, keys, entry)
-    for position, entry in reversed(list(enumerate(keys.entries))):
-        given = keys.credentials(entry)
-        if credential not in given:
-            continue
-        if len(given) > 1:
-            keys.withdraw(position, credential.secret)
-        elif entry is not keep:
-            keys.delete(position)
-
-
-VARIABLE_FIELDS = ("api_key_env", "endpoint_env")
-_MANAGED_FIELDS = ("api_key", "stored_only", "removed")
-
-
-def checked_fields(
-    draft: Draft,
-    keys: KeyList,
-    old: KeyEntry,
-    fields: Mapping[str, Any],
-    *,
-    secret: str,
-    endpoint: str,
-) -> dict[str, Any]:
-    """The fields that differ from `old`, once it is clear that they take nothing from another."""
-    kind = keys.provider
-    problems = {printable(n): "This cannot be set here." for n in _MANAGED_FIELDS if n in fields}
-    new = checked_entry({name: value for name, value in fields.items() if value is not None})
-    changes = {n: fields[n] for n in fields if getattr(new, n, None) != getattr(old, n, None)}
-    unusable = unusable_settings(new, kind.name)
-    if endpoint and not kind.endpoint_variable:
-        unusable.append("endpoint")
-    problems |= dict.fromkeys(unusable, f"{kind.title} has no use for it. Leave it out.")
-    if changes.get("id") and any(
-        key.id == new.id and key.entry is not old
-        for other in key_lists(draft).values()
-        for key in other.keys
-    ):
-        problems["id"] = Message("id_taken")
-    own = {key_variable(kind, entry) for entry in keys.entries}
-    own |= {endpoint_variable(kind, entry) for entry in keys.entries}
-    for field, value in zip(VARIABLE_FIELDS, (trim(secret), endpoint), strict=True):
-        name = getattr(new, field)
-        if name is None or field not in changes:
-            continue
-        stored = trim(draft.variables.stored.get(name, ""))
-        in_use = draft.variables.value(name) if name in own else stored
-        if _gives_a_setting(name):
-            problems[field] = Message("variable_is_setting")
-        elif value and in_use not in ("", value):
-            problems[field] = Message("variable_taken")
-        elif draft.remote and stored and not value and name not in own:
-            problems[field] = Message("variable_foreign")
-    if problems:
-        raise SettingsError(problems)
-    if draft.remote and not changes.keys().isdisjoint(VARIABLE_FIELDS):
-        changes["stored_only"] = True
-    return changes
-
-
-def _gives_a_setting(variable: str) -> bool:
-    """A "key" stored under such a name could send the real ones through a proxy."""
-    own = (name for provider in PROVIDERS.values() for name in provider.setting_variables.values())
-    return variable in (STATE_URL_VARIABLE, *own) or bool(proxy_variables({variable: "set"}))
-
-
-def check_new_secrets(
-    draft: Draft, keys: KeyList, entry: KeyEntry, secrets: list[str]
-) -> dict[str, str]:
-    """The ids of those that are in the pool already, by secret. If all are, they are refused."""
-    if keys_for(keys.provider, ",".join(secrets)) != secrets:
-        raise SettingsError({"secret": Message("key_is_token", prefix=TOKEN_PREFIX)})
-    name = endpoint_variable(keys.provider, entry)
-    endpoint = draft.variables.value(name, stored_only=entry.stored_only)
-    if name and not endpoint:
-        raise SettingsError({"endpoint": Message("enter_endpoint", title=keys.provider.title)})
-    credentials = [Credential(secret, endpoint) for secret in secrets]
-    for credential in credentials:
-        check_form(keys, credential)
-    return check_duplicates(keys, credentials)
-
-
-def check_form(keys: KeyList, credential: Credential) -> None:
-    try:
-        check_credential(keys.provider, credential)
-    except CredentialError as error:
-        raise SettingsError({error.field: Message("clause", text=message_of(error))}) from None
-
-
-def check_duplicates(keys: KeyList, credentials: list[Credential]) -> dict[str, str]:
-    known = {key.credential: key.id for key in keys.keys}
-    ids = {c.secret: known[c] for c in credentials if c in known}
-    if ids and len(ids) == len(credentials):
-        raise SettingsError({"secret": Message("key_exists", id=", ".join(ids.values()))})
-    return ids
-
-
-def history(keys: KeyList, key: Key | BrokenKey) -> tuple[str, ...]:
-    """The marks by which a key keeps its spend, whatever becomes of its name and secret."""
-    earlier = marked(key.entry, WAS)
-    if isinstance(key, Key) and any(e.monthly_allowance is not None for e in keys.entries):
-        earlier.append(key.fingerprint)
-    return tuple(WAS + fingerprint for fingerprint in dict.fromkeys(earlier))
-
-
-def spread(draft: Draft, keys: KeyList, entry: KeyEntry) -> bool:
-    """Make an entry for each of `entry`'s keys, if it has several and they are ours to move."""
-    name = key_variable(keys.provider, entry)
-    secrets, origin = find_secrets(keys.provider, entry, draft.variables)
-    ours = origin == "config" or (origin == "credentials" and not keys.is_shared(name))
-    used = [credential.secret for credential in keys.credentials(entry)]
-    if not ours or len(secrets) < 2 or not used:
-        return False
-    named = {key.credential.secret: key for key in keys.keys if key.entry is entry}
-    first = keys.position(entry)
-    for position, secret in enumerate(used, first):
-        key = named.get(secret)
-        past = history(keys, key) if key else ()
-        own: dict[str, Any] = {"id": key.id if key else None, "removed": past or None}
-        if origin == "config" or not name:
-            own |= {"api_key": secret, "api_key_env": None}
-        elif position == first:
-            tokens = [s for s in split_keys(draft.variables.stored[name]) if s not in secrets]
-            draft.store(name, ",".join([secret, *tokens]))
-        else:
-            own |= {"api_key": None, "api_key_env": next(keys.free_names(name))}
-            draft.store(own["api_key_env"], secret)
-        if position == first:
-            keys.change(first, own)
-        else:
-            keys.insert(position, _like(entry, own))
-    return True
-
-
-def separate(draft: Draft, keys: KeyList, key: Key | BrokenKey) -> None:
-    """A variable that is not ours to edit stays as it is, and the key's entry picks from it."""
-    entry, secret = key.entry, key.credential.secret
-    if not secret or spread(draft, keys, entry) or marked(entry, ONLY):
-        return
-    if len(find_secrets(keys.provider, entry, draft.variables)[0]) > 1:
-        position = keys.position(entry)
-        own = {"id": key.id, "removed": (ONLY + digest(secret), *history(keys, key))}
-        keys.insert(position + 1, _like(entry, own))
-        keys.withdraw(position, secret)
-
-
-@contextmanager
-def sparing_others(draft: Draft, edited: Key | BrokenKey) -> Iterator[None]:
-    """Afterwards no other key has moved up to a freed name, and no entry is left emptied."""
-    before = {
-        (key.provider, key.credential): key.id
-        for keys in key_lists(draft).values()
-        for key in keys.keys
-        if key.credential.secret and key.id != edited.id
-    }
-    yield
-    for keys in key_lists(draft).values():
-        for key in keys.keys:
-            secrets, _ = find_secrets(keys.provider, key.entry, draft.variables)
-            name = before.get((key.provider, key.credential), key.id)
-            if name != key.id and len(secrets) == 1:
-                keys.change(keys.position(key.entry), {"id": name})
-            elif edited.credential.secret in secrets and not keys.credentials(key.entry):
-                keys.delete(keys.position(key.entry))
-
-
-def _like(entry: KeyEntry, own: dict[str, Any]) -> KeyEntry:
-    fields = entry.model_dump(exclude_unset=True) | own
-    return checked_entry({name: value for name, value in fields.items() if value is not None})
