@@ -24,7 +24,7 @@ def test_the_snapshot_is_the_same_object_until_something_relevant_changes(files,
 @pytest.mark.usefixtures("settled")
 @pytest.mark.parametrize("name", ["MINE", "EXA_API_KEY_NEW", "no_proxy", "DOUBAO_SEARCH_EDITION"])
 def test_a_relevant_variable_is_seen_at_once(files, monkeypatch, name):
-    files.write('providers.tavily.keys = [{ api_key_env = "MINE" }]')
+    files.write('providers.tavily.keys = [{ api_key_env = "MINE" }]', "DOUBAO_SEARCH_API_KEY=k")
     live = LiveConfig(files.home)
     first = live.current()
     monkeypatch.setenv(name, "global")

@@ -1,7 +1,9 @@
 import pytest
 
+from searchpool.config import resolve
 from searchpool.errors import ConfigError
 from searchpool.models import AttemptCode
+from searchpool.providers import PROVIDERS
 
 PAIR = {"CLOUDS_WAY_SEARCH_KEY": "key", "CLOUDS_WAY_SEARCH_ENDPOINT": "token"}
 
@@ -51,6 +53,19 @@ def test_duplicates_collapse_and_ids_are_unique_across_providers(files):
 def test_a_thousand_keys_load_with_ids_of_their_own(files):
     entries = ",".join(f'{{ api_key = "k{number}" }}' for number in range(1000))
     assert len(files.write(f"providers.exa.keys = [{entries}]").secrets()) == 1000
+
+
+@pytest.mark.parametrize("kind", [kind for kind in PROVIDERS.values() if kind.discovered])
+def test_each_usual_variable_is_found_by_its_name(files, kind):
+    for variable in filter(None, (kind.key_variable, kind.endpoint_variable)):
+        files.environ = {variable: "k"}
+        assert list(files.snapshot().setups) == [kind.name]
+
+
+def test_no_adapter_is_looked_up_unless_something_names_it(files, monkeypatch):
+    monkeypatch.setattr(resolve, "PROVIDERS", dict.fromkeys(PROVIDERS) | {"exa": PROVIDERS["exa"]})
+    files.write("hedge = false", "EXA_API_KEY=k", SEARCHPOOL_HOME="x")
+    assert files.secrets() == {"EXA_API_KEY": "k"}
 
 
 def test_a_client_token_is_never_a_vendor_key(files):

@@ -90,7 +90,7 @@ def test_an_error_in_a_file_names_the_file(files):
 @pytest.mark.parametrize("table", [Config, *(p.settings_type for p in PROVIDERS.values())])
 def test_every_setting_has_a_description(table):
     schema = table.model_json_schema()
-    parts = [schema, *schema["$defs"].values()]
+    parts = [schema, *schema.get("$defs", {}).values()]
     fields = {name: field for part in parts for name, field in part.get("properties", {}).items()}
     assert [name for name, field in fields.items() if not field.get("description")] == []
 
@@ -108,7 +108,7 @@ print(*(name for name, table in own.items() if table.__pydantic_complete__))
 print(*({"tomlkit", "filelock"} & set(sys.modules)))
 """
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert output.split() == ["tavily", "doubao"]
+    assert output.split() == ["doubao"]
 
 
 @pytest.mark.parametrize(

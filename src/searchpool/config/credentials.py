@@ -18,29 +18,15 @@ if TYPE_CHECKING:
     from dotenv.parser import Binding
 
 TOKEN_PREFIX = "sp-"
-"""Starts searchpool's own client tokens, which people put where a vendor's key would go."""
+"""The start of searchpool's own client tokens, which people put in vendors' key variables."""
 
 _SEPARATORS = re.compile(r"[,;，；、\r\n\u2028]")
 # What clings to a pasted value: spaces of all widths, a BOM, and quotes that no shell removed.
 _EDGES = " \t\r\n\u00a0\u200b\u200c\u200d\u200e\u200f\u2060\u3000\ufeff\"'“”‘’"
 
-
-def trim(text: str) -> str:
-    return text.strip(_EDGES)
-
-
-def split_keys(text: str) -> list[str]:
-    """The different keys in one value, in order."""
-    return list(dict.fromkeys(filter(None, map(trim, _SEPARATORS.split(text)))))
-
-
-def vendor_keys(text: str) -> list[str]:
-    return [key for key in split_keys(text) if not key.startswith(TOKEN_PREFIX)]
-
-
-def digest(*parts: str) -> str:
-    """A name for something secret that does not give it away."""
-    return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:24]
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_NEEDS_NO_QUOTES = re.compile(r"[A-Za-z0-9_.,:/@+=-]*")
+_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +37,7 @@ class Variables:
     def candidates(
         self, name: str | None, *, literal: str = "", stored_only: bool = False
     ) -> list[tuple[str, Origin]]:
-        """The values on offer and where each is from, the one that counts first."""
+        """Each value that a variable has and its origin, in order of precedence."""
         offers: list[tuple[str, Origin]] = [
             (self.stored.get(name, "") if name else "", "credentials"),
             (literal, "config"),
@@ -64,14 +50,9 @@ class Variables:
         return candidates[0][0] if candidates else ""
 
     def names_starting(self, prefix: str) -> list[str]:
-        """In natural order, so that KEY_2 comes before KEY_10."""
+        """The names with this prefix, in natural order: KEY_2 comes before KEY_10."""
         names = {name for name in (*self.stored, *self.environ) if name.startswith(prefix)}
         return sorted(names, key=lambda name: (len(name), name))
-
-
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_NEEDS_NO_QUOTES = re.compile(r"[A-Za-z0-9_.,:/@+=-]*")
-_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'"})
 
 
 def parse_credentials(text: str, file: Path) -> dict[str, str]:
@@ -117,6 +98,24 @@ def render_credentials(text: str, variables: Mapping[str, str]) -> str:
     return kept + "".join(f"{name}={_quote(value)}{newline}" for name, value in unwritten.items())
 
 
+def trim(text: str) -> str:
+    return text.strip(_EDGES)
+
+
+def split_keys(text: str) -> list[str]:
+    """The different keys in one value, in order."""
+    return list(dict.fromkeys(filter(None, map(trim, _SEPARATORS.split(text)))))
+
+
+def vendor_keys(text: str) -> list[str]:
+    return [key for key in split_keys(text) if not key.startswith(TOKEN_PREFIX)]
+
+
+def digest(*parts: str) -> str:
+    """A hash that identifies a secret without revealing it."""
+    return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:24]
+
+
 def _bindings(text: str) -> Iterator["Binding"]:
     if text:
         from dotenv.parser import parse_stream
@@ -139,7 +138,7 @@ def _line(binding: "Binding") -> int:
 
 
 def _comment(binding: "Binding") -> str:
-    """The comment that ends a variable's line: a tail without which it has the same value."""
+    """The comment after a variable. A `#` starts one if cutting there leaves the value as it is."""
     line = binding.original.string.strip()
     for start in re.finditer(r"(?<![ \t])[ \t]+#", line):
         if next(_bindings(line[: start.start()])).value == binding.value:

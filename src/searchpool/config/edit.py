@@ -1,8 +1,10 @@
 """Changes to `config.toml` and `credentials.env`, checked together and then saved together.
 
-with edit(home) as draft:
-    draft.set("providers.tavily.search_depth", "advanced")
-    add_key(draft, "tavily", secret=secret)
+For example:
+
+    with edit(home) as draft:
+        draft.set("providers.tavily.search_depth", "advanced")
+        add_key(draft, "tavily", secret=secret)
 """
 
 import os
@@ -39,6 +41,16 @@ _DEEPEST_PATH = 5
 _NOTHING = "\n"
 """Written in place of an empty file, which running pools would take for a failed write."""
 
+Route = tuple[str, str, str, str]
+"""A secret, its provider, the setting that says where it goes, and that setting's value."""
+
+# Up to the last @, since a password that is not percent-encoded may hold anything.
+HIDDEN_PART = re.compile(r"(?<=://).+(?=@)|(?<=\?).+")
+"""What may be secret in an address: a user and password, or a key in the query string."""
+
+# The strings, comments and line breaks in a TOML list. No setting's list holds anything else.
+_TOKEN = re.compile(r"""(?P<string>"(?:\\.|[^"\\\n])*"|'[^'\n]*')|(?P<comment>#.*)|\n""")
+
 
 @contextmanager
 def edit(
@@ -49,7 +61,7 @@ def edit(
     remote: bool = False,
     dry_run: bool = False,
 ) -> Iterator["Draft"]:
-    """A draft that is saved when the block ends well, while other editors wait.
+    """A draft that is saved if the block raises nothing. Other editors wait for it.
 
     Raises `StaleRevisionError` if `revision` is given and is no longer the file's.
     A `dry_run` makes every check and writes nothing.
@@ -82,19 +94,19 @@ class Draft:
         self._stored = parse_credentials(self._credentials_text, home.credentials_file)
         self._saved = dict(self._stored)
         self.variables = Variables(self._stored, environ)
-        parse_toml(self._config_text, home.config_file)  # For its message; tomlkit's may quote.
+        parse_toml(self._config_text, home.config_file)  # tomlkit's error could quote a secret.
         self._document = tomlkit.parse(self._config_text.replace("\r\n", "\n"))
         self._unchanged = self._document.as_string()
         self.entered = set[str]()
         """The secrets that were given to this draft."""
         self._first_routes: dict[Route, str] = {}
         if remote:
-            with suppress(ConfigError):  # Wrong settings send nothing, and may be mended.
-                self._first_routes = routes(self.config(), self.variables)
+            with suppress(ConfigError):  # Invalid settings send no secret, and may be corrected.
+                self._first_routes = _routes(self.config(), self.variables)
 
     @property
     def revision(self) -> str:
-        """Names the content of `config.toml` as it was read, or last saved."""
+        """A digest of `config.toml` as it was read, or last saved."""
         return digest(self._config_text)
 
     def config(self) -> Config:
@@ -131,7 +143,7 @@ class Draft:
         if value is None:
             table = self.table(*steps[:-1], create=False)
             if steps[-1] in table:
-                self._document = remove(self._document, table, steps[-1])
+                self._document = _remove(self._document, table, steps[-1])
         else:
             put(self.table(*steps[:-1]), steps[-1], value, printable(path))
         self._forget_overriding_variable(steps)
@@ -183,7 +195,7 @@ class Draft:
         if parse_toml(config_text, config_file) != self._document.unwrap():
             raise ConfigError(Message("unsafe_layout", file=str(config_file)))
         if self.remote:
-            check_routes(self._first_routes, routes(self.config(), self.variables), self.entered)
+            _check_routes(self._first_routes, _routes(self.config(), self.variables), self.entered)
         if dry_run:
             return
         # Store new secrets before the config names them, and delete old ones only after it stops.
@@ -209,26 +221,11 @@ class Draft:
                 self.forget(STATE_URL_VARIABLE)
 
 
-def put(table: Any, name: str, value: object, path: str) -> None:
-    """Set one value. An equal value is left as it was written."""
-    try:
-        item = tomlkit.item(list(value) if isinstance(value, tuple) else value)
-    except (TOMLKitError, RecursionError):
-        raise SettingsError({path: "Give text, a number, true or false, or a list."}) from None
-    if name not in table or repr(tomlkit.item(table[name]).unwrap()) != repr(item.unwrap()):
-        replace(table, name, item)
+# Where secrets are sent
 
 
-Route = tuple[str, str, str, str]
-"""A secret, its provider, the setting that says where it goes, and that setting's value."""
-
-# Up to the last @, since a password that is not percent-encoded may hold anything.
-HIDDEN_PART = re.compile(r"(?<=://).+(?=@)|(?<=\?).+")
-"""What may be secret in an address: a user and password, or a key in the query string."""
-
-
-def routes(config: Config, variables: Variables) -> dict[Route, str]:
-    """Each way in which a secret leaves its vendor's own path, with the id of its key."""
+def _routes(config: Config, variables: Variables) -> dict[Route, str]:
+    """Each address or proxy of the user's own that a secret goes to, with the id of its key."""
     found = {}
     for name, (_, keys) in all_keys(config, variables).items():
         usable = [key for key in keys if isinstance(key, Key)]
@@ -262,7 +259,7 @@ def _hidden_parts(settings: Settings) -> Iterator[tuple[str, str]]:
             yield from ((setting, part) for part in HIDDEN_PART.findall(value))
 
 
-def check_routes(
+def _check_routes(
     before: Mapping[Route, str], after: Mapping[Route, str], entered: Set[str]
 ) -> None:
     """Refuse to send a secret somewhere new, unless the editor has shown that they know it."""
@@ -277,12 +274,21 @@ def check_routes(
         )
 
 
-# Every list of settings is a list of strings.
-_TOKEN = re.compile(r"""(?P<string>"(?:\\.|[^"\\\n])*"|'[^'\n]*')|(?P<comment>#.*)|\n""")
+# Changing TOML without losing its comments
 
 
-def replace(table: Any, name: str, new: Item) -> None:
-    """Set a value. A comment inside a list follows its item, and outlives it."""
+def put(table: Any, name: str, value: object, path: str) -> None:
+    """Set one value. An equal value is left as it was written."""
+    try:
+        item = tomlkit.item(list(value) if isinstance(value, tuple) else value)
+    except (TOMLKitError, RecursionError):
+        raise SettingsError({path: "Give text, a number, true or false, or a list."}) from None
+    if name not in table or repr(tomlkit.item(table[name]).unwrap()) != repr(item.unwrap()):
+        _replace(table, name, item)
+
+
+def _replace(table: Any, name: str, new: Item) -> None:
+    """Set a value. A comment in a list moves with its item, and stays if the item is removed."""
     old = table.get(name)
     inside = _comments_in(old)
     if inside and isinstance(new, Array):
@@ -292,7 +298,7 @@ def replace(table: Any, name: str, new: Item) -> None:
     table[name] = new
 
 
-def remove(document: tomlkit.TOMLDocument, table: Any, name: str) -> tomlkit.TOMLDocument:
+def _remove(document: tomlkit.TOMLDocument, table: Any, name: str) -> tomlkit.TOMLDocument:
     """The document without a value of one of its tables. The comments stay where it stood."""
     inside = _comments_in(table[name])
     if not isinstance(table[name], dict):
@@ -313,6 +319,7 @@ def _comments_in(value: object) -> list[str]:
 
 
 def _with_comments(new: Array, old: Array) -> Array:
+    """The new list, one item a line, with the comments that were above and beside the old."""
     above: dict[str | None, list[str]] = {}
     beside: dict[str | None, str] = {}
     waiting: list[str] = []
@@ -340,5 +347,5 @@ def _with_comments(new: Array, old: Array) -> Array:
 
 
 def _identity(item: str) -> str:
-    """The form sends an item as the settings read it, which may not be as it was written."""
+    """What to match an item by. The dashboard sends canonical names, and the file may differ."""
     return canonical_name(item) or item.lower()

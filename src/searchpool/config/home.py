@@ -1,14 +1,16 @@
 """Where searchpool keeps its files, and how to name that place on a command line."""
 
-import argparse
 import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+if TYPE_CHECKING:
+    import argparse
 
 
-# No dataclass: hosts load this before every search, and that import is slow.
+# Not a dataclass: agents load this module before every search, and `dataclasses` imports slowly.
 class Home(NamedTuple):
     config_dir: Path
     state_dir: Path
@@ -19,7 +21,7 @@ class Home(NamedTuple):
         if chosen := environ.get("SEARCHPOOL_HOME"):
             folder = Path(chosen).expanduser().absolute()
             return cls(folder, folder)
-        import platformdirs  # Only here, since hosts name their home and count milliseconds.
+        import platformdirs  # Imported late, since agents always name their home.
 
         folders = platformdirs.PlatformDirs("searchpool", appauthor=False)
         return cls(folders.user_config_path, folders.user_state_path)
@@ -44,7 +46,9 @@ def home_arguments(home: Home) -> list[str]:
     return arguments
 
 
-def parser_with_home(module: str) -> argparse.ArgumentParser:
+def parser_with_home(module: str) -> "argparse.ArgumentParser":
+    import argparse
+
     parser = argparse.ArgumentParser(
         f"python -m {module}",
         allow_abbrev=False,
@@ -57,7 +61,7 @@ def parser_with_home(module: str) -> argparse.ArgumentParser:
     return parser
 
 
-def home_from(arguments: argparse.Namespace) -> Home:
+def home_from(arguments: "argparse.Namespace") -> Home:
     home = Home(arguments.home, arguments.home) if arguments.home else Home.find()
     return Home(home.config_dir, arguments.state_dir or home.state_dir)
 

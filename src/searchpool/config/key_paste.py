@@ -1,7 +1,7 @@
 """The keys in pasted text: a list, lines of a `.env` file, or the rows of a spreadsheet.
 
-What might be something else, such as a password or another vendor's key, is refused by its line
-number, since whatever is taken for a key is sent to the vendor.
+Whatever is taken for a key is sent to the vendor. Text that might be something else, such as a
+password or another vendor's key, is therefore refused, by its line number.
 """
 
 import csv
@@ -31,7 +31,7 @@ _FULL_KEY_CHARS, _LABEL_CHARS = 24, 16
 
 
 def content_lines(text: str) -> list[tuple[int, str]]:
-    """The lines that are no comment, fence or rule, with their numbers."""
+    """The numbered lines that are not blank, a comment, a code fence or a horizontal rule."""
     lines = enumerate(text.splitlines(), 1)
     return [(number, line) for number, line in lines if not _NO_CONTENT.fullmatch(trim(line))]
 
@@ -42,7 +42,7 @@ def pasted_keys(text: str, provider: type[AnyProvider]) -> list[str]:
     for number, line in _under_heading(content_lines(text)):
         for key in _keys_in(line, number, provider):
             found.setdefault(key, number)
-    if len(found) > 1:  # One alone is told more exactly what is wrong with it.
+    if len(found) > 1:  # A single key gets a more exact message from `check_credential`.
         has_full_key = max(map(len, found)) >= _FULL_KEY_CHARS
         for key, number in found.items():
             is_label = _LABEL.fullmatch(key) or (has_full_key and len(key) < _LABEL_CHARS)
@@ -60,7 +60,7 @@ def pasted_endpoint(text: str, provider: type[AnyProvider]) -> str:
 
 
 def _under_heading(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    """Of a table whose first row names a column of keys, that column."""
+    """If the lines are a table whose first row names a column of keys, only that column."""
     if len(lines) < 2 or _NAMED.fullmatch(trim(lines[0][1])):
         return lines
     (first, heading), rows = lines[0], lines[1:]

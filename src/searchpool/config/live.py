@@ -87,7 +87,7 @@ class LiveConfig:
         try:
             if config.value is None or stored.value is None:
                 raise ConfigError(config.problem or stored.problem or "")
-            variables = Variables(stored.value, relevant_variables(config.value, self.environ))
+            variables = relevant_variables(config.value, Variables(stored.value, self.environ))
             if (config, variables) != self._resolved:
                 self._snapshot = resolve(config.value, variables)
                 self._resolved = config, variables

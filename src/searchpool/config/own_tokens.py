@@ -25,13 +25,14 @@ class OwnToken(NamedTuple):
     fetch: bool = False
     """The agent was connected with `--fetch`, so it may use `direct` without `direct_fetch`."""
     revoked: bool = False
-    """It is kept so that a refusal can name it."""
+    """A revoked token stays in the file, so that a refusal can name it."""
 
 
 class OwnTokens(NamedTuple):
     admin: str
     by_name: dict[str, OwnToken]
     saved: bool = True
+    """False if the tokens were derived just now, and the file does not list them yet."""
 
     def valid(self, name: str) -> OwnToken | None:
         token = self.by_name.get(name)
@@ -39,7 +40,7 @@ class OwnTokens(NamedTuple):
 
 
 def read_own_tokens(home: Home) -> OwnTokens | None:
-    """None if there is no usable file."""
+    """The tokens in the file, or None if it is missing or unusable."""
     try:
         stored = json.loads(_file(home).read_bytes())
         if not (isinstance(admin := stored["token"], str) and admin and admin.isascii()):
@@ -58,7 +59,7 @@ def read_admin_token(home: Home) -> str | None:
 
 
 def own_tokens(home: Home) -> OwnTokens:
-    """Writes the file if it is missing or from an earlier release. Raises `ConfigError`."""
+    """The tokens, first saved if their file is missing or outdated. Raises `ConfigError`."""
     if (tokens := read_own_tokens(home)) and tokens.saved:
         return tokens
     with _editing(home) as tokens:
@@ -77,7 +78,7 @@ def grant(home: Home, name: str, secret: str, *, fetch: bool = False) -> None:
 
 
 def revoke(home: Home, name: str) -> bool:
-    """Whether there was such a token. The owner gets a new one."""
+    """Revoke a token, and return whether it existed. The owner's is replaced by a new one."""
     if not ((tokens := read_own_tokens(home)) and tokens.valid(name)):
         return False
     if name == OWNER:
@@ -90,7 +91,7 @@ def revoke(home: Home, name: str) -> bool:
 
 
 def proof(admin_token: str, challenge: str, host: str, port: int) -> str:
-    """Shows that the listener at this very address knows the admin token.
+    """A signature which shows that the listener at this address knows the admin token.
 
     The address is the socket's own, so a stranger cannot pass the challenge on to a real gateway.
     """
@@ -110,7 +111,7 @@ def _editing(home: Home) -> Iterator[OwnTokens]:
 
 
 def _first_tokens(home: Home, admin: str) -> OwnTokens:
-    """For a file that lists none yet: the owner's, and one for each agent that is connected.
+    """Tokens for a file that lists none yet: the owner's, and one for each connected agent.
 
     Earlier releases derived an agent's token in this way, and Kimi Code's settings still hold it.
     """

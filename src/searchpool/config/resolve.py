@@ -1,4 +1,7 @@
-"""From settings and variables to a `Snapshot` of providers and their keys. No I/O."""
+"""Turns settings and variables into a `Snapshot` of providers and their keys, with no I/O.
+
+`PROVIDERS[name]` imports an adapter, so it is used only for a provider that `_is_mentioned`.
+"""
 
 import re
 import socket
@@ -18,21 +21,125 @@ from searchpool.providers.base import AnyProvider, Credential, CredentialError
 from searchpool.providers.settings import KeyEntry, check_variable_name
 
 ONLY = "only:"
-"""In `removed`, before a digest: the entry uses this one of its variable's keys, and no other."""
+"""In `removed`, marks the digest of the only key in its variable that the entry uses."""
 WAS = "was:"
-"""In `removed`, before a fingerprint that the key has had, whose spend it keeps."""
+"""In `removed`, marks an earlier fingerprint of the key, whose spend still counts for it."""
 
 _MAX_SECRET_CHARS = 4096
 _FITS_A_HEADER = re.compile(r"[!-~]+")
-# As shells and agents' settings write one: ${A}, $(A), ${env:A}, {env:A}, {{A}}, $A, $env:A, %A%.
+# A reference to a variable: ${A}, $(A), ${env:A}, {env:A}, {{A}}, $A, $env:A or %A%.
 _UNEXPANDED = re.compile(
     r"(?:\$[{(]|^\{+) *(?:\w+[:.])?([A-Za-z_]\w*)|^\$(?:env:)?([A-Za-z_]+\d*)$|^%([A-Za-z_]\w*)%$"
 )
 
+STATE_URL_VARIABLE = "SEARCHPOOL_STATE_URL"
 
-def keys_for(provider: type[AnyProvider], text: str) -> list[str]:
-    """The keys in a value. A client token is a key only to another pool."""
-    return split_keys(text) if provider.relays else vendor_keys(text)
+_PASSWORDS = (re.compile(r"^(?:\w+://|(?!\w+://))[^:]*:(.+)@"), re.compile(r"[?&]password=([^&]+)"))
+
+
+def resolve(config: Config, variables: Variables) -> Snapshot:
+    """What searches see. Raises `SettingsError` if a variable gives a setting a wrong value."""
+    order = dict.fromkeys((*config.provider_priority, *PROVIDERS))
+    entries = {name: _entries(name, config, variables) for name in order}
+    pinned = _pinned(config)
+    can_search = any(_searches(PROVIDERS[n], entry) for n in order for entry in entries[n])
+    keyless = not pinned and not can_search and config.allows(KEYLESS_DEFAULT)
+    if keyless:
+        entries[KEYLESS_DEFAULT] = [KeyEntry.model_construct(anonymous=True)]
+
+    finder = _KeyFinder(config, variables)
+    setups = {}
+    for name in order:
+        if (entries[name] or name in pinned) and config.allows(name):
+            provider = bind(PROVIDERS[name], config, variables)
+            keys = finder.keys(provider, entries[name]) or [_empty_list(provider)]
+            setups[name] = Setup(
+                provider,
+                tuple(key for key in keys if isinstance(key, Key)),
+                tuple(key for key in keys if isinstance(key, BrokenKey)),
+            )
+
+    if state_url := _state_url(config, variables):
+        config = config.model_copy(update={"state_url": state_url})
+    proxies = proxy_variables(variables.environ)
+    if proxies.keys() <= {"no"}:
+        proxies = proxy_variables(variables.stored) | proxies
+    tables = [config, *config.providers.values(), *(s.provider.settings for s in setups.values())]
+    addresses = [
+        value
+        for table in tables
+        for setting, value in table
+        if isinstance(value, str) and setting.endswith(ADDRESS_SETTINGS)
+    ]
+    secrets = finder.secrets.union(_passwords([*addresses, *proxies.values()])) - {""}
+    warnings = (
+        *_secrets_in_config(config),
+        *_unused_keys(entries, variables),
+        *_unencrypted(setups.values()),
+        *proxy_warnings(proxies),
+    )
+    return Snapshot(config, setups, keyless, proxies, frozenset(secrets), warnings)
+
+
+def all_keys(
+    config: Config, variables: Variables
+) -> dict[str, tuple[list[KeyEntry], list[Key | BrokenKey]]]:
+    """Every provider's entries and keys, even if it is off. The ids are those of a snapshot."""
+    finder = _KeyFinder(config, variables)
+    order = dict.fromkeys((*config.provider_priority, *PROVIDERS))
+    found = {}
+    for name in sorted(order, key=config.allows, reverse=True):
+        entries = list(_entries(name, config, variables))
+        keys = finder.keys(bind(PROVIDERS[name], config, variables), entries) if entries else []
+        found[name] = entries, keys
+    return found
+
+
+def bind(provider: type[AnyProvider], config: Config, variables: Variables) -> AnyProvider:
+    """An instance of the provider, with its table and the settings that variables give."""
+    table = config.providers.get(provider.name)
+    data = {name: getattr(table, name) for name in table.model_fields_set} if table else {}
+    sources = {}
+    for setting, name in provider.setting_variables.items():
+        found = variables.candidates(name, stored_only=data.get(setting) is not None)
+        if found:
+            data[setting] = provider.read_variable(setting, found[0][0])
+            sources[f"providers.{provider.name}.{setting}"] = name
+    if not sources:  # With nothing to check, do not build the table's validator.
+        return provider(table or provider.settings_type.model_construct())
+    try:
+        return provider(validated(provider.settings_type, data, at=("providers", provider.name)))
+    except SettingsError as error:
+        problems = error.problems
+        for path in problems.keys() & sources.keys():
+            problems[path] += f" Correct the variable {sources[path]}, which sets it."
+        raise SettingsError(problems) from None
+
+
+def relevant_variables(config: Config, variables: Variables) -> Variables:
+    """`variables` with only that part of the environment on which `resolve` depends."""
+    environ, names = variables.environ, {STATE_URL_VARIABLE, *listed_variables(config)}
+    names.update(name for name in environ if name.lower().endswith("_proxy"))
+    for kind in (PROVIDERS[name] for name in PROVIDERS if _is_mentioned(name, config, variables)):
+        names.update(variables.names_starting(kind.key_variable) if kind.key_variable else ())
+        names.update(filter(None, (kind.endpoint_variable, *kind.setting_variables.values())))
+    return Variables(variables.stored, {name: environ[name] for name in names if name in environ})
+
+
+def listed_variables(config: Config) -> list[str]:
+    """The variables that `keys` lists read, once for each use."""
+    return [
+        variable
+        for name, settings in config.providers.items()
+        for entry in settings.keys or ()
+        for variable in entry_variables(PROVIDERS[name], entry)
+    ]
+
+
+def pool_id(snapshot: Snapshot) -> str:
+    """An id shared by this machine's processes that relay requests to the same gateway."""
+    relays = (setup for setup in snapshot.setups.values() if setup.provider.relays)
+    return digest(socket.gethostname(), *(key.fingerprint for s in relays for key in s.keys))
 
 
 def discover(provider: type[AnyProvider], variables: Variables) -> list[KeyEntry]:
@@ -43,24 +150,16 @@ def discover(provider: type[AnyProvider], variables: Variables) -> list[KeyEntry
     names = [usual]
     if provider.discovers_suffixes:
         names += filter(_can_be_listed, variables.names_starting(f"{usual}_"))
-    half_a_pair = variables.value(provider.endpoint_variable)
+    has_endpoint = variables.value(provider.endpoint_variable)
     return [
-        KeyEntry(api_key_env=name, endpoint_env=provider.endpoint_variable)
+        KeyEntry.model_construct(api_key_env=name, endpoint_env=provider.endpoint_variable)
         for name in names
-        if half_a_pair or any(keys_for(provider, text) for text, _ in variables.candidates(name))
+        if has_endpoint or any(keys_for(provider, text) for text, _ in variables.candidates(name))
     ]
 
 
-def _can_be_listed(name: str) -> bool:
-    try:
-        check_variable_name(name)
-    except ValueError:
-        return False
-    return True
-
-
 def key_variable(provider: type[AnyProvider], entry: KeyEntry) -> str | None:
-    """The variable that an entry reads its secret from. With no source given, the usual one."""
+    """The variable that an entry reads its secret from, by default the provider's usual one."""
     if entry.anonymous or entry.api_key:
         return entry.api_key_env
     return entry.api_key_env or provider.key_variable
@@ -70,16 +169,25 @@ def endpoint_variable(provider: type[AnyProvider], entry: KeyEntry) -> str | Non
     return entry.endpoint_env or provider.endpoint_variable
 
 
+def entry_variables(provider: type[AnyProvider], entry: KeyEntry) -> list[str]:
+    return list(filter(None, (key_variable(provider, entry), endpoint_variable(provider, entry))))
+
+
 def find_secrets(
     provider: type[AnyProvider], entry: KeyEntry, variables: Variables
 ) -> tuple[list[str], Origin]:
-    """The secrets in an entry's first source that has any, those it lists as removed included."""
+    """The secrets in an entry's first source that has any, including those in `removed`."""
     literal = entry.api_key.get_secret_value() if entry.api_key else ""
     name = key_variable(provider, entry)
     for text, origin in variables.candidates(name, literal=literal, stored_only=entry.stored_only):
         if secrets := keys_for(provider, text):
             return secrets, origin
     return [], "none"
+
+
+def keys_for(provider: type[AnyProvider], text: str) -> list[str]:
+    """The keys in a value. A client token counts as a key only for another pool's gateway."""
+    return split_keys(text) if provider.relays else vendor_keys(text)
 
 
 def marked(entry: KeyEntry, mark: str) -> list[str]:
@@ -92,7 +200,7 @@ def uses(entry: KeyEntry, secret: str) -> bool:
 
 
 def key_revision(key: Key | BrokenKey) -> str:
-    """Tells a key from another that has taken its id."""
+    """A short digest that tells a key apart from another that has since taken its id."""
     return digest(key.provider, key.credential.secret, key.credential.endpoint)[:8]
 
 
@@ -116,23 +224,18 @@ def check_credential(provider: type[AnyProvider], credential: Credential) -> Non
     provider.check(credential)
 
 
-def pool_id(snapshot: Snapshot) -> str:
-    """Equal for the processes of a machine that pass requests on to the same place."""
-    relays = (setup for setup in snapshot.setups.values() if setup.provider.relays)
-    return digest(socket.gethostname(), *(key.fingerprint for s in relays for key in s.keys))
-
-
-class KeyFinder:
+class _KeyFinder:
     """Resolves the entries of all providers, keeping ids unique and noting every secret seen."""
 
-    def __init__(self, variables: Variables, chosen_ids: set[str]) -> None:
+    def __init__(self, config: Config, variables: Variables) -> None:
         self._variables = variables
-        self._taken_ids = set(chosen_ids)
+        tables = config.providers.values()
+        self._taken_ids = {entry.id for table in tables for entry in table.keys or ()}
         self._last_suffix: dict[str, int] = {}
         self.secrets: set[str] = set()
 
     def keys(self, provider: AnyProvider, entries: Sequence[KeyEntry]) -> list[Key | BrokenKey]:
-        """The keys of `entries`. Of those with the same credential, the first stands for all."""
+        """The keys of `entries`. A credential that is given twice counts only the first time."""
         seen: set[str] = set()
         picked = {key_variable(type(provider), e) for e in entries if marked(e, ONLY)}
         return [key for entry in entries for key in self._keys_of(provider, entry, seen, picked)]
@@ -159,7 +262,7 @@ class KeyFinder:
             if uses(entry, secret)
         ]
         if secrets and not (used or only) and key_variable(kind, entry) in picked:
-            return  # Each key has an entry of its own. This one waits for any that is added.
+            return  # Other entries pick each key. This entry stays for keys that are added later.
         if message := self._missing(provider, entry, bool(used), bool(endpoint)):
             key_id = self._id(kind, entry, None)
             yield BrokenKey(key_id, kind.name, entry, AttemptCode.CREDENTIAL_MISSING, message)
@@ -220,130 +323,49 @@ class KeyFinder:
         return key_id
 
 
-STATE_URL_VARIABLE = "SEARCHPOOL_STATE_URL"
-
-_PASSWORDS = (re.compile(r"^(?:\w+://|(?!\w+://))[^:]*:(.+)@"), re.compile(r"[?&]password=([^&]+)"))
-
-
-def resolve(config: Config, variables: Variables) -> Snapshot:
-    """Raises `SettingsError` if a variable gives a setting a wrong value."""
-    order = dict.fromkeys((*config.provider_priority, *PROVIDERS))
-    entries = {name: _entries(PROVIDERS[name], config, variables) for name in order}
-    pinned = _pinned(config)
-    can_search = any(_searches(PROVIDERS[n], entry) for n in order for entry in entries[n])
-    keyless = not pinned and not can_search and config.allows(KEYLESS_DEFAULT)
-    if keyless:
-        entries[KEYLESS_DEFAULT] = [KeyEntry(anonymous=True)]
-
-    finder = _key_finder(config, variables)
-    setups = {}
-    for name in order:
-        if (entries[name] or name in pinned) and config.allows(name):
-            provider = bind(PROVIDERS[name], config, variables)
-            keys = finder.keys(provider, entries[name]) or [_empty_list(provider)]
-            setups[name] = Setup(
-                provider,
-                tuple(key for key in keys if isinstance(key, Key)),
-                tuple(key for key in keys if isinstance(key, BrokenKey)),
-            )
-
-    if state_url := _state_url(config, variables):
-        config = config.model_copy(update={"state_url": state_url})
-    proxies = proxy_variables(variables.environ)
-    if proxies.keys() <= {"no"}:
-        proxies = proxy_variables(variables.stored) | proxies
-    tables = [config, *config.providers.values(), *(s.provider.settings for s in setups.values())]
-    addresses = [
-        value
-        for table in tables
-        for setting, value in table
-        if isinstance(value, str) and setting.endswith(ADDRESS_SETTINGS)
-    ]
-    secrets = finder.secrets.union(_passwords([*addresses, *proxies.values()])) - {""}
-    warnings = (*_warnings(config, setups, variables), *proxy_warnings(proxies))
-    return Snapshot(config, setups, keyless, proxies, frozenset(secrets), warnings)
-
-
-def all_keys(
-    config: Config, variables: Variables
-) -> dict[str, tuple[list[KeyEntry], list[Key | BrokenKey]]]:
-    """Every provider's entries and keys, with a snapshot's ids, even if the provider is off."""
-    finder = _key_finder(config, variables)
-    order = dict.fromkeys((*config.provider_priority, *PROVIDERS))
-    found = {}
-    for name in sorted(order, key=config.allows, reverse=True):
-        provider = PROVIDERS[name]
-        entries = list(_entries(provider, config, variables))
-        keys = finder.keys(bind(provider, config, variables), entries) if entries else []
-        found[name] = entries, keys
-    return found
-
-
-def relevant_variables(config: Config, environ: Mapping[str, str]) -> dict[str, str]:
-    """The part of the environment on which `resolve` depends."""
-    names = {STATE_URL_VARIABLE, *listed_variables(config)}
-    for provider in PROVIDERS.values():
-        names.update(filter(None, (provider.key_variable, provider.endpoint_variable)))
-        names.update(provider.setting_variables.values())
-    prefixes = tuple(f"{p.key_variable}_" for p in PROVIDERS.values() if p.discovers_suffixes)
-    names.update(n for n in environ if n.startswith(prefixes) or n.lower().endswith("_proxy"))
-    return {name: environ[name] for name in names if name in environ}
-
-
-def listed_variables(config: Config) -> list[str]:
-    """The variables that `keys` lists read, once for each use."""
-    return [
-        variable
-        for name, settings in config.providers.items()
-        for entry in settings.keys or ()
-        for variable in entry_variables(PROVIDERS[name], entry)
-    ]
-
-
-def entry_variables(provider: type[AnyProvider], entry: KeyEntry) -> list[str]:
-    return list(filter(None, (key_variable(provider, entry), endpoint_variable(provider, entry))))
-
-
-def _key_finder(config: Config, variables: Variables) -> KeyFinder:
-    entries = (entry for settings in config.providers.values() for entry in settings.keys or ())
-    return KeyFinder(variables, {entry.id for entry in entries if entry.id})
-
-
-def bind(provider: type[AnyProvider], config: Config, variables: Variables) -> AnyProvider:
-    """The provider with its table, and with the settings that variables give."""
-    table = config.providers.get(provider.name)
-    data = {name: getattr(table, name) for name in table.model_fields_set} if table else {}
-    sources = {}
-    for setting, name in provider.setting_variables.items():
-        found = variables.candidates(name, stored_only=data.get(setting) is not None)
-        if found:
-            data[setting] = provider.read_variable(setting, found[0][0])
-            sources[f"providers.{provider.name}.{setting}"] = name
-    if table and not sources:
-        return provider(table)
-    try:
-        return provider(validated(provider.settings_type, data, at=("providers", provider.name)))
-    except SettingsError as error:
-        problems = error.problems
-        for path in problems.keys() & sources.keys():
-            problems[path] += f" Correct the variable {sources[path]}, which sets it."
-        raise SettingsError(problems) from None
-
-
-def _entries(
-    provider: type[AnyProvider], config: Config, variables: Variables
-) -> Sequence[KeyEntry]:
-    """The entries that set a provider up. One that is wanted but has none gets the usual one."""
-    name = provider.name
+def _entries(name: str, config: Config, variables: Variables) -> Sequence[KeyEntry]:
+    """A provider's entries. If the settings ask for it and none is found, it gets a default one."""
     table = config.providers.get(name)
     if table and table.keys is not None:
         return table.keys
-    lists = config.provider_priority, config.allowed_providers, *config.language_priority.values()
-    named = bool(table) or any(name in names for names in lists if names)
-    wanted = name in _pinned(config) or (named and not provider.discovered and config.allows(name))
-    sought = wanted or provider.discovered or name in config.fetch_priority
-    found = discover(provider, variables) if sought else []
-    return found or ([KeyEntry()] if wanted else [])
+    if not _is_mentioned(name, config, variables):
+        return []
+    provider = PROVIDERS[name]
+    is_named = _is_named(name, config) and not provider.discovered and config.allows(name)
+    is_wanted = is_named or name in _pinned(config)
+    is_sought = is_wanted or provider.discovered or name in config.fetch_priority
+    found = discover(provider, variables) if is_sought else []
+    return found or ([KeyEntry()] if is_wanted else [])
+
+
+def _is_named(provider: str, config: Config) -> bool:
+    """Whether the user gave the provider a table, or put it in a list of those that search."""
+    priority = config.provider_priority if "provider_priority" in config.model_fields_set else ()
+    lists = config.providers, priority, config.allowed_providers, *config.language_priority.values()
+    return provider == config.default_provider or any(provider in (each or ()) for each in lists)
+
+
+def _is_mentioned(provider: str, config: Config, variables: Variables) -> bool:
+    """Whether any setting or variable could set the provider up, judging by names alone."""
+    if _is_named(provider, config) or provider in config.fetch_priority:
+        return True
+    names = *variables.stored, *variables.environ
+    return any(_is_named_for(provider, name, ("key", "endpoint")) for name in names)
+
+
+def _is_named_for(provider: str, variable: str, parts: tuple[str, ...] = ("key",)) -> bool:
+    """Compares whole words, so CLOUDS_WAY_KEY is CloudsWay's and EXAMPLE_KEY is not Exa's."""
+    name = variable.lower()
+    words = name.split("_")
+    return provider in (words[0], "".join(words[:2])) and any(part in name for part in parts)
+
+
+def _can_be_listed(name: str) -> bool:
+    try:
+        check_variable_name(name)
+    except ValueError:
+        return False
+    return True
 
 
 def _searches(provider: type[AnyProvider], entry: KeyEntry) -> bool:
@@ -352,7 +374,7 @@ def _searches(provider: type[AnyProvider], entry: KeyEntry) -> bool:
 
 
 def _pinned(config: Config) -> set[str]:
-    """The providers that a search has to use, and that must say so if they lack a key."""
+    """The providers that searches have to use. If one lacks a key, that is an error."""
     allowed = [name for name in config.allowed_providers or () if name in PROVIDERS]
     return set(filter(None, (config.default_provider, *(allowed if len(allowed) == 1 else ()))))
 
@@ -373,43 +395,34 @@ def _state_url(config: Config, variables: Variables) -> str | None:
 
 
 def _passwords(addresses: Iterable[str]) -> Iterator[str]:
-    """Found by pattern, since an address that no parser takes still holds its password."""
+    """Uses patterns, since an address too malformed to parse still holds its password."""
     for address in addresses:
         for pattern in _PASSWORDS:
             if match := pattern.search(address):
                 yield from (match[1], unquote(match[1]))
 
 
-def _warnings(config: Config, setups: Mapping[str, Setup], variables: Variables) -> Iterator[str]:
+def _secrets_in_config(config: Config) -> Iterator[str]:
     for name, table in config.providers.items():
         if any(entry.api_key for entry in table.keys or ()):
             yield Message("secret_in_config", provider=name)
-    yield from _unused_keys(config, variables)
-    for setup in setups.values():
-        for key in setup.keys:
-            parts = urlsplit(key.credential.endpoint or setup.provider.address)
-            if key.credential.secret and parts.scheme == "http" and not is_loopback(parts.hostname):
-                yield Message("unencrypted", title=setup.provider.title)
-                break
 
 
-def _unused_keys(config: Config, variables: Variables) -> Iterator[str]:
-    """Stored variables that are named like a provider's key, but that no entry reads."""
+def _unused_keys(entries: Mapping[str, Sequence[KeyEntry]], variables: Variables) -> Iterator[str]:
+    """Warn of stored variables that are named like a provider's key, but that no entry reads."""
     used = {
-        variable
-        for provider in PROVIDERS.values()
-        for entry in _entries(provider, config, variables)
-        for variable in entry_variables(provider, entry)
+        v for n in entries for entry in entries[n] for v in entry_variables(PROVIDERS[n], entry)
     }
     for variable, value in variables.stored.items():
-        if variable in used or not vendor_keys(value):
-            continue
-        for name, provider in PROVIDERS.items():
-            if provider.key_variable and _is_named_for(name, variable):
-                yield Message("variable_unused", variable=variable, provider=name)
+        if variable not in used and vendor_keys(value):
+            for name in entries:
+                if _is_named_for(name, variable) and PROVIDERS[name].key_variable:
+                    yield Message("variable_unused", variable=variable, provider=name)
 
 
-def _is_named_for(provider: str, variable: str) -> bool:
-    """By whole words, so that CLOUDS_WAY_KEY is CloudsWay's, and EXAMPLE_KEY is not Exa's."""
-    words = variable.lower().split("_")
-    return provider in (words[0], "".join(words[:2])) and "key" in variable.lower()
+def _unencrypted(setups: Iterable[Setup]) -> Iterator[str]:
+    for setup in setups:
+        credentials = (key.credential for key in setup.keys if key.credential.secret)
+        addresses = (urlsplit(each.endpoint or setup.provider.address) for each in credentials)
+        if any(url.scheme == "http" and not is_loopback(url.hostname) for url in addresses):
+            yield Message("unencrypted", title=setup.provider.title)

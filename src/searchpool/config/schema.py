@@ -12,8 +12,8 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
+    GetPydanticSchema,
     ModelWrapValidatorHandler,
-    SerializeAsAny,
     ValidationError,
     model_validator,
 )
@@ -27,12 +27,12 @@ from searchpool.providers.settings import KeyEntry, Label, Milliseconds, Proxy, 
 T = TypeVar("T")
 
 DIRECT_READER = "direct"
-"""Reads pages from this machine. It is named like a provider, but has no keys and no search."""
+"""The reader that downloads pages itself. It has a provider's table, but no keys and no search."""
 
 MEMORY = "memory"
 """The `cache_store` that no other process shares."""
 ADDRESS_SETTINGS = ("proxy", "_url", "cache_store")
-"""How the names end of the settings that may hold a password."""
+"""A setting whose name ends in one of these may hold a password."""
 
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?/?")
 _USUAL_PORTS = {"http": ":80", "https": ":443"}
@@ -47,7 +47,7 @@ def known_provider(name: str) -> str:
 
 
 def known_reader(name: str) -> str:
-    """As `known_provider`, for one that can read pages."""
+    """The canonical name of a provider that reads pages. Raises `ValueError` for any other."""
     canonical, readers = canonical_name(name) or name.strip().lower(), (DIRECT_READER, *READERS)
     if canonical not in readers:
         raise ValueError(Message("unknown_reader", hint=did_you_mean(name, readers)))
@@ -104,7 +104,7 @@ def _check_host_name(name: str) -> str:
 
 
 def _check_origin(text: str) -> str:
-    """As a browser writes it in `Origin`."""
+    """Returns the origin as a browser writes it in the `Origin` header."""
     match = _ORIGIN.fullmatch(text.lower())
     if not match:
         raise ValueError(Message("origin_form"))
@@ -130,6 +130,8 @@ AnyNames = Names[Annotated[str, AfterValidator(_provider_or_direct)]]
 Network = Annotated[str, AfterValidator(_check_network)]
 CacheStore = Annotated[str, Field(min_length=1), AfterValidator(_check_cache_store)]
 Language = Annotated[str, AfterValidator(_check_language)]
+_CHECKED_APART = GetPydanticSchema(lambda _, handler: handler(Any))
+"""Keeps a type out of `Config`'s validator, which is built each time a command starts."""
 
 
 class DirectSettings(Table):
@@ -173,6 +175,9 @@ class ServerSettings(Table):
         default=4096, ge=1, description="Requests served at once; more are refused."
     )
     log_format: Literal["text", "json"] = Field(default="text", description="The log's format.")
+
+
+_DEFAULT_DIRECT = DirectSettings.model_construct()
 
 
 class Config(Table):
@@ -258,10 +263,12 @@ class Config(Table):
     state_url: Annotated[str, AfterValidator(check_state_url)] | None = Field(
         default=None, repr=False, description="A Redis or Valkey server to share state through."
     )
-    providers: dict[str, SerializeAsAny[Settings | DirectSettings]] = Field(
+    providers: dict[str, Annotated[Settings | DirectSettings, _CHECKED_APART]] = Field(
         default_factory=dict, description="Each provider's own table."
     )
-    server: ServerSettings = Field(default_factory=ServerSettings, description="The gateway.")
+    server: ServerSettings = Field(
+        default_factory=lambda: ServerSettings.model_construct(), description="The gateway."
+    )
 
     @model_validator(mode="wrap")
     @classmethod
@@ -284,7 +291,7 @@ class Config(Table):
     @property
     def direct(self) -> DirectSettings:
         table = self.providers.get(DIRECT_READER)
-        return table if isinstance(table, DirectSettings) else DirectSettings()
+        return table if isinstance(table, DirectSettings) else _DEFAULT_DIRECT
 
     def allows(self, provider: str) -> bool:
         """Whether neither `allowed_providers` nor the provider's `enabled` rules it out."""
@@ -302,10 +309,8 @@ class Config(Table):
             for position, entry in enumerate(settings.keys or ()):
                 path = f"providers.{name}.keys.{position}"
                 for setting in unusable_settings(entry, name):
-                    yield (
-                        f"{path}.{setting}",
-                        f"{PROVIDERS[name].title} has no use for it. Remove it.",
-                    )
+                    title = PROVIDERS[name].title
+                    yield f"{path}.{setting}", f"{title} has no use for it. Remove it."
                 if entry.id in ids:
                     yield f"{path}.id", Message("id_taken")
                 elif entry.id:
@@ -334,6 +339,7 @@ def _provider_tables(tables: Mapping[Any, Any], problems: dict[str, str]) -> dic
 
 
 def unusable_settings(entry: KeyEntry, name: str) -> list[str]:
+    """The fields that an entry sets, but that its provider has no use for."""
     provider = PROVIDERS[name]
     needs = {
         "anonymous": provider.anonymous_tier,

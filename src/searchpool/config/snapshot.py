@@ -36,9 +36,9 @@ class BrokenKey:
     entry: KeyEntry
     code: Literal[AttemptCode.CREDENTIAL_MISSING, AttemptCode.KEY_RESOLVE_FAILED]
     message: str
-    """Names the variable and the fix, never the value."""
+    """The problem, which names the variable and the fix, but never the value."""
     credential: Credential = field(default_factory=Credential)
-    """What was found, if it is malformed."""
+    """The malformed credential, if one was found."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +53,9 @@ class Setup:
 @dataclass(frozen=True, slots=True, eq=False)
 class Snapshot:
     config: Config
-    """With `state_url` resolved, and every provider name in its canonical form."""
+    """The settings, with `state_url` resolved and every provider's name in its canonical form."""
     setups: Mapping[str, Setup]
-    """In `provider_priority` order, then the rest."""
+    """The providers in `provider_priority`, in that order, and then the rest."""
     keyless: bool = False
     """Nothing is set up that can search, so `setups` holds the anonymous default."""
     proxy_variables: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -63,7 +63,7 @@ class Snapshot:
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     """Everything to redact: credentials, and passwords in proxy, base and state URLs."""
     warnings: tuple[str, ...] = ()
-    """What works but deserves a word from `status` and `doctor`."""
+    """Settings that work but are probably mistakes. `status` and `doctor` show them."""
 
     def timeout(self, provider: AnyProvider) -> float:
         """The limit on one attempt, in seconds."""

@@ -1,6 +1,7 @@
-"""Settings in the admin API: describing them for forms, and the one way in which they are edited.
+"""Settings in the admin API: reading them, describing them for forms, and saving edits.
 
-These are no rules of the schema, since a file that breaks them still serves every other process.
+The checks here, such as that of `server.host`, are not part of the schema. A file that fails them
+still serves every process other than the gateway.
 """
 
 import asyncio
@@ -39,6 +40,15 @@ from searchpool.server.service import Service, parse_json, read_body
 
 Description = dict[str, Any]
 
+_KEY_SECRETS = frozenset({"api_key", "removed", "stored_only"})
+"""The fields of a key's entry that hold a secret or guard one. No reply has them."""
+
+_HOST = re.compile(r"[\w.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*(%\w+)?", re.IGNORECASE)
+
+_MASK = "••••••"
+
+BodyT = TypeVar("BodyT", bound=Table)
+
 
 class Edit(Table):
     revision: str | None = None
@@ -46,12 +56,12 @@ class Edit(Table):
     changes: dict[str, Any] = Field(default_factory=dict)
     """New values by dotted path. Null returns a setting to its default."""
     secrets: tuple[str, ...] = Field(default=(), repr=False)
-    """Entered again, where the changes send them to a new address."""
+    """Secrets that the user entered again, because the changes send them to a new address."""
 
 
 class _Change(Edit):
     dry_run: bool = False
-    """Save nothing, but give every problem, or else the `consequences`."""
+    """Save nothing. Report every problem or, if there is none, the `consequences`."""
 
 
 async def read_settings(request: Request) -> Description:
@@ -68,10 +78,18 @@ async def change_settings(request: Request) -> Description:
     return {"consequences": await consequences(old, new, service.launch.host)}
 
 
+async def read_catalog(_: Request) -> dict[str, Any]:
+    return _catalog()
+
+
+async def read_as(kind: type[BodyT], request: Request) -> BodyT:
+    return validated(kind, parse_json(await read_body(request) or b"{}"))
+
+
 async def save(
     request: Request, body: Edit, also: Callable[[Draft], Description | None] = lambda _: None
 ) -> Description:
-    """Do whatever `also` does and then the edit's changes, all or none. Describes the outcome."""
+    """Apply `also` and then the edit's changes, all or none. Returns the resulting settings."""
     live = Service.of(request).engine.live
 
     def in_thread() -> Description:
@@ -84,6 +102,21 @@ async def save(
     return await asyncio.to_thread(in_thread)
 
 
+async def consequences(old: Config, new: Config, bound_to: str) -> dict[str, str]:
+    """What the user may not expect of a change, by the path of the setting that causes it."""
+    found: dict[str, str] = {}
+    if not (tokens_required(old.server, bound_to) or new.server.require_token):
+        if new.server.allowed_hosts:
+            found["server.allowed_hosts"] = Message("tokens_needed_now")
+        elif new.server.host != old.server.host and tokens_required(new.server, new.server.host):
+            found["server.host"] = Message("tokens_needed_at_start")
+    for setting, code in (("state_url", "state_down"), ("cache_store", "cache_down")):
+        url = getattr(new, setting) or ""
+        if "://" in url and url != getattr(old, setting) and not await redis_answers(url):
+            found[setting] = Message(code, fix=Message("check_redis"))
+    return found
+
+
 def _entered(body: Edit) -> Iterator[str]:
     for text in body.secrets:
         yield from split_keys(text)
@@ -93,14 +126,14 @@ def _entered(body: Edit) -> Iterator[str]:
 
 def _apply(draft: Draft, changes: Mapping[str, Any]) -> None:
     for path, value in changes.items():
-        refuse_masked(path, value)
+        _refuse_masked(path, value)
         if path == "server.host" and isinstance(value, str):
-            check_host(value.strip())
+            _check_host(value.strip())
         draft.set(path, value)
 
 
 def _rehearse(live: LiveConfig, body: Edit) -> Config:
-    """The settings after the edit. One problem can hide another, so it goes on without each."""
+    """The settings after the edit. One problem can hide another, so it retries without each."""
     changes, problems = dict(_flat(body.changes)), dict[str, str]()
     while True:
         try:
@@ -120,7 +153,7 @@ def _rehearse(live: LiveConfig, body: Edit) -> Config:
         return draft.snapshot().config
 
 
-# An open page asks every few seconds, and any change to the files gives a new snapshot or problem.
+# An open page polls this. The cache is keyed on what changes whenever the files do.
 @lru_cache(maxsize=1)
 def _describe_files(live: LiveConfig, _snapshot: Snapshot, _problem: str | None) -> Description:
     try:
@@ -140,13 +173,13 @@ def _describe(draft: Draft) -> Description:
     return {
         "revision": draft.revision,
         "files": {"config": draft.home.config_file, "credentials": draft.home.credentials_file},
-        "values": {path: masked(path, value) for path, value in _flat(tables)},
+        "values": {path: _masked(path, value) for path, value in _flat(tables)},
         "keys": [_describe_key(key) for key in list_keys(draft)],
     }
 
 
 def _in_effect(name: str, config: Config, variables: Variables) -> Table | None:
-    """With what variables give. A wrong one does no harm until its provider is used."""
+    """A table with the settings that variables give, unless one of those variables is invalid."""
     settings = config.providers.get(name)
     if name in PROVIDERS:
         with suppress(ConfigError):
@@ -166,7 +199,7 @@ def _describe_key(key: Key | BrokenKey) -> Description:
         "origin": key.origin if isinstance(key, Key) else "none",
         "variable": key_variable(provider, entry),
         "endpoint_variable": endpoint_variable(provider, entry),
-        "fields": entry.model_dump(mode="json", exclude_unset=True, exclude=set(KEY_SECRETS)),
+        "fields": entry.model_dump(mode="json", exclude_unset=True, exclude=set(_KEY_SECRETS)),
     }
 
 
@@ -178,14 +211,6 @@ def _flat(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield prefix + name, value
 
 
-KEY_SECRETS = frozenset({"api_key", "removed", "stored_only"})
-"""The fields of a key's entry that hold a secret or guard one. No reply has them."""
-
-
-async def read_catalog(_: Request) -> dict[str, Any]:
-    return _catalog()
-
-
 @cache
 def _catalog() -> dict[str, Any]:
     return {
@@ -193,7 +218,7 @@ def _catalog() -> dict[str, Any]:
         "settings": _fields(Config, "providers", "server"),
         "direct": _fields(DirectSettings),
         "server": _fields(ServerSettings),
-        "key": _fields(KeyEntry, *KEY_SECRETS),
+        "key": _fields(KeyEntry, *_KEY_SECRETS),
     }
 
 
@@ -226,10 +251,7 @@ def _fields(table: type[Table], *left_out: str) -> dict[str, Any]:
     return {name: schema for name, schema in schemas.items() if name not in left_out}
 
 
-_HOST = re.compile(r"[\w.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*(%\w+)?", re.IGNORECASE)
-
-
-def check_host(host: str) -> None:
+def _check_host(host: str) -> None:
     """Refuse a `server.host` with which the gateway would not start."""
     if not _HOST.fullmatch(host):
         raise SettingsError({"server.host": Message("host_form")})
@@ -241,39 +263,14 @@ def check_host(host: str) -> None:
         raise SettingsError({"server.host": Message("host_not_here")}) from None
 
 
-async def consequences(old: Config, new: Config, bound_to: str) -> dict[str, str]:
-    """What the user may not expect of a change, by the path of the setting that causes it."""
-    found: dict[str, str] = {}
-    if not (tokens_required(old.server, bound_to) or new.server.require_token):
-        if new.server.allowed_hosts:
-            found["server.allowed_hosts"] = Message("tokens_needed_now")
-        elif new.server.host != old.server.host and tokens_required(new.server, new.server.host):
-            found["server.host"] = Message("tokens_needed_at_start")
-    for setting, code in (("state_url", "state_down"), ("cache_store", "cache_down")):
-        url = getattr(new, setting) or ""
-        if "://" in url and url != getattr(old, setting) and not await redis_answers(url):
-            found[setting] = Message(code, fix=Message("check_redis"))
-    return found
-
-
-MASK = "••••••"
-
-
-def masked(path: str, value: object) -> object:
+def _masked(path: str, value: object) -> object:
     """A setting's value, fit to be shown."""
     if isinstance(value, str) and path.endswith(ADDRESS_SETTINGS):
-        return HIDDEN_PART.sub(MASK, value)
+        return HIDDEN_PART.sub(_MASK, value)
     return value
 
 
-def refuse_masked(path: str, value: object) -> None:
-    """The hidden part is never put back, or it could be sent to a host of the caller's choice."""
-    if isinstance(value, str) and MASK[0] in value:
+def _refuse_masked(path: str, value: object) -> None:
+    """Restoring the hidden part would let the caller send it to a host of their choice."""
+    if isinstance(value, str) and _MASK[0] in value:
         raise SettingsError({printable(path): Message("address_masked")})
-
-
-BodyT = TypeVar("BodyT", bound=Table)
-
-
-async def read_as(kind: type[BodyT], request: Request) -> BodyT:
-    return validated(kind, parse_json(await read_body(request) or b"{}"))
