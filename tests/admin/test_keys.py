@@ -48,12 +48,6 @@ def test_every_provider_can_be_added_tested_and_removed(start, sim):
     assert {name for name in PROVIDERS if sim[name].searches} == set(PROVIDERS)
 
 
-def test_several_keys_at_once(start, sim):
-    secrets = ",".join(sim.exa.add_key().secret for _ in range(2))
-    added = start().post("keys/add", provider="exa", secret=secrets)["added"]
-    assert added == ["EXA_API_KEY", "EXA_API_KEY_2"]
-
-
 def test_a_blank_secret_is_kept_and_a_new_one_replaces_it(start, sim):
     old, new = sim.tavily.add_key(), sim.tavily.add_key()
     admin = start(tavily=[entry(old, id="团队/a", rpm=90)], cache_ttl_ms=0)
@@ -107,12 +101,7 @@ def test_a_failed_test_parks_the_key_and_a_reset_brings_it_back(start, sim):
     ("body", "field"),
     [
         ({"provider": "tavly", "secret": "k"}, "provider"),
-        ({"provider": "tavily"}, "secret"),
-        ({"provider": "tavily", "secret": "密钥"}, "secret"),
-        ({"provider": "tavily", "secret": "sp-0123456789"}, "secret"),
         ({"provider": "tavily", "secret": "k", "fields": {"rpm": 0}}, "rpm"),
-        ({"provider": "tavily", "secret": "k", "fields": {"api_key": "k"}}, "api_key"),
-        ({"provider": "cloudsway", "secret": "k"}, "endpoint"),
         ({"provider": "searxng"}, "providers.searxng.base_url"),
         ({"provider": "tavily", "secret": "k", "changes": {"hedge": "maybe"}}, "hedge"),
     ],

@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from tests.simulators import faults
-from tests.support.cli import in_terminal, searchpool
+from tests.support.cli import in_terminal
 from tests.support.sim import entry, write_home
 
 
@@ -19,10 +19,9 @@ def files(home):
     return [(home / name).read_text("utf-8") for name in ("config.toml", "credentials.env")]
 
 
-@pytest.mark.parametrize("form", ["{}", "\ufeff{}\r\n", '  "{}"  \n\n', "# work\n{}\n"])
-def test_a_key_from_stdin_serves_the_next_search(cli, sim, home, form):
+def test_a_key_from_stdin_serves_the_next_search(cli, sim, home):
     key = sim.tavily.add_key()
-    added = cli("keys", "add", "tavily", "--id=work", "--rpm=100", stdin=form.format(key.secret))
+    added = cli("keys", "add", "tavily", "--id=work", "--rpm=100", stdin=f"\ufeff{key.secret}\r\n")
     assert added.code == 0
     assert key.secret not in added.text + files(home)[0]
     assert entries(home, "tavily") == [{"id": "work", "api_key_env": "TAVILY_API_KEY", "rpm": 100}]
@@ -59,11 +58,6 @@ def test_each_line_is_a_key(cli, sim):
     assert [a["code"] for a in cli("keys", "test", "--json").json["attempts"]] == ["OK"] * 3
 
 
-def test_a_key_may_end_in_base64_padding(cli, home):
-    assert cli("keys", "add", "exa", stdin="c2VjcmV0LWtleQ==").code == 0
-    assert "c2VjcmV0LWtleQ==" in files(home)[1]
-
-
 def test_a_pair_is_a_key_and_then_its_endpoint(cli, sim):
     key = sim.cloudsway.add_key()
     assert "its endpoint" in cli("keys", "add", "felo", stdin=key.secret).err
@@ -73,7 +67,8 @@ def test_a_pair_is_a_key_and_then_its_endpoint(cli, sim):
 
 def test_a_provider_without_keys_is_added_by_its_address(cli, sim):
     assert "--base-url: Enter the address" in cli("keys", "add", "searxng").err
-    assert cli("keys", "add", "searxng", "--base-url", sim.searxng.base_url).code == 0
+    added = cli("keys", "add", "searxng", "--base-url", sim.searxng.base_url)
+    assert (added.code, added.out.splitlines()[0]) == (0, "Added searxng.")
     assert cli("search", "tides", "--json").json["provider"] == "searxng"
 
 
@@ -195,27 +190,12 @@ def test_neither_test_nor_reset_goes_past_an_allowance(cli, sim, home):
     assert len(key.searches) == 1
 
 
-def test_a_provider_without_keys_is_named_once(cli, sim):
-    outcome = cli("keys", "add", "searxng", "--base-url", sim.searxng.base_url)
-    assert outcome.out.startswith("Added searxng.\n")
-
-
 def test_reset_puts_a_parked_key_back(cli, sim, home):
     write_home(home, sim, exa=[entry(sim.exa.add_key(), id="work")])
     sim.exa.fail(faults.bad_key(), times=1)
     assert [cli("search", "tides").code for _ in range(2)] == [1, 1]
     assert cli("keys", "reset", "work") == (0, "work is in service.\n", "")
     assert cli("search", "tides").code == 0
-
-
-def test_a_masked_key_or_a_swapped_endpoint_is_not_stored(cli, sim, home):
-    before, key = files(home), sim.cloudsway.add_key()
-    masked = cli("keys", "add", "tavily", stdin="tvly-dev-********abcd")
-    swapped = cli("keys", "add", "cloudsway", stdin=f"{key.endpoint}\n{key.secret}")
-    assert (masked.code, swapped.code, files(home)) == (2, 2, before)
-    assert "asterisks" in masked.err
-    assert "web address" in swapped.err
-    assert key.token not in swapped.err
 
 
 def test_the_advice_for_an_unused_stored_key_works(cli, sim, home):
@@ -234,31 +214,19 @@ def test_the_advice_on_chinese_queries_works(cli, sim, home):
 
 @pytest.mark.parametrize("command", [("status", "--refresh"), ("keys", "reset")])
 @pytest.mark.parametrize("by_the_vendor", [True, False], ids=["vendor", "firewall"])
-def test_a_key_that_the_usage_endpoint_refuses_is_out_of_service(home, sim, command, by_the_vendor):
+def test_a_key_that_the_usage_endpoint_refuses_is_out_of_service(
+    cli, home, sim, command, by_the_vendor
+):
     key = sim.tavily.add_key()
     write_home(home, sim, tavily=[key])
     key.revoke() if by_the_vendor else key.fail(faults.html(401), on="usage")
-    assert ("is in service" in searchpool(*command).out) == (
-        "reset" in command and not by_the_vendor
-    )
-    [shown] = searchpool("status", "--json").json["providers"][0]["keys"]
+    assert ("is in service" in cli(*command).out) == ("reset" in command and not by_the_vendor)
+    [shown] = cli("status", "--json").json["providers"][0]["keys"]
     assert shown.get("reason") == ("bad_key" if by_the_vendor else None)
 
 
-@pytest.mark.parametrize(
-    "value",
-    [
-        "${MY_KEY}",
-        "$MY_KEY",
-        "%MY_KEY%",
-        "${env:MY_KEY}",
-        "{env:MY_KEY}",
-        "a-${MY_KEY:-}",
-        "$(MY_KEY)",
-    ],
-)
-def test_an_unexpanded_variable_is_named_and_not_sent(home, sim, value):
-    write_home(home, sim)
-    outcome = searchpool("search", "tides", env={"TAVILY_API_KEY": value})
+def test_an_unexpanded_variable_is_named_and_not_sent(cli, sim, monkeypatch):
+    monkeypatch.setenv("TAVILY_API_KEY", "${MY_KEY}")
+    outcome = cli("search", "tides")
     assert (outcome.code, sim.calls) == (2, [])
     assert "unexpanded variable MY_KEY" in outcome.err

@@ -29,6 +29,26 @@ def test_adding_keeps_the_keys_found_by_discovery_without_storing_them(files):
     assert (entry.rpm, entry.remark) == (100, "团队")
 
 
+@pytest.mark.parametrize("form", ["\ufeff{}\r\n", '  "{}"  \n\n', "# work\n{}\n"])
+def test_a_pasted_key_is_stored_bare_but_with_its_base64_padding(files, form):
+    change(files, add_key, "exa", secret=form.format("c2VjcmV0LWtleQ=="))
+    assert files.credentials.read_text() == "EXA_API_KEY=c2VjcmV0LWtleQ==\n"
+
+
+@pytest.mark.parametrize(
+    ("provider", "options", "cause"),
+    [
+        ("tavily", {"secret": "tvly-MARKER-********abcd"}, "asterisks"),
+        ("cloudsway", {"secret": "http://127.0.0.1:9/MARKER", "endpoint": "key"}, "web address"),
+    ],
+)
+def test_a_masked_key_or_a_swapped_endpoint_is_not_stored(files, provider, options, cause):
+    with pytest.raises(SettingsError, match=cause) as refusal:
+        change(files, add_key, provider, **options)
+    assert "MARKER" not in str(refusal.value)
+    assert files.contents() == [None, None]
+
+
 def test_several_pasted_keys_get_an_entry_each(files):
     assert change(files, add_key, "exa", secret="k1，k2") == ["EXA_API_KEY", "EXA_API_KEY_2"]
 
@@ -56,6 +76,7 @@ def test_every_way_of_writing_the_list_can_be_edited(files, layout):
     [
         ("tavly", {"secret": "MARKER"}, "provider"),
         ("tavily", {"secret": " "}, "secret"),
+        ("tavily", {"secret": "MARKER密钥"}, "secret"),
         ("tavily", {"secret": "taken"}, "secret"),
         ("tavily", {"secret": "MARKER two"}, "secret"),
         ("tavily", {"secret": "sp-MARKER"}, "secret"),

@@ -85,6 +85,13 @@ def test_a_malformed_key_is_named_but_not_shown_and_spares_the_others(files, val
     assert files.secrets() == {"EXA_API_KEY-2": "good"}
 
 
+@pytest.mark.parametrize("form", ["${A}", "$A", "%A%", "${env:A}", "{env:A}", "a-${A:-}", "$(A)"])
+def test_an_unexpanded_variable_is_named_and_is_no_key(files, form):
+    files.write(TAVILY_API_KEY=form.replace("A", "MY_KEY"))
+    assert "unexpanded variable MY_KEY" in files.broken()["TAVILY_API_KEY"].message
+    assert files.secrets() == {}
+
+
 def test_the_provider_checks_its_credential(files):
     files.write(**PAIR | {"CLOUDS_WAY_SEARCH_ENDPOINT": "http://[MARKER"})
     (broken,) = files.broken().values()

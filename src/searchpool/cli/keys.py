@@ -1,4 +1,4 @@
-"""`searchpool keys`."""
+"""`searchpool keys`: the commands that add, edit, list, remove, test and reset keys."""
 
 import sys
 from collections.abc import Iterator
@@ -44,6 +44,7 @@ EndpointEnv = Annotated[
 BaseUrl = Annotated[
     str | None, typer.Option(metavar="URL", help="The provider's address, for all its keys.")
 ]
+OneOrAll = Annotated[str | None, typer.Argument(metavar="ID", help="Every key, if left out.")]
 
 _FIELDS = {"key_id": "id", "env": "api_key_env"} | {
     name: name
@@ -52,87 +53,17 @@ _FIELDS = {"key_id": "id", "env": "api_key_env"} | {
 """The field of a key's entry that each parameter sets."""
 _NUMBERS = ("rpm", "qps", "burst", "monthly_allowance")
 _FLAGS = {"api_key_env": "--env", "secret": "", "endpoint": "", "provider": ""}
-"""How a message names a field, where that is not as `--its-name`."""
+"""The flag for each field whose flag is not simply its name. An empty one has no flag."""
+
+_ORIGINS = {"credentials": "credentials.env", "config": "config.toml", "none": "none needed"}
+
+# Typer's own complaint about an extra argument would repeat a pasted secret.
+_TAKES_EXTRA_ARGUMENTS = {"allow_extra_args": True}
+
+keys = typer.Typer(help="Add, edit, list, remove, test and reset keys.")
 
 
-def entry_fields(context: typer.Context) -> dict[str, Any]:
-    """The fields that the flags set. An empty flag gives None, which is the default."""
-    from searchpool.errors import ConfigError
-
-    if context.args:
-        raise ConfigError(
-            "A key is never taken as an argument, which your shell's history and other users can "
-            "see. Leave it out, and paste the key at the prompt or send it on stdin."
-        )
-    return {
-        field: None if not text else _number(text) if field in _NUMBERS else text
-        for name, field in _FIELDS.items()
-        if (text := context.params[name]) is not None
-    }
-
-
-@contextmanager
-def naming_flags() -> Iterator[None]:
-    """Have a refusal name the flag at fault, and not its field."""
-    from searchpool.config.problems import SettingsError
-
-    try:
-        yield
-    except SettingsError as error:
-        problems = {_flag(field): message for field, message in error.problems.items()}
-        raise SettingsError(problems) from None
-
-
-def take_secret(kind: "type[AnyProvider]", *, pair: bool) -> tuple[str, str]:
-    """The pasted keys and, for a `pair`, their endpoint: from a hidden prompt, or else stdin."""
-    return _ask_secret(kind, pair) if can_ask() else _read_secret(kind, pair)
-
-
-def _number(text: str) -> float | str:
-    """What is no number is left for the entry to refuse."""
-    with suppress(ValueError):
-        return int(number) if (number := float(text)).is_integer() else number
-    return text
-
-
-def _where_to_get_a_key(kind: "type[AnyProvider]") -> list[str]:
-    return list(filter(None, (kind.key_hint, kind.key_url and f"Get a key at {kind.key_url}")))
-
-
-def _ask_secret(kind: "type[AnyProvider]", pair: bool) -> tuple[str, str]:
-    for line in _where_to_get_a_key(kind):
-        say(line, wrap=True, err=True)
-    secret = typer.prompt(f"{kind.title} key (not shown)", hide_input=True, err=True)
-    endpoint = typer.prompt("Endpoint (not shown)", hide_input=True, err=True) if pair else ""
-    return secret, endpoint
-
-
-def _read_secret(kind: "type[AnyProvider]", pair: bool) -> tuple[str, str]:
-    from searchpool.config.files import MAX_FILE_BYTES, decode
-    from searchpool.config.key_paste import content_lines
-    from searchpool.errors import ConfigError
-
-    data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1) if sys.stdin else b""
-    if len(data) > MAX_FILE_BYTES:
-        raise ConfigError(f"stdin holds more than {MAX_FILE_BYTES >> 20} MiB. Send only keys.")
-    text = decode("stdin", data)
-    lines = content_lines(text)
-    if len(lines) < 1 + pair:
-        wanted = "the key and, on the next line, its endpoint" if pair else "the key"
-        advice = f"Send {wanted} on stdin, or run this in a terminal to be asked."
-        raise ConfigError(" ".join([advice, *_where_to_get_a_key(kind)]))
-    if not pair:
-        return text, ""
-    number, endpoint = lines[-1]
-    return "\n".join(text.splitlines()[: number - 1]), endpoint
-
-
-def _flag(field: str) -> str:
-    if field.endswith(".base_url"):
-        return "--base-url"
-    return field if "." in field or not field else _FLAGS.get(field, f"--{field.replace('_', '-')}")
-
-
+@keys.command(context_settings=_TAKES_EXTRA_ARGUMENTS)
 def add(
     context: typer.Context,
     provider: Annotated[
@@ -165,15 +96,15 @@ def add(
     from searchpool.config.problems import validated
     from searchpool.providers.settings import KeyEntry
 
-    fields = {n: value for n, value in entry_fields(context).items() if value is not None}
+    fields = {n: value for n, value in _entry_fields(context).items() if value is not None}
     if anonymous:
         fields["anonymous"] = True
     home = Home.find()
-    # What can be refused is refused before anyone goes to fetch a secret.
+    # Report wrong settings and flags before the user goes to fetch a secret.
     before = Draft(home).snapshot()
     kind = _chosen_provider(provider)
     skipped: list[str] = []
-    with naming_flags():
+    with _naming_flags():
         validated(KeyEntry, fields)
         secret = endpoint = ""
         known = before.config.providers.get(kind.name)
@@ -182,7 +113,7 @@ def add(
             base_url = typer.prompt(f"The address of {kind.title}", err=True)
         if kind.key_variable and not (anonymous or env):
             pair = bool(kind.endpoint_variable) and not endpoint_env
-            secret, endpoint = take_secret(kind, pair=pair)
+            secret, endpoint = _take_secret(kind, pair=pair)
         with edit(home) as draft:
             added = add_key(
                 draft,
@@ -204,67 +135,7 @@ def add(
     _say_what_follows(kind, added, before, draft.snapshot())
 
 
-def _chosen_provider(name: str | None) -> "type[AnyProvider]":
-    from searchpool.config.schema import known_provider
-    from searchpool.errors import ConfigError
-    from searchpool.providers import PROVIDERS
-
-    if name is None:
-        choices = ", ".join(PROVIDERS)
-        if not can_ask():
-            raise ConfigError(f"Name the provider, as in: searchpool keys add PROVIDER ({choices})")
-        say(f"Providers: {choices}", wrap=True, err=True)
-        name = typer.prompt("Provider", default=next(iter(PROVIDERS)), err=True)
-    try:
-        return PROVIDERS[known_provider(name)]
-    except ValueError as error:
-        raise ConfigError(str(error)) from None
-
-
-def _say_price(provider: "AnyProvider", entry: "KeyEntry") -> None:
-    from searchpool.models import SearchRequest, Tally, format_spend, priced
-    from searchpool.query.provider import ProviderQuery
-
-    query = ProviderQuery("", SearchRequest.model_fields["max_results"].default, date.today())
-    own, credits = provider.own_price(entry), provider.credits(query)
-    price = provider.credit_price(query) if own is None else own
-    if cost := priced(credits, price, provider.currency):
-        spend = format_spend(Tally(credits=credits, cost=cost))
-        advice = " On a free plan, set price_per_credit = 0." if own is None else ""
-        say(f"With these settings, a search costs {spend}.{advice}", wrap=True)
-
-
-def _say_what_follows(
-    kind: "type[AnyProvider]", added: list[str], before: "Snapshot", after: "Snapshot"
-) -> None:
-    from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS
-
-    name, config = kind.name, after.config
-    if name not in after.setups:
-        warn(f"{name} is not used: see allowed_providers and providers.{name}.enabled.")
-        return
-    for key in after.setups[name].broken_keys:
-        if key.id in added:
-            warn(key.message)
-    unnamed = kind.private and name not in config.provider_priority and len(after.setups) > 1
-    tier = kind.anonymous_tier
-    entries = [key.entry for key in after.setups[name].keys if key.id in added]
-    if keyed := [entry for entry in entries if not entry.anonymous]:
-        _say_price(after.setups[name].provider, keyed[0])
-    if tier and not tier.searches and any(entry.anonymous for entry in entries):
-        say(f"It only reads pages: {kind.title} searches only with a key.", wrap=True)
-    elif config.default_provider != name and (config.default_provider or unnamed):
-        say(f"It serves only searches that name it, as with --provider {name}.", wrap=True)
-    elif kind.relays and len(after.setups) > 1:
-        say(f"Searches try {', '.join(after.setups)}, as provider_priority has it.", wrap=True)
-    default = after.setups.get(KEYLESS_DEFAULT)
-    if before.keyless and not (default and any(key.entry.anonymous for key in default.keys)):
-        title = PROVIDERS[KEYLESS_DEFAULT].title
-        say(f"{title}'s anonymous tier is no longer used. To keep it, run:", wrap=True)
-        say(f"searchpool keys add {KEYLESS_DEFAULT} --anonymous", indent=2)
-    say("To try it, run: searchpool keys test", f" {added[0]}" if len(added) == 1 else "")
-
-
+@keys.command(context_settings=_TAKES_EXTRA_ARGUMENTS)
 def edit(
     context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="ID", help="As `keys list` shows it.")],
@@ -297,7 +168,7 @@ def edit(
     from searchpool.errors import ConfigError
     from searchpool.providers import PROVIDERS
 
-    fields, home = entry_fields(context), Home.find()
+    fields, home = _entry_fields(context), Home.find()
     key = find_key(Draft(home), name)
     kind = PROVIDERS[key.provider]
     if anonymous and not key.entry.anonymous:
@@ -305,12 +176,12 @@ def edit(
             f"That would lose the secret. Run: searchpool keys add {kind.name} --anonymous"
         )
     secret = endpoint = ""
-    # Beside a flag stdin is left alone: in a shell's loop it holds the next ids, and no secret.
+    # With a flag, do not read stdin: in a shell's loop it holds the next ids, not a secret.
     if not fields and (base_url, free_allowance, language_first) == (None, None, None):
         if key.entry.anonymous or not kind.key_variable:
             raise ConfigError(f"{key.id} has no secret. Give a flag, such as --remark.")
-        secret, endpoint = take_secret(kind, pair=bool(kind.endpoint_variable))
-    with naming_flags(), edit(home) as draft:
+        secret, endpoint = _take_secret(kind, pair=bool(kind.endpoint_variable))
+    with _naming_flags(), edit(home) as draft:
         find_key(draft, name, key_revision(key))
         name = update_key(draft, name, secret=secret, endpoint=endpoint, fields=fields)
         if base_url is not None:
@@ -321,16 +192,6 @@ def edit(
     make_offers(
         home, [name], free_allowance=bool(free_allowance), language_first=bool(language_first)
     )
-
-
-_ORIGINS = {"credentials": "credentials.env", "config": "config.toml", "none": "none needed"}
-
-OneOrAll = Annotated[str | None, typer.Argument(metavar="ID", help="Every key, if left out.")]
-
-keys = typer.Typer(help="Add, edit, list, remove, test and reset keys.")
-# Extra arguments reach these, since the usual complaint about them would repeat a pasted secret.
-keys.command(context_settings={"allow_extra_args": True})(add)
-keys.command(context_settings={"allow_extra_args": True})(edit)
 
 
 @keys.command("list")
@@ -418,6 +279,145 @@ def reset(key_id: OneOrAll = None) -> None:
             say("There is no usable key to reset.")
 
     with_engine(work)
+
+
+def _chosen_provider(name: str | None) -> "type[AnyProvider]":
+    from searchpool.config.schema import known_provider
+    from searchpool.errors import ConfigError
+    from searchpool.providers import PROVIDERS
+
+    if name is None:
+        choices = ", ".join(PROVIDERS)
+        if not can_ask():
+            raise ConfigError(f"Name the provider, as in: searchpool keys add PROVIDER ({choices})")
+        say(f"Providers: {choices}", wrap=True, err=True)
+        name = typer.prompt("Provider", default=next(iter(PROVIDERS)), err=True)
+    try:
+        return PROVIDERS[known_provider(name)]
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _entry_fields(context: typer.Context) -> dict[str, Any]:
+    """The fields that the flags set. An empty flag gives None, which is the default."""
+    from searchpool.errors import ConfigError
+
+    if context.args:
+        raise ConfigError(
+            "A key is never taken as an argument, which your shell's history and other users can "
+            "see. Leave it out, and paste the key at the prompt or send it on stdin."
+        )
+    return {
+        field: None if not text else _number(text) if field in _NUMBERS else text
+        for name, field in _FIELDS.items()
+        if (text := context.params[name]) is not None
+    }
+
+
+def _number(text: str) -> float | str:
+    """Text that is not a number is passed on, so that `KeyEntry` refuses it in its usual words."""
+    with suppress(ValueError):
+        return int(number) if (number := float(text)).is_integer() else number
+    return text
+
+
+@contextmanager
+def _naming_flags() -> Iterator[None]:
+    """Reword a `SettingsError` so that it names flags rather than fields."""
+    from searchpool.config.problems import SettingsError
+
+    try:
+        yield
+    except SettingsError as error:
+        problems = {_flag(field): message for field, message in error.problems.items()}
+        raise SettingsError(problems) from None
+
+
+def _flag(field: str) -> str:
+    if field.endswith(".base_url"):
+        return "--base-url"
+    return field if "." in field or not field else _FLAGS.get(field, f"--{field.replace('_', '-')}")
+
+
+def _take_secret(kind: "type[AnyProvider]", *, pair: bool) -> tuple[str, str]:
+    """The pasted keys and, for a `pair`, their endpoint: from a hidden prompt, or else stdin."""
+    return _ask_secret(kind, pair) if can_ask() else _read_secret(kind, pair)
+
+
+def _ask_secret(kind: "type[AnyProvider]", pair: bool) -> tuple[str, str]:
+    for line in _where_to_get_a_key(kind):
+        say(line, wrap=True, err=True)
+    secret = typer.prompt(f"{kind.title} key (not shown)", hide_input=True, err=True)
+    endpoint = typer.prompt("Endpoint (not shown)", hide_input=True, err=True) if pair else ""
+    return secret, endpoint
+
+
+def _read_secret(kind: "type[AnyProvider]", pair: bool) -> tuple[str, str]:
+    from searchpool.config.files import MAX_FILE_BYTES, decode
+    from searchpool.config.key_paste import content_lines
+    from searchpool.errors import ConfigError
+
+    data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1) if sys.stdin else b""
+    if len(data) > MAX_FILE_BYTES:
+        raise ConfigError(f"stdin holds more than {MAX_FILE_BYTES >> 20} MiB. Send only keys.")
+    text = decode("stdin", data)
+    lines = content_lines(text)
+    if len(lines) < 1 + pair:
+        wanted = "the key and, on the next line, its endpoint" if pair else "the key"
+        advice = f"Send {wanted} on stdin, or run this in a terminal to be asked."
+        raise ConfigError(" ".join([advice, *_where_to_get_a_key(kind)]))
+    if not pair:
+        return text, ""
+    number, endpoint = lines[-1]
+    return "\n".join(text.splitlines()[: number - 1]), endpoint
+
+
+def _where_to_get_a_key(kind: "type[AnyProvider]") -> list[str]:
+    return list(filter(None, (kind.key_hint, kind.key_url and f"Get a key at {kind.key_url}")))
+
+
+def _say_what_follows(
+    kind: "type[AnyProvider]", added: list[str], before: "Snapshot", after: "Snapshot"
+) -> None:
+    from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS
+
+    name, config = kind.name, after.config
+    if name not in after.setups:
+        warn(f"{name} is not used: see allowed_providers and providers.{name}.enabled.")
+        return
+    for key in after.setups[name].broken_keys:
+        if key.id in added:
+            warn(key.message)
+    unnamed = kind.private and name not in config.provider_priority and len(after.setups) > 1
+    tier = kind.anonymous_tier
+    entries = [key.entry for key in after.setups[name].keys if key.id in added]
+    if keyed := [entry for entry in entries if not entry.anonymous]:
+        _say_price(after.setups[name].provider, keyed[0])
+    if tier and not tier.searches and any(entry.anonymous for entry in entries):
+        say(f"It only reads pages: {kind.title} searches only with a key.", wrap=True)
+    elif config.default_provider != name and (config.default_provider or unnamed):
+        say(f"It serves only searches that name it, as with --provider {name}.", wrap=True)
+    elif kind.relays and len(after.setups) > 1:
+        say(f"Searches try {', '.join(after.setups)}, as provider_priority has it.", wrap=True)
+    default = after.setups.get(KEYLESS_DEFAULT)
+    if before.keyless and not (default and any(key.entry.anonymous for key in default.keys)):
+        title = PROVIDERS[KEYLESS_DEFAULT].title
+        say(f"{title}'s anonymous tier is no longer used. To keep it, run:", wrap=True)
+        say(f"searchpool keys add {KEYLESS_DEFAULT} --anonymous", indent=2)
+    say("To try it, run: searchpool keys test", f" {added[0]}" if len(added) == 1 else "")
+
+
+def _say_price(provider: "AnyProvider", entry: "KeyEntry") -> None:
+    from searchpool.models import SearchRequest, Tally, format_spend, priced
+    from searchpool.query.provider import ProviderQuery
+
+    query = ProviderQuery("", SearchRequest.model_fields["max_results"].default, date.today())
+    own, credits = provider.own_price(entry), provider.credits(query)
+    price = provider.credit_price(query) if own is None else own
+    if cost := priced(credits, price, provider.currency):
+        spend = format_spend(Tally(credits=credits, cost=cost))
+        advice = " On a free plan, set price_per_credit = 0." if own is None else ""
+        say(f"With these settings, a search costs {spend}.{advice}", wrap=True)
 
 
 def _describe(key: "Key | BrokenKey", enabled: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What is offered with a new key: a cap at the free credits, and first place for a language."""
+"""Offers made for a new key: to cap it at its free credits, or to try it first for a language."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -37,8 +37,8 @@ def make_offers(
 ) -> None:
     """Offer what suits these keys, which are saved already, and save what is accepted.
 
-    An answer of None is asked for. With nobody to ask, nothing changes and the setting is named.
-    Call this outside `edit`, so that no other editor waits for the person.
+    For an answer of None, the user is asked. Without a terminal, nothing changes and the setting
+    is named instead. Call this outside `edit`, so that other editors do not wait for the user.
     """
     from searchpool.config.edit import Draft
     from searchpool.config.keys import list_keys
