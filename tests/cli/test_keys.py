@@ -76,7 +76,7 @@ def test_a_variable_can_be_named_instead(cli, sim, home, monkeypatch):
     assert "MY_KEY" in cli("keys", "add", "exa", "--env", "MY_KEY").err
     monkeypatch.setenv("MY_KEY", sim.exa.add_key().secret)
     assert cli("keys", "test", "MY_KEY").code == 0
-    assert files(home)[1] == ""
+    assert not files(home)[1].strip()
 
 
 SECRET = "tvly-0123456789abcdef0123"

@@ -45,7 +45,8 @@ async def _fetch(call: Call) -> FetchResult:
 def check_types(fields: Mapping[str, Any]) -> None:
     """Refuse a search with a field or a provider's option of the wrong JSON type."""
     _check_strictly(SearchRequest, fields)
-    for name, options in (fields.get("provider_options") or {}).items():
+    by_provider = fields.get("provider_options")
+    for name, options in by_provider.items() if isinstance(by_provider, dict) else ():
         if name in PROVIDERS:
             _check_strictly(PROVIDERS[name].options_type, options, f"provider_options.{name}.")
 
