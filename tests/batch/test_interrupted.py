@@ -104,14 +104,12 @@ def test_a_killed_rerun_forgets_no_failure(key):
 
 
 @linux
-@pytest.mark.parametrize("unnamed_files", [True, False])
-def test_a_kill_while_the_results_are_copied_leaves_no_copy(key, unnamed_files):
+def test_a_kill_while_the_results_are_copied_leaves_a_copy_only_until_the_next_run(key):
     batch()
     before = RESULTS.read_bytes()
     kill = "import os\nos.fsync = lambda _: os.kill(os.getpid(), 9)\n"
-    kill += "" if unnamed_files else "os.O_TMPFILE = os.O_DIRECTORY"
     assert batch_after(kill).returncode == -signal.SIGKILL
-    assert any(file.suffix == ".tmp" for file in files()) != unnamed_files
+    assert any(file.suffix == ".tmp" for file in files())
     assert RESULTS.read_bytes() == before
     assert (batch(), files(), len(key.searches)) == (0, {INPUT, RESULTS}, 12)
 

@@ -1,7 +1,9 @@
 import pytest
 
+from searchpool.config import resolve
 from searchpool.errors import ConfigError
 from searchpool.models import AttemptCode
+from searchpool.providers import PROVIDERS
 
 PAIR = {"CLOUDS_WAY_SEARCH_KEY": "key", "CLOUDS_WAY_SEARCH_ENDPOINT": "token"}
 
@@ -53,6 +55,19 @@ def test_a_thousand_keys_load_with_ids_of_their_own(files):
     assert len(files.write(f"providers.exa.keys = [{entries}]").secrets()) == 1000
 
 
+@pytest.mark.parametrize("kind", [kind for kind in PROVIDERS.values() if kind.discovered])
+def test_each_usual_variable_is_found_by_its_name(files, kind):
+    for variable in filter(None, (kind.key_variable, kind.endpoint_variable)):
+        files.environ = {variable: "k"}
+        assert list(files.snapshot().setups) == [kind.name]
+
+
+def test_no_adapter_is_looked_up_unless_something_names_it(files, monkeypatch):
+    monkeypatch.setattr(resolve, "PROVIDERS", dict.fromkeys(PROVIDERS) | {"exa": PROVIDERS["exa"]})
+    files.write("hedge = false", "EXA_API_KEY=k", SEARCHPOOL_HOME="x")
+    assert files.secrets() == {"EXA_API_KEY": "k"}
+
+
 def test_a_client_token_is_never_a_vendor_key(files):
     assert files.write(TAVILY_API_KEY="sp-token").snapshot().keyless
     files.write('providers.tavily.keys = [{ id = "a" }]')
@@ -68,6 +83,13 @@ def test_a_malformed_key_is_named_but_not_shown_and_spares_the_others(files, val
     assert "EXA_API_KEY" in broken.message
     assert "MARKER" not in repr(broken)
     assert files.secrets() == {"EXA_API_KEY-2": "good"}
+
+
+@pytest.mark.parametrize("form", ["${A}", "$A", "%A%", "${env:A}", "{env:A}", "a-${A:-}", "$(A)"])
+def test_an_unexpanded_variable_is_named_and_is_no_key(files, form):
+    files.write(TAVILY_API_KEY=form.replace("A", "MY_KEY"))
+    assert "unexpanded variable MY_KEY" in files.broken()["TAVILY_API_KEY"].message
+    assert files.secrets() == {}
 
 
 def test_the_provider_checks_its_credential(files):

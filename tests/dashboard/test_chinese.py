@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 import searchpool
 from searchpool import SearchError, SyncSearchPool
+from searchpool.config.files import write_atomically
 from searchpool.english import SENTENCES
 from tests.dashboard import steps
 from tests.simulators import faults
@@ -87,7 +88,7 @@ def test_every_message_has_its_chinese_with_the_same_blanks(served, page):
 
 
 def test_a_newcomers_slips_are_explained_in_chinese(served, page, home):
-    (home / "credentials.env").write_text("TAVILY_KEY=tvly-unused\n")
+    write_atomically(home / "credentials.env", "TAVILY_KEY=tvly-unused\n")
     replies = [served.admin.get("/admin/status").json()]
     sentences = [*replies[0]["warnings"]]
     for path, body in (

@@ -6,6 +6,7 @@ import tomllib
 import pytest
 from playwright.sync_api import expect
 
+from searchpool.config.files import write_atomically
 from tests.dashboard import steps
 from tests.dashboard.steps import field, press
 from tests.simulators import Page, faults
@@ -105,7 +106,9 @@ def test_a_conflict_shows_both_values(start, page, sim, home):
     file = home / "config.toml"
     press(page, "Move Exa up")
     field(page, "Cooldown").fill("45")
-    file.write_text('provider_priority = ["brave", "exa"]\ncooldown_ms = 7000\n' + file.read_text())
+    write_atomically(
+        file, 'provider_priority = ["brave", "exa"]\ncooldown_ms = 7000\n' + file.read_text()
+    )
     field(page, "Cooldown").press("Enter")
 
     expect(page.get_by_role("alert")).to_contain_text("changed elsewhere")
@@ -221,5 +224,5 @@ def test_a_wrong_file_is_explained_in_chinese(start, page, home):
         ("hedg = true", "hedg：没有这个设置项。是否想写 hedge？"),
         ("allowed_fails = 0", "allowed_fails：不能小于 1。"),
     ):
-        file.write_text(f"{line}\n{good}")
+        write_atomically(file, f"{line}\n{good}")
         expect(page.get_by_role("alert")).to_contain_text(text)

@@ -3,6 +3,7 @@ import tomllib
 
 from playwright.sync_api import expect
 
+from searchpool.config.files import write_atomically
 from tests.dashboard import steps
 from tests.dashboard.steps import field, press
 
@@ -65,7 +66,7 @@ def test_an_edit_made_meanwhile_is_shown_and_kept(start, page, home):
     start("Settings")
     file = home / "config.toml"
     field(page, "Cooldown").fill("45")
-    file.write_text("# From the editor.\nallowed_fails = 7\n" + file.read_text())
+    write_atomically(file, "# From the editor.\nallowed_fails = 7\n" + file.read_text())
 
     press(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text("changed elsewhere")
@@ -80,7 +81,7 @@ def test_a_broken_file_is_explained_until_it_is_mended(start, page, home):
     start("Settings")
     file = home / "config.toml"
     good = file.read_text()
-    file.write_text("hedge = \n" + good)
+    write_atomically(file, "hedge = \n" + good)
     expect(page.get_by_role("alert")).to_contain_text(re.compile(r"config\.toml.*line 1"))
-    file.write_text(good)
+    write_atomically(file, good)
     expect(field(page, "Cooldown")).to_be_visible()

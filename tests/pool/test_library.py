@@ -21,6 +21,7 @@ from searchpool import (
     SyncSearchPool,
     UnavailableError,
 )
+from searchpool.config.files import write_atomically
 from searchpool.models import SearchOptions, SearchRequest
 from tests.simulators import Page, busiest, faults
 from tests.support.sim import entry, write_home
@@ -107,7 +108,7 @@ async def test_an_edit_applies_to_the_next_search_and_keeps_cooldowns(home, sim)
             await pool.search("one")
         config = write_home(home, sim, exa=[entry(bad, remark="edited"), added])
         assert codes(await pool.search("two")) == [("SIM_EXA_2", "OK")]
-        config.write_text("cooldown = ")
+        write_atomically(config, "cooldown = ")
         assert codes(await pool.search("three")) == [("SIM_EXA_2", "OK")]
         assert "config.toml" in (await pool.status()).warnings[0]
 

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from searchpool.providers import DISCOVERED, PROVIDERS, READERS
+from searchpool.providers import PROVIDERS, READERS
 
 LOOK_UP_SERPER = """
 import sys
@@ -16,7 +16,6 @@ print(*(name for name in PROVIDERS if f"searchpool.providers.{name}" in sys.modu
 
 def test_the_registry_agrees_with_the_adapters():
     assert list(PROVIDERS) == [provider.name for provider in PROVIDERS.values()]
-    assert list(DISCOVERED) == [name for name, each in PROVIDERS.items() if each.discovered]
     readers = [name for name, each in PROVIDERS.items() if hasattr(each, "read_pages")]
     assert (list(READERS), len(READERS)) == (readers, len(readers))
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from searchpool.cli.app import run
+from searchpool.config.files import write_atomically
 from searchpool.config.home import Home
 from searchpool.config.tokens import Tokens
 from tests.config.file_clock import FileClock
@@ -176,14 +177,14 @@ def test_an_unreadable_file_admits_only_the_owner_and_is_not_overwritten(
     served, headers = gateway(), bearer(tokens.create("laptop"))
     assert served.search(headers=headers).is_success
     good = tokens.file.read_bytes()
-    tokens.file.write_bytes(content)
+    write_atomically(tokens.file, [content])
     assert served.search(headers=headers).status_code == 401
     assert served.search(headers=bearer(served.admin_token)).is_success
     assert caplog.text.count(cause) == 1
     assert run(["tokens", "create", "other"]) == 2
     assert cause in capsys.readouterr().err
     assert tokens.file.read_bytes() == content
-    tokens.file.write_bytes(good)
+    write_atomically(tokens.file, [good])
     assert served.search(headers=headers).is_success
 
 

@@ -3,6 +3,7 @@
 import pytest
 import tomlkit
 
+from searchpool.config.files import write_atomically
 from tests.simulators import Key, Simulator
 
 # These providers can be used without being named, so they always point at the simulator.
@@ -47,12 +48,11 @@ def write_home(home, sim, **settings):
                 for number, key in enumerate(table["keys"], 1)
             ]
         providers[name] = table
-    home.mkdir(parents=True, exist_ok=True)
-    credentials = home / "credentials.env"
-    credentials.touch(mode=0o600)
-    credentials.write_text("".join(f"{n}={value}\n" for n, value in secrets.items()), "utf-8")
     config = home / "config.toml"
-    config.write_text(tomlkit.dumps({**settings, "providers": providers}), "utf-8")
+    lines = (f"{name}={value}\n" for name, value in secrets.items())
+    # A running pool follows a rename at once, and never an empty file.
+    write_atomically(home / "credentials.env", "".join(lines) or "\n")
+    write_atomically(config, tomlkit.dumps({**settings, "providers": providers}))
     return config
 
 

@@ -1,8 +1,10 @@
 """Changes to `config.toml` and `credentials.env`, checked together and then saved together.
 
-with edit(home) as draft:
-    draft.set("providers.tavily.search_depth", "advanced")
-    add_key(draft, "tavily", secret=secret)
+For example:
+
+    with edit(home) as draft:
+        draft.set("providers.tavily.search_depth", "advanced")
+        add_key(draft, "tavily", secret=secret)
 """
 
 import os
@@ -26,16 +28,28 @@ from searchpool.config.files import (
     write_atomically,
 )
 from searchpool.config.home import Home
-from searchpool.config.problems import SettingsError, StaleRevisionError, shorten
+from searchpool.config.problems import SettingsError, StaleRevisionError
 from searchpool.config.resolve import STATE_URL_VARIABLE, all_keys, bind, resolve
 from searchpool.config.schema import Config, parse_config, parse_toml
 from searchpool.config.snapshot import Key, Snapshot
-from searchpool.errors import ConfigError
+from searchpool.errors import ConfigError, printable
 from searchpool.messages import Message, message_of
 from searchpool.providers import PROVIDERS, canonical_name
 from searchpool.providers.settings import DIRECT, Settings, check_variable_name
 
 _DEEPEST_PATH = 5
+_NOTHING = "\n"
+"""Written in place of an empty file, which running pools would take for a failed write."""
+
+Route = tuple[str, str, str, str]
+"""A secret, its provider, the setting that says where it goes, and that setting's value."""
+
+# Up to the last @, since a password that is not percent-encoded may hold anything.
+HIDDEN_PART = re.compile(r"(?<=://).+(?=@)|(?<=\?).+")
+"""What may be secret in an address: a user and password, or a key in the query string."""
+
+# The strings, comments and line breaks in a TOML list. No setting's list holds anything else.
+_TOKEN = re.compile(r"""(?P<string>"(?:\\.|[^"\\\n])*"|'[^'\n]*')|(?P<comment>#.*)|\n""")
 
 
 @contextmanager
@@ -47,7 +61,7 @@ def edit(
     remote: bool = False,
     dry_run: bool = False,
 ) -> Iterator["Draft"]:
-    """A draft that is saved when the block ends well, while other editors wait.
+    """A draft that is saved if the block raises nothing. Other editors wait for it.
 
     Raises `StaleRevisionError` if `revision` is given and is no longer the file's.
     A `dry_run` makes every check and writes nothing.
@@ -78,21 +92,21 @@ class Draft:
         self._config_text = read_text(home.config_file)
         self._credentials_text = read_text(home.credentials_file)
         self._stored = parse_credentials(self._credentials_text, home.credentials_file)
-        self._first_names = set(self._stored)
+        self._saved = dict(self._stored)
         self.variables = Variables(self._stored, environ)
-        parse_toml(self._config_text, home.config_file)  # For its message; tomlkit's may quote.
+        parse_toml(self._config_text, home.config_file)  # tomlkit's error could quote a secret.
         self._document = tomlkit.parse(self._config_text.replace("\r\n", "\n"))
         self._unchanged = self._document.as_string()
         self.entered = set[str]()
         """The secrets that were given to this draft."""
         self._first_routes: dict[Route, str] = {}
         if remote:
-            with suppress(ConfigError):  # Wrong settings send nothing, and may be mended.
-                self._first_routes = routes(self.config(), self.variables)
+            with suppress(ConfigError):  # Invalid settings send no secret, and may be corrected.
+                self._first_routes = _routes(self.config(), self.variables)
 
     @property
     def revision(self) -> str:
-        """Names the content of `config.toml` as it was read, or last saved."""
+        """A digest of `config.toml` as it was read, or last saved."""
         return digest(self._config_text)
 
     def config(self) -> Config:
@@ -119,19 +133,19 @@ class Draft:
         """Set a setting by its dotted path. A mapping sets each of its items, and None unsets."""
         steps = path.split(".")
         if len(steps) > _DEEPEST_PATH:
-            raise SettingsError({shorten(path): "Unknown setting."})
+            raise SettingsError({printable(path): "Unknown setting."})
         if isinstance(value, Mapping):
             for name, item in value.items():
                 self.set(f"{path}.{name}", item)
             return
         if self.remote and steps[0] == "providers" and steps[2:3] in ([], ["keys"]):
-            raise SettingsError({shorten(path): "Add, change or remove keys one at a time."})
+            raise SettingsError({printable(path): "Add, change or remove keys one at a time."})
         if value is None:
             table = self.table(*steps[:-1], create=False)
             if steps[-1] in table:
-                self._document = remove(self._document, table, steps[-1])
+                self._document = _remove(self._document, table, steps[-1])
         else:
-            put(self.table(*steps[:-1]), steps[-1], value, shorten(path))
+            put(self.table(*steps[:-1]), steps[-1], value, printable(path))
         self._forget_overriding_variable(steps)
 
     def store(self, name: str, value: str) -> None:
@@ -163,7 +177,7 @@ class Draft:
                 table[step] = tomlkit.inline_table() if inline else tomlkit.table(not last)
             table = table[step]
             if not isinstance(table, Mapping):
-                path = shorten(".".join(steps[: depth + 1]))
+                path = printable(".".join(steps[: depth + 1]))
                 raise SettingsError({path: "This is not a table, so it holds no settings."})
         return table
 
@@ -175,26 +189,28 @@ class Draft:
         if document != self._unchanged:
             config_text = document.replace("\n", "\r\n") if "\r\n" in config_text else document
         credentials_text = render_credentials(self._credentials_text, self._stored)
-        writes = [
-            (credentials_file, self._credentials_text, credentials_text),
-            (config_file, self._config_text, config_text),
-        ]
-        for file, _, text in writes:
-            check_writable(file, text)
+        check_writable(config_file, config_text)
+        check_writable(credentials_file, credentials_text)
         self.snapshot()
         if parse_toml(config_text, config_file) != self._document.unwrap():
             raise ConfigError(Message("unsafe_layout", file=str(config_file)))
         if self.remote:
-            check_routes(self._first_routes, routes(self.config(), self.variables), self.entered)
+            _check_routes(self._first_routes, _routes(self.config(), self.variables), self.entered)
         if dry_run:
             return
-        # A crash between the two writes must not leave an entry whose secret is gone.
-        if self._first_names - self._stored.keys():
-            writes.reverse()
-        for file, before, text in writes:
-            if text != before:
-                write_atomically(file, text, private=file == credentials_file)
-        self._config_text, self._credentials_text = config_text, credentials_text
+        # Store new secrets before the config names them, and delete old ones only after it stops.
+        # A crash between the writes then leaves no entry without its secret.
+        if config_text != self._config_text:
+            self._save_credentials(self._saved | self._stored)
+            write_atomically(config_file, config_text or _NOTHING, private=False)
+            self._config_text = config_text or _NOTHING
+        self._save_credentials(self._stored)
+
+    def _save_credentials(self, variables: Mapping[str, str]) -> None:
+        if variables != self._saved:
+            text = render_credentials(self._credentials_text, variables)
+            write_atomically(self.home.credentials_file, text or _NOTHING)
+            self._credentials_text, self._saved = text, dict(variables)
 
     def _forget_overriding_variable(self, steps: list[str]) -> None:
         """A stored variable outranks the config, and would leave the change without effect."""
@@ -205,26 +221,11 @@ class Draft:
                 self.forget(STATE_URL_VARIABLE)
 
 
-def put(table: Any, name: str, value: object, path: str) -> None:
-    """Set one value. An equal value is left as it was written."""
-    try:
-        item = tomlkit.item(list(value) if isinstance(value, tuple) else value)
-    except (TOMLKitError, RecursionError):
-        raise SettingsError({path: "Give text, a number, true or false, or a list."}) from None
-    if name not in table or repr(tomlkit.item(table[name]).unwrap()) != repr(item.unwrap()):
-        replace(table, name, item)
+# Where secrets are sent
 
 
-Route = tuple[str, str, str, str]
-"""A secret, its provider, the setting that says where it goes, and that setting's value."""
-
-# Up to the last @, since a password that is not percent-encoded may hold anything.
-HIDDEN_PART = re.compile(r"(?<=://).+(?=@)|(?<=\?).+")
-"""What may be secret in an address: a user and password, or a key in the query string."""
-
-
-def routes(config: Config, variables: Variables) -> dict[Route, str]:
-    """Each way in which a secret leaves its vendor's own path, with the id of its key."""
+def _routes(config: Config, variables: Variables) -> dict[Route, str]:
+    """Each address or proxy of the user's own that a secret goes to, with the id of its key."""
     found = {}
     for name, (_, keys) in all_keys(config, variables).items():
         usable = [key for key in keys if isinstance(key, Key)]
@@ -258,7 +259,7 @@ def _hidden_parts(settings: Settings) -> Iterator[tuple[str, str]]:
             yield from ((setting, part) for part in HIDDEN_PART.findall(value))
 
 
-def check_routes(
+def _check_routes(
     before: Mapping[Route, str], after: Mapping[Route, str], entered: Set[str]
 ) -> None:
     """Refuse to send a secret somewhere new, unless the editor has shown that they know it."""
@@ -273,12 +274,21 @@ def check_routes(
         )
 
 
-# Every list of settings is a list of strings.
-_TOKEN = re.compile(r"""(?P<string>"(?:\\.|[^"\\\n])*"|'[^'\n]*')|(?P<comment>#.*)|\n""")
+# Changing TOML without losing its comments
 
 
-def replace(table: Any, name: str, new: Item) -> None:
-    """Set a value. A comment inside a list follows its item, and outlives it."""
+def put(table: Any, name: str, value: object, path: str) -> None:
+    """Set one value. An equal value is left as it was written."""
+    try:
+        item = tomlkit.item(list(value) if isinstance(value, tuple) else value)
+    except (TOMLKitError, RecursionError):
+        raise SettingsError({path: "Give text, a number, true or false, or a list."}) from None
+    if name not in table or repr(tomlkit.item(table[name]).unwrap()) != repr(item.unwrap()):
+        _replace(table, name, item)
+
+
+def _replace(table: Any, name: str, new: Item) -> None:
+    """Set a value. A comment in a list moves with its item, and stays if the item is removed."""
     old = table.get(name)
     inside = _comments_in(old)
     if inside and isinstance(new, Array):
@@ -288,7 +298,7 @@ def replace(table: Any, name: str, new: Item) -> None:
     table[name] = new
 
 
-def remove(document: tomlkit.TOMLDocument, table: Any, name: str) -> tomlkit.TOMLDocument:
+def _remove(document: tomlkit.TOMLDocument, table: Any, name: str) -> tomlkit.TOMLDocument:
     """The document without a value of one of its tables. The comments stay where it stood."""
     inside = _comments_in(table[name])
     if not isinstance(table[name], dict):
@@ -309,6 +319,7 @@ def _comments_in(value: object) -> list[str]:
 
 
 def _with_comments(new: Array, old: Array) -> Array:
+    """The new list, one item a line, with the comments that were above and beside the old."""
     above: dict[str | None, list[str]] = {}
     beside: dict[str | None, str] = {}
     waiting: list[str] = []
@@ -336,5 +347,5 @@ def _with_comments(new: Array, old: Array) -> Array:
 
 
 def _identity(item: str) -> str:
-    """The form sends an item as the settings read it, which may not be as it was written."""
+    """What to match an item by. The dashboard sends canonical names, and the file may differ."""
     return canonical_name(item) or item.lower()

@@ -9,16 +9,17 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
     Field,
+    GetPydanticSchema,
     ModelWrapValidatorHandler,
-    SerializeAsAny,
     ValidationError,
     model_validator,
 )
 
-from searchpool.config.problems import SettingsError, problems_in, shorten
-from searchpool.errors import ConfigError, did_you_mean
+from searchpool.config.problems import SettingsError, nearest_name, settings_problems, validated
+from searchpool.errors import ConfigError, Location, did_you_mean, printable
 from searchpool.messages import Message, message_of
 from searchpool.providers import PROVIDERS, READERS, canonical_name
 from searchpool.providers.settings import KeyEntry, Label, Milliseconds, Proxy, Settings, Table
@@ -26,12 +27,12 @@ from searchpool.providers.settings import KeyEntry, Label, Milliseconds, Proxy, 
 T = TypeVar("T")
 
 DIRECT_READER = "direct"
-"""Reads pages from this machine. It is named like a provider, but has no keys and no search."""
+"""The reader that downloads pages itself. It has a provider's table, but no keys and no search."""
 
 MEMORY = "memory"
 """The `cache_store` that no other process shares."""
 ADDRESS_SETTINGS = ("proxy", "_url", "cache_store")
-"""How the names end of the settings that may hold a password."""
+"""A setting whose name ends in one of these may hold a password."""
 
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?/?")
 _USUAL_PORTS = {"http": ":80", "https": ":443"}
@@ -46,7 +47,7 @@ def known_provider(name: str) -> str:
 
 
 def known_reader(name: str) -> str:
-    """As `known_provider`, for one that can read pages."""
+    """The canonical name of a provider that reads pages. Raises `ValueError` for any other."""
     canonical, readers = canonical_name(name) or name.strip().lower(), (DIRECT_READER, *READERS)
     if canonical not in readers:
         raise ValueError(Message("unknown_reader", hint=did_you_mean(name, readers)))
@@ -103,7 +104,7 @@ def _check_host_name(name: str) -> str:
 
 
 def _check_origin(text: str) -> str:
-    """As a browser writes it in `Origin`."""
+    """Returns the origin as a browser writes it in the `Origin` header."""
     match = _ORIGIN.fullmatch(text.lower())
     if not match:
         raise ValueError(Message("origin_form"))
@@ -129,6 +130,8 @@ AnyNames = Names[Annotated[str, AfterValidator(_provider_or_direct)]]
 Network = Annotated[str, AfterValidator(_check_network)]
 CacheStore = Annotated[str, Field(min_length=1), AfterValidator(_check_cache_store)]
 Language = Annotated[str, AfterValidator(_check_language)]
+_CHECKED_APART = GetPydanticSchema(lambda _, handler: handler(Any))
+"""Keeps a type out of `Config`'s validator, which is built each time a command starts."""
 
 
 class DirectSettings(Table):
@@ -172,6 +175,9 @@ class ServerSettings(Table):
         default=4096, ge=1, description="Requests served at once; more are refused."
     )
     log_format: Literal["text", "json"] = Field(default="text", description="The log's format.")
+
+
+_DEFAULT_DIRECT = DirectSettings.model_construct()
 
 
 class Config(Table):
@@ -257,10 +263,12 @@ class Config(Table):
     state_url: Annotated[str, AfterValidator(check_state_url)] | None = Field(
         default=None, repr=False, description="A Redis or Valkey server to share state through."
     )
-    providers: dict[str, SerializeAsAny[Settings | DirectSettings]] = Field(
+    providers: dict[str, Annotated[Settings | DirectSettings, _CHECKED_APART]] = Field(
         default_factory=dict, description="Each provider's own table."
     )
-    server: ServerSettings = Field(default_factory=ServerSettings, description="The gateway.")
+    server: ServerSettings = Field(
+        default_factory=lambda: ServerSettings.model_construct(), description="The gateway."
+    )
 
     @model_validator(mode="wrap")
     @classmethod
@@ -273,7 +281,7 @@ class Config(Table):
         try:
             config = handler(data)
         except ValidationError as error:
-            problems |= problems_in(error, cls, data, hints=_where_names_belong())
+            problems |= settings_problems(error, cls, (), _hint)
         else:
             problems |= dict(config._contradictions())
         if problems:
@@ -283,7 +291,7 @@ class Config(Table):
     @property
     def direct(self) -> DirectSettings:
         table = self.providers.get(DIRECT_READER)
-        return table if isinstance(table, DirectSettings) else DirectSettings()
+        return table if isinstance(table, DirectSettings) else _DEFAULT_DIRECT
 
     def allows(self, provider: str) -> bool:
         """Whether neither `allowed_providers` nor the provider's `enabled` rules it out."""
@@ -301,10 +309,8 @@ class Config(Table):
             for position, entry in enumerate(settings.keys or ()):
                 path = f"providers.{name}.keys.{position}"
                 for setting in unusable_settings(entry, name):
-                    yield (
-                        f"{path}.{setting}",
-                        f"{PROVIDERS[name].title} has no use for it. Remove it.",
-                    )
+                    title = PROVIDERS[name].title
+                    yield f"{path}.{setting}", f"{title} has no use for it. Remove it."
                 if entry.id in ids:
                     yield f"{path}.id", Message("id_taken")
                 elif entry.id:
@@ -315,7 +321,7 @@ def _provider_tables(tables: Mapping[Any, Any], problems: dict[str, str]) -> dic
     """Check each table against its provider's own type, so that no other validator is built."""
     checked: dict[str, Table] = {}
     for written, table in tables.items():
-        path = f"providers.{shorten(written)}"
+        path = f"providers.{printable(written)}"
         try:
             name = _provider_or_direct(str(written))
         except ValueError as error:
@@ -326,14 +332,14 @@ def _provider_tables(tables: Mapping[Any, Any], problems: dict[str, str]) -> dic
         settings_type = DirectSettings if name == DIRECT_READER else PROVIDERS[name].settings_type
         data = table.model_dump(exclude_unset=True) if isinstance(table, Table) else table
         try:
-            checked[name] = settings_type.model_validate(data)
-        except ValidationError as error:
-            at = ("providers", name)
-            problems |= problems_in(error, settings_type, data, at=at, hints=_where_names_belong())
+            checked[name] = validated(settings_type, data, at=("providers", name), hint=_hint)
+        except SettingsError as error:
+            problems |= error.problems
     return checked
 
 
 def unusable_settings(entry: KeyEntry, name: str) -> list[str]:
+    """The fields that an entry sets, but that its provider has no use for."""
     provider = PROVIDERS[name]
     needs = {
         "anonymous": provider.anonymous_tier,
@@ -344,21 +350,26 @@ def unusable_settings(entry: KeyEntry, name: str) -> list[str]:
     return [setting for setting, need in needs.items() if getattr(entry, setting) and not need]
 
 
-def _where_names_belong() -> dict[str, str]:
-    """Hints for a real name in the wrong table, as when a line is added at the file's end."""
-    places = [
-        (DirectSettings.model_fields, Message("belongs_under", table="providers.direct")),
-        (Settings.model_fields, Message("belongs_under", table="providers.NAME")),
-        (KeyEntry.model_fields, Message("belongs_in_entry", example="{ ... }")),
-        (ServerSettings.model_fields, Message("belongs_under", table="server")),
-        (Config.model_fields, Message("belongs_at_top")),
-    ]
-    hints: dict[str, str] = {name: hint for names, hint in places for name in names}
-    for name, provider in PROVIDERS.items():
-        hints[name] = f"Write [providers.{name}]."
-        for variable in filter(None, (provider.key_variable, provider.endpoint_variable)):
-            hints[variable] = Message("belongs_in_credentials")
-    return hints | {"provider": "Write [providers.NAME], or pin one with default_provider."}
+def _hint(table: type[BaseModel], location: Location) -> str:
+    """Where an unknown name belongs, since a line added at a file's end joins its last table."""
+    name = str(location[-1])
+    if name == "provider":
+        return "Write [providers.NAME], or pin one with default_provider."
+    if name in PROVIDERS:
+        return f"Write [providers.{name}]."
+    if any(name in (kind.key_variable, kind.endpoint_variable) for kind in PROVIDERS.values()):
+        return Message("belongs_in_credentials")
+    places: dict[type[Table], str] = {
+        Config: Message("belongs_at_top"),
+        ServerSettings: Message("belongs_under", table="server"),
+        KeyEntry: Message("belongs_in_entry", example="{ ... }"),
+        Settings: Message("belongs_under", table="providers.NAME"),
+        DirectSettings: Message("belongs_under", table="providers.direct"),
+    }
+    if len(location) > 1:
+        table = ServerSettings if location[0] == "server" else KeyEntry
+    hints = (hint for place, hint in places.items() if name in place.model_fields)
+    return next(hints, None) or nearest_name(table, location)
 
 
 def parse_config(text: str, file: Path) -> Config:

@@ -19,9 +19,9 @@ from searchpool.config import own_tokens
 from searchpool.config.credentials import TOKEN_PREFIX
 from searchpool.config.files import locked, read_text, write_atomically
 from searchpool.config.home import Home
-from searchpool.config.live import Change, LiveFile
+from searchpool.config.live import LiveFile
 from searchpool.config.own_tokens import OWNER, OwnToken, OwnTokens
-from searchpool.errors import ConfigError, InvalidRequestError, did_you_mean
+from searchpool.errors import ConfigError, InvalidRequestError, did_you_mean, explain
 from searchpool.messages import Message
 from searchpool.models import Model
 
@@ -74,7 +74,7 @@ class Tokens:
         self._home = home
         self._problem: str | None = None
         self._unsaved: OwnTokens | None = None
-        self._live = LiveFile(self.file, _by_hash, _is_cut_short)
+        self._live = LiveFile(self.file, _by_hash)
         self._live.read()  # The first request may come while the file is being written.
 
     def own(self) -> OwnTokens:
@@ -158,11 +158,11 @@ def _parse(text: str, file: Path) -> _TokenFile:
     try:
         return _TokenFile.model_validate_json(text)
     except ValidationError as error:
-        problem = error.errors(include_input=False)[0]
+        problem = error.errors()[0]
         if problem["loc"] == ("version",) and problem["type"] == "literal_error":
             raise ConfigError(f"{file} is from a newer searchpool. Upgrade this one.") from None
-        cause = ": ".join(filter(None, (".".join(map(str, problem["loc"])), problem["msg"])))
-        raise ConfigError(f"{file}: {cause}. Mend the file, or delete it.") from None
+        cause = explain(error, Token.model_fields)
+        raise ConfigError(f"{file}: {cause} Mend the file, or delete it.") from None
 
 
 def _by_hash(text: str, file: Path) -> dict[str, Found]:
@@ -179,10 +179,6 @@ def _own_by_hash(by_name: tuple[tuple[str, OwnToken], ...]) -> dict[str, Found]:
         token = Token(name=name, sha256=_hash(own.secret), created_at=created_at)
         found[token.sha256] = Found(token, own.revoked, own.fetch)
     return found
-
-
-def _is_cut_short(change: Change) -> bool:
-    return not change.new.strip() or change.new.count("{") > change.new.count("}")
 
 
 def _hash(secret: str) -> str:

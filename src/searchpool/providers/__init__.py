@@ -12,8 +12,6 @@ from searchpool.providers.base import AnyProvider, Reader
 
 KEYLESS_DEFAULT = "exa"
 """The provider whose anonymous tier serves when nothing at all is set up."""
-DISCOVERED = ("tavily", "exa", "doubao", "cloudsway")
-"""The providers that are `discovered`. Any other is in use only if the config names it."""
 
 _ADAPTERS = {
     "tavily": "tavily.Tavily",

@@ -8,6 +8,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from searchpool.config.files import write_atomically
 from searchpool.config.home import Home
 from searchpool.config.own_tokens import read_admin_token
 from tests.hosts.dsh.harness import PATIENCE, search, searchpool
@@ -75,7 +76,7 @@ def test_the_section_recovers_and_follows_dshs_keyboard_theme_and_language(dsh, 
         sign_in(page, address)
         section = open_section(page)
         expect(section.get_by_role("alert")).to_contain_text("config.toml")
-        config.write_text(good, "utf-8")
+        write_atomically(config, good)
         section.get_by_role("button", name="Try again").click()
         expect(section).to_contain_text("Search is working")
 
