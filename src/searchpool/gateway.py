@@ -1,6 +1,7 @@
-"""For hosts: make sure that our gateway listens, and print what is needed to reach it.
+"""The command that hosts run to start the gateway if need be, and to learn how to reach it.
 
-`connect` writes `python -m searchpool.gateway` into hosts' settings, so this name must stay.
+`connect` writes `python -m searchpool.gateway` into hosts' settings, so this name must stay. Hosts
+run it before every query, so it imports only the standard library while a gateway runs.
 """
 
 import argparse
@@ -13,11 +14,10 @@ from searchpool.config.own_tokens import OWNER, own_tokens, read_own_tokens
 from searchpool.launcher import (
     Gateway,
     GatewayError,
-    challenge,
-    connect,
     ensure_listening,
     ensure_running,
-    find_running,
+    ensure_running_on_any_port,
+    verified_connection,
 )
 
 
@@ -28,19 +28,23 @@ def main() -> None:
     parser.add_argument(
         "--call", action="store_true", help="with --host: answer the MCP tool call on stdin"
     )
-    # Hosts' settings may still hold this flag. The token itself now says who may read pages.
+    # Ignored, but `connect --fetch` once wrote this flag into hosts' settings.
     parser.add_argument("--fetch", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    home = home_from(arguments)
     try:
-        print(_call(arguments) if arguments.call else _access(arguments))
+        print(_call_tool(home, arguments.host) if arguments.call else _access(home, arguments))
     except GatewayError as error:
         sys.exit(str(error))
-    gc.freeze()  # The host waits for the exit, which would first look through all that is loaded.
+    gc.freeze()  # The host waits for the exit, so skip the final garbage collection.
 
 
-def _access(arguments: argparse.Namespace) -> str:
-    """Pi and DeepSeek Harness give no `--host`. Pi asks for the token alone."""
-    home, host = home_from(arguments), arguments.host
+def _access(home: Home, arguments: argparse.Namespace) -> str:
+    """What a host needs to reach the gateway.
+
+    Two hosts pass no `--host`: Pi, which asks for `--token`, and DeepSeek Harness, which does not.
+    """
+    host = arguments.host
     if arguments.token:
         ensure_listening(home, arguments.port)
         return _token(home, host or "pi", or_owners=not host)
@@ -49,30 +53,18 @@ def _access(arguments: argparse.Namespace) -> str:
     return json.dumps(access if host else access | {"admin_token": gateway.admin_token})
 
 
-def _call(arguments: argparse.Namespace) -> str:
-
-    home, params = home_from(arguments), json.load(sys.stdin.buffer)
-    return json.dumps(call_tool(home, params, _token(home, arguments.host)))
-
-
 def _token(home: Home, host: str, *, or_owners: bool = False) -> str:
-    """Even a revoked one, so that the gateway refuses it and says why."""
+    """The host's token, even if it is revoked, so that the gateway refuses it and says why."""
     tokens = (read_own_tokens(home) or own_tokens(home)).by_name
     if host not in tokens and not or_owners:
         raise GatewayError(f"{host} is not connected. Run: searchpool connect {host}")
     return tokens.get(host, tokens[OWNER]).secret
 
 
-if __name__ == "__main__":
-    main()
-
-
-_ANY_PORT = 0
-
-
-def call_tool(home: Home, params: object, token: str) -> object:
-    """The call's result. Raises `GatewayError`."""
-    gateway = find_running(home) or _start(home)
+def _call_tool(home: Home, host: str) -> str:
+    """Send the MCP tool call on stdin to the gateway, and return its result as JSON."""
+    params, token = json.load(sys.stdin.buffer), _token(home, host)
+    gateway = ensure_running_on_any_port(home)
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
     try:
         reply = json.loads(_post(gateway, token, json.dumps(request)))
@@ -80,34 +72,25 @@ def call_tool(home: Home, params: object, token: str) -> object:
         raise GatewayError(f"The gateway at {gateway.url} did not answer. Try again.") from None
     if "error" in reply:
         raise GatewayError(reply["error"]["message"])
-    return reply["result"]
-
-
-def _start(home: Home) -> Gateway:
-    from searchpool.launcher import start
-
-    try:
-        return start(home, None, find_running)
-    except GatewayError:
-        # The port may be taken, and any other will do. A fault of another kind is raised again.
-        return start(home, _ANY_PORT, lambda home, _: find_running(home))
+    return json.dumps(reply["result"])
 
 
 def _post(gateway: Gateway, token: str, body: str) -> bytes:
-    with connect(gateway.address) as connection:
-        # The port may have changed hands since the gateway was found. A connection cannot.
-        if not challenge(connection, gateway.address, lambda: gateway.admin_token):
-            raise ConnectionError
-        lines = (
-            "POST /mcp HTTP/1.1",
-            "Host: localhost",
-            f"Authorization: Bearer {token}",
-            "Accept: application/json, text/event-stream",
-            "Content-Type: application/json",
-            f"Content-Length: {len(body)}",
-            "Connection: close",
-        )
-        connection.settimeout(None)  # The pool keeps the deadline.
+    lines = (
+        "POST /mcp HTTP/1.1",
+        "Host: localhost",
+        f"Authorization: Bearer {token}",
+        "Accept: application/json, text/event-stream",
+        "Content-Type: application/json",
+        f"Content-Length: {len(body)}",
+        "Connection: close",
+    )
+    with verified_connection(gateway) as connection:
+        connection.settimeout(None)  # The pool enforces the request's deadline.
         connection.sendall("\r\n".join((*lines, "", body)).encode())
         with connection.makefile("rb") as reply:
             return reply.read().partition(b"\r\n\r\n")[2]
+
+
+if __name__ == "__main__":
+    main()

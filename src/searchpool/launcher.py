@@ -1,8 +1,9 @@
-"""Finding this home's gateway, starting one in the background, and stopping it.
+"""Find this home's gateway, start one in the background, and stop it.
 
-A file is only a hint. It may have outlived a crash or a reboot, so the listener is always asked.
+A gateway announces its address in a file. That file may have outlived a crash or a reboot, so a
+listener is trusted only after it has answered a challenge with proof that it knows the admin token.
 
-Hosts ask before every query, so finding a gateway imports only the standard library.
+Hosts look for the gateway before every query, so that path imports only the standard library.
 """
 
 import hmac
@@ -12,15 +13,37 @@ import re
 import socket
 import sys
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from searchpool.config.home import Home, home_arguments
 from searchpool.config.own_tokens import proof, read_admin_token
 
-FORMAT = 1
+START_SECONDS = 60
+_STOP_SECONDS = 60
+_ANY_PORT = 0
+_POLL_SECONDS = 0.02
+_MOST_MESSAGE_CHARS = 2000
+
+_ANSWER_SECONDS = 3.0
+# A local listener accepts at once, but Windows takes 2 s to report that a port is closed.
+_CONNECT_SECONDS = 0.25
+_STARTING_SECONDS = 30
+_MOST_REPLY_BYTES = 4096
+_CONTENT_LENGTH = re.compile(rb"content-length: ([0-9]+)")
+
+Found = TypeVar("Found")
+Find = Callable[[Home, int | None], Found | None]
+
+
+class GatewayError(Exception):
+    """The gateway cannot be started or stopped. The message gives the cause and the fix."""
+
+
+class _NotOurGatewayError(ConnectionError):
+    """The listener failed the challenge."""
 
 
 class Address(NamedTuple):
@@ -35,11 +58,166 @@ class Address(NamedTuple):
         return f"http://{self}"
 
     def from_here(self) -> "Address":
-        """The address by which this machine reaches a listener that is bound to this one."""
+        """The address at which this machine reaches a listener that is bound to this address."""
         return Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host), self.port)
 
 
+class Gateway(NamedTuple):
+    """A listener that has just proved that it is this home's gateway."""
+
+    address: Address
+    on_demand: bool
+    admin_token: str
+
+    def __repr__(self) -> str:
+        return f"<Gateway at {self.url}>"
+
+    @property
+    def url(self) -> str:
+        return self.address.url
+
+
+def command(home: Home) -> list[str]:
+    """The command line that finds or starts the gateway, from any folder and environment."""
+    return [sys.executable, "-P", "-m", "searchpool.gateway", *home_arguments(home)]
+
+
+def ensure_running(
+    home: Home, *, port: int | None = None, environ: Mapping[str, str] | None = None
+) -> Gateway:
+    """Return this home's gateway, starting one in the background (with `environ`) if need be.
+
+    A caller that has stored the gateway's URL passes its `port`, and then gateways on other ports
+    are ignored. Raises `GatewayError`.
+    """
+    return find_running(home, port) or _start(home, port, find_running, environ)
+
+
+def ensure_listening(home: Home, port: int | None) -> None:
+    """Like `ensure_running`, but return as soon as the port is bound. Pi waits only seconds."""
+    if not _takes_requests(home, port):
+        _start(home, port, _takes_requests)
+
+
+def ensure_running_on_any_port(home: Home) -> Gateway:
+    """Like `ensure_running`, but fall back to a free port if the configured one is taken."""
+    try:
+        return ensure_running(home)
+    except GatewayError:
+        # If the port was not the cause, the second start raises the same error again.
+        return _start(home, _ANY_PORT, lambda home, _: find_running(home))
+
+
+def find_all(home: Home, port: int | None = None) -> list[Gateway]:
+    """This home's gateways, those started by hand first, since they have the user's environment."""
+    addresses = [address for address in announced(home) if port in (None, address.port)]
+    found = [gateway for address in addresses if (gateway := identify(home, address))]
+    return sorted(found, key=lambda gateway: gateway.on_demand)
+
+
+def find_running(home: Home, port: int | None = None) -> Gateway | None:
+    return next(iter(find_all(home, port)), None)
+
+
+def _takes_requests(home: Home, port: int | None) -> bool:
+    """Whether a request that is sent to `port` will be answered.
+
+    A gateway that has only just bound the port cannot answer a challenge yet, but requests to it
+    wait in the listen queue.
+    """
+    fresh = announced(home, within_seconds=_STARTING_SECONDS)
+    starting = any(address.port == port and _is_listening(address) for address in fresh)
+    return starting or find_running(home, port) is not None
+
+
+def identify(home: Home, address: Address) -> Gateway | None:
+    """Challenge whatever listens at `address`, sending it nothing but a random number."""
+    with suppress(OSError, OverflowError, ValueError), _connect(address) as connection:
+        # Read the token after the reply, since a challenge makes a gateway rewrite a deleted file.
+        return _challenge(connection, address, lambda: read_admin_token(home))
+    return None
+
+
+def _start(
+    home: Home, port: int | None, find: Find[Found], environ: Mapping[str, str] | None = None
+) -> Found:
+    """Start a gateway unless a concurrent caller has, and return what `find` then gives."""
+    import filelock
+
+    try:
+        home.state_dir.mkdir(0o700, parents=True, exist_ok=True)
+        with filelock.FileLock(home.state_dir / ".gateway.lock", START_SECONDS):
+            return find(home, port) or _spawn(home, port, find, environ)
+    except filelock.Timeout:
+        raise GatewayError("Another process is still starting the gateway. Try again.") from None
+    except OSError as error:
+        raise GatewayError(
+            f"Cannot start the gateway in {home.state_dir}: {error.strerror}."
+        ) from None
+
+
+def _spawn(
+    home: Home, port: int | None, find: Find[Found], environ: Mapping[str, str] | None
+) -> Found:
+    """Run the gateway as a detached process, and poll until `find` succeeds or the process ends."""
+    import subprocess
+    import threading
+
+    detached = 0
+    if sys.platform == "win32":
+        detached = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    for address in announced(home):
+        if not _is_listening(address):
+            withdraw(home, address)
+    # -P keeps files in the working folder from standing in for modules.
+    command = [sys.executable, "-P", "-m", "searchpool.server", *home_arguments(home)]
+    error_file = home.state_dir / "gateway.err"
+    with error_file.open("wb") as stderr:
+        process = subprocess.Popen(
+            command if port is None else [*command, "--port", str(port)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=stderr,
+            cwd=home.state_dir,
+            env=environ,
+            start_new_session=True,
+            creationflags=detached,
+        )
+    # Reap the process, so that it leaves no zombie if the caller outlives it.
+    threading.Thread(target=process.wait, daemon=True).start()
+    deadline = time.monotonic() + START_SECONDS
+    while time.monotonic() < deadline:
+        ended = process.returncode is not None
+        if found := find(home, port):
+            return found
+        if ended:
+            message = error_file.read_text("utf-8", "replace").strip()[-_MOST_MESSAGE_CHARS:]
+            raise GatewayError(message or "The gateway ended at once. Try `searchpool serve`.")
+        time.sleep(_POLL_SECONDS)
+    process.kill()
+    raise GatewayError("The gateway did not start in time. Try `searchpool serve` to see why.")
+
+
+def stop(gateway: Gateway) -> None:
+    """Stop a gateway and wait until its port is free. It still finishes the requests in flight."""
+    try:
+        with verified_connection(gateway) as connection:
+            _exchange(
+                connection, "POST /admin/stop", f"Authorization: Bearer {gateway.admin_token}"
+            )
+    except _NotOurGatewayError:
+        return
+    except OSError:
+        pass  # The gateway may already have been shutting down.
+    deadline = time.monotonic() + _STOP_SECONDS
+    while _is_listening(gateway.address):
+        if time.monotonic() > deadline:
+            raise GatewayError(f"The gateway at {gateway.url} is still running. End its process.")
+        time.sleep(_POLL_SECONDS)
+
+
 def announced(home: Home, *, within_seconds: float | None = None) -> list[Address]:
+    """The addresses that gateways have announced, optionally only within the last few seconds."""
     addresses = []
     with suppress(OSError):
         for file in sorted(_folder(home).iterdir()):
@@ -53,7 +231,7 @@ def announced(home: Home, *, within_seconds: float | None = None) -> list[Addres
 def announce(home: Home, address: Address) -> None:
     from searchpool.config.files import write_atomically
 
-    write_atomically(_file(home, address), json.dumps({"version": FORMAT, "host": address.host}))
+    write_atomically(_file(home, address), json.dumps({"version": 1, "host": address.host}))
 
 
 def withdraw(home: Home, address: Address) -> None:
@@ -69,70 +247,27 @@ def _file(home: Home, address: Address) -> Path:
     return _folder(home) / f"{address.port}.json"
 
 
-_ANSWER_SECONDS = 3.0
-# A listener on this machine accepts at once, but Windows takes 2 s to admit that there is none.
-_CONNECT_SECONDS = 0.25
-_STARTING_SECONDS = 30
-_MOST_REPLY_BYTES = 4096
-_CONTENT_LENGTH = re.compile(rb"content-length: ([0-9]+)")
+@contextmanager
+def verified_connection(gateway: Gateway) -> Iterator[socket.socket]:
+    """Open a connection on which it is safe to send a token, or raise `OSError`.
 
-
-class GatewayError(Exception):
-    """The gateway cannot be started or stopped. The message gives the cause and the fix."""
-
-
-class Gateway(NamedTuple):
-    """A listener that has just proved to be this home's gateway."""
-
-    address: Address
-    on_demand: bool
-    admin_token: str
-
-    def __repr__(self) -> str:
-        return f"<Gateway at {self.url}>"
-
-    @property
-    def url(self) -> str:
-        return self.address.url
-
-
-def find_all(home: Home, port: int | None = None) -> list[Gateway]:
-    """This home's gateways. Those started by hand come first: they have the user's environment."""
-    addresses = [address for address in announced(home) if port in (None, address.port)]
-    found = [gateway for address in addresses if (gateway := identify(home, address))]
-    return sorted(found, key=lambda gateway: gateway.on_demand)
-
-
-def find_running(home: Home, port: int | None = None) -> Gateway | None:
-    return next(iter(find_all(home, port)), None)
-
-
-def takes_requests(home: Home, port: int | None) -> bool:
-    """Whether a request that is sent to `port` will be answered.
-
-    A gateway that has only just taken the port may not answer a challenge yet, but requests queue.
+    Another program may have taken the port since the gateway was found, so the challenge is
+    repeated on the same connection that will carry the token.
     """
-    fresh = announced(home, within_seconds=_STARTING_SECONDS)
-    starting = any(address.port == port and is_listening(address) for address in fresh)
-    return starting or find_running(home, port) is not None
+    with _connect(gateway.address) as connection:
+        if not _challenge(connection, gateway.address, lambda: gateway.admin_token):
+            raise _NotOurGatewayError
+        yield connection
 
 
-def identify(home: Home, address: Address) -> Gateway | None:
-    """Challenge whatever listens at `address`. It is told nothing but a random number."""
-    with suppress(OSError, OverflowError, ValueError), connect(address) as connection:
-        # Read only afterwards: a gateway that has lost its file writes a new one when challenged.
-        return challenge(connection, address, lambda: read_admin_token(home))
-    return None
-
-
-def challenge(
+def _challenge(
     connection: socket.socket, address: Address, admin_token: Callable[[], str | None]
 ) -> Gateway | None:
-    """The gateway at the other end, if it shows that it knows the admin token."""
+    """Return the gateway at the other end, if it proves that it knows the admin token."""
     number = os.urandom(16).hex()
     host, port = connection.getpeername()[:2]
     try:
-        reply = json.loads(exchange(connection, f"GET /healthz?challenge={number}"))
+        reply = json.loads(_exchange(connection, f"GET /healthz?challenge={number}"))
         given, on_demand = reply["proof"].encode(), bool(reply["on_demand"])
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
         return None
@@ -142,22 +277,22 @@ def challenge(
     return None
 
 
-def connect(address: Address) -> socket.socket:
+def _connect(address: Address) -> socket.socket:
     connection = socket.create_connection(address, _CONNECT_SECONDS)
     connection.settimeout(_ANSWER_SECONDS)
     return connection
 
 
-def is_listening(address: Address) -> bool:
+def _is_listening(address: Address) -> bool:
     try:
-        connect(address).close()
+        _connect(address).close()
     except (OSError, OverflowError, ValueError):
         return False
     return True
 
 
-def exchange(connection: socket.socket, request: str, *headers: str) -> bytes:
-    """The body of a short reply. Importing `http.client` would cost more than all the rest."""
+def _exchange(connection: socket.socket, request: str, *headers: str) -> bytes:
+    """Send a request and return the short reply's body. `http.client` is too slow to import."""
     lines = [f"{request} HTTP/1.1", "Host: localhost", *headers, "", ""]
     connection.sendall("\r\n".join(lines).encode())
     reply = b""
@@ -168,123 +303,3 @@ def exchange(connection: socket.socket, request: str, *headers: str) -> bytes:
         if body and length and len(body) >= int(length[1]):
             return body
     return b""
-
-
-__all__ = [
-    "Gateway",
-    "GatewayError",
-    "command",
-    "ensure_listening",
-    "ensure_running",
-    "find_running",
-]
-
-
-def ensure_running(
-    home: Home, *, port: int | None = None, environ: Mapping[str, str] | None = None
-) -> Gateway:
-    """This home's gateway, started in the background (with `environ`) if there is none.
-
-    A caller that has written the URL down gives its `port`, and no gateway elsewhere will do.
-    Raises `GatewayError`.
-    """
-    if gateway := find_running(home, port):
-        return gateway
-
-    return start(home, port, find_running, environ)
-
-
-def ensure_listening(home: Home, port: int | None) -> None:
-    """The same for a host that waits only seconds. It returns before the gateway has loaded."""
-    if not takes_requests(home, port):
-        start(home, port, takes_requests)
-
-
-def command(home: Home) -> list[str]:
-    """The command that does the same for another program, in any folder and environment."""
-    return [sys.executable, "-P", "-m", "searchpool.gateway", *home_arguments(home)]
-
-
-START_SECONDS = 60
-STOP_SECONDS = 60
-_POLL_SECONDS = 0.02
-_MOST_MESSAGE_CHARS = 2000
-
-Found = TypeVar("Found")
-Find = Callable[[Home, int | None], Found | None]
-
-
-def start(
-    home: Home, port: int | None, find: Find[Found], environ: Mapping[str, str] | None = None
-) -> Found:
-    """Of all who call this at once, one starts a gateway. Each returns what `find` then gives."""
-    import filelock
-
-    try:
-        home.state_dir.mkdir(0o700, parents=True, exist_ok=True)
-        with filelock.FileLock(home.state_dir / ".gateway.lock", START_SECONDS):
-            return find(home, port) or _start_alone(home, port, find, environ)
-    except filelock.Timeout:
-        raise GatewayError("Another process is still starting the gateway. Try again.") from None
-    except OSError as error:
-        raise GatewayError(
-            f"Cannot start the gateway in {home.state_dir}: {error.strerror}."
-        ) from None
-
-
-def stop(gateway: Gateway) -> None:
-    """Returns once the port is free. The gateway still answers the requests that it has."""
-    try:
-        with connect(gateway.address) as connection:
-            # The port may have changed hands since the gateway was found. A connection cannot.
-            if not challenge(connection, gateway.address, lambda: gateway.admin_token):
-                return
-            exchange(connection, "POST /admin/stop", f"Authorization: Bearer {gateway.admin_token}")
-    except OSError:
-        pass  # It may have been leaving already.
-    deadline = time.monotonic() + STOP_SECONDS
-    while is_listening(gateway.address):
-        if time.monotonic() > deadline:
-            raise GatewayError(f"The gateway at {gateway.url} is still running. End its process.")
-        time.sleep(_POLL_SECONDS)
-
-
-def _start_alone(
-    home: Home, port: int | None, find: Find[Found], environ: Mapping[str, str] | None
-) -> Found:
-    import subprocess
-    import threading
-
-    detached = 0
-    if sys.platform == "win32":
-        detached = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    for address in announced(home):
-        if not is_listening(address):
-            withdraw(home, address)
-    # -P keeps files in the working folder from standing in for modules.
-    command = [sys.executable, "-P", "-m", "searchpool.server", *home_arguments(home)]
-    last_words = home.state_dir / "gateway.err"
-    with last_words.open("wb") as stderr:
-        process = subprocess.Popen(
-            command if port is None else [*command, "--port", str(port)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=stderr,
-            cwd=home.state_dir,
-            env=environ,
-            start_new_session=True,
-            creationflags=detached,
-        )
-    # A caller that outlives the gateway must not keep it as a zombie.
-    threading.Thread(target=process.wait, daemon=True).start()
-    deadline = time.monotonic() + START_SECONDS
-    while time.monotonic() < deadline:
-        ended = process.returncode is not None
-        if found := find(home, port):
-            return found
-        if ended:
-            message = last_words.read_text("utf-8", "replace").strip()[-_MOST_MESSAGE_CHARS:]
-            raise GatewayError(message or "The gateway ended at once. Try `searchpool serve`.")
-        time.sleep(_POLL_SECONDS)
-    process.kill()
-    raise GatewayError("The gateway did not start in time. Try `searchpool serve` to see why.")

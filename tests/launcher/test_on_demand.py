@@ -25,7 +25,7 @@ from searchpool.launcher import (
     identify,
     stop,
 )
-from searchpool.server import serve as logs
+from searchpool.server.serve import LOG_FILE_BYTES
 from tests.support.gateway import PATIENCE, Served, bearer, eventually
 from tests.support.programs import NOBODY_LISTENS, free_port
 from tests.support.sim import write_home
@@ -106,6 +106,16 @@ def test_the_printed_token_searches_but_does_not_administer(home, files, configu
         assert served.search(headers=bearer(token)).json()["provider"] == "tavily"
         assert served.http.post("/admin/stop", headers=bearer(token)).status_code == 401
     assert token not in (home / "gateway.log").read_text()
+
+
+def test_a_tool_call_is_answered_even_if_another_program_has_the_port(files, configure):
+    call = json.dumps({"name": "web_search", "arguments": {"query": "tides"}})
+    with stranger(lambda _: ok(b"{}")) as (address, _):
+        configure(port=address.port)
+        caller = ask(files, "--host", "local", "--call", stdin=subprocess.PIPE)
+        printed, errors = caller.communicate(call, PATIENCE)
+    assert not errors
+    assert json.loads(printed)["structuredContent"]["provider"] == "tavily"
 
 
 def test_a_home_in_two_folders_survives_a_stripped_environment(home, configure, tmp_path):
@@ -252,12 +262,12 @@ from searchpool.config.live import LiveConfig
 from searchpool.server.serve import start_logging
 start_logging(LiveConfig(Home.find()), Home.find().state_dir / "gateway.log")
 for _ in range(50):
-    logging.warning("x" * {logs.LOG_FILE_BYTES // 10})
+    logging.warning("x" * {LOG_FILE_BYTES // 10})
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     sizes = [file.stat().st_size for file in home.glob("gateway.log*")]
     assert len(sizes) == 2
-    assert max(sizes) <= logs.LOG_FILE_BYTES
+    assert max(sizes) <= LOG_FILE_BYTES
 
 
 def test_the_token_comes_as_soon_as_a_starting_gateway_holds_its_port(files, configure):
