@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from searchpool.cli.app import COMMANDS
+from searchpool.cli.app import COMMANDS, _command
 from tests.simulators import faults
 from tests.support.cli import COMMAND, PATIENCE_SECONDS, searchpool
 from tests.support.programs import require
@@ -57,9 +57,29 @@ def test_no_summary_is_cut_short(cli, group):
     assert "..." not in cli(*group, "--help").out.partition("Commands:")[2]
 
 
+def test_the_listing_repeats_each_commands_own_summary():
+    own = {name: None if c.hidden else c.short_help for name, c in _command([]).commands.items()}
+    assert own == {name: summary for name, (_, summary) in COMMANDS.items()}
+
+
+def imported_by(*arguments):
+    script = (
+        "import sys; from searchpool.cli.app import run; run(sys.argv[1:]); print(*sys.modules)"
+    )
+    return set(searchpool(*arguments, command=[sys.executable, "-c", script]).out.split())
+
+
+def test_a_search_for_a_program_loads_no_other_command_and_no_layout(sim, home):
+    write_home(home, sim, exa=[sim.exa.add_key()])
+    loaded = imported_by("search", "tides", "--json")
+    assert len(sim.searches) == 1
+    own = {name.removeprefix("searchpool.cli.") for name in loaded if "searchpool.cli." in name}
+    assert own == {"app", "pooled", "search", "terminal"}
+    assert not loaded & {"rich", "starlette", "mcp"}
+
+
 def test_help_loads_no_heavy_library():
-    imports = searchpool("--help", command=[sys.executable, "-X", "importtime", *COMMAND[1:]]).err
-    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    loaded = imported_by("--help")
     assert "typer" in loaded
     assert not loaded & {"pydantic", "aiohttp", "asyncio", "rich", "fastapi", "mcp", "tomlkit"}
 

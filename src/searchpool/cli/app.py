@@ -2,12 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from importlib import import_module
+from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from searchpool.cli.terminal import prepare_streams, print_json, say, warn
 
@@ -15,26 +16,44 @@ if TYPE_CHECKING:
     from searchpool.errors import SearchError
 
 COMMANDS = {
-    "search": "search:search",
-    "fetch": "search:fetch",
-    "batch": "batch:batch",
-    "keys": "keys:keys",
-    "status": "status:status",
-    "usage": "status:usage",
-    "cache": "status:cache",
-    "doctor": "status:doctor",
-    "dashboard": "serve:dashboard",
-    "demo": "serve:demo",
-    "serve": "serve:serve",
-    "stop": "serve:stop",
-    "tokens": "tokens:app",
-    "import": "connect:import_commands",
-    "dsh": "connect:dsh_commands",
-    "mcp": "serve:mcp",
-    "connect": "connect:connect",
-    "disconnect": "connect:disconnect",
+    "search": ("search:search", "Search the web."),
+    "fetch": ("search:fetch", "Read web pages as Markdown."),
+    "batch": ("batch.run:batch", "Search for every line of a file. Run it again to resume."),
+    "keys": ("keys:keys", "Add, edit, list, remove, test and reset keys."),
+    "status": ("status:status", "Show each key's state and quota."),
+    "usage": (
+        "status:usage",
+        "Show a month's requests, credits and cost, and what the cache saved.",
+    ),
+    "cache": ("status:cache", "Show or empty the cache of results and pages."),
+    "doctor": ("doctor:doctor", "Check the files, keys and network, without spending a credit."),
+    "dashboard": (
+        "serve:dashboard",
+        "Open the page that manages keys and shows the pool's health.",
+    ),
+    "demo": ("serve:demo", "Look around a simulated pool, with no key and no network."),
+    "serve": (
+        "serve:serve",
+        "Serve Tavily, Exa, Firecrawl, Serper, Jina Reader, Moonshot, SearXNG and MCP clients.",
+    ),
+    "stop": ("serve:stop", "Stop the gateway, once it has answered the searches that it has."),
+    "tokens": ("tokens:app", "Show your own token, and create, list and revoke those of clients."),
+    "import": (
+        "connect:import_commands",
+        "Bring over the keys and settings of other search plugins.",
+    ),
+    "dsh": ("serve:dsh_commands", None),
+    "mcp": (
+        "serve:mcp",
+        "Serve the web_search and web_fetch tools over MCP, on standard input and output.",
+    ),
+    "connect": ("connect:connect", "Make an agent search through the pool."),
+    "disconnect": ("connect:disconnect", "Put an agent's settings back as they were."),
 }
-"""Each command's `module:attribute` in this package, in the order of `--help`."""
+"""Each command's `module:attribute` in this package, and its line in `--help` (None hides it).
+
+The summaries are repeated here so that listing the commands imports none of their modules.
+"""
 
 FAILED = 1
 WRONG_CALL = 2
@@ -45,7 +64,8 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit code."""
     prepare_streams()
     try:
-        command = _command(arguments)
+        name = next((word for word in arguments if not word.startswith("-")), None)
+        command = _command(only_listed=COMMANDS.keys() - {name})
         if _names_only_a_group(command, arguments):
             arguments = [*arguments, "--help"]
         code = command.main(arguments, prog_name="searchpool", standalone_mode=False)
@@ -62,38 +82,40 @@ def run(arguments: Sequence[str]) -> int:
     return code or 0
 
 
-def _command(arguments: Sequence[str]) -> typer.core.TyperGroup:
+def _command(only_listed: Collection[str]) -> TyperGroup:
+    """Build the root command. A name in `only_listed` gets a placeholder and is not imported."""
     app = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_searchpool)
-    # Only a listing or a "did you mean" needs the commands that were not asked for.
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        module, attribute = COMMANDS[name].split(":")
-        command = getattr(import_module(f"searchpool.cli.{module}"), attribute)
+    for name in COMMANDS.keys() - only_listed:
+        command = resolve_name(f"searchpool.cli.{COMMANDS[name][0]}")
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
             app.command(name)(command)
     group = typer.main.get_group(app)
-    group.commands = {name: group.commands[name] for name in COMMANDS if name in group.commands}
     _list_whole_summaries(group)
+    group.commands = {
+        name: group.commands.get(name) or TyperCommand(name, short_help=summary, hidden=not summary)
+        for name, (_, summary) in COMMANDS.items()
+    }
     return group
 
 
-def _list_whole_summaries(group: typer.core.TyperGroup) -> None:
+def _list_whole_summaries(group: TyperGroup) -> None:
     """A listing wraps a summary that it is given, but cuts short one that it takes for itself."""
     for command in group.commands.values():
         command.short_help = (command.help or "").partition("\n\n")[0]
-        if isinstance(command, typer.core.TyperGroup):
+        if isinstance(command, TyperGroup):
             _list_whole_summaries(command)
 
 
-def _names_only_a_group(command: typer.core.TyperGroup, arguments: Sequence[str]) -> bool:
+def _names_only_a_group(command: TyperGroup, arguments: Sequence[str]) -> bool:
     named = command.commands.get(" ".join(arguments)) if arguments else command
-    return isinstance(named, typer.core.TyperGroup)
+    return isinstance(named, TyperGroup)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,19 +1,34 @@
-"""The commands for agents: `connect`, `disconnect`, `import` and `dsh`."""
+"""The commands that set agents up: `connect`, `disconnect` and `import`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from searchpool.cli.offers import FreeAllowance, LanguageFirst, make_offers
-from searchpool.cli.terminal import can_ask, print_json, say, warn
-
-if TYPE_CHECKING:
-    from searchpool.config.home import Home
-    from searchpool.hosts.base import Context, Host
-    from searchpool.hosts.connect import Plan
+from searchpool.cli.terminal import can_ask, say, warn
+from searchpool.config.edit import Draft, edit
+from searchpool.config.home import Home
+from searchpool.config.keys import list_keys
+from searchpool.config.schema import known_provider
+from searchpool.errors import ConfigError
+from searchpool.hosts import HOSTS, find_host
+from searchpool.hosts.base import Context, Host
+from searchpool.hosts.checks import pin_diagnostics
+from searchpool.hosts.connect import (
+    Plan,
+    plan_connect,
+    plan_disconnect,
+    record_file,
+    remember_proxy,
+    restore_proxy,
+    stored_proxy,
+)
+from searchpool.hosts.dsh import dsh_home
+from searchpool.hosts.dsh.importing import import_old_plugins
+from searchpool.hosts.shell import carry_over, find_shell_only
 
 HostName = Annotated[
     str,
@@ -46,13 +61,6 @@ def connect(
     dry_run: DryRun = False,
 ) -> None:
     """Make an agent search through the pool."""
-    from searchpool.config.edit import Draft
-    from searchpool.config.home import Home
-    from searchpool.hosts import find_host
-    from searchpool.hosts.base import Context
-    from searchpool.hosts.checks import pin_diagnostics
-    from searchpool.hosts.connect import plan_connect
-
     host = find_host(name)
     _check_flags(host, fetch, mcp_only)
     context = Context(Home.find(), provider=_pinned(host, provider), fetch=fetch, mcp_only=mcp_only)
@@ -82,12 +90,6 @@ def connect(
 
 def disconnect(name: HostName, dry_run: DryRun = False) -> None:
     """Put an agent's settings back as they were."""
-    from searchpool.config.home import Home
-    from searchpool.errors import ConfigError
-    from searchpool.hosts import HOSTS, find_host
-    from searchpool.hosts.base import Context
-    from searchpool.hosts.connect import plan_disconnect, record_file, restore_proxy
-
     host, home = find_host(name), Home.find()
     plan = plan_disconnect(host, Context(home))
     if plan.record.old is None:
@@ -103,7 +105,7 @@ def disconnect(name: HostName, dry_run: DryRun = False) -> None:
         say(f"{host.title} is disconnected. Restart it if it is running.")
 
 
-def _check_flags(host: "Host", fetch: bool, mcp_only: bool) -> None:
+def _check_flags(host: Host, fetch: bool, mcp_only: bool) -> None:
     if fetch and mcp_only:
         problem = "--mcp-only replaces none of the agent's tools. Give one flag or the other."
         raise typer.BadParameter(problem, param_hint="--fetch")
@@ -116,8 +118,7 @@ def _check_flags(host: "Host", fetch: bool, mcp_only: bool) -> None:
         raise typer.BadParameter(problem, param_hint="--mcp-only")
 
 
-def _pinned(host: "Host", provider: str | None) -> str | None:
-    from searchpool.config.schema import known_provider
+def _pinned(host: Host, provider: str | None) -> str | None:
 
     if provider is None:
         return None
@@ -132,14 +133,8 @@ def _pinned(host: "Host", provider: str | None) -> str | None:
         raise typer.BadParameter(str(error), param_hint="--provider") from None
 
 
-def _carry_over(host: "Host", context: "Context", consent: bool | None, dry_run: bool) -> None:
+def _carry_over(host: Host, context: Context, consent: bool | None, dry_run: bool) -> None:
     """Record what searches take from this shell, since the host will not pass it on."""
-    from contextlib import nullcontext
-
-    from searchpool.config.edit import Draft, edit
-    from searchpool.hosts.connect import remember_proxy, stored_proxy
-    from searchpool.hosts.shell import carry_over, find_shell_only
-
     preview = Draft(context.home)
     keyless = preview.snapshot().keyless
     secrets = ", ".join(find_shell_only(preview).secrets)
@@ -168,7 +163,7 @@ def _show(path: Path, details: list[str], dry_run: bool) -> None:
         say("\n".join(details), indent=2)
 
 
-def _run(plan: "Plan", dry_run: bool) -> None:
+def _run(plan: Plan, dry_run: bool) -> None:
     if not dry_run:
         plan.apply()
     for line in plan.describe(done=not dry_run):
@@ -194,13 +189,6 @@ def dsh(
 
     Reads $DSH_HOME, or else ~/.dsh, and changes nothing there. What searchpool has already stays.
     """
-    from searchpool.config.edit import Draft, edit
-    from searchpool.config.home import Home
-    from searchpool.errors import ConfigError
-    from searchpool.hosts.base import Context
-    from searchpool.hosts.dsh import dsh_home
-    from searchpool.hosts.dsh.importing import import_old_plugins
-
     home = Home.find()
     source = dsh_home(Context(home))
     if not source.is_dir():
@@ -215,10 +203,8 @@ def dsh(
 
 
 @contextmanager
-def offering_for_new_keys(home: "Home", **answers: bool | None) -> Iterator[None]:
+def offering_for_new_keys(home: Home, **answers: bool | None) -> Iterator[None]:
     """Afterwards, make the offers of `keys add` for each key that the files have gained."""
-    from searchpool.config.edit import Draft
-    from searchpool.config.keys import list_keys
 
     def saved() -> dict[str, str]:
         return {key.id: key.credential.secret for key in list_keys(Draft(home, {}))}
@@ -227,28 +213,3 @@ def offering_for_new_keys(home: "Home", **answers: bool | None) -> Iterator[None
     yield
     new = [key_id for key_id, secret in saved().items() if before.get(key_id) != secret]
     make_offers(home, new, **answers)
-
-
-dsh_commands = typer.Typer(help="For DeepSeek Harness's own plugin manager.", hidden=True)
-
-
-@dsh_commands.command()
-def bundle() -> None:
-    """Print the plugin's folder."""
-    from searchpool.hosts.dsh import BUNDLE
-
-    say(str(BUNDLE))
-
-
-@dsh_commands.command()
-def gateway() -> None:
-    """Start the gateway if need be, and print its address and tokens. The plugin runs this."""
-    from searchpool.config.home import Home
-    from searchpool.config.own_tokens import grant, new_secret, own_tokens
-    from searchpool.launcher import ensure_running
-
-    gateway = ensure_running(home := Home.find())
-    if not own_tokens(home).valid("dsh"):  # No `connect` has given this installation a token.
-        grant(home, "dsh", new_secret("dsh"))
-    token = own_tokens(home).by_name["dsh"].secret
-    print_json({"url": gateway.url, "token": token, "admin_token": gateway.admin_token})

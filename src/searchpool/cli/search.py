@@ -1,16 +1,21 @@
-"""`searchpool search` and `searchpool fetch`."""
+"""`searchpool search` and `searchpool fetch`.
+
+Agents run these with `--json` and wait for the start-up, so `views` is imported only for a person.
+"""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from searchpool.cli.pooled import CacheFile, CacheOnly, with_engine
 from searchpool.cli.terminal import AsJson, Styled, print_json, safe, say, warn
-
-if TYPE_CHECKING:
-    from searchpool.models import FetchResult, Page
-    from searchpool.pool.engine import Engine
+from searchpool.errors import SearchError
+from searchpool.models import FetchResult, Page
+from searchpool.pool.engine import Engine
+from searchpool.pool.request import Caller
+from searchpool.providers.base import parse_json
+from searchpool.query.request import parse_request
 
 
 def _text(flag: str, metavar: str, meaning: str) -> Any:
@@ -70,11 +75,6 @@ def search(
     Several words need no quotes. Put -- before a query with a word that starts with a dash, as in:
     searchpool search -- rust async -site:reddit.com
     """
-    from searchpool.cli.views import show_attempts, show_result
-    from searchpool.errors import SearchError
-    from searchpool.pool.request import Caller
-    from searchpool.query.request import parse_request
-
     request = parse_request(
         {
             "query": " ".join(query),
@@ -96,23 +96,26 @@ def search(
         }
     )
 
-    async def work(engine: "Engine") -> None:
+    async def work(engine: Engine) -> None:
         try:
             result = await engine.search(request, Caller("cli"))
         except SearchError as error:
             if verbose and not as_json:
+                from searchpool.cli.views import show_attempts
+
                 show_attempts(error.attempts, err=True)
             raise
         if as_json:
             print_json(result.to_dict())
         else:
+            from searchpool.cli.views import show_result
+
             show_result(result, whole=verbatim, verbose=verbose)
 
     with_engine(work, cache=cache, cache_only=cache_only)
 
 
 def _provider_options(options: list[str]) -> dict[str, dict[str, object]]:
-    from searchpool.providers.base import parse_json
 
     by_provider: dict[str, dict[str, object]] = {}
     for option in options:
@@ -151,18 +154,17 @@ def fetch(
 
     For one URL, only the page's text goes to standard output. Exits with 1 if any page failed.
     """
-    from searchpool.cli.views import show_cost
-    from searchpool.pool.request import Caller
-
     fields = {"query": query, "max_chars": max_chars, "offset": offset, "provider": provider}
 
-    async def work(engine: "Engine") -> "FetchResult":
+    async def work(engine: Engine) -> FetchResult:
         return await engine.fetch({"urls": urls, "fresh": fresh, **fields}, Caller("cli"))
 
     result = with_engine(work, cache=cache, cache_only=cache_only)
     if as_json:
         print_json(result.to_dict())
     else:
+        from searchpool.cli.views import show_cost
+
         for page in result.pages:
             _show_page(page, alone=len(urls) == 1)
         show_cost(result, err=True)
@@ -173,7 +175,7 @@ def fetch(
     raise typer.Exit(1 if result.failed else 0)
 
 
-def _show_page(page: "Page", *, alone: bool) -> None:
+def _show_page(page: Page, *, alone: bool) -> None:
     if page.title:
         say(Styled(page.title, "bold"), err=alone)
     say(Styled(page.url, "cyan"), Styled(f" (read by {page.provider})", "dim"), "\n", err=alone)

@@ -1,13 +1,24 @@
-"""The commands that run a server: `serve`, `stop`, `dashboard`, `demo` and `mcp`."""
+"""The commands that start or stop a server: `serve`, `stop`, `dashboard`, `demo`, `mcp` and `dsh`.
+
+Each imports its own server, since those are slow to load and `stop` and `dsh gateway` need none.
+"""
 
 import os
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
+from searchpool import launcher
 from searchpool.cli.pooled import CacheFile, CacheOnly, show_warnings
-from searchpool.cli.terminal import Styled, say
+from searchpool.cli.terminal import Styled, print_json, say
+from searchpool.config.home import Home
+from searchpool.config.own_tokens import grant, new_secret, own_tokens
+
+Browser = Annotated[
+    bool, typer.Option("--browser/--no-browser", help="Open the page, or only print its address.")
+]
 
 
 def serve(
@@ -29,7 +40,6 @@ def serve(
     cache_only: CacheOnly = False,
 ) -> None:
     """Serve Tavily, Exa, Firecrawl, Serper, Jina Reader, Moonshot, SearXNG and MCP clients."""
-    from searchpool.config.home import Home
     from searchpool.server.serve import serve
 
     serve(Home.find(), host=host, port=port, workers=workers, cache=cache, cache_only=cache_only)
@@ -37,28 +47,17 @@ def serve(
 
 def stop() -> None:
     """Stop the gateway, once it has answered the searches that it has."""
-    from searchpool.config.home import Home
-    from searchpool.launcher import find_all, stop
-
-    gateways = find_all(Home.find())
+    gateways = launcher.find_all(Home.find())
     for gateway in gateways:
-        stop(gateway)
+        launcher.stop(gateway)
         say(f"Stopped the gateway at {gateway.url}.")
     if not gateways:
         say("No gateway is running.")
 
 
-Browser = Annotated[
-    bool, typer.Option("--browser/--no-browser", help="Open the page, or only print its address.")
-]
-
-
 def dashboard(browser: Browser = True) -> None:
     """Open the page that manages keys and shows the pool's health."""
-    from searchpool.config.home import Home
-    from searchpool.launcher import ensure_running
-
-    gateway = ensure_running(Home.find())
+    gateway = launcher.ensure_running(Home.find())
     _show(gateway.url, gateway.admin_token, browser)
 
 
@@ -101,9 +100,7 @@ def _open(url: str) -> bool:
 def mcp() -> None:
     """Serve the web_search and web_fetch tools over MCP, on standard input and output."""
     import asyncio
-    import signal
 
-    from searchpool.config.home import Home
     from searchpool.config.live import LiveConfig
     from searchpool.mcp.server import serve_stdio
 
@@ -111,3 +108,24 @@ def mcp() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     show_warnings()
     asyncio.run(serve_stdio(LiveConfig(Home.find())))
+
+
+dsh_commands = typer.Typer(help="For DeepSeek Harness's own plugin manager.", hidden=True)
+
+
+@dsh_commands.command()
+def bundle() -> None:
+    """Print the plugin's folder."""
+    from searchpool.hosts.dsh import BUNDLE
+
+    say(str(BUNDLE))
+
+
+@dsh_commands.command()
+def gateway() -> None:
+    """Start the gateway if need be, and print its address and tokens. The plugin runs this."""
+    gateway = launcher.ensure_running(home := Home.find())
+    if not own_tokens(home).valid("dsh"):  # No `connect` has given this installation a token.
+        grant(home, "dsh", new_secret("dsh"))
+    token = own_tokens(home).by_name["dsh"].secret
+    print_json({"url": gateway.url, "token": token, "admin_token": gateway.admin_token})

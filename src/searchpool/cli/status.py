@@ -1,14 +1,16 @@
-"""The commands that report on the pool: `status`, `usage`, `cache` and `doctor`."""
+"""The commands that report on the pool: `status`, `usage` and `cache`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from searchpool.cli.pooled import with_engine
 from searchpool.cli.terminal import AsJson, Part, Styled, print_json, say, table
-
-if TYPE_CHECKING:
-    from searchpool.pool.engine import Engine
+from searchpool.cli.views import show_status
+from searchpool.messages import duration
+from searchpool.models import figure, format_cost
+from searchpool.pool.engine import Engine
+from searchpool.server.tokens import Tokens
 
 
 def status(
@@ -18,9 +20,8 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show each key's state and quota."""
-    from searchpool.cli.views import show_status
 
-    async def work(engine: "Engine") -> None:
+    async def work(engine: Engine) -> None:
         pool = await (engine.refresh_usage() if refresh else engine.status())
         if as_json:
             print_json(pool.to_dict())
@@ -40,9 +41,8 @@ def usage(
     as_json: AsJson = False,
 ) -> None:
     """Show a month's requests, credits and cost, and what the cache saved."""
-    from searchpool.server.tokens import Tokens
 
-    async def work(engine: "Engine") -> dict[str, Any]:
+    async def work(engine: Engine) -> dict[str, Any]:
         return await engine.spending(by, month, Tokens(engine.live.home).names())
 
     report = with_engine(work)
@@ -57,7 +57,6 @@ def usage(
 
 
 def _row(row: dict[str, Any]) -> list[Part]:
-    from searchpool.models import figure
 
     credits = ", ".join(
         figure(amount) if provider == row["name"] else f"{figure(amount)} {provider}"
@@ -68,7 +67,6 @@ def _row(row: dict[str, Any]) -> list[Part]:
 
 
 def _money(spend: dict[str, Any]) -> str:
-    from searchpool.models import format_cost
 
     return format_cost(spend.get("cost", {}), unpriced="unpriced" in spend)
 
@@ -79,8 +77,6 @@ cache = typer.Typer(help="Show or empty the cache of results and pages.")
 @cache.command("status")
 def cache_status(as_json: AsJson = False) -> None:
     """Say where the cache is, and how much it holds."""
-    from searchpool.messages import duration
-
     found = with_engine(lambda engine: engine.cache_status())
     if as_json:
         print_json(found)
@@ -98,7 +94,7 @@ def cache_status(as_json: AsJson = False) -> None:
 def cache_clear() -> None:
     """Delete every entry, except those that --cache has recorded."""
 
-    async def work(engine: "Engine") -> dict[str, Any]:
+    async def work(engine: Engine) -> dict[str, Any]:
         await engine.clear_cache()
         return await engine.cache_status()
 
@@ -112,39 +108,3 @@ def cache_clear() -> None:
 
 def _entries(cache_status: dict[str, Any]) -> str:
     return f"{cache_status['entries']:,} {'entry' if cache_status['entries'] == 1 else 'entries'}"
-
-
-_COLOURS = {"ok": "green", "warning": "yellow", "problem": "bold red"}
-
-
-def doctor(as_json: AsJson = False) -> None:
-    """Check the files, keys and network, without spending a credit."""
-    from searchpool.cli.checks import CHECKS, Finding
-    from searchpool.config.home import Home
-    from searchpool.errors import ConfigError
-    from searchpool.messages import counted
-
-    home, findings = Home.find(), list[tuple[str, Finding]]()
-    unreadable = set[str]()
-    for subject, check in CHECKS.items():
-        try:
-            found = list(check(home))
-        except ConfigError as error:
-            # Wrong settings stop every check that needs them, and are reported at the first.
-            found = [] if error.message in unreadable else [Finding("problem", error.message)]
-            unreadable.add(error.message)
-        findings += [(subject, finding) for finding in found]
-        if found and not as_json:
-            say(Styled(subject.capitalize(), "bold"))
-            for level, message in found:
-                say(message, label=Styled(f"{level:9}", _COLOURS[level]), indent=2, wrap=True)
-
-    levels = [finding.level for _, finding in findings]
-    if as_json:
-        checks = [{"subject": subject, **finding._asdict()} for subject, finding in findings]
-        print_json({"ok": "problem" not in levels, "checks": checks})
-    else:
-        counts = (counted(levels.count(level), level) for level in ("problem", "warning"))
-        say(f"\n{', '.join(counts)}.")
-    if "problem" in levels:
-        raise typer.Exit(2 if unreadable else 1)

@@ -1,4 +1,4 @@
-"""`searchpool tokens`."""
+"""`searchpool tokens`. Scripts run `tokens show`, so the other subcommands import lazily."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -6,6 +6,8 @@ import typer
 
 from searchpool.cli.pooled import with_engine
 from searchpool.cli.terminal import Part, Styled, print_json, say, table, warn
+from searchpool.config.home import Home
+from searchpool.config.own_tokens import OWNER, own_tokens
 
 if TYPE_CHECKING:
     from searchpool.pool.engine import Engine
@@ -18,9 +20,6 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="Who or what holds the
 @app.command()
 def show() -> None:
     """Print your own token, which is named local."""
-    from searchpool.config.home import Home
-    from searchpool.config.own_tokens import OWNER, own_tokens
-
     say(own_tokens(Home.find()).by_name[OWNER].secret)
 
 
@@ -37,7 +36,6 @@ def create(
     ] = None,
 ) -> None:
     """Print a new token, once. It has no cap unless you give one."""
-    from searchpool.config.home import Home
     from searchpool.config.live import LiveConfig
     from searchpool.server.auth import tokens_required
     from searchpool.server.tokens import Tokens
@@ -71,8 +69,6 @@ def list_tokens(
 @app.command()
 def revoke(name: Name) -> None:
     """Refuse a token from now on. Your own is replaced."""
-    from searchpool.config.home import Home
-    from searchpool.config.own_tokens import OWNER
     from searchpool.server.tokens import Tokens
 
     Tokens(Home.find()).revoke(name)

@@ -12,15 +12,16 @@ from contextlib import ExitStack, aclosing, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Self
+from typing import Annotated, Any, BinaryIO, Self
 
+import typer
 from rich import progress
 from rich.console import Console
 
 from searchpool.cli.batch.journal import Journal, Record, Worklist, encode, record, repeated
 from searchpool.cli.batch.lines import Line, read_lines
 from searchpool.cli.batch.source import STANDARD_STREAM
-from searchpool.cli.pooled import with_engine
+from searchpool.cli.pooled import CacheFile, CacheOnly, with_engine
 from searchpool.cli.terminal import json_text, say, warn
 from searchpool.config.files import cause_of
 from searchpool.config.home import Home
@@ -38,59 +39,89 @@ _WORTH_A_HINT = 10
 """With fewer lines left than this, a higher `rpm` would save only a few seconds."""
 
 
-class Flags(NamedTuple):
-    """Those that are no part of a request."""
-
-    column: str | None
-    encoding: str | None
-    max_credits: float | None
-    dry_run: bool
-    cache: Path | None
-    cache_only: bool
-
-
-def run_batch(source: Path, output: Path | None, options: Mapping[str, Any], flags: Flags) -> bool:
-    """Whether every line was answered."""
-    journal = _journal_for(source, output)
-    if journal and flags.cache and journal.path.resolve() == flags.cache.resolve():
-        raise ConfigError(f"{flags.cache} cannot hold the results too. Name another file with -o.")
+def batch(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", help="Text, CSV, TSV, JSON or JSONL, or - for standard input."
+        ),
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Where the results go, or - for standard output. By default, beside the input.",
+        ),
+    ] = None,
+    column: Annotated[
+        str | None,
+        typer.Option(metavar="NAME_OR_NUMBER", help="The column of the queries, counting from 1."),
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The input's encoding, such as gbk.")
+    ] = None,
+    max_results: Annotated[
+        int | None, typer.Option("--max-results", "-n", metavar="N", help="Sources per search.")
+    ] = None,
+    provider: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use only this provider, or all.")
+    ] = None,
+    verbatim: Annotated[
+        bool, typer.Option("--verbatim", help="Infer no filter and cut no snippet.")
+    ] = False,
+    max_credits: Annotated[
+        float | None, typer.Option(metavar="N", min=0, help="Spend at most this much in this run.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what it would cost, and search for nothing.")
+    ] = False,
+    cache: CacheFile = None,
+    cache_only: CacheOnly = False,
+) -> None:
+    """Search for every line of a file. Run it again to resume."""
+    options = {"max_results": max_results, "provider": provider, "verbatim": verbatim}
+    journal = _journal_for(file, output)
+    if journal and cache and journal.path.resolve() == cache.resolve():
+        raise ConfigError(f"{cache} cannot hold the results too. Name another file with -o.")
     with ExitStack() as cleanup:
         worklist = cleanup.enter_context(Worklist())
         if journal:
             cleanup.enter_context(journal.locked())
             worklist.remember(journal.records())
-        for line in read_lines(source, options, flags.column, flags.encoding):
+        for line in read_lines(file, options, column, encoding):
             worklist.add(line)
         if not worklist.answered + worklist.pending:
             raise InvalidRequestError("The input is empty. Put one query on each line.")
-        renews = not (flags.cache or flags.cache_only) and _requeue_expired(worklist)
+        renews = not (cache or cache_only) and _requeue_expired(worklist)
 
-        on_pool = partial(with_engine, cache=flags.cache, cache_only=flags.cache_only)
-        if flags.dry_run:
-            has_cache = flags.cache is None or flags.cache.exists()  # Looking would create it.
+        on_pool = partial(with_engine, cache=cache, cache_only=cache_only)
+        if dry_run:
+            has_cache = cache is None or cache.exists()  # Looking would create it.
             plan = on_pool(partial(plan_batch, worklist=worklist, has_cache=has_cache))
-            return show_plan(plan, worklist, flags.max_credits)
+            raise typer.Exit(0 if show_plan(plan, worklist, max_credits) else 1)
 
-        files: list[BinaryIO] = []
+        sinks: list[BinaryIO] = []
         if journal:
             journal.rewrite(chain(worklist.answers(), worklist.failures()))
-            files.append(cleanup.enter_context(journal.path.open("ab")))
+            sinks.append(cleanup.enter_context(journal.path.open("ab")))
         if journal is None or (output is None and _piped_elsewhere(journal.path)):
             standing = worklist.answers(expired=not renews)
             _append(sys.stdout.buffer, (encode(found) for found in standing if "line" in found))
-            files.append(sys.stdout.buffer)
+            sinks.append(sys.stdout.buffer)
         if journal:
             _announce(journal, worklist)
 
-        run = Run(worklist, files, flags.cache)
+        run = Run(worklist, sinks, cache)
         try:
-            on_pool(lambda engine: run.search(engine, options["provider"], flags.max_credits))
+            on_pool(lambda engine: run.search(engine, provider, max_credits))
         finally:
             _sum_up(run, journal)
             if journal and (renews or any(worklist.failures())):
-                files[0].close()  # Windows cannot replace an open file.
+                sinks[0].close()  # Windows cannot replace an open file.
                 journal.rewrite(worklist.latest(journal.records))
-        return not run.progress.failed
+    raise typer.Exit(1 if run.progress.failed else 0)
 
 
 class Run:
