@@ -11,55 +11,56 @@ import typer
 from searchpool.cli.pooled import CacheFile, CacheOnly, with_engine
 from searchpool.cli.terminal import AsJson, Styled, print_json, safe, say, warn
 from searchpool.errors import SearchError
-from searchpool.models import FetchResult, Page
+from searchpool.models import Page, SearchRequest
 from searchpool.pool.engine import Engine
 from searchpool.pool.request import Caller
 from searchpool.providers.base import parse_json
 from searchpool.query.request import parse_request
 
 
-def _text(flag: str, metavar: str, meaning: str) -> Any:
+def _option(flag: str, metavar: str, meaning: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=meaning)
 
 
 def search(
+    context: typer.Context,
     query: Annotated[list[str], typer.Argument(metavar="QUERY", help="What to search for.")],
     max_results: Annotated[
         int | None,
         typer.Option("--max-results", "-n", metavar="N", help="How many sources, from 1 to 20."),
     ] = None,
     provider: Annotated[
-        str | None, _text("--provider", "NAME", "Use only this provider, or all to merge them.")
+        str | None, _option("--provider", "NAME", "Use only this provider, or all to merge them.")
     ] = None,
     include_domains: Annotated[
-        list[str] | None, _text("--include-domain", "DOMAIN", "Only this domain. Repeatable.")
+        list[str] | None, _option("--include-domain", "DOMAIN", "Only this domain. Repeatable.")
     ] = None,
     exclude_domains: Annotated[
-        list[str] | None, _text("--exclude-domain", "DOMAIN", "Never this domain. Repeatable.")
+        list[str] | None, _option("--exclude-domain", "DOMAIN", "Never this domain. Repeatable.")
     ] = None,
     time_range: Annotated[
-        str | None, _text("--time-range", "RANGE", "Only the last day, week, month or year.")
+        str | None, _option("--time-range", "RANGE", "Only the last day, week, month or year.")
     ] = None,
     start_date: Annotated[
-        str | None, _text("--start-date", "DATE", "Only from this day on, such as 2026-05-10.")
+        str | None, _option("--start-date", "DATE", "Only from this day on, such as 2026-05-10.")
     ] = None,
-    end_date: Annotated[str | None, _text("--end-date", "DATE", "Only up to this day.")] = None,
-    topic: Annotated[str | None, _text("--topic", "TOPIC", "general, news or finance.")] = None,
+    end_date: Annotated[str | None, _option("--end-date", "DATE", "Only up to this day.")] = None,
+    topic: Annotated[str | None, _option("--topic", "TOPIC", "general, news or finance.")] = None,
     country: Annotated[
-        str | None, _text("--country", "CODE", "Favour a country, such as IT.")
+        str | None, _option("--country", "CODE", "Favour a country, such as IT.")
     ] = None,
     language: Annotated[
-        str | None, _text("--language", "CODE", "Favour a language, such as zh-CN.")
+        str | None, _option("--language", "CODE", "Favour a language, such as zh-CN.")
     ] = None,
-    answer: Annotated[
+    include_answer: Annotated[
         bool | None, typer.Option("--answer/--no-answer", help="Ask for the vendor's answer.")
     ] = None,
-    content: Annotated[
+    include_content: Annotated[
         bool | None, typer.Option("--content/--no-content", help="Ask for each page's text.")
     ] = None,
     options: Annotated[
         list[str] | None,
-        _text("--option", "OPTION", "Such as tavily.search_depth=basic. Repeatable."),
+        _option("--option", "OPTION", "Such as tavily.search_depth=basic. Repeatable."),
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Never reuse a result.")] = False,
     verbatim: Annotated[
@@ -75,26 +76,10 @@ def search(
     Several words need no quotes. Put -- before a query with a word that starts with a dash, as in:
     searchpool search -- rust async -site:reddit.com
     """
-    request = parse_request(
-        {
-            "query": " ".join(query),
-            "max_results": max_results,
-            "provider": provider,
-            "include_domains": include_domains,
-            "exclude_domains": exclude_domains,
-            "time_range": time_range,
-            "start_date": start_date,
-            "end_date": end_date,
-            "topic": topic,
-            "country": country,
-            "language": language,
-            "include_answer": answer,
-            "include_content": content,
-            "provider_options": _provider_options(options or []),
-            "fresh": fresh,
-            "verbatim": verbatim,
-        }
-    )
+    # A parameter that is named like a field of the request sets that field.
+    fields = {name: context.params.get(name) for name in SearchRequest.model_fields}
+    fields |= {"query": " ".join(query), "provider_options": _provider_options(options or [])}
+    request = parse_request({name: value for name, value in fields.items() if value != ()})
 
     async def work(engine: Engine) -> None:
         try:
@@ -155,11 +140,10 @@ def fetch(
     For one URL, only the page's text goes to standard output. Exits with 1 if any page failed.
     """
     fields = {"query": query, "max_chars": max_chars, "offset": offset, "provider": provider}
-
-    async def work(engine: Engine) -> FetchResult:
-        return await engine.fetch({"urls": urls, "fresh": fresh, **fields}, Caller("cli"))
-
-    result = with_engine(work, cache=cache, cache_only=cache_only)
+    request = {"urls": urls, "fresh": fresh, **fields}
+    result = with_engine(
+        lambda engine: engine.fetch(request, Caller("cli")), cache=cache, cache_only=cache_only
+    )
     if as_json:
         print_json(result.to_dict())
     else:
