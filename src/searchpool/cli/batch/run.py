@@ -1,13 +1,11 @@
-"""One run of `searchpool batch`, or its dry run, with progress on stderr."""
+"""The `batch` command: search for every pending line, and append each result to the journal."""
 
 import asyncio
 import datetime
-import math
 import os
 import sys
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, aclosing, suppress
 from functools import partial
 from itertools import chain
@@ -20,21 +18,22 @@ from rich.console import Console
 
 from searchpool.cli.batch.journal import Journal, Record, Worklist, encode, record, repeated
 from searchpool.cli.batch.lines import Line, read_lines
+from searchpool.cli.batch.plan import plan_batch, shares, show_plan
 from searchpool.cli.batch.source import STANDARD_STREAM
 from searchpool.cli.pooled import CacheFile, CacheOnly, with_engine
-from searchpool.cli.terminal import json_text, say, warn
+from searchpool.cli.terminal import say, warn
 from searchpool.config.files import cause_of
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.errors import ConfigError, InvalidRequestError, SearchError
-from searchpool.messages import duration
-from searchpool.models import ALL_PROVIDERS, SearchRequest, Tally, figure, format_spend
+from searchpool.models import Tally, figure
 from searchpool.pool.batch import Batch, SearchOutcome
-from searchpool.pool.engine import Engine, Quote, is_dated
+from searchpool.pool.engine import Engine, is_dated
 from searchpool.pool.request import Caller
 from searchpool.query.request import parse_request, understand
 
 _REDRAW_SECONDS = 0.25
+_SECONDS_BETWEEN_LINES = 30
 _WORTH_A_HINT = 10
 """With fewer lines left than this, a higher `rpm` would save only a few seconds."""
 
@@ -98,7 +97,7 @@ def batch(
 
         on_pool = partial(with_engine, cache=cache, cache_only=cache_only)
         if dry_run:
-            has_cache = cache is None or cache.exists()  # Looking would create it.
+            has_cache = cache is None or cache.exists()  # A lookup would create it.
             plan = on_pool(partial(plan_batch, worklist=worklist, has_cache=has_cache))
             raise typer.Exit(0 if show_plan(plan, worklist, max_credits) else 1)
 
@@ -113,7 +112,7 @@ def batch(
         if journal:
             _announce(journal, worklist)
 
-        run = Run(worklist, sinks, cache)
+        run = _Run(worklist, sinks, cache)
         try:
             on_pool(lambda engine: run.search(engine, provider, max_credits))
         finally:
@@ -124,9 +123,11 @@ def batch(
     raise typer.Exit(1 if run.progress.failed else 0)
 
 
-class Run:
+class _Run:
+    """Searches for the worklist's pending lines, and writes each outcome to all of `files`."""
+
     def __init__(self, worklist: Worklist, files: list[BinaryIO], recording: Path | None) -> None:
-        self.progress = Progress(worklist.answered + worklist.pending, worklist.answered)
+        self.progress = _Progress(worklist.answered + worklist.pending, worklist.answered)
         self.has_wrong_lines = self.replays = False
         self._worklist = worklist
         self._files = files
@@ -137,7 +138,7 @@ class Run:
         self.replays = engine.cache_only
         if self._recording and not self.replays:
             await _check_recording(engine, self._worklist, self._recording)
-        # The lines have taken in the flags. The provider only says whose keys decide on a stop.
+        # Each line already holds the options. `provider` tells the batch whose keys to watch.
         batch = Batch(engine, Caller("cli"), self._requests(), {"provider": provider}, max_credits)
         self.progress.tally = batch.budget.tally
         with self.progress:
@@ -152,7 +153,7 @@ class Run:
                 raise
             except SearchError as error:
                 if error is batch.budget.refusal and error.reason == "outage":
-                    self._give_up_those_in_flight()
+                    self._fail_lines_in_flight()
                 raise
             finally:
                 watcher.cancel()
@@ -175,8 +176,8 @@ class Run:
         elif outcome.error:
             self._fail(line, outcome.error)
 
-    def _give_up_those_in_flight(self) -> None:
-        """They may be what made the vendors fail, so the next run must not begin with them."""
+    def _fail_lines_in_flight(self) -> None:
+        """These lines may have caused the outage, and a recorded failure queues them last."""
         error = SearchError("The batch stopped while this line was unanswered. Run it again.")
         for line in self._in_flight.values():
             self._fail(line, error, quiet=True)
@@ -188,7 +189,7 @@ class Run:
             warn(error.message, label=f"Line {line.number}")
 
     def _write(self, line: Line, body: Record) -> int:
-        """Record the line and its repeats, and count them."""
+        """Write a record for the line and for each of its repeats, and return how many."""
         body.setdefault("fetched_at", time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
         repeats = (record(each, repeated(body)) for each in self._worklist.repeats(line))
         count = 0
@@ -199,6 +200,7 @@ class Run:
         return count
 
     async def _watch(self, batch: Batch) -> None:
+        """Redraw the progress, and say once if the default `rpm` is what slows the run."""
         progress, hinted = self.progress, False
         while True:
             await asyncio.sleep(_REDRAW_SECONDS)
@@ -214,218 +216,9 @@ class Run:
                 )
 
 
-def _append(file: BinaryIO, lines: Iterable[bytes]) -> None:
-    try:
-        file.writelines(lines)
-        file.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        # What is still in the buffer would fail again as the file is closed.
-        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), file.fileno())
-        name = "standard output" if file is sys.stdout.buffer else file.name
-        raise SearchError(f"Cannot write {name}: {cause_of(error)}") from None
+class _Progress:
+    """The run's counts on stderr: a bar on a terminal, and otherwise a line now and then."""
 
-
-def _journal_for(source: Path, output: Path | None) -> Journal | None:
-    if output == STANDARD_STREAM:
-        return None
-    if source == STANDARD_STREAM:
-        return Journal(output) if output else None
-    source.stat()  # Or a mistyped name would be reported as a problem with the output.
-    if output is None:
-        return Journal(source.with_suffix(".results.jsonl")) if source.is_file() else None
-    if output.exists() and output.samefile(source):
-        raise ConfigError(f"{output} is the input. Name another file with -o.")
-    return Journal(output)
-
-
-def _piped_elsewhere(path: Path) -> bool:
-    """Whether standard output leads to a program, or to a file other than this one."""
-    with suppress(OSError):
-        if os.path.samestat(os.fstat(sys.stdout.fileno()), path.stat()):
-            return False
-    return not sys.stdout.isatty()
-
-
-def _requeue_expired(worklist: Worklist) -> bool:
-    """A finished run's answers about "today" or the like are searched again on a later day."""
-    if not worklist.answered:
-        return False
-    today, setups = datetime.date.today(), LiveConfig(Home.find()).current().setups
-    providers = [setup.provider.settings for setup in setups.values()]
-    days: set[datetime.date] = set()
-
-    def has_expired(line: Line, answer: Record) -> bool:
-        if (day := _day_of(answer)) is None or day >= today:
-            return False
-        if dated := is_dated(understand(parse_request(line.request), today), providers):
-            days.add(day)
-        return dated
-
-    worklist.find_expired(has_expired)
-    if not days:
-        return False
-    # A line that has failed again on a later day does not keep the run unfinished for ever.
-    given_up = {
-        f["request_hash"] for f in worklist.failures() if (_day_of(f) or min(days)) > max(days)
-    }
-    answers = f"{worklist.expired:,} of the answers depend on the day, and are from an earlier one."
-    if any(not (line.problem or line.request_hash in given_up) for line in worklist.lines()):
-        warn(f"{answers} To search for them again, run this once more after it ends.", label="Note")
-        return False
-    say(f"{answers} They are searched again.", err=True)
-    worklist.requeue_expired()
-    return True
-
-
-def _day_of(found: Record) -> datetime.date | None:
-    try:
-        return datetime.datetime.fromisoformat(found["fetched_at"]).astimezone().date()
-    except (LookupError, TypeError, ValueError):  # Earlier releases wrote no time.
-        return None
-
-
-def _announce(journal: Journal, worklist: Worklist) -> None:
-    if worklist.answered:
-        say(f"Resuming: {worklist.answered:,} already answered in {journal.path}.", err=True)
-    if worklist.unclaimed:
-        warn(
-            f"{journal.path} also holds results that this input and these options do not ask for "
-            f'({worklist.unclaimed:,}). They stay, without a "line".'
-        )
-
-
-async def _check_recording(engine: Engine, worklist: Worklist, file: Path) -> None:
-    """A resume skips the answered lines, so it records none of them."""
-    missing = 0
-    for request in map(parse_request, worklist.answered_requests()):
-        missing += not await engine.is_cached(request)
-    if missing:
-        warn(
-            f"{file} lacks {missing:,} of the requests that are already answered, so a replay "
-            "would miss them. To search for them again and record them, name a new file with -o."
-        )
-
-
-def _sum_up(run: Run, journal: Journal | None) -> None:
-    summary = f"{run.progress}."
-    if journal:
-        summary += f" The results are in {journal.path}."
-        if run.has_wrong_lines:
-            summary += " Correct the wrong lines, and run the same command again."
-        elif run.progress.answered < run.progress.total and not run.replays:
-            summary += " Run the same command again for the rest."
-    say(summary, err=True)
-    for share in shares(run.progress.tally):
-        say(share, indent=2, err=True)
-
-
-class Plan:
-    """As in a batch, each search goes to the first provider that has a free slot."""
-
-    def __init__(self) -> None:
-        self.distinct = self.cached = self.unserved = 0
-        self.seconds = 0.0
-        self.first: str | None = None
-        self.problem: str | None = None
-        self._groups: dict[tuple[str, float], Tally] = defaultdict(Tally)
-        self.tally: dict[str, Tally] = defaultdict(Tally)
-
-    def add(self, request: SearchRequest, quotes: Sequence[Quote]) -> None:
-        able = [quote for quote in quotes if self._affords(quote)]
-        if not able:
-            self.refuse("The keys have too few credits left.")
-            return
-        merged = (request.provider or "").lower() == ALL_PROVIDERS
-        for quote in _one_each(able) if merged else [min(able, key=self._slot)]:
-            self.first = self.first or f"{quote.provider}: {json_text(quote.query)}"
-            self.seconds = max(self.seconds, self._slot(quote))
-            for tally in self._group(quote), self.tally[quote.provider]:
-                tally.add(quote.credits, quote.cost)
-
-    def refuse(self, why: str) -> None:
-        self.unserved += 1
-        self.problem = self.problem or why
-
-    def _group(self, quote: Quote) -> Tally:
-        return self._groups[quote.provider, quote.per_second]
-
-    def _affords(self, quote: Quote) -> bool:
-        left = math.inf if quote.credits_left is None else quote.credits_left
-        return self._group(quote).credits + quote.credits <= left
-
-    def _slot(self, quote: Quote) -> float:
-        return max(0, self._group(quote).answered + 1 - quote.burst) / quote.per_second
-
-
-async def plan_batch(engine: Engine, worklist: Worklist, *, has_cache: bool) -> Plan:
-    plan = Plan()
-    await engine.status()  # For the credits that are left.
-    for request in map(parse_request, worklist.requests()):
-        plan.distinct += 1
-        if has_cache and await engine.is_cached(request):
-            plan.cached += 1
-        elif engine.cache_only:
-            plan.refuse("They are not in the cache, and only the cache may answer.")
-        else:
-            try:
-                plan.add(request, engine.quote(request))
-            except SearchError as error:
-                plan.refuse(error.message)
-    return plan
-
-
-def show_plan(plan: Plan, worklist: Worklist, max_credits: float | None) -> bool:
-    """Whether every line could be answered."""
-    wrong = 0
-    for line in worklist.lines():
-        if line.problem:
-            wrong += 1
-            warn(line.problem, label=f"Line {line.number}")
-    counts = {
-        "already answered": worklist.answered,
-        "wrong": wrong,
-        "repeated": worklist.pending - wrong - plan.distinct,
-    }
-    others = "".join(f"{count:,} {kind}, " for kind, count in counts.items() if count)
-    say(f"Lines: {worklist.answered + worklist.pending:,}. {others}{plan.distinct:,} distinct.")
-    say(f"Cached: {plan.cached:,}. To search: {plan.distinct - plan.cached:,}.")
-    for share in shares(plan.tally):
-        say(share, indent=2)
-    if plan.first:
-        say(f"Time: about {duration(max(1, plan.seconds))} at the keys' rates.")
-        say(f"First query, as sent to {plan.first}")
-    if plan.unserved:
-        warn(f"{plan.unserved:,} of these would not be answered. {plan.problem}")
-    if max_credits is not None and max_credits < sum(t.credits for t in plan.tally.values()):
-        warn("--max-credits would stop the run before its end.")
-    say("Nothing was sent or spent.")
-    return not (wrong or plan.unserved)
-
-
-def _one_each(quotes: Iterable[Quote]) -> Iterator[Quote]:
-    """The first group of each provider."""
-    seen = set()
-    for quote in quotes:
-        if quote.provider not in seen:
-            seen.add(quote.provider)
-            yield quote
-
-
-_SECONDS_BETWEEN_LINES = 30
-
-
-def shares(by_provider: Mapping[str, Tally]) -> Iterator[str]:
-    """A line for each provider, with its share of the searches and what they cost."""
-    searches = sum(tally.answered for tally in by_provider.values()) or 1
-    for name, tally in by_provider.items():
-        count = f"{tally.answered:,} search{'' if tally.answered == 1 else 'es'}"
-        yield f"{name}: {count} ({tally.answered / searches:.0%}), {format_spend(tally)}"
-
-
-class Progress:
     def __init__(self, total: int, answered: int) -> None:
         self.total = total
         self.answered = answered
@@ -456,7 +249,7 @@ class Progress:
     def __str__(self) -> str:
         failed = f", {self.failed:,} failed" if self.failed else ""
         spent = ""
-        if len(self.tally) < 2:  # Two providers' credits cannot be added.
+        if len(self.tally) < 2:  # Credits of different providers cannot be added up.
             credits = sum(tally.credits for tally in self.tally.values())
             spent = f", {figure(credits)} credit{'' if credits == 1 else 's'} spent"
         return f"{self.answered:,} of {self.total:,} answered{failed}{spent}"
@@ -468,3 +261,115 @@ class Progress:
         elif time.monotonic() - self._last_line_at >= _SECONDS_BETWEEN_LINES:
             self._last_line_at = time.monotonic()
             say(f"{self}.", err=True)
+
+
+def _append(file: BinaryIO, lines: Iterable[bytes]) -> None:
+    try:
+        file.writelines(lines)
+        file.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        # Discard the buffered data, which would raise again when the file is closed.
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), file.fileno())
+        name = "standard output" if file is sys.stdout.buffer else file.name
+        raise SearchError(f"Cannot write {name}: {cause_of(error)}") from None
+
+
+def _journal_for(source: Path, output: Path | None) -> Journal | None:
+    """The results file, or None if the results only go to standard output."""
+    if output == STANDARD_STREAM:
+        return None
+    if source == STANDARD_STREAM:
+        return Journal(output) if output else None
+    source.stat()  # Report a mistyped input name now, not as a problem with the output.
+    if output is None:
+        return Journal(source.with_suffix(".results.jsonl")) if source.is_file() else None
+    if output.exists() and output.samefile(source):
+        raise ConfigError(f"{output} is the input. Name another file with -o.")
+    return Journal(output)
+
+
+def _piped_elsewhere(path: Path) -> bool:
+    """Whether standard output leads to a program, or to a file other than this one."""
+    with suppress(OSError):
+        if os.path.samestat(os.fstat(sys.stdout.fileno()), path.stat()):
+            return False
+    return not sys.stdout.isatty()
+
+
+def _requeue_expired(worklist: Worklist) -> bool:
+    """Queue answers about "today" or the like again if they are from an earlier day.
+
+    This happens only once the run is otherwise finished. Returns whether any were queued.
+    """
+    if not worklist.answered:
+        return False
+    today, setups = datetime.date.today(), LiveConfig(Home.find()).current().setups
+    providers = [setup.provider.settings for setup in setups.values()]
+    days: set[datetime.date] = set()
+
+    def has_expired(line: Line, answer: Record) -> bool:
+        if (day := _day_of(answer)) is None or day >= today:
+            return False
+        if dated := is_dated(understand(parse_request(line.request), today), providers):
+            days.add(day)
+        return dated
+
+    worklist.find_expired(has_expired)
+    if not days:
+        return False
+    # Ignore lines that failed again on a later day, or the run would never count as finished.
+    given_up = {
+        f["request_hash"] for f in worklist.failures() if (_day_of(f) or min(days)) > max(days)
+    }
+    answers = f"{worklist.expired:,} of the answers depend on the day, and are from an earlier one."
+    if any(not (line.problem or line.request_hash in given_up) for line in worklist.lines()):
+        warn(f"{answers} To search for them again, run this once more after it ends.", label="Note")
+        return False
+    say(f"{answers} They are searched again.", err=True)
+    worklist.requeue_expired()
+    return True
+
+
+def _day_of(found: Record) -> datetime.date | None:
+    try:
+        return datetime.datetime.fromisoformat(found["fetched_at"]).astimezone().date()
+    except (LookupError, TypeError, ValueError):  # Release 0.1.0 stored results without a time.
+        return None
+
+
+def _announce(journal: Journal, worklist: Worklist) -> None:
+    if worklist.answered:
+        say(f"Resuming: {worklist.answered:,} already answered in {journal.path}.", err=True)
+    if worklist.unclaimed:
+        warn(
+            f"{journal.path} also holds results that this input and these options do not ask for "
+            f'({worklist.unclaimed:,}). They stay, without a "line".'
+        )
+
+
+async def _check_recording(engine: Engine, worklist: Worklist, file: Path) -> None:
+    """Warn if the recording lacks answered lines: a resumed run skips them, and records none."""
+    missing = 0
+    for request in map(parse_request, worklist.answered_requests()):
+        missing += not await engine.is_cached(request)
+    if missing:
+        warn(
+            f"{file} lacks {missing:,} of the requests that are already answered, so a replay "
+            "would miss them. To search for them again and record them, name a new file with -o."
+        )
+
+
+def _sum_up(run: _Run, journal: Journal | None) -> None:
+    summary = f"{run.progress}."
+    if journal:
+        summary += f" The results are in {journal.path}."
+        if run.has_wrong_lines:
+            summary += " Correct the wrong lines, and run the same command again."
+        elif run.progress.answered < run.progress.total and not run.replays:
+            summary += " Run the same command again for the rest."
+    say(summary, err=True)
+    for share in shares(run.progress.tally):
+        say(share, indent=2, err=True)
