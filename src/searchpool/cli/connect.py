@@ -17,18 +17,16 @@ from searchpool.errors import ConfigError
 from searchpool.hosts import HOSTS, find_host
 from searchpool.hosts.base import Context, Host
 from searchpool.hosts.checks import pin_diagnostics
-from searchpool.hosts.connect import (
-    Plan,
-    plan_connect,
-    plan_disconnect,
-    record_file,
+from searchpool.hosts.connect import Plan, plan_connect, plan_disconnect, record_file
+from searchpool.hosts.dsh import dsh_home
+from searchpool.hosts.dsh.importing import import_old_plugins
+from searchpool.hosts.shell import (
+    carry_over,
+    find_shell_only,
     remember_proxy,
     restore_proxy,
     stored_proxy,
 )
-from searchpool.hosts.dsh import dsh_home
-from searchpool.hosts.dsh.importing import import_old_plugins
-from searchpool.hosts.shell import carry_over, find_shell_only
 
 HostName = Annotated[
     str,

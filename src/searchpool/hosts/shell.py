@@ -4,9 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
 
 from searchpool.config.credentials import Variables
-from searchpool.config.edit import Draft
+from searchpool.config.edit import Draft, edit
+from searchpool.config.files import write_atomically
+from searchpool.config.home import Home
 from searchpool.config.keys import KeyList, key_lists
 from searchpool.config.proxies import proxy_variables
 from searchpool.config.resolve import (
@@ -16,6 +21,8 @@ from searchpool.config.resolve import (
     key_variable,
     keys_for,
 )
+from searchpool.hosts.connect import Write, read_stored
+from searchpool.hosts.syntax import read_exactly
 
 PROXY_VARIABLES = tuple(
     name
@@ -115,3 +122,53 @@ def _keys(key_list: KeyList, variables: Variables) -> Iterator[tuple[str, str]]:
 def _unstored(name: str, variables: Variables) -> dict[str, str]:
     value = variables.value(name)
     return {name: value} if value and not variables.value(name, stored_only=True) else {}
+
+
+class _ProxyRecord(BaseModel):
+    """The proxy variables in `credentials.env`, without our part and with it."""
+
+    version: Literal[1] = 1
+    before: dict[str, str]
+    after: dict[str, str]
+
+
+def stored_proxy(draft: Draft) -> dict[str, str]:
+    return {n: value for n, value in draft.variables.stored.items() if n in PROXY_VARIABLES}
+
+
+def remember_proxy(draft: Draft, before: dict[str, str]) -> None:
+    """Keep the way back, if the draft's proxy is no longer `before`."""
+    after, file = stored_proxy(draft), _proxy_record_file(draft.home)
+    if after != before:
+        earlier = read_stored(_ProxyRecord, file)
+        original = earlier.before if earlier and earlier.after == before else before
+        write_atomically(file, _ProxyRecord(before=original, after=after).model_dump_json(indent=2))
+
+
+def restore_proxy(home: Home, *, dry_run: bool) -> list[str]:
+    """Returns the changes to `credentials.env` in words. A proxy that was edited since stays."""
+    file = _proxy_record_file(home)
+    record = read_stored(_ProxyRecord, file)
+    if record is None:
+        return []
+    if dry_run:
+        return _restore(Draft(home), record)
+    with edit(home) as draft:
+        details = _restore(draft, record)
+    Write(file, read_exactly(file), None).make()
+    return details
+
+
+def _restore(draft: Draft, record: _ProxyRecord) -> list[str]:
+    if stored_proxy(draft) != record.after:
+        return []
+    added = [name for name in record.after if name not in record.before]
+    for name in added:
+        draft.forget(name)
+    for name, value in record.before.items():
+        draft.store(name, value)
+    return [*(f"remove {name}" for name in added), *(f"restore {name}" for name in record.before)]
+
+
+def _proxy_record_file(home: Home) -> Path:
+    return home.config_dir / "connected-proxy.json"

@@ -1,6 +1,7 @@
 """Importing the keys and settings of older DSH plugins. What searchpool has already stays."""
 
 import datetime
+import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,10 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dotenv import dotenv_values
 from pydantic import BaseModel
 
 from searchpool.config.credentials import Variables, split_keys
 from searchpool.config.edit import Draft
+from searchpool.config.files import read_text
 from searchpool.config.keys import add_key, list_keys, update_key
 from searchpool.config.problems import SettingsError
 from searchpool.config.resolve import bind
@@ -20,10 +23,13 @@ from searchpool.config.snapshot import BrokenKey, Key
 from searchpool.errors import ConfigError
 from searchpool.hosts.dsh.layers import (
     DOUBAO,
-    Section,
-    SettingPath,
-    read_credentials,
-    read_sections,
+    PATCH,
+    POOL,
+    compose,
+    old_plugin_of,
+    parse_yaml,
+    profile_layers,
+    read_layer,
 )
 from searchpool.providers import PROVIDERS
 from searchpool.providers.settings import check_variable_name
@@ -31,114 +37,6 @@ from searchpool.providers.settings import check_variable_name
 _FIELDS = ("id", "rpm", "remark")
 _SOURCES = ("apiKeyEnv", "apiKey")
 _CAMEL_CASE = re.compile(r"[a-z]{1,20}([A-Z][a-z]{1,20}){1,5}")
-
-
-@dataclass(frozen=True, slots=True)
-class OldKey:
-    provider: str
-    variable: str
-    """Empty for the anonymous tier."""
-    secret: str = field(repr=False)
-    """Empty if DSH's files do not hold it."""
-    fields: dict[str, Any]
-    unknown_fields: list[str]
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    changed_ids: list[str]
-    problem: str | None = None
-
-
-def printable(name: object) -> str:
-    """A name from the user's files, unless it could be a secret in the wrong place."""
-    text = str(name)
-    try:
-        return text if _CAMEL_CASE.fullmatch(text) else check_variable_name(text)
-    except ValueError:
-        return "[hidden]"
-
-
-def read_key(provider: str, entry: object, credentials: Mapping[str, str]) -> OldKey:
-    if provider not in PROVIDERS:
-        raise ConfigError("Unknown provider.")
-    if not isinstance(entry, dict):
-        raise ConfigError("Write the entry as `- apiKeyEnv: NAME`.")
-    variable, literal = (entry.get(name) or "" for name in _SOURCES)
-    if not isinstance(variable, str) or not isinstance(literal, str):
-        raise ConfigError(
-            "apiKeyEnv and apiKey can be read only as plain text. Put them in quotes."
-        )
-    variable = variable.strip()
-    if variable and printable(variable) != variable:
-        raise ConfigError("apiKeyEnv should name a variable. For a key, run: searchpool keys add")
-    unknown = [printable(name) for name in entry if name not in _FIELDS + _SOURCES]
-    # A misspelt apiKeyEnv must not turn a key into the anonymous tier.
-    if not variable and (literal or unknown or not PROVIDERS[provider].anonymous_tier):
-        raise ConfigError("The entry has no apiKeyEnv.")
-    fields = {name: entry[name] for name in _FIELDS if entry.get(name) not in (None, "")}
-    # A remark such as 2026 is a number to YAML.
-    fields |= {name: str(value) for name, value in fields.items() if name != "rpm"}
-    return OldKey(provider, variable, credentials.get(variable, literal), fields, unknown)
-
-
-def bring_key(draft: Draft, old: OldKey) -> Outcome:
-    """A secret that only the environment has stays there: the entry just names its variable."""
-    own = [key for key in list_keys(draft) if key.provider == old.provider]
-    known = [key for key in own if _is_same(key, old)]
-    new_secrets = [
-        s for s in split_keys(old.secret) if all(s != k.credential.secret for k in known)
-    ]
-    if known and not (new_secrets and all(isinstance(key, Key) for key in known)):
-        changed = [key.id for key in known[:1] if _complete(draft, key, old)]
-    else:
-        changed = _add(draft, old, ",".join(new_secrets))
-    if old.variable and not old.secret and not draft.variables.value(old.variable):
-        return Outcome(
-            changed,
-            f"{old.variable} is in neither DSH's credentials nor the environment. "
-            "Its entry waits for that secret.",
-        )
-    return Outcome(changed)
-
-
-def _is_same(key: Key | BrokenKey, old: OldKey) -> bool:
-    if not old.variable:
-        return key.entry.anonymous
-    if old.secret and key.credential.secret:
-        return key.credential.secret in split_keys(old.secret)
-    return key.entry.api_key_env == old.variable
-
-
-def _add(draft: Draft, old: OldKey, secret: str) -> list[str]:
-    fields = dict(old.fields)
-    if not old.variable:
-        fields["anonymous"] = True
-    elif not secret or draft.variables.value(old.variable) in ("", secret):
-        fields["api_key_env"] = old.variable
-    if any(key.id == fields.get("id") for key in list_keys(draft)):
-        del fields["id"]
-    return add_key(draft, old.provider, secret=secret, fields=fields)
-
-
-def _complete(draft: Draft, key: Key | BrokenKey, old: OldKey) -> bool:
-    """Give a key that we have already what it lacks, and say whether it lacked anything."""
-    lacking = {
-        name: value
-        for name, value in old.fields.items()
-        if name not in key.entry.model_fields_set and value != getattr(key.entry, name)
-    }
-    if any(other.id == lacking.get("id") for other in list_keys(draft)):
-        del lacking["id"]
-    variable = key.entry.api_key_env
-    unstored = isinstance(key, BrokenKey) or key.origin == "environment"
-    if lacking:
-        update_key(draft, key.id, fields=lacking)
-    if old.secret and variable and unstored and not draft.variables.stored.get(variable):
-        draft.store(variable, draft.variables.value(variable) or old.secret)
-        return True
-    return bool(lacking)
-
 
 _DOUBAO = PROVIDERS["doubao"]
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
@@ -154,8 +52,29 @@ _NO_COUNTERPART = {
 _MISSHAPEN = "This is not laid out as the plugin expects. Check its indentation."
 _SEARCH_VARIABLE = re.compile(r"TAVILY|EXA_|DOUBAO_SEARCH")
 
+_SettingPath = tuple[object, ...]
 
-class _AlreadySoError(ConfigError):
+
+@dataclass(frozen=True, slots=True)
+class _Section:
+    """A plugin's settings as one profile sees them, by path."""
+
+    plugin: str
+    settings: dict[_SettingPath, Any] = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class _OldKey:
+    provider: str
+    variable: str
+    """Empty for the anonymous tier."""
+    secret: str = field(repr=False)
+    """Empty if DSH's files do not hold it."""
+    fields: dict[str, Any]
+    unknown_fields: list[str]
+
+
+class _NoChangeError(ConfigError):
     """Undoes a step that would only spell out a default, or repeat an earlier import."""
 
 
@@ -190,7 +109,7 @@ class Report:
 
 
 def import_old_plugins(draft: Draft, dsh_home: Path) -> Report:
-    return _Import(draft, read_credentials(dsh_home)).run(list(read_sections(dsh_home)))
+    return _Import(draft, _read_credentials(dsh_home)).run(list(_read_sections(dsh_home)))
 
 
 class _Import:
@@ -200,11 +119,11 @@ class _Import:
         self._referred_to = set[str]()
         self._report = Report()
 
-    def run(self, sections: list[Section]) -> Report:
+    def run(self, sections: list[_Section]) -> Report:
         self._draft.snapshot()  # A fault in our own files must not be blamed on each item.
         card = {*_DOUBAO.setting_variables.values(), _DOUBAO.key_variable}
         if card & self._credentials.keys() and all(s.plugin != DOUBAO for s in sections):
-            sections.append(Section(DOUBAO, {}))
+            sections.append(_Section(DOUBAO, {}))
         for section in sections:
             if section.plugin == DOUBAO:
                 self._doubao(dict(section.settings))
@@ -212,20 +131,20 @@ class _Import:
                 self._pool(section)
         for name in self._credentials:
             if _SEARCH_VARIABLE.match(name) and name not in self._referred_to:
-                self._report.unused[printable(name)] = (
+                self._report.unused[_printable(name)] = (
                     "Neither plugin refers to it. To use it, run: searchpool keys add"
                 )
         self._report.found = bool(sections)
         return self._report
 
-    def _pool(self, section: Section) -> None:
+    def _pool(self, section: _Section) -> None:
         for path, value in section.settings.items():
             match path:
                 case ("providers", str(provider), "keys") if isinstance(value, list):
                     for number, entry in enumerate(value, 1):
                         label = f"{_label(section.plugin, path)}, entry {number}"
                         with self._item(label):
-                            self._key(label, read_key(provider, entry, self._credentials))
+                            self._key(label, _read_key(provider, entry, self._credentials))
                 case (*_, "keys") | ("providers",) | ("providers", _) | ():
                     self._report.unused[_label(section.plugin, path)] = _MISSHAPEN
                 case ("enabled",) if value is True:
@@ -233,7 +152,7 @@ class _Import:
                 case _:
                     self._setting(_label(section.plugin, path), path, value)
 
-    def _doubao(self, settings: dict[SettingPath, Any]) -> None:
+    def _doubao(self, settings: dict[_SettingPath, Any]) -> None:
         """The settings card kept its values in the credentials, and they outrank the section."""
         entry = {name: settings.pop((name,), None) for name in ("apiKey", "apiKeyEnv")}
         entry["apiKeyEnv"] = entry["apiKeyEnv"] or _DOUBAO.key_variable
@@ -245,18 +164,20 @@ class _Import:
         for setting, (label, value) in values.items():
             self._setting(label, ("providers", _DOUBAO.name, setting), value)
         with self._item(label := f"{DOUBAO}: key"):
-            self._key(label, read_key(_DOUBAO.name, entry, self._credentials))
+            self._key(label, _read_key(_DOUBAO.name, entry, self._credentials))
 
-    def _key(self, label: str, key: OldKey) -> None:
+    def _key(self, label: str, key: _OldKey) -> None:
         self._referred_to.add(key.variable)
         for name in key.unknown_fields:
             self._report.unused[f"{label}, {name}"] = "Unknown setting."
-        outcome = bring_key(self._draft, key)
-        self._report.keys |= dict.fromkeys(outcome.changed_ids, key.provider)
-        if outcome.problem:
-            self._report.unused[label] = outcome.problem
+        self._report.keys |= dict.fromkeys(_import_key(self._draft, key), key.provider)
+        if key.variable and not key.secret and not self._draft.variables.value(key.variable):
+            self._report.unused[label] = (
+                f"{key.variable} is in neither DSH's credentials nor the environment. "
+                "Its entry waits for that secret."
+            )
 
-    def _setting(self, label: str, old_path: SettingPath, value: object) -> None:
+    def _setting(self, label: str, old_path: _SettingPath, value: object) -> None:
         path = _our_path(old_path)
         with self._item(label):
             if reason := _NO_COUNTERPART.get(path):
@@ -268,7 +189,7 @@ class _Import:
             self._draft.set(path, value)
             wanted, _ = _current(self._draft, path)
             if wanted == before:
-                raise _AlreadySoError(path)
+                raise _NoChangeError(path)
             if was_set:
                 raise ConfigError(f"searchpool's {path} has another value already, which stays.")
             self._draft.set(path, wanted)
@@ -280,12 +201,139 @@ class _Import:
         try:
             with self._draft.attempt():
                 yield
-        except _AlreadySoError:
+        except _NoChangeError:
             pass
         except SettingsError as error:
             self._report.unused[label] = " ".join(error.problems.values())
         except ConfigError as error:
             self._report.unused[label] = error.message
+
+
+def _read_sections(home: Path) -> Iterator[_Section]:
+    """The web profile comes first, since that is where the plugins' settings cards were."""
+    home_layer = read_layer(home / PATCH)
+    profiles = sorted(profile_layers(home).items(), key=lambda profile: profile[0] != "web")
+    rows = [
+        row
+        for layers in [layers for _, layers in profiles] or [[]]
+        for row in compose([*layers, home_layer]).values()
+    ]
+    saved = _read_mapping(home / "settings.yaml")
+    for plugin in (POOL, DOUBAO):
+        own = [row for row in rows if old_plugin_of(row) == plugin]
+        edited = [row for row in own if row.configured_by_user]
+        section = saved.get(plugin)
+        if section is None and not edited:
+            # DSH 0.2 renames the file, and moves only the sections of plugins that still load.
+            section = _read_mapping(home / "settings.yaml.imported").get(plugin)
+        for config in [row.config for row in edited or own] or [None]:
+            if settings := _by_path(config) | _by_path(section):
+                yield _Section(plugin, settings)
+
+
+def _read_credentials(home: Path) -> dict[str, str]:
+    """DSH's store, in its first, flat layout or under `refs`, over its `.env` file."""
+    store = _read_mapping(home / ".credentials.yaml")
+    refs = store.get("refs") if "version" in store else store
+    found = dotenv_values(stream=io.StringIO(read_text(home / ".env")), interpolate=False)
+    return {
+        name: value
+        for name, value in (found | (refs if isinstance(refs, dict) else {})).items()
+        if isinstance(name, str) and isinstance(value, str) and value.strip()
+    }
+
+
+def _by_path(config: object, at: _SettingPath = ()) -> dict[_SettingPath, Any]:
+    if config is None:
+        return {}
+    is_table = not at or (at[0] == "providers" and len(at) < 3)
+    if not (is_table and isinstance(config, dict)):
+        return {at: config}
+    return {
+        path: value
+        for name, item in config.items()
+        for path, value in _by_path(item, (*at, name)).items()
+    }
+
+
+def _read_mapping(file: Path) -> dict[Any, Any]:
+    document = parse_yaml(read_text(file), file) or {}
+    if not isinstance(document, dict):
+        raise ConfigError(f"{file} should hold lines of the form NAME: value. Nothing was changed.")
+    return document
+
+
+def _read_key(provider: str, entry: object, credentials: Mapping[str, str]) -> _OldKey:
+    if provider not in PROVIDERS:
+        raise ConfigError("Unknown provider.")
+    if not isinstance(entry, dict):
+        raise ConfigError("Write the entry as `- apiKeyEnv: NAME`.")
+    variable, literal = (entry.get(name) or "" for name in _SOURCES)
+    if not isinstance(variable, str) or not isinstance(literal, str):
+        raise ConfigError(
+            "apiKeyEnv and apiKey can be read only as plain text. Put them in quotes."
+        )
+    variable = variable.strip()
+    if variable and _printable(variable) != variable:
+        raise ConfigError("apiKeyEnv should name a variable. For a key, run: searchpool keys add")
+    unknown = [_printable(name) for name in entry if name not in _FIELDS + _SOURCES]
+    # A misspelt apiKeyEnv must not turn a key into the anonymous tier.
+    if not variable and (literal or unknown or not PROVIDERS[provider].anonymous_tier):
+        raise ConfigError("The entry has no apiKeyEnv.")
+    fields = {name: entry[name] for name in _FIELDS if entry.get(name) not in (None, "")}
+    # A remark such as 2026 is a number to YAML.
+    fields |= {name: str(value) for name, value in fields.items() if name != "rpm"}
+    return _OldKey(provider, variable, credentials.get(variable, literal), fields, unknown)
+
+
+def _import_key(draft: Draft, old: _OldKey) -> list[str]:
+    """A secret that only the environment has stays there: the entry just names its variable."""
+    own = [key for key in list_keys(draft) if key.provider == old.provider]
+    known = [key for key in own if _is_same(key, old)]
+    new_secrets = [
+        s for s in split_keys(old.secret) if all(s != k.credential.secret for k in known)
+    ]
+    if known and not (new_secrets and all(isinstance(key, Key) for key in known)):
+        return [key.id for key in known[:1] if _complete(draft, key, old)]
+    return _add(draft, old, ",".join(new_secrets))
+
+
+def _is_same(key: Key | BrokenKey, old: _OldKey) -> bool:
+    if not old.variable:
+        return key.entry.anonymous
+    if old.secret and key.credential.secret:
+        return key.credential.secret in split_keys(old.secret)
+    return key.entry.api_key_env == old.variable
+
+
+def _add(draft: Draft, old: _OldKey, secret: str) -> list[str]:
+    fields = dict(old.fields)
+    if not old.variable:
+        fields["anonymous"] = True
+    elif not secret or draft.variables.value(old.variable) in ("", secret):
+        fields["api_key_env"] = old.variable
+    if any(key.id == fields.get("id") for key in list_keys(draft)):
+        del fields["id"]
+    return add_key(draft, old.provider, secret=secret, fields=fields)
+
+
+def _complete(draft: Draft, key: Key | BrokenKey, old: _OldKey) -> bool:
+    """Give a key that we have already what it lacks, and say whether it lacked anything."""
+    lacking = {
+        name: value
+        for name, value in old.fields.items()
+        if name not in key.entry.model_fields_set and value != getattr(key.entry, name)
+    }
+    if any(other.id == lacking.get("id") for other in list_keys(draft)):
+        del lacking["id"]
+    variable = key.entry.api_key_env
+    unstored = isinstance(key, BrokenKey) or key.origin == "environment"
+    if lacking:
+        update_key(draft, key.id, fields=lacking)
+    if old.secret and variable and unstored and not draft.variables.stored.get(variable):
+        draft.store(variable, draft.variables.value(variable) or old.secret)
+        return True
+    return bool(lacking)
 
 
 def _current(draft: Draft, path: str) -> tuple[object, bool]:
@@ -302,9 +350,18 @@ def _current(draft: Draft, path: str) -> tuple[object, bool]:
     return table.model_dump(mode="json").get(name), name in table.model_fields_set
 
 
-def _our_path(path: SettingPath) -> str:
-    return ".".join(_WORD_START.sub("_", printable(step)).lower() for step in path)
+def _our_path(path: _SettingPath) -> str:
+    return ".".join(_WORD_START.sub("_", _printable(step)).lower() for step in path)
 
 
-def _label(plugin: str, path: SettingPath) -> str:
-    return f"{plugin}: {'.'.join(map(printable, path))}" if path else plugin
+def _label(plugin: str, path: _SettingPath) -> str:
+    return f"{plugin}: {'.'.join(map(_printable, path))}" if path else plugin
+
+
+def _printable(name: object) -> str:
+    """A name from the user's files, unless it could be a secret in the wrong place."""
+    text = str(name)
+    try:
+        return text if _CAMEL_CASE.fullmatch(text) else check_variable_name(text)
+    except ValueError:
+        return "[hidden]"

@@ -1,9 +1,8 @@
 """Reading DSH's home: its profiles, their patch layers, and what older plugins left there."""
 
-import io
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,9 @@ from searchpool.errors import ConfigError
 
 PATCH = "cordis.patch.yml"
 JS_TAG = "tag:yaml.org,2002:js"
+POOL = "web-search-pool"
+DOUBAO = "web-search-doubao"
+"""`POOL` and `DOUBAO` are the older search plugins that searchpool replaces."""
 
 Reader = Callable[[Path], str]
 
@@ -75,13 +77,6 @@ def parse_yaml(text: str, file: Path) -> object:
         ) from None
 
 
-def read_mapping(file: Path) -> dict[Any, Any]:
-    document = parse_yaml(read_text(file), file) or {}
-    if not isinstance(document, dict):
-        raise ConfigError(f"{file} should hold lines of the form NAME: value. Nothing was changed.")
-    return document
-
-
 def read_layer(file: Path, read: Reader = read_text) -> Layer:
     items = parse_yaml(read(file), file)
     if items is None:
@@ -122,6 +117,12 @@ def web_row(layers: list[Layer]) -> Row:
     return compose(layers).get("web") or Row("web")
 
 
+def old_plugin_of(row: Row) -> str | None:
+    """A row may have any id, and its name may be a path into the package."""
+    name = row.name if isinstance(row.name, str) else ""
+    return next((p for p in (POOL, DOUBAO) if row.id == p or f"dsh-{p}" in name), None)
+
+
 def _in_profiles(home: Path, name: str) -> Iterator[Path]:
     return (home / "profiles").glob(f"[!.]*/{name}")
 
@@ -143,72 +144,3 @@ def _manifest_field(package: Path, section: str, field: str) -> object:
         return None
     except ValueError:
         raise ConfigError(f"{file} is not valid JSON. Nothing was changed.") from None
-
-
-POOL = "web-search-pool"
-DOUBAO = "web-search-doubao"
-
-SettingPath = tuple[object, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Section:
-    """A plugin's settings as one profile sees them, by path."""
-
-    plugin: str
-    settings: dict[SettingPath, Any] = field(repr=False)
-
-
-def old_plugin_of(row: Row) -> str | None:
-    """A row may have any id, and its name may be a path into the package."""
-    name = row.name if isinstance(row.name, str) else ""
-    return next((p for p in (POOL, DOUBAO) if row.id == p or f"dsh-{p}" in name), None)
-
-
-def read_sections(home: Path) -> Iterator[Section]:
-    """The web profile comes first, since that is where the plugins' settings cards were."""
-    home_layer = read_layer(home / PATCH)
-    profiles = sorted(profile_layers(home).items(), key=lambda profile: profile[0] != "web")
-    rows = [
-        row
-        for layers in [layers for _, layers in profiles] or [[]]
-        for row in compose([*layers, home_layer]).values()
-    ]
-    saved = read_mapping(home / "settings.yaml")
-    for plugin in (POOL, DOUBAO):
-        own = [row for row in rows if old_plugin_of(row) == plugin]
-        edited = [row for row in own if row.configured_by_user]
-        section = saved.get(plugin)
-        if section is None and not edited:
-            # DSH 0.2 renames the file, and moves only the sections of plugins that still load.
-            section = read_mapping(home / "settings.yaml.imported").get(plugin)
-        for config in [row.config for row in edited or own] or [None]:
-            if settings := _by_path(config) | _by_path(section):
-                yield Section(plugin, settings)
-
-
-def read_credentials(home: Path) -> dict[str, str]:
-    """DSH's store, in its first, flat layout or under `refs`, over its `.env` file."""
-    from dotenv import dotenv_values
-
-    store = read_mapping(home / ".credentials.yaml")
-    refs = store.get("refs") if "version" in store else store
-    found = dotenv_values(stream=io.StringIO(read_text(home / ".env")), interpolate=False)
-    return {
-        name: value
-        for name, value in (found | (refs if isinstance(refs, dict) else {})).items()
-        if isinstance(name, str) and isinstance(value, str) and value.strip()
-    }
-
-
-def _by_path(config: object, at: SettingPath = ()) -> dict[SettingPath, Any]:
-    if config is None:
-        return {}
-    is_table = not at or (at[0] == "providers" and len(at) < 3)
-    if not (is_table and isinstance(config, dict)):
-        return {at: config}
-    return {
-        path: value
-        for name, item in config.items()
-        for path, value in _by_path(item, (*at, name)).items()
-    }
