@@ -16,7 +16,7 @@ from searchpool.config.edit import Draft
 from searchpool.config.home import Home
 from searchpool.errors import ConfigError
 from searchpool.hosts.syntax import Keys, Syntax
-from searchpool.launcher import Address, find_running
+from searchpool.launcher import Address
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,15 +72,6 @@ class Context:
     def folder(self, variable: str, default: str) -> Path:
         """The folder that a variable names, or else `default`, which may start with `~`."""
         return Path(self.environ.get(variable) or default).expanduser().absolute()
-
-    @property
-    def gateway_command(self) -> list[str]:
-        """Starts our gateway if need be, from any folder and with any environment."""
-        return launcher.command(self.home)
-
-    def gateway_command_for(self, host: str) -> list[str]:
-        """The same, but it prints the host's own token and no admin token."""
-        return [*self.gateway_command, "--host", host]
 
     @property
     def authorities(self) -> dict[str, str]:
@@ -163,7 +154,7 @@ def fixed_address(context: Context, title: str) -> Address:
 
 def start_line(context: Context, address: Address) -> str:
     """Starts the gateway if need be, and prints a token for searching."""
-    command = [*context.gateway_command, "--port", str(address.port), "--token"]
+    command = [*launcher.command(context.home), "--port", str(address.port), "--token"]
     if sys.platform == "win32":
         # The shell is Git Bash or cmd.exe. Both take this form, but no one form sets a variable
         # in both. Python finds authorities in Windows' own store.
@@ -173,7 +164,7 @@ def start_line(context: Context, address: Address) -> str:
 
 
 def port_diagnostics(context: Context, address: Address, title: str) -> Iterator[Diagnostic]:
-    if _is_taken(address) and not find_running(context.home, address.port):
+    if _is_taken(address) and not launcher.find_running(context.home, address.port):
         yield Diagnostic(
             f"Another program has port {address.port}, so {title} cannot start the gateway.",
             f"End it, or set another server.port in {context.home.config_file} and connect again.",

@@ -150,8 +150,7 @@ def in_packages(settings: Document, address: Address) -> Iterator[Diagnostic]:
 
 def _sources(settings: Document) -> list[str]:
     """Where the package or a fork of it was installed from: npm, a repository or a folder."""
-    packages = settings.get("packages")
-    entries = packages if isinstance(packages, list) else []
+    entries = settings.get_list("packages")
     sources = (entry.get("source") if isinstance(entry, dict) else entry for entry in entries)
     return [source for source in sources if isinstance(source, str) and _PACKAGE in source]
 

@@ -11,8 +11,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from searchpool import launcher
 from searchpool.config.files import read_text
 from searchpool.errors import ConfigError
 from searchpool.hosts.base import Change, Context, Copy, Diagnostic
@@ -107,7 +108,7 @@ def _switched_off(layers: list[Document], switches: dict[Keys, bool]) -> Iterato
 def _hooks(layer: Document, tools: list[str]) -> Iterator[Diagnostic]:
     """What the user's hooks keep from the pool. `register.js` applies the same rules."""
     for event, when in ("PostToolUse", ""), ("PermissionRequest", " unless a rule allows the call"):
-        hooks = _listed(layer, "hooks", event)
+        hooks = layer.get_list("hooks", event)
         if left := [tool for tool in tools if any(_matches(hook, tool) for hook in hooks)]:
             names = " and ".join(left)
             yield Diagnostic(
@@ -116,7 +117,7 @@ def _hooks(layer: Document, tools: list[str]) -> Iterator[Diagnostic]:
                 f"To use the pool, narrow that hook's matcher so that it leaves out {names}.",
                 certain=False,
             )
-    hooks = _listed(layer, "hooks", "PreToolUse")
+    hooks = layer.get_list("hooks", "PreToolUse")
     if any(_matches(hook, "WebSearch") and not _matches(hook, _MCP_SEARCH) for hook in hooks):
         outcome = ", so the mod sends the model to WebSearch instead" if tools else ""
         yield Diagnostic(
@@ -141,7 +142,7 @@ def _permissions(layers: list[Document], tools: list[str], own: Path) -> Iterato
     undecided = list(tools)
     for layer in layers:
         for kind in "allow", "ask", "deny":
-            rules = list(map(str, _listed(layer, "permissions", kind)))
+            rules = list(map(str, layer.get_list("permissions", kind)))
             if kind == "deny":
                 for tool in filter(rules.__contains__, tools):
                     problem = f"{layer.path} denies {tool}, so the model cannot use it."
@@ -154,10 +155,6 @@ def _permissions(layers: list[Document], tools: list[str], own: Path) -> Iterato
             f"To allow, add {json.dumps(undecided)[1:-1]} to permissions.allow in {own}.",
             certain=False,
         )
-
-
-def _listed(layer: Document, *keys: str) -> list[Any]:
-    return value if isinstance(value := layer.get(*keys), list) else []
 
 
 def _numbers(version: str) -> list[int]:
@@ -190,7 +187,7 @@ class ClaudeCode(McpHost):
         # A plugin among the skills loads with no setting or command.
         mod = _folder(context) / "skills" / SERVER
         connection = {
-            "command": [*context.gateway_command_for(self.name), "--call"],
+            "command": [*launcher.command(context.home), "--host", self.name, "--call"],
             "env": context.authorities,
             "fetch": context.fetch,
         }

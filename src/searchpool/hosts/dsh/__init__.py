@@ -9,6 +9,7 @@ from typing import Any
 
 from ruamel.yaml.comments import TaggedScalar
 
+from searchpool import launcher
 from searchpool.config.edit import Draft, edit
 from searchpool.config.files import read_text
 from searchpool.errors import ConfigError
@@ -115,7 +116,7 @@ class Dsh(Host):
         row = {
             "id": ROW,
             "name": str(plugin / "index.js"),
-            "config": {"command": context.gateway_command},
+            "config": {"command": launcher.command(context.home)},
         }
         web = {"searchProvider": PROVIDER_ID} | _other_web_fields(profiles, home_layer)
         yield Edit(

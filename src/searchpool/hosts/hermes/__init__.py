@@ -11,6 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from searchpool import launcher
 from searchpool.hosts.base import KEEP_SERVING, Change, Context, Copy, Diagnostic, Edit, Setting
 from searchpool.hosts.mcp_hosts import SERVER, McpHost
 from searchpool.hosts.syntax import ABSENT, Document, Keys, read_exactly
@@ -61,7 +62,7 @@ class Hermes(McpHost):
         config = self.file(context)
         folder = config.parent / "plugins" / SERVER
         settings = {
-            "command": context.gateway_command_for(self.name),
+            "command": [*launcher.command(context.home), "--host", self.name],
             "environment": context.authorities,
             "fetch": context.fetch,
         }

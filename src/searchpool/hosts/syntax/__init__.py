@@ -103,6 +103,10 @@ class Document:
         """A setting, or `ABSENT`."""
         return self.syntax.find(self.data, keys)
 
+    def get_list(self, *keys: str) -> list[Any]:
+        """A setting that should be a list. Anything else counts as an empty one."""
+        return value if isinstance(value := self.get(*keys), list) else []
+
     def with_setting(self, keys: Keys, value: object) -> "Document":
         """The next version. A setting that has the value already stays as it was written."""
         if self.get(*keys) == value:
