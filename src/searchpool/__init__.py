@@ -51,14 +51,14 @@ __all__ = [
     "UnavailableError",
 ]
 
-_HOMES = ("models", "errors", "config.schema", "client")
+_MODULES = ("models", "errors", "config.schema", "client")
 
 
 def __getattr__(name: str) -> object:
-    # Loaded on first use, so that `--help` and the hosts' hooks pay for no library.
+    # Import on first use, so that `--help` and `searchpool.gateway` load no slow library.
     if name in __all__:
-        for home in _HOMES:
-            if found := getattr(import_module(f"searchpool.{home}"), name, None):
+        for module in _MODULES:
+            if found := getattr(import_module(f"searchpool.{module}"), name, None):
                 return found
     raise AttributeError(f"module 'searchpool' has no attribute {name!r}")
 

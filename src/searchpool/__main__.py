@@ -9,8 +9,8 @@ _ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 def main() -> None:
-    # A command's life is mostly imports, which leave no garbage: looking for some as they run,
-    # and again at exit, is a large share of a search's time.
+    # A command spends most of its time on imports, which leave no garbage. Collecting during them,
+    # and again at exit, would take a large share of a search's time.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     code = run(sys.argv[1:])
     gc.freeze()

@@ -2,7 +2,6 @@
 
 import pytest
 
-from searchpool.cli.batch import lines as formats
 from searchpool.cli.batch.journal import Worklist
 from searchpool.cli.batch.lines import read_lines
 from searchpool.cli.batch.source import MAX_LINE_CHARS
@@ -230,7 +229,7 @@ def test_a_misspelt_filter_beside_other_fields_is_reported(read):
     ],
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(read, saved, cause, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_DOCUMENT_CHARS", 100)
+    monkeypatch.setattr("searchpool.cli.batch.lines.MAX_DOCUMENT_CHARS", 100)
     with pytest.raises(InvalidRequestError, match=cause):
         read(saved)
 

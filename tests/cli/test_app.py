@@ -66,7 +66,8 @@ def imported_by(*arguments):
     script = (
         "import sys; from searchpool.cli.app import run; run(sys.argv[1:]); print(*sys.modules)"
     )
-    return set(searchpool(*arguments, command=[sys.executable, "-c", script]).out.split())
+    printed = searchpool(*arguments, command=[sys.executable, "-c", script]).out
+    return set(printed.splitlines()[-1].split())
 
 
 def test_a_search_for_a_program_loads_no_other_command_and_no_layout(sim, home):

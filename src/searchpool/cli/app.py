@@ -55,9 +55,9 @@ COMMANDS = {
 The summaries are repeated here so that listing the commands imports none of their modules.
 """
 
-FAILED = 1
-WRONG_CALL = 2
-INTERRUPTED = 130
+_FAILED = 1
+_USAGE_ERROR = 2
+_INTERRUPTED = 130
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -70,15 +70,15 @@ def run(arguments: Sequence[str]) -> int:
             arguments = [*arguments, "--help"]
         code = command.main(arguments, prog_name="searchpool", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
-        code = INTERRUPTED
+        code = _INTERRUPTED
     except Exception as error:
         failure = _as_search_error(error)
         if failure is None:
             raise
         _report(failure, as_json="--json" in takewhile(lambda word: word != "--", arguments))
-        return WRONG_CALL if failure.reason in ("config", "request") else FAILED
-    if code == INTERRUPTED and sys.stderr.isatty():
-        say(err=True)  # The shell's prompt would follow on the line of the ^C.
+        return _USAGE_ERROR if failure.reason in ("config", "request") else _FAILED
+    if code == _INTERRUPTED and sys.stderr.isatty():
+        say(err=True)  # Keep the shell's prompt off the line of the ^C.
     return code or 0
 
 
@@ -106,7 +106,7 @@ def _command(only_listed: Collection[str]) -> TyperGroup:
 
 
 def _list_whole_summaries(group: TyperGroup) -> None:
-    """A listing wraps a summary that it is given, but cuts short one that it takes for itself."""
+    """Set each `short_help`, since typer truncates a summary that it derives by itself."""
     for command in group.commands.values():
         command.short_help = (command.help or "").partition("\n\n")[0]
         if isinstance(command, TyperGroup):
@@ -136,7 +136,7 @@ def _searchpool(
 
 
 def _as_search_error(error: Exception) -> "SearchError | None":
-    """None stands for a fault of ours, whose traceback is worth having."""
+    """The error to report, or None for a bug, whose traceback should be shown."""
     from searchpool.errors import ConfigError, InvalidRequestError, SearchError
     from searchpool.launcher import GatewayError
 
@@ -155,6 +155,7 @@ def _as_search_error(error: Exception) -> "SearchError | None":
 
 
 def _advice(error: typer.TyperException) -> Iterator[str]:
+    """Hints to add to one of typer's usage errors."""
     message = error.format_message()
     if len(getattr(error, "option_name", "")) == len("-x") or "'-n'" in message:
         yield "If that is the start of a word and no option, put -- before it."
@@ -170,5 +171,6 @@ def _report(failure: "SearchError", *, as_json: bool) -> None:
         return
     try:
         print_json(failure.to_dict())
-    except OSError:  # Nobody reads, or the disk is full. Python would try again as it exits.
+    except OSError:
+        # The pipe is closed or the disk is full. Keep Python from flushing again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -62,10 +62,10 @@ def connect(
     host = find_host(name)
     _check_flags(host, fetch, mcp_only)
     context = Context(Home.find(), provider=_pinned(host, provider), fetch=fetch, mcp_only=mcp_only)
-    plan_connect(host, context)  # A file that cannot be used stops us before any question or write.
+    plan_connect(host, context)  # Fail on an unusable file before asking or writing anything.
     for offer in host.offers(context):
         if _can_ask(dry_run) and typer.confirm(offer.question, default=True):
-            with offering_for_new_keys(context.home):
+            with _offering_for_new_keys(context.home):
                 say("\n".join(offer.accept()))
         else:
             say(offer.otherwise)
@@ -103,6 +103,47 @@ def disconnect(name: HostName, dry_run: DryRun = False) -> None:
         say(f"{host.title} is disconnected. Restart it if it is running.")
 
 
+import_commands = typer.Typer(help="Bring over the keys and settings of other search plugins.")
+
+
+@import_commands.command()
+def dsh(
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be imported, and change nothing.")
+    ] = False,
+    free_allowance: FreeAllowance = None,
+    language_first: LanguageFirst = None,
+) -> None:
+    """Import from DeepSeek Harness's web-search-pool and web-search-doubao plugins.
+
+    Reads $DSH_HOME, or else ~/.dsh, and changes nothing there. What searchpool has already stays.
+    """
+    home = Home.find()
+    source = dsh_home(Context(home))
+    if not source.is_dir():
+        raise ConfigError(f"There is no folder {source}. Set DSH_HOME to DeepSeek Harness's home.")
+    if dry_run:
+        say("\n".join(import_old_plugins(Draft(home), source).describe(done=False)))
+        return
+    with _offering_for_new_keys(home, free_allowance=free_allowance, language_first=language_first):
+        with edit(home) as draft:
+            report = import_old_plugins(draft, source)
+        say("\n".join(report.describe(done=True)))
+
+
+@contextmanager
+def _offering_for_new_keys(home: Home, **answers: bool | None) -> Iterator[None]:
+    """After the block, make the offers of `keys add` for each key that the block has added."""
+
+    def saved() -> dict[str, str]:
+        return {key.id: key.credential.secret for key in list_keys(Draft(home, {}))}
+
+    before = saved()
+    yield
+    new = [key_id for key_id, secret in saved().items() if before.get(key_id) != secret]
+    make_offers(home, new, **answers)
+
+
 def _check_flags(host: Host, fetch: bool, mcp_only: bool) -> None:
     if fetch and mcp_only:
         problem = "--mcp-only replaces none of the agent's tools. Give one flag or the other."
@@ -132,7 +173,7 @@ def _pinned(host: Host, provider: str | None) -> str | None:
 
 
 def _carry_over(host: Host, context: Context, consent: bool | None, dry_run: bool) -> None:
-    """Record what searches take from this shell, since the host will not pass it on."""
+    """Store the variables that only this shell has, since the host will not pass them on."""
     preview = Draft(context.home)
     keyless = preview.snapshot().keyless
     secrets = ", ".join(find_shell_only(preview).secrets)
@@ -170,44 +211,3 @@ def _run(plan: Plan, dry_run: bool) -> None:
 
 def _can_ask(dry_run: bool) -> bool:
     return not dry_run and can_ask()
-
-
-import_commands = typer.Typer(help="Bring over the keys and settings of other search plugins.")
-
-
-@import_commands.command()
-def dsh(
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what would be imported, and change nothing.")
-    ] = False,
-    free_allowance: FreeAllowance = None,
-    language_first: LanguageFirst = None,
-) -> None:
-    """Import from DeepSeek Harness's web-search-pool and web-search-doubao plugins.
-
-    Reads $DSH_HOME, or else ~/.dsh, and changes nothing there. What searchpool has already stays.
-    """
-    home = Home.find()
-    source = dsh_home(Context(home))
-    if not source.is_dir():
-        raise ConfigError(f"There is no folder {source}. Set DSH_HOME to DeepSeek Harness's home.")
-    if dry_run:
-        say("\n".join(import_old_plugins(Draft(home), source).describe(done=False)))
-        return
-    with offering_for_new_keys(home, free_allowance=free_allowance, language_first=language_first):
-        with edit(home) as draft:
-            report = import_old_plugins(draft, source)
-        say("\n".join(report.describe(done=True)))
-
-
-@contextmanager
-def offering_for_new_keys(home: Home, **answers: bool | None) -> Iterator[None]:
-    """Afterwards, make the offers of `keys add` for each key that the files have gained."""
-
-    def saved() -> dict[str, str]:
-        return {key.id: key.credential.secret for key in list_keys(Draft(home, {}))}
-
-    before = saved()
-    yield
-    new = [key_id for key_id, secret in saved().items() if before.get(key_id) != secret]
-    make_offers(home, new, **answers)

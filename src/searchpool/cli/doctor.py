@@ -1,4 +1,4 @@
-"""What `searchpool doctor` looks at. A check takes the home, and gives its findings."""
+"""`searchpool doctor` and its checks. Each check takes the home and yields findings."""
 
 import asyncio
 import os
@@ -29,32 +29,31 @@ from searchpool.providers.base import AnyProvider, AttemptError, HttpRequest
 from searchpool.transport import Transport
 
 _PROBE_SECONDS = 10
-# A path that serves nothing: a search route might count the call, and a home page may redirect.
+# Probe a path that does not exist: a search route might be billed, and a home page may redirect.
 _PROBE_PATH = "/searchpool-doctor"
 _GATEWAY_FAULTS = (502, 503, 504)
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
+_Level = Literal["ok", "warning", "problem"]
 
-Level = Literal["ok", "warning", "problem"]
 
-
-class Finding(NamedTuple):
-    level: Level
+class _Finding(NamedTuple):
+    level: _Level
     message: str
-    """Unless all is well, it gives the fix."""
+    """For a warning or a problem, this includes the fix."""
 
 
 def doctor(as_json: AsJson = False) -> None:
     """Check the files, keys and network, without spending a credit."""
-    home, findings = Home.find(), list[tuple[str, Finding]]()
+    home, findings = Home.find(), list[tuple[str, _Finding]]()
     unreadable = set[str]()
-    for subject, check in CHECKS.items():
+    for subject, check in _CHECKS.items():
         try:
             found = list(check(home))
         except ConfigError as error:
-            # Wrong settings stop every check that needs them, and are reported at the first.
-            found = [] if error.message in unreadable else [Finding("problem", error.message)]
+            # Invalid settings fail every check that reads them, so report them only once.
+            found = [] if error.message in unreadable else [_Finding("problem", error.message)]
             unreadable.add(error.message)
         findings += [(subject, finding) for finding in found]
         if found and not as_json:
@@ -73,62 +72,62 @@ def doctor(as_json: AsJson = False) -> None:
         raise typer.Exit(2 if unreadable else 1)
 
 
-def files(home: Home) -> Iterator[Finding]:
+def _check_files(home: Home) -> Iterator[_Finding]:
     for file in home.config_file, home.credentials_file:
         misnamed = _misnamed(file)
         if misnamed and not file.exists():
-            yield Finding("warning", f"{misnamed} is not read. Rename it to {file.name}.")
+            yield _Finding("warning", f"{misnamed} is not read. Rename it to {file.name}.")
         elif not file.exists():
-            yield Finding("ok", f"{file} does not exist, and need not.")
+            yield _Finding("ok", f"{file} does not exist, and need not.")
         elif file == home.credentials_file and _open_to_others(file.stat().st_mode):
             fix = f"chmod 600 {shlex.quote(str(file))}"
-            yield Finding("problem", f"Other users can get at your secrets. Run: {fix}")
+            yield _Finding("problem", f"Other users can get at your secrets. Run: {fix}")
         else:
-            yield Finding("ok", str(file))
+            yield _Finding("ok", str(file))
     if home.config_dir.exists() and not os.access(home.config_dir, os.W_OK):
-        yield Finding("warning", f"{home.config_dir} is read-only, so keys cannot be added.")
+        yield _Finding("warning", f"{home.config_dir} is read-only, so keys cannot be added.")
 
 
-def settings(home: Home) -> Iterator[Finding]:
+def _check_settings(home: Home) -> Iterator[_Finding]:
     snapshot = Draft(home).snapshot()
-    yield Finding("ok", f"Valid. Providers, in order: {', '.join(snapshot.setups) or 'none'}.")
+    yield _Finding("ok", f"Valid. Providers, in order: {', '.join(snapshot.setups) or 'none'}.")
     for warning in snapshot.warnings:
-        yield Finding("warning", warning)
+        yield _Finding("warning", warning)
 
 
-def keys(_: Home) -> Iterator[Finding]:
+def _check_keys(_: Home) -> Iterator[_Finding]:
     pool = with_engine(Engine.status, quiet=True)
     if pool.caveat:
-        yield Finding("warning", pool.caveat)
+        yield _Finding("warning", pool.caveat)
     if replays(pool):
         return
     if pool.keyless and pool.working:
-        yield Finding("warning", KEYLESS)
+        yield _Finding("warning", KEYLESS)
     for provider in pool.providers:
         if serving := sum(key.reason is None for key in provider.keys):
             total = counted(len(provider.keys), "key")
-            yield Finding("ok", f"{provider.name}: {serving} of {total} in service.")
+            yield _Finding("ok", f"{provider.name}: {serving} of {total} in service.")
         for key in provider.keys:
             if why := why_not_ready(key):
                 lasting = key.reason in ("config", "bad_key")
-                yield Finding("problem" if lasting else "warning", f"{key.id}: {why}")
+                yield _Finding("problem" if lasting else "warning", f"{key.id}: {why}")
     if pool.problem:
-        yield Finding("problem", f"No key can serve. {pool.problem}")
+        yield _Finding("problem", f"No key can serve. {pool.problem}")
 
 
-def state(_: Home) -> Iterator[Finding]:
+def _check_state(_: Home) -> Iterator[_Finding]:
     pool = with_engine(Engine.status, quiet=True)
-    problems = [Finding("problem", m) for m in pool.messages if m.code == "not_shared"]
-    yield from problems or [Finding("ok", f"Limits are shared through {pool.store}.")]
+    problems = [_Finding("problem", m) for m in pool.messages if m.code == "not_shared"]
+    yield from problems or [_Finding("ok", f"Limits are shared through {pool.store}.")]
     try:
-        yield Finding(
+        yield _Finding(
             "ok", f"The cache is {with_engine(Engine.cache_status, quiet=True)['store']}."
         )
     except ConfigError as error:
-        yield Finding("problem", error.message)
+        yield _Finding("problem", error.message)
 
 
-def network(home: Home) -> list[Finding]:
+def _check_network(home: Home) -> list[_Finding]:
     snapshot = LiveConfig(home).current()
     targets = dict.fromkeys(
         (setup.provider, _server(setup.provider, key))
@@ -136,7 +135,7 @@ def network(home: Home) -> list[Finding]:
         for key in setup.keys
     )
 
-    async def probe_all() -> list[Finding]:
+    async def probe_all() -> list[_Finding]:
         transport = Transport()
         try:
             return await asyncio.gather(*(_probe(transport, snapshot, *each) for each in targets))
@@ -146,28 +145,28 @@ def network(home: Home) -> list[Finding]:
     return asyncio.run(probe_all())
 
 
-def hosts(home: Home) -> Iterator[Finding]:
+def _check_hosts(home: Home) -> Iterator[_Finding]:
     for host in connected_hosts(home):
         diagnostics = list(check_host(host, Context(home)))
         for diagnostic in diagnostics:
-            level: Level = "problem" if diagnostic.certain else "warning"
-            yield Finding(level, f"{host.name}: {diagnostic.problem} {diagnostic.fix}")
+            level: _Level = "problem" if diagnostic.certain else "warning"
+            yield _Finding(level, f"{host.name}: {diagnostic.problem} {diagnostic.fix}")
         if not diagnostics:
-            yield Finding("ok", f"{host.title} is connected.")
+            yield _Finding("ok", f"{host.title} is connected.")
 
 
-CHECKS: dict[str, Callable[[Home], Iterable[Finding]]] = {
-    "files": files,
-    "settings": settings,
-    "keys": keys,
-    "state": state,
-    "network": network,
-    "hosts": hosts,
+_CHECKS: dict[str, Callable[[Home], Iterable[_Finding]]] = {
+    "files": _check_files,
+    "settings": _check_settings,
+    "keys": _check_keys,
+    "state": _check_state,
+    "network": _check_network,
+    "hosts": _check_hosts,
 }
 
 
 def _misnamed(file: Path) -> Path | None:
-    """Notepad adds `.txt` unseen, and other tools read `.env`."""
+    """Find a misnamed `file`: Notepad silently appends `.txt`, and many tools use `.env`."""
     names = f"{file.name}.txt", file.suffix
     return next(filter(Path.is_file, map(file.with_name, names)), None)
 
@@ -191,12 +190,12 @@ def _origin(url: str) -> str:
 
 async def _probe(
     transport: Transport, snapshot: Snapshot, provider: AnyProvider, origin: str
-) -> Finding:
-    """Any reply to a request that carries no key and no query shows that the way is open."""
+) -> _Finding:
+    """Send a request with no key and no query. Any reply shows that the vendor is reachable."""
     try:
         proxy = proxy_for(origin, provider.settings.proxy, snapshot)
     except ConfigError as error:
-        return Finding("problem", f"{provider.name}: {error.message}")
+        return _Finding("problem", f"{provider.name}: {error.message}")
     route = f"{provider.name}: {origin}"
     if proxy:
         route += f", through the proxy {_origin(proxy)},"
@@ -209,8 +208,8 @@ async def _probe(
     except AttemptError as error:
         cause = redact(error.message, snapshot.secrets)
         if error.unreachable or error.code is AttemptCode.TIMEOUT:
-            return Finding("problem", f"{route} cannot be reached: {cause}.")
-        return Finding("warning", f"{route} answers oddly: {cause}.")
+            return _Finding("problem", f"{route} cannot be reached: {cause}.")
+        return _Finding("warning", f"{route} answers oddly: {cause}.")
     if reply.status in _GATEWAY_FAULTS:
-        return Finding("warning", f"{route} answers HTTP {reply.status}, so it may be down.")
-    return Finding("ok", f"{route} answers.")
+        return _Finding("warning", f"{route} answers HTTP {reply.status}, so it may be down.")
+    return _Finding("ok", f"{route} answers.")

@@ -1,4 +1,4 @@
-"""Running a command's work on the pool."""
+"""Opens the pool for one command. Imports are lazy, since not every command needs the engine."""
 
 import sys
 from collections.abc import Awaitable, Callable
@@ -71,11 +71,15 @@ def show_warnings(*, quiet: bool = False) -> None:
 
 
 def _refresh_in_background() -> None:
-    """Commands that all end before the vendor's usage reply would otherwise never get figures."""
+    """Fetch the vendors' balances in a detached process.
+
+    A command often ends before a vendor's usage reply arrives. Without this, someone who only uses
+    the command line would never get those figures.
+    """
     import subprocess
 
     subprocess.Popen(
-        # -P keeps a module in the current folder from standing in for one of ours.
+        # -P keeps a module in the current folder from shadowing one of ours.
         [sys.executable, "-P", "-m", "searchpool", "status", "--refresh"],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,

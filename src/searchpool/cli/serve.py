@@ -125,7 +125,7 @@ def bundle() -> None:
 def gateway() -> None:
     """Start the gateway if need be, and print its address and tokens. The plugin runs this."""
     gateway = launcher.ensure_running(home := Home.find())
-    if not own_tokens(home).valid("dsh"):  # No `connect` has given this installation a token.
+    if not own_tokens(home).valid("dsh"):  # The plugin was installed without `connect`.
         grant(home, "dsh", new_secret("dsh"))
     token = own_tokens(home).by_name["dsh"].secret
     print_json({"url": gateway.url, "token": token, "admin_token": gateway.admin_token})

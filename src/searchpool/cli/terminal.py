@@ -1,7 +1,7 @@
-"""Everything that the commands print. Text stays text, whoever wrote it.
+"""Terminal output. All text is stripped of control characters, since vendors and pages write it.
 
-Where lines break: between words, and also between Chinese characters, which `textwrap` and
-Rich both take for one long word.
+Lines wrap between words and also between Chinese characters. `textwrap` and Rich would both treat a
+Chinese sentence as one long word.
 """
 
 import codecs
@@ -17,13 +17,18 @@ from typing import Annotated, NamedTuple, TextIO
 
 import typer
 
-# Controls but newline, surrogates, and the marks that reorder text or break lines unseen.
+# Control characters other than newline, surrogates, and invisible marks that reorder or break text.
 _UNSAFE = re.compile(
     "[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 _WIDEST_TEXT = 100
 _NARROWEST_TEXT = 20
 _ROW_HANG = 2
+
+_WIDE = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uff60"
+_CLOSING = "，。、；：？！）》」』】”’"
+# A unit that wrapping never splits, with its trailing spaces. A closing mark never starts a line.
+_WORD = re.compile(f"(?:[{_WIDE}]|[^ {_WIDE}]+)[{_CLOSING}]* *| +")
 
 
 class Styled(NamedTuple):
@@ -47,16 +52,16 @@ def prepare_streams() -> None:
 
 
 def safe(text: str) -> str:
-    """`text` without anything that a terminal would obey."""
+    """Remove everything that a terminal would interpret as a command."""
     return _UNSAFE.sub("", text.replace("\t", " "))
 
 
 def say(
     *parts: Part, label: Part = "", indent: int = 0, wrap: bool = False, err: bool = False
 ) -> None:
-    """Print the parts as one paragraph, which hangs from `label`.
+    """Print the parts as one paragraph, with a hanging indent under `label`.
 
-    Only a terminal gets styles, and lines broken to fit if `wrap` is set.
+    Only a terminal gets styles, and line wrapping if `wrap` is set.
     """
     stream = sys.stderr if err else sys.stdout
     margin = indent + len(_styled(label).text)
@@ -83,7 +88,7 @@ def table(rows: Sequence[Sequence[Part]], *, indent: int = 0) -> None:
 
 
 def say_row(row: Sequence[Part], *, indent: int = 0, err: bool = False) -> None:
-    """Print one of `aligned`'s rows. What a terminal has no room for goes below, indented."""
+    """Print one of `aligned`'s rows. On a narrow terminal, the rest wraps with an indent."""
     stream = sys.stderr if err else sys.stdout
     margin = indent
     for line in _lines(row, stream, shutil.get_terminal_size().columns - indent, _ROW_HANG):
@@ -92,7 +97,7 @@ def say_row(row: Sequence[Part], *, indent: int = 0, err: bool = False) -> None:
 
 
 def aligned(rows: Sequence[Sequence[Part]]) -> list[list[Part]]:
-    """Each row as parts for `say_row`, padded so that the columns line up. Empty columns vanish."""
+    """Pad each row's cells for `say_row` so that the columns line up. Drop empty columns."""
     from rich.cells import cell_len
 
     cells = [[_one_line(_styled(cell)) for cell in row] for row in rows]
@@ -109,13 +114,13 @@ def aligned(rows: Sequence[Sequence[Part]]) -> list[list[Part]]:
 
 
 def print_json(value: object) -> None:
-    """Print JSON that loses nothing: one line for a program, indented for a person."""
+    """Print JSON on one line for a program, or indented for a person."""
     indent = 2 if sys.stdout.isatty() else None
     print(json_text(value, ascii_only=not is_unicode(), indent=indent), flush=True)
 
 
 def json_text(value: object, *, ascii_only: bool = False, indent: int | None = None) -> str:
-    """JSON in which whatever a terminal would obey is escaped."""
+    """JSON in which every character that a terminal would interpret is escaped."""
     text = json.dumps(value, ensure_ascii=ascii_only, indent=indent)
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
@@ -132,6 +137,25 @@ def is_unicode() -> bool:
 
 def text_width() -> int:
     return max(_NARROWEST_TEXT, min(_WIDEST_TEXT, shutil.get_terminal_size().columns))
+
+
+def line_spans(text: str, width: int | None, hang: int = 0) -> Iterator[tuple[int, int]]:
+    """The start and end of each wrapped line. A continuation line is `hang` cells shorter.
+
+    A word wider than `width`, such as a URL, stays whole.
+    """
+    from rich.cells import cell_len
+
+    start = 0
+    for paragraph in text.split("\n"):
+        end, used = start + len(paragraph), 0
+        for word in _WORD.finditer(text, start, end):
+            if width and used and used + cell_len(word[0].rstrip()) > width:
+                yield start, start + len(text[start : word.start()].rstrip())
+                start, used = word.start(), hang
+            used += cell_len(word[0])
+        yield start, end
+        start = end + 1
 
 
 def _nowhere() -> TextIO:
@@ -169,28 +193,3 @@ def _paint(text: str, style: str) -> str:
     words = set(style.split())
     colour = next(iter(words - {"bold", "dim"}), None)
     return typer.style(text, fg=colour, bold="bold" in words or None, dim="dim" in words or None)
-
-
-_WIDE = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uff60"
-_CLOSING = "，。、；：？！）》」』】”’"
-# What no break may divide, with the spaces after it. A closing mark never starts a line.
-_WORD = re.compile(f"(?:[{_WIDE}]|[^ {_WIDE}]+)[{_CLOSING}]* *| +")
-
-
-def line_spans(text: str, width: int | None, hang: int = 0) -> Iterator[tuple[int, int]]:
-    """The start and end of each line, where one that continues another is `hang` cells shorter.
-
-    A word wider than `width`, such as a URL, stays whole.
-    """
-    from rich.cells import cell_len
-
-    start = 0
-    for paragraph in text.split("\n"):
-        end, used = start + len(paragraph), 0
-        for word in _WORD.finditer(text, start, end):
-            if width and used and used + cell_len(word[0].rstrip()) > width:
-                yield start, start + len(text[start : word.start()].rstrip())
-                start, used = word.start(), hang
-            used += cell_len(word[0])
-        yield start, end
-        start = end + 1

@@ -1,4 +1,4 @@
-"""Results and the pool's status, laid out for a person."""
+"""Search results and the pool's status, laid out for a person."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -25,12 +25,35 @@ from searchpool.providers.replies import ReportsUsage
 from searchpool.query.domains import without_sites
 from searchpool.query.text import passages
 
-_GLANCE_CELLS = 300
+_EXCERPT_CELLS = 300
 _DATE_CHARS = len("2026-05-10")
+
+KEYLESS = (
+    f"No key is set up, so searches go to {PROVIDERS[KEYLESS_DEFAULT].title}'s anonymous tier, "
+    "which has tight limits. To add a key, run: searchpool keys add"
+)
+
+_BAR_CELLS = 10
+_LOW_SHARE = 0.1
+_STATE_COLOURS: dict[KeyState, str] = {
+    "ready": "green",
+    "busy": "green",
+    "cooling": "yellow",
+    "parked": "red",
+    "missing": "red",
+}
+_REASONS: dict[KeyReason, str] = {
+    "rate_limit": "Rate-limited",
+    "outage": "Failing",
+    "quota": "Out of quota",
+    "allowance": "Held back",
+    "bad_key": "Refused by the vendor",
+    "config": "No usable secret",
+}
 
 
 def show_result(result: SearchResult, *, whole: bool, verbose: bool) -> None:
-    """A terminal gets the best passages of each snippet, unless `whole`. A pipe always gets all."""
+    """Print a result. Unless `whole` is set, a terminal gets only each snippet's best passages."""
     if result.answer and not _only_repeats_snippets(result.answer, result.sources):
         say(result.answer, wrap=True)
         say()
@@ -39,7 +62,7 @@ def show_result(result: SearchResult, *, whole: bool, verbose: bool) -> None:
         label = Styled(f"{number}. ".rjust(indent), "dim")
         _show_source(label, source, result.query, whole=whole or not sys.stdout.isatty())
         say()
-    say(Styled(_served(result), "dim"), wrap=True)
+    say(Styled(_summary(result), "dim"), wrap=True)
     show_cost(result)
     if verbose:
         show_attempts(result.attempts)
@@ -47,7 +70,7 @@ def show_result(result: SearchResult, *, whole: bool, verbose: bool) -> None:
         for attempt in result.attempts:
             if attempt.code not in (AttemptCode.OK, AttemptCode.CANCELLED):
                 passed = f"Passed over {attempt.provider} key {attempt.key_id}: "
-                say(Styled(passed, "yellow"), Styled(in_words(attempt.code), "dim"), wrap=True)
+                say(Styled(passed, "yellow"), Styled(_in_words(attempt.code), "dim"), wrap=True)
     for notice in result.notices:
         say(Styled(notice, "dim"), wrap=True)
 
@@ -69,7 +92,7 @@ def show_attempts(attempts: Sequence[Attempt], *, err: bool = False) -> None:
             say(Styled(attempt.message, "dim"), indent=4, wrap=True, err=err)
 
 
-def in_words(code: AttemptCode) -> str:
+def _in_words(code: AttemptCode) -> str:
     return code.lower().replace("_", " ")
 
 
@@ -91,14 +114,14 @@ def _show_source(label: Styled, source: Source, query: str, *, whole: bool) -> N
     if any(facts):
         say(Styled(", ".join(filter(None, facts)), "dim"), indent=indent, wrap=True)
     if text := source.content or source.snippet:
-        say(text if whole or source.content else _glance(text, query), indent=indent, wrap=True)
+        say(text if whole or source.content else _excerpt(text, query), indent=indent, wrap=True)
 
 
-def _glance(snippet: str, query: str) -> str:
+def _excerpt(snippet: str, query: str) -> str:
     from rich.cells import set_cell_size
 
     line = " ".join(snippet.split())
-    limit = len(set_cell_size(line, _GLANCE_CELLS))
+    limit = len(set_cell_size(line, _EXCERPT_CELLS))
     if len(line) <= limit:
         return line
     return f"{' '.join(passages(snippet, without_sites(query), limit).split())} ..."
@@ -109,36 +132,12 @@ def _only_repeats_snippets(answer: str, sources: Sequence[Source]) -> bool:
     return bool(snippets) and all(s in answer for s in snippets) and sources[0].url in answer
 
 
-def _served(result: SearchResult) -> str:
+def _summary(result: SearchResult) -> str:
     found = counted(len(result.sources), "result") if result.sources else "No results"
     answers = [attempt for attempt in result.attempts if attempt.code is AttemptCode.OK]
     servers = dict.fromkeys(f"{attempt.provider} ({attempt.key_id})" for attempt in answers)
     cached = f", cached at {result.fetched_at}" if result.cached else ""
     return f"{found} from {', '.join(servers) or result.provider}{cached}."
-
-
-KEYLESS = (
-    f"No key is set up, so searches go to {PROVIDERS[KEYLESS_DEFAULT].title}'s anonymous tier, "
-    "which has tight limits. To add a key, run: searchpool keys add"
-)
-
-_BAR_CELLS = 10
-_LOW_SHARE = 0.1
-_COLOURS: dict[KeyState, str] = {
-    "ready": "green",
-    "busy": "green",
-    "cooling": "yellow",
-    "parked": "red",
-    "missing": "red",
-}
-_REASONS: dict[KeyReason, str] = {
-    "rate_limit": "Rate-limited",
-    "outage": "Failing",
-    "quota": "Out of quota",
-    "allowance": "Held back",
-    "bad_key": "Refused by the vendor",
-    "config": "No usable secret",
-}
 
 
 def show_status(pool: PoolStatus) -> None:
@@ -148,7 +147,7 @@ def show_status(pool: PoolStatus) -> None:
         say(Styled(provider.name, "bold"), Styled(_heading_facts(provider), "dim"), wrap=True)
         for key in provider.keys:
             say_row(next(rows), indent=2)
-            notes = why_not_ready(key), _slowed(key), key.usage_problem, key.remark
+            notes = why_not_ready(key), _learned_rate_note(key), key.usage_problem, key.remark
             for note in filter(None, notes):
                 say(Styled(note, "dim"), indent=4, wrap=True)
         for line in _outlook(provider):
@@ -170,6 +169,7 @@ def show_status(pool: PoolStatus) -> None:
 
 
 def replays(pool: PoolStatus) -> bool:
+    """Whether searches are answered from the cache alone."""
     return bool(pool.caveat and pool.caveat.code == "cache_only_on")
 
 
@@ -186,7 +186,7 @@ def rate(rpm: float, qps: float | None = None) -> str:
     return f"{_number(rpm)}/min" + (f", {_number(qps)}/s" if qps else "")
 
 
-def _slowed(key: KeyStatus) -> str | None:
+def _learned_rate_note(key: KeyStatus) -> str | None:
     if key.learned_rpm is None:
         return None
     rpm = key.learned_rpm
@@ -197,7 +197,7 @@ def _slowed(key: KeyStatus) -> str | None:
 def _row(key: KeyStatus) -> list[Part]:
     return [
         key.id,
-        Styled(key.state, _COLOURS[key.state]),
+        Styled(key.state, _STATE_COLOURS[key.state]),
         Styled(rate(key.rpm), "dim"),
         _bar(key.quota),
         _credits(key.quota) if key.quota else _spending(key),
@@ -205,7 +205,7 @@ def _row(key: KeyStatus) -> list[Part]:
 
 
 def _bar(quota: Quota | None) -> Part:
-    """The filled part is what is left. It is empty only when nothing is."""
+    """A gauge of the quota that is left. It shows as empty only when nothing at all is left."""
     if quota is None or quota.limit is None or quota.left is None:
         return ""
     share = min(1, quota.left / quota.limit) if quota.limit else 0

@@ -1,11 +1,8 @@
-"""The results file, which is also the only record of what has been paid for.
+"""The results file, which is the only record of what has been paid for, and the work that is left.
 
 Each result is appended as it comes, so a killed run leaves at most a torn last line. The next run
-writes the file anew, in one step, with what it found there. A failure stays until its line has been
-tried again, since the order of the queue rests on it.
-
-Matches the input's lines with earlier results. It lives in a temporary database, on disk, so
-that memory does not grow with either file.
+rewrites the file atomically with what it found there. A failure stays in the file until its line
+has been tried again, because failures decide the order of the queue.
 """
 
 import json
@@ -25,10 +22,20 @@ from searchpool.errors import ConfigError, SearchError
 Record = dict[str, Any]
 
 _OPENING = b'{"request_hash": "'
+_SCHEMA = """
+CREATE TABLE answers (request_hash, old_line, line, record, UNIQUE (request_hash, old_line));
+CREATE TABLE expired (answer INTEGER PRIMARY KEY, line);
+CREATE INDEX unclaimed ON answers (request_hash, old_line) WHERE line IS NULL;
+CREATE INDEX answers_by_request ON answers (request_hash);
+CREATE TABLE failures (place INTEGER PRIMARY KEY, request_hash UNIQUE, record);
+CREATE TABLE pending (number INTEGER PRIMARY KEY, failure, line, request_hash, is_repeat);
+CREATE INDEX pending_by_request ON pending (request_hash);
+CREATE TABLE last_places (line, is_answer, place, PRIMARY KEY (line, is_answer));
+"""
 
 
 def record(line: Line, body: Mapping[str, Any]) -> Record:
-    """`body` is a result or an error, or an earlier record that now stands for another line."""
+    """A line's record. `body` is a result, an error, or an earlier record of the same request."""
     head = {
         "request_hash": line.request_hash,
         "line": line.number,
@@ -40,14 +47,20 @@ def record(line: Line, body: Mapping[str, Any]) -> Record:
 
 
 def repeated(body: Record) -> Record:
-    """A result or an error as it stands for a later line with the same request, at no cost."""
+    """A copy of a result or an error for a later line with the same request, which cost nothing."""
     if "error" in body:
         return body | {"error": body["error"] | {"attempts": []}}
     free = {name: value for name, value in body.items() if name != "cost"}
     return free | {"cached": True, "attempts": []}
 
 
+def encode(record: Record) -> bytes:
+    return f"{json_text(record)}\n".encode()
+
+
 class Journal:
+    """The results file, with one JSON record on each line."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._target = path.resolve()
@@ -79,7 +92,7 @@ class Journal:
             lock.release()
 
     def records(self) -> Iterator[Record]:
-        """What earlier runs wrote. Raises if anything else is there."""
+        """The records of earlier runs. Raises if the file holds anything else."""
         if not self.path.exists():
             return
         with self.path.open("rb") as file:
@@ -101,40 +114,16 @@ class Journal:
                 raise SearchError(f"{error.message} The results so far are safe in it.") from None
 
 
-def encode(record: Record) -> bytes:
-    return f"{json_text(record)}\n".encode()
-
-
-def _read(text: bytes) -> Record | None:
-    try:
-        found = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    ours = isinstance(found, dict) and isinstance(found.get("request_hash"), str)
-    return found if ours and ("sources" in found or "error" in found) else None
-
-
-def _is_torn(text: bytes) -> bool:
-    return not text.endswith(b"\n") and _OPENING.startswith(text[: len(_OPENING)])
-
-
-_SCHEMA = """
-CREATE TABLE answers (request_hash, old_line, line, record, UNIQUE (request_hash, old_line));
-CREATE TABLE expired (answer INTEGER PRIMARY KEY, line);
-CREATE INDEX unclaimed ON answers (request_hash, old_line) WHERE line IS NULL;
-CREATE INDEX answers_by_request ON answers (request_hash);
-CREATE TABLE failures (place INTEGER PRIMARY KEY, request_hash UNIQUE, record);
-CREATE TABLE pending (number INTEGER PRIMARY KEY, failure, line, request_hash, is_repeat);
-CREATE INDEX pending_by_request ON pending (request_hash);
-CREATE TABLE last_places (line, is_answer, place, PRIMARY KEY (line, is_answer));
-"""
-
-
 class Worklist:
+    """Matches the input's lines with earlier results, and queues the lines that have none.
+
+    It lives in a temporary database on disk, so that memory does not grow with either file.
+    """
+
     def __init__(self) -> None:
         self.answered = 0
         self.pending = 0
-        """Lines, with repeats and wrong ones."""
+        """The lines without an answer, including repeats and invalid lines."""
         self.unclaimed = 0
         """Earlier answers that no line of this input asks for."""
         self.expired = 0
@@ -154,6 +143,7 @@ class Worklist:
             ) from None
 
     def remember(self, records: Iterable[Record]) -> None:
+        """Load the journal's records. Call this before `add`."""
         for place, found in enumerate(records):
             if "error" in found:
                 failure = place, found["request_hash"], json.dumps(found)
@@ -178,7 +168,7 @@ class Worklist:
                 self.expired += 1
 
     def requeue_expired(self) -> None:
-        """Each stays in the results file until its line has a new answer."""
+        """Queue the expired answers' lines. Each old answer stays until a new one replaces it."""
         for (line,) in self._db.execute("SELECT line FROM expired"):
             self._queue(Line(*json.loads(line)))
         self.answered -= self.expired
@@ -188,7 +178,7 @@ class Worklist:
             """INSERT INTO pending VALUES (
             :number, (SELECT place FROM failures WHERE request_hash = :hash), :text, :hash,
             EXISTS (SELECT 1 FROM pending WHERE request_hash = :hash))""",
-            # A wrong line costs no call, and all such lines have the same hash.
+            # Invalid lines all share one hash, but must not count as repeats of each other.
             {
                 "number": line.number,
                 "text": json.dumps(line),
@@ -198,6 +188,7 @@ class Worklist:
         self.pending += 1
 
     def _answer(self, request_hash: str, line: str) -> bool:
+        """Claim an earlier answer for the line, or copy one that another line has claimed."""
         if self._db.execute(
             """UPDATE answers SET line = ?
             WHERE rowid = (SELECT rowid FROM answers INDEXED BY unclaimed
@@ -213,8 +204,10 @@ class Worklist:
         return bool(found)
 
     def answers(self, *, expired: bool = True) -> Iterator[Record]:
-        """Every earlier answer, under its line's present number, id and input. An unclaimed one has
-        no number, and is kept because it was paid for."""
+        """Every earlier answer, with its line's present number, id and input.
+
+        An unclaimed answer has no line number. It is kept because it was paid for.
+        """
         chosen = (
             "SELECT line, record FROM answers WHERE ? OR rowid NOT IN (SELECT answer FROM expired)"
         )
@@ -232,9 +225,9 @@ class Worklist:
             yield record(line, json.loads(failure))
 
     def lines(self) -> Iterator[Line]:
-        """The queue, with each request once: those never tried, and then the oldest failures.
+        """The queue, with each request once: untried lines first, and then the oldest failures.
 
-        So lines that always fail cannot keep reruns from reaching any other.
+        With this order, lines that always fail cannot keep a rerun from reaching the others.
         """
         queue = "SELECT line FROM pending WHERE NOT is_repeat ORDER BY failure, number"
         return (Line(*json.loads(text)) for (text,) in self._db.execute(queue))
@@ -249,14 +242,14 @@ class Worklist:
         return (Line(*json.loads(text)).request for (text,) in self._db.execute(claimed))
 
     def repeats(self, line: Line) -> Iterator[Line]:
-        """The later lines that ask what this one of the queue does."""
+        """The later lines that make the same request as this queued line."""
         later = "SELECT line FROM pending WHERE request_hash = ? AND is_repeat ORDER BY number"
         return (Line(*json.loads(text)) for (text,) in self._db.execute(later, [line.request_hash]))
 
     def latest(self, records: Callable[[], Iterable[Record]]) -> Iterator[Record]:
-        """These records, without those that a later one for the same line replaces.
+        """Filter out each record that a later one for the same line replaces.
 
-        A failure replaces no answer, since that was paid for.
+        A failure never replaces an answer, since the answer was paid for.
         """
         self._db.executemany(
             "REPLACE INTO last_places VALUES (?, ?, ?)",
@@ -271,3 +264,16 @@ class Worklist:
             values = found.get("line"), "sources" in found, place
             if not self._db.execute(later, values).fetchone():
                 yield found
+
+
+def _read(text: bytes) -> Record | None:
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    ours = isinstance(found, dict) and isinstance(found.get("request_hash"), str)
+    return found if ours and ("sources" in found or "error" in found) else None
+
+
+def _is_torn(text: bytes) -> bool:
+    return not text.endswith(b"\n") and _OPENING.startswith(text[: len(_OPENING)])

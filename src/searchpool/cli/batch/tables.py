@@ -20,44 +20,13 @@ from searchpool.cli.terminal import warn
 from searchpool.errors import InvalidRequestError
 
 WHOLE_LINE = "line"
-"""As `--column`, for plain text that looks like a table."""
-
-_OBVIOUS = ("query", "question", "problem", "search term", "search query", "问题", "搜索词")
-_MOST_SHOWN = 12
-
-
-def named(names: Iterable[str], column: str | None) -> list[str]:
-    """Those that `--column` names, or without it the obvious ones."""
-    wanted = _OBVIOUS if column is None else (column.strip().casefold(),)
-    found = [name for name in names if name.strip().casefold() in wanted]
-    return [column] if column in found and len(set(found)) == len(found) else found
-
-
-def number_of(column: str | None) -> int | None:
-    return int(column) if column and column.isdecimal() and len(column) < 10 else None
-
-
-def choose(names: Sequence[str], column: str | None, advice: str = "") -> int:
-    """The place of the query among a header's names, or among the first row's values."""
-    if (number := number_of(column)) and number <= len(names):
-        return number - 1
-    if number is None and len(found := named(names, column)) == 1:
-        return names.index(found[0])
-    shown = ", ".join(f"{n} {name[:30]!r}" for n, name in enumerate(names[:_MOST_SHOWN], 1))
-    cause = (
-        f"--column {column} does not name one column of the input."
-        if column is not None
-        else "It is not clear which column holds the queries."
-    )
-    raise InvalidRequestError(
-        f"{cause} The columns are: {shown}{', ...' * (len(names) > _MOST_SHOWN)}. "
-        f"Choose one with --column NAME_OR_NUMBER, counting from 1.{advice}"
-    )
-
+"""The value of `--column` that treats each whole line as a query, even if it looks like a row."""
 
 ONE_COLUMN = "\x1f"
-"""A separator that no text holds."""
+"""The separator of a table with a single column: a character that no text holds."""
 
+_QUERY_NAMES = ("query", "question", "problem", "search term", "search query", "问题", "搜索词")
+_MOST_SHOWN = 12
 _SEPARATORS = "\t,;|"
 _EXCELS_HINT = re.compile(r'"?sep=(.)"?[\s,;]*', re.IGNORECASE)
 _ID = re.compile(r"[A-Za-z_-]{0,12}\d[\w-]{0,40}", re.ASCII)
@@ -81,7 +50,8 @@ class Table(NamedTuple):
     """The rows above the header, not counting empty ones."""
 
 
-def table_in(sample: Sequence[str], column: str | None) -> Table | None:
+def detect_table(sample: Sequence[str], column: str | None) -> Table | None:
+    """The table that the sampled lines form, or None if they are plain queries."""
     if hint := _EXCELS_HINT.fullmatch(sample[0]):
         return Table(hint[1], 1)
     splits = {separator: _split(sample, separator) for separator in _SEPARATORS}
@@ -90,7 +60,7 @@ def table_in(sample: Sequence[str], column: str | None) -> Table | None:
             return Table(separator, place)
     if column == WHOLE_LINE:
         return None
-    if any(named(row, column) for row in _split(sample[:1], ONE_COLUMN)):
+    if any(query_columns(row, column) for row in _split(sample[:1], ONE_COLUMN)):
         return Table(ONE_COLUMN)
     if 2 * sum("\t" in text.strip() for text in sample) >= len(splits["\t"]) > 0:
         return Table("\t")
@@ -101,27 +71,19 @@ def table_in(sample: Sequence[str], column: str | None) -> Table | None:
     return None if column is None else _table_for(column, splits)
 
 
-def _table_for(column: str, splits: Mapping[str, Sequence[Sequence[str]]]) -> Table | None:
-    """`--column` says that these lines have columns, though they look like prose."""
-    separator = max(splits, key=lambda each: sum(len(row) > 1 for row in splits[each]))
-    if _mostly([len(row) > 1 for row in splits[separator]]):
-        return Table(separator)
-    return None if column == "1" else Table(ONE_COLUMN)
-
-
 def read_table(
     file: TextIO, table: Table, column: str | None
 ) -> Iterator[tuple[int, str | InvalidRequestError, dict[str, str]]]:
-    """Each row's first line, its query, and its other cells by name or number."""
+    """Yield each row's line number, its query, and its other cells by name or number."""
     rows = _rows(file, table.separator, quoted=_is_quoted(file, table.separator))
     head = [row for _, row in zip(range(table.skipped + 2), rows, strict=False)][table.skipped :]
     if not head:
         return
     first = head[0][1]
     advice = f" If each whole line is a query, give --column {WHOLE_LINE}."
-    place = 0 if len(first) == 1 and column is None else choose(first, column, advice)
+    place = 0 if len(first) == 1 and column is None else choose_column(first, column, advice)
     names = [str(n) for n in range(1, len(first) + 1)]
-    by_name = number_of(column) is None and named(first, column)
+    by_name = _column_number(column) is None and query_columns(first, column)
     if by_name or _is_header(first, head[-1][1]):
         names = [x if x and first.count(x) == 1 else n for x, n in zip(first, names, strict=True)]
         if len(first) == 1 and not by_name:
@@ -140,6 +102,43 @@ def read_table(
             yield number, query, cells
 
 
+def query_columns(names: Iterable[str], column: str | None) -> list[str]:
+    """The names that match `--column`, or without it the usual names of a query column."""
+    wanted = _QUERY_NAMES if column is None else (column.strip().casefold(),)
+    found = [name for name in names if name.strip().casefold() in wanted]
+    return [column] if column in found and len(set(found)) == len(found) else found
+
+
+def choose_column(names: Sequence[str], column: str | None, advice: str = "") -> int:
+    """The index of the query among a header's names, or among the first row's values."""
+    if (number := _column_number(column)) and number <= len(names):
+        return number - 1
+    if number is None and len(found := query_columns(names, column)) == 1:
+        return names.index(found[0])
+    shown = ", ".join(f"{n} {name[:30]!r}" for n, name in enumerate(names[:_MOST_SHOWN], 1))
+    cause = (
+        f"--column {column} does not name one column of the input."
+        if column is not None
+        else "It is not clear which column holds the queries."
+    )
+    raise InvalidRequestError(
+        f"{cause} The columns are: {shown}{', ...' * (len(names) > _MOST_SHOWN)}. "
+        f"Choose one with --column NAME_OR_NUMBER, counting from 1.{advice}"
+    )
+
+
+def _column_number(column: str | None) -> int | None:
+    return int(column) if column and column.isdecimal() and len(column) < 10 else None
+
+
+def _table_for(column: str, splits: Mapping[str, Sequence[Sequence[str]]]) -> Table | None:
+    """Guess the separator of lines that look like prose, since `--column` implies columns."""
+    separator = max(splits, key=lambda each: sum(len(row) > 1 for row in splits[each]))
+    if _mostly([len(row) > 1 for row in splits[separator]]):
+        return Table(separator)
+    return None if column == "1" else Table(ONE_COLUMN)
+
+
 def _split(sample: Sequence[str], separator: str) -> list[list[str]]:
     csv.field_size_limit(MAX_LINE_CHARS)
     rows: list[list[str]] = []
@@ -153,12 +152,14 @@ def _mostly(facts: Sequence[bool]) -> bool:
 
 
 def _is_tight(row: Sequence[str]) -> bool:
+    """Whether the row has a separator with no space after it, which prose would have."""
     return len(row) > 1 and not row[1].startswith(" ")
 
 
 def _header_in(rows: Sequence[Sequence[str]], column: str | None) -> int | None:
+    """The index of the row that names the query column. Title rows may stand above it."""
     for place, row in enumerate(rows[:_MOST_TITLE_ROWS]):
-        if len(row) > 1 and named(row, None if number_of(column) else column):
+        if len(row) > 1 and query_columns(row, None if _column_number(column) else column):
             fits = _mostly([len(other) >= len(row) for other in rows[place + 1 :]])
             if fits or (place == 0 and _is_tight(row)):
                 return place
@@ -168,6 +169,7 @@ def _header_in(rows: Sequence[Sequence[str]], column: str | None) -> int | None:
 
 
 def _is_regular(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether every row starts with an id, or all are tight and have the same length."""
     if not rows or any(len(row) < 2 for row in rows):
         return False
     rows = rows[:-1] if len(rows) > 10 else rows  # The sample may end within a row.
@@ -179,13 +181,15 @@ def _is_regular(rows: Sequence[Sequence[str]]) -> bool:
 
 def _is_header(first: Sequence[str], second: Sequence[str]) -> bool:
     headings = (_HEADING, _QUERY_HEADING)
-    usual = named(first, None) or any(h.fullmatch(c.strip(" :：")) for h in headings for c in first)
+    usual = query_columns(first, None) or any(
+        h.fullmatch(c.strip(" :：")) for h in headings for c in first
+    )
     above_an_id = len(first) > 1 and second[0].isdecimal() and not _ID.fullmatch(first[0])
     return bool(usual or above_an_id)
 
 
 def _is_quoted(file: TextIO, separator: str) -> bool:
-    """TSV is often written with no quoting, and then a quote is part of its query."""
+    """Whether the file uses CSV quoting. TSV often does not, and then quotes are plain text."""
     if separator not in ("\t", ONE_COLUMN):
         return True
     try:
@@ -198,7 +202,7 @@ def _is_quoted(file: TextIO, separator: str) -> bool:
 
 def _rows(file: TextIO, separator: str, *, quoted: bool) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(
-        map(_whole, raw_lines(file)),
+        map(_checked_line, raw_lines(file)),
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         skipinitialspace=True,
@@ -217,7 +221,7 @@ def _rows(file: TextIO, separator: str, *, quoted: bool) -> Iterator[tuple[int, 
         ) from None
 
 
-def _whole(text: str) -> str:
+def _checked_line(text: str) -> str:
     if len(text.removesuffix("\n")) > MAX_LINE_CHARS:
         raise InvalidRequestError(f"{LINE_TOO_LONG} Remove the table's longest column.")
     return text.rstrip(" \n") + "\n"
