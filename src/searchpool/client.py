@@ -1,12 +1,12 @@
-"""The library: `SearchPool` for code that awaits, and `SyncSearchPool` for code that blocks.
+"""The library: `SearchPool` for async code, and `SyncSearchPool` for blocking code.
 
 An engine belongs to one event loop, but callers' loops come and go, often without warning, and
-several may run at once. So the engine has a loop of its own, which serves them all.
+several may run at once. So each engine runs on a worker thread with a loop of its own.
 """
 
 import asyncio
 import atexit
-import concurrent.futures.thread  # noqa: F401 (takes a lock before a fork: ours must run first)
+import concurrent.futures.thread  # noqa: F401 (imported first, so its fork hook runs after ours)
 import os
 import sys
 import threading
@@ -37,167 +37,8 @@ from searchpool.query.request import parse_request
 
 T = TypeVar("T")
 
-_LONGEST_WAIT_TO_FORK = 5.0
-"""A worker may itself be waiting for a lock that the forking thread holds."""
-
-
-class _Call(Generic[T]):
-    """A task on a worker's loop, as another thread holds it."""
-
-    task: asyncio.Task[T]
-
-    def __init__(
-        self, worker: "Worker", work: Callable[[], Awaitable[T]], on_end: Callable[[], object]
-    ) -> None:
-        self._worker, self._on_end = worker, on_end
-        with worker.lock:
-            if worker.stopped:
-                raise UnavailableError(
-                    "The search pool is closed. Open a new one.", reason="outage"
-                )
-            worker.post(partial(self._start, work))
-
-    def cancel(self) -> None:
-        self._worker.post(lambda: self.task.cancel())
-
-    def _start(self, work: Callable[[], Awaitable[T]]) -> None:
-        self.task = asyncio.create_task(self._worker.perform(work))
-        self.task.add_done_callback(self._end)
-
-    def _end(self, task: asyncio.Task[T]) -> None:
-        if not task.cancelled():
-            task.exception()  # Or asyncio would log one that no caller stayed for.
-        with suppress(RuntimeError):  # The caller's loop is closed.
-            self._on_end()
-
-
-class Worker:
-    """The thread on which one engine runs, until its pool is closed or dropped, or Python exits."""
-
-    lock: ClassVar = threading.RLock()
-    """Keeps a call from starting as its worker stops, or as the process forks."""
-    _alive: ClassVar[set["Worker"]] = set()
-    _inherited: ClassVar[list["Worker"]] = []
-    """Never used or freed: closing their sockets would take them out of the parent's epoll."""
-    _forked: ClassVar = False
-    _fork_done: ClassVar = threading.Event()
-
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self._loop = asyncio.new_event_loop()
-        self.stopped = False
-        self._stopping = asyncio.Event()
-        multiprocessing = sys.modules.get("multiprocessing")
-        self._in_child = self._forked or bool(multiprocessing and multiprocessing.parent_process())
-        self._thread = threading.Thread(target=self._main, name="searchpool", daemon=True)
-        self._thread.start()
-        self._alive.add(self)
-
-    async def run(self, work: Callable[[], Awaitable[T]]) -> T:
-        ended = asyncio.Event()
-        call = _Call(
-            self, work, partial(asyncio.get_running_loop().call_soon_threadsafe, ended.set)
-        )
-        try:
-            await ended.wait()
-        except asyncio.CancelledError:
-            call.cancel()
-            await ended.wait()
-            raise
-        return call.task.result()
-
-    def wait(self, work: Callable[[], Awaitable[T]]) -> T:
-        ended = threading.Event()
-        call = _Call(self, work, ended.set)
-        try:
-            ended.wait()
-        except BaseException:  # After Ctrl-C, the call to the vendor ends too.
-            call.cancel()
-            raise
-        return call.task.result()
-
-    def send(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        self.post(lambda: asyncio.create_task(work()))
-
-    def post(self, step: Callable[[], object]) -> None:
-        """Takes no lock and never waits: the garbage collector calls this, on any thread."""
-        if not self.stopped:
-            with suppress(RuntimeError):  # It has stopped meanwhile.
-                self._loop.call_soon_threadsafe(step)
-
-    async def perform(self, work: Callable[[], Awaitable[T]]) -> T:
-        try:
-            return await work()
-        finally:
-            if self._in_child:  # Its parent may kill it as soon as it has the result.
-                await self.engine.flush()
-
-    def stop(self) -> threading.Thread:
-        """Begin to close the engine. The thread ends when that is done."""
-        self.post(self._stopping.set)
-        self.stopped = True
-        return self._thread
-
-    def _main(self) -> None:
-        try:
-            self._loop.run_until_complete(self._serve())
-        finally:
-            self._loop.close()
-            self._alive.discard(self)
-
-    async def _serve(self) -> None:
-        await self._stopping.wait()
-        await self.engine.close()
-        calls = asyncio.all_tasks() - {asyncio.current_task()}
-        await asyncio.gather(*calls, return_exceptions=True)
-
-    async def _pause(self, paused: threading.Event, until: threading.Event) -> None:
-        await self.engine.close_files()
-        paused.set()
-        until.wait()
-
-    @classmethod
-    def stop_all(cls) -> None:
-        with cls.lock:
-            threads = [worker.stop() for worker in list(cls._alive)]
-        for thread in threads:
-            thread.join()
-
-    @classmethod
-    def before_fork(cls) -> None:
-        """Hold each worker between two steps, where it has no lock and no change half made."""
-        cls.lock.acquire()
-        cls._fork_done = threading.Event()
-        for worker in list(cls._alive):
-            if worker.stopped:
-                worker._thread.join(_LONGEST_WAIT_TO_FORK)
-            else:
-                paused = threading.Event()
-                worker.send(partial(worker._pause, paused, cls._fork_done))
-                paused.wait(_LONGEST_WAIT_TO_FORK)
-
-    @classmethod
-    def after_fork_in_parent(cls) -> None:
-        cls._fork_done.set()
-        cls.lock.release()
-
-    @classmethod
-    def after_fork_in_child(cls) -> None:
-        cls.lock, cls._forked = threading.RLock(), True
-        while cls._alive:
-            cls._inherited.append(worker := cls._alive.pop())
-            worker.stopped = True
-
-
-atexit.register(Worker.stop_all)
-if sys.platform != "win32":
-    os.register_at_fork(
-        before=Worker.before_fork,
-        after_in_parent=Worker.after_fork_in_parent,
-        after_in_child=Worker.after_fork_in_child,
-    )
-
-
+_FORK_WAIT_SECONDS = 5.0
+"""The wait for a worker to pause is bounded, since it may need a lock of the forking thread."""
 _CALLER = Caller("library")
 
 
@@ -210,7 +51,7 @@ class SearchPool:
 
     def __init__(self, config: Config | None = None) -> None:
         self._engine = Engine(LiveConfig(Home.find(), config))
-        self._started: Worker | None = None
+        self._started: _Worker | None = None
         self._closed = False
 
     async def __aenter__(self) -> Self:
@@ -289,7 +130,9 @@ class SearchPool:
     async def _fetch(self, **fields: object) -> FetchResult:
         return await self._engine.fetch(fields, _CALLER)
 
-    async def _outcomes(self, worker: Worker, batch: Batch) -> AsyncGenerator[SearchOutcome, None]:
+    async def _outcomes(
+        self, worker: "_Worker", batch: Batch
+    ) -> AsyncGenerator[SearchOutcome, None]:
         # The requests are read on the caller's thread, to which a database cursor may be tied.
         try:
             while await worker.run(partial(batch.advance, batch.take())):
@@ -298,18 +141,18 @@ class SearchPool:
         finally:
             worker.send(batch.close)
 
-    def _worker(self) -> Worker:
+    def _worker(self) -> "_Worker":
         """This process's worker, started at first use."""
-        with Worker.lock:
+        with _Worker.lock:
             if self._started and self._started.stopped and not self._closed:
                 self._engine, self._started = Engine(self._engine.live), None
             if self._started is None:
-                self._started = Worker(self._engine)
+                self._started = _Worker(self._engine)
                 weakref.finalize(self, self._started.stop).atexit = False
             return self._started
 
     def _stop(self) -> threading.Thread:
-        with Worker.lock:
+        with _Worker.lock:
             self._closed = True
             return self._worker().stop()
 
@@ -368,10 +211,170 @@ class SyncSearchPool:
     def close(self) -> None:
         self._pool._stop().join()
 
-    def _outcomes(self, worker: Worker, batch: Batch) -> Generator[SearchOutcome, None, None]:
+    def _outcomes(self, worker: "_Worker", batch: Batch) -> Generator[SearchOutcome, None, None]:
         try:
             while worker.wait(partial(batch.advance, batch.take())):
                 while batch.finished:
                     yield batch.finished.popleft()
         finally:
             worker.send(batch.close)
+
+
+class _Worker:
+    """The thread on which one engine runs, until its pool is closed or dropped, or Python exits."""
+
+    lock: ClassVar = threading.RLock()
+    """Keeps a call from starting as its worker stops, or as the process forks."""
+    _alive: ClassVar[set["_Worker"]] = set()
+    _inherited: ClassVar[list["_Worker"]] = []
+    """The parent's workers, kept alive: closing their sockets would remove them from its epoll."""
+    _forked: ClassVar = False
+    _fork_done: ClassVar = threading.Event()
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._loop = asyncio.new_event_loop()
+        self.stopped = False
+        self._stopping = asyncio.Event()
+        multiprocessing = sys.modules.get("multiprocessing")
+        self._in_child = self._forked or bool(multiprocessing and multiprocessing.parent_process())
+        self._thread = threading.Thread(target=self._main, name="searchpool", daemon=True)
+        self._thread.start()
+        self._alive.add(self)
+
+    async def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Run `work` on the worker's loop, and await its result on the caller's loop."""
+        ended = asyncio.Event()
+        call = _Call(
+            self, work, partial(asyncio.get_running_loop().call_soon_threadsafe, ended.set)
+        )
+        try:
+            await ended.wait()
+        except asyncio.CancelledError:
+            call.cancel()
+            await ended.wait()
+            raise
+        return call.task.result()
+
+    def wait(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Run `work` on the worker's loop, and block until it ends."""
+        ended = threading.Event()
+        call = _Call(self, work, ended.set)
+        try:
+            ended.wait()
+        except BaseException:  # On Ctrl-C, cancel the call to the vendor too.
+            call.cancel()
+            raise
+        return call.task.result()
+
+    def send(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Start `work` on the worker's loop without waiting for it."""
+        self.post(lambda: asyncio.create_task(work()))
+
+    def post(self, step: Callable[[], object]) -> None:
+        """Schedule `step`. This must not lock or wait, since finalizers call it on any thread."""
+        if not self.stopped:
+            with suppress(RuntimeError):  # The loop has closed in the meantime.
+                self._loop.call_soon_threadsafe(step)
+
+    async def perform(self, work: Callable[[], Awaitable[T]]) -> T:
+        try:
+            return await work()
+        finally:
+            if self._in_child:  # The parent may kill this process as soon as it has the result.
+                await self.engine.flush()
+
+    def stop(self) -> threading.Thread:
+        """Begin to close the engine. The thread ends when that is done."""
+        self.post(self._stopping.set)
+        self.stopped = True
+        return self._thread
+
+    def _main(self) -> None:
+        try:
+            self._loop.run_until_complete(self._serve())
+        finally:
+            self._loop.close()
+            self._alive.discard(self)
+
+    async def _serve(self) -> None:
+        await self._stopping.wait()
+        await self.engine.close()
+        calls = asyncio.all_tasks() - {asyncio.current_task()}
+        await asyncio.gather(*calls, return_exceptions=True)
+
+    async def _pause(self, paused: threading.Event, until: threading.Event) -> None:
+        await self.engine.close_files()
+        paused.set()
+        until.wait()
+
+    @classmethod
+    def stop_all(cls) -> None:
+        with cls.lock:
+            threads = [worker.stop() for worker in list(cls._alive)]
+        for thread in threads:
+            thread.join()
+
+    @classmethod
+    def before_fork(cls) -> None:
+        """Pause each worker between two callbacks, so that the child inherits no held lock."""
+        cls.lock.acquire()
+        cls._fork_done = threading.Event()
+        for worker in list(cls._alive):
+            if worker.stopped:
+                worker._thread.join(_FORK_WAIT_SECONDS)
+            else:
+                paused = threading.Event()
+                worker.send(partial(worker._pause, paused, cls._fork_done))
+                paused.wait(_FORK_WAIT_SECONDS)
+
+    @classmethod
+    def after_fork_in_parent(cls) -> None:
+        cls._fork_done.set()
+        cls.lock.release()
+
+    @classmethod
+    def after_fork_in_child(cls) -> None:
+        cls.lock, cls._forked = threading.RLock(), True
+        while cls._alive:
+            cls._inherited.append(worker := cls._alive.pop())
+            worker.stopped = True
+
+
+class _Call(Generic[T]):
+    """A handle with which another thread starts and cancels a task on a worker's loop."""
+
+    task: asyncio.Task[T]
+
+    def __init__(
+        self, worker: _Worker, work: Callable[[], Awaitable[T]], on_end: Callable[[], object]
+    ) -> None:
+        self._worker, self._on_end = worker, on_end
+        with worker.lock:
+            if worker.stopped:
+                raise UnavailableError(
+                    "The search pool is closed. Open a new one.", reason="outage"
+                )
+            worker.post(partial(self._start, work))
+
+    def cancel(self) -> None:
+        self._worker.post(lambda: self.task.cancel())
+
+    def _start(self, work: Callable[[], Awaitable[T]]) -> None:
+        self.task = asyncio.create_task(self._worker.perform(work))
+        self.task.add_done_callback(self._end)
+
+    def _end(self, task: asyncio.Task[T]) -> None:
+        if not task.cancelled():
+            task.exception()  # Mark it as retrieved, in case the caller has stopped waiting.
+        with suppress(RuntimeError):  # The caller's loop is closed.
+            self._on_end()
+
+
+atexit.register(_Worker.stop_all)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_Worker.before_fork,
+        after_in_parent=_Worker.after_fork_in_parent,
+        after_in_child=_Worker.after_fork_in_child,
+    )

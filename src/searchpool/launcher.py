@@ -169,7 +169,7 @@ def _spawn(
     for address in announced(home):
         if not _is_listening(address):
             withdraw(home, address)
-    # -P keeps files in the working folder from standing in for modules.
+    # -P keeps files in the working folder from shadowing modules.
     command = [sys.executable, "-P", "-m", "searchpool.server", *home_arguments(home)]
     error_file = home.state_dir / "gateway.err"
     with error_file.open("wb") as stderr:

@@ -1,7 +1,7 @@
-"""The agents that searchpool can set up as its clients.
+"""The agents (hosts) that searchpool can set up as its clients.
 
-A host (`base.Host`) only says which files should hold what (`changes`), and what it finds amiss.
-`connection` works out the writes, applies them, and keeps the record that can undo them.
+A `base.Host` only declares what its files should hold, and reports what it finds wrong. `connect`
+works out the writes, applies them, and keeps the record that can undo them.
 """
 
 import pkgutil

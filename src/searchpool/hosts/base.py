@@ -1,4 +1,4 @@
-"""The interface of a host: what it says about itself, and what it wants its files to hold."""
+"""The interface of a host, and helpers for the hosts that reach the gateway on a fixed port."""
 
 import errno
 import os
@@ -18,6 +18,8 @@ from searchpool.errors import ConfigError
 from searchpool.hosts.syntax import Keys, Syntax
 from searchpool.launcher import Address
 
+KEEP_SERVING = "keep `searchpool serve` running in this shell"
+
 
 @dataclass(frozen=True, slots=True)
 class Setting:
@@ -35,21 +37,18 @@ class Edit:
     path: Path
     settings: Sequence[Setting]
     private: bool = False
-    """One of them is a token, so only its owner may read the file from now on."""
+    """A setting holds a token, so the file is made readable by its owner alone."""
 
 
 @dataclass(frozen=True, slots=True)
 class Copy:
-    """A file that is wholly ours."""
+    """A file that searchpool writes whole, and deletes on `disconnect`."""
 
     path: Path
     text: str
 
 
 Change = Edit | Copy
-
-
-KEEP_SERVING = "keep `searchpool serve` running in this shell"
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +64,7 @@ class Context:
     mcp_only: bool = False
     """The host gets the MCP server, and keeps its own tools."""
     token: str = field(default="", repr=False)
-    """The connection's own, for a host whose settings must hold it."""
+    """The connection's token, for a host whose settings must hold it."""
     as_released: bool = False
     """`doctor` is checking a connection made by version 0.1, which lacks what was added since."""
 
@@ -75,7 +74,7 @@ class Context:
 
     @property
     def authorities(self) -> dict[str, str]:
-        """The variables that name whose certificates to trust, as a company's proxy needs."""
+        """The shell's variables that name trusted CA certificates, as a company's proxy needs."""
         names = (name for name in ("SSL_CERT_FILE", "SSL_CERT_DIR") if self.environ.get(name))
         return {name: self.environ[name] for name in names}
 
@@ -96,7 +95,7 @@ class Offer:
 
     question: str
     accept: Callable[[], Iterable[str]]
-    """Does it, and returns the lines to show."""
+    """Carries out the offer, and returns the lines to show."""
     otherwise: str
     """Shown when the user declines or cannot be asked: how to do it later."""
 
@@ -124,18 +123,18 @@ class Host(ABC):
         return self.syntax
 
     def without_stored_secrets(self, context: Context) -> str:
-        """How the pool gets secrets that are to stay off the disk."""
+        """Advice on how the pool can get secrets that the user keeps off the disk."""
         return KEEP_SERVING
 
     def warm_up(self) -> None:  # noqa: B027
-        """Do now what the first search would have no time for."""
+        """Do slow one-time work now, so that the host's first search does not time out."""
 
     def has_installed_us(self, context: Context) -> bool:
         """Whether the host's own plugin manager has done what `connect` would."""
         return False
 
     def diagnostics(self, context: Context) -> Iterable[Diagnostic]:
-        """Shown after `connect` and by `doctor`, which itself checks that the plan is in place."""
+        """Problems to show after `connect` and in `doctor`, other than a plan not applied."""
         return ()
 
     def offers(self, context: Context) -> Iterable[Offer]:
@@ -143,6 +142,7 @@ class Host(ABC):
 
 
 def fixed_address(context: Context, title: str) -> Address:
+    """The gateway's address, for a host that stores it. `title` names the host in the error."""
     server = Draft(context.home, context.environ).config().server
     if not server.port:
         raise ConfigError(
@@ -153,11 +153,11 @@ def fixed_address(context: Context, title: str) -> Address:
 
 
 def start_line(context: Context, address: Address) -> str:
-    """Starts the gateway if need be, and prints a token for searching."""
+    """A shell command that starts the gateway if need be, and prints a token for searching."""
     command = [*launcher.command(context.home), "--port", str(address.port), "--token"]
     if sys.platform == "win32":
-        # The shell is Git Bash or cmd.exe. Both take this form, but no one form sets a variable
-        # in both. Python finds authorities in Windows' own store.
+        # The shell is Git Bash or cmd.exe, which share this quoting but no way to set a variable.
+        # None is needed, since Python finds CA certificates in Windows' own store.
         return " ".join('"{}"'.format(word.replace("\\", "/")) for word in command)
     assignments = (f"{name}={shlex.quote(value)}" for name, value in context.authorities.items())
     return " ".join([*assignments, shlex.join(command)])

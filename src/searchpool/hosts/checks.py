@@ -1,4 +1,4 @@
-"""Why a connected host might not search as the command line does."""
+"""Checks for `doctor`: why a connected host might not search as the command line does."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +14,7 @@ from searchpool.hosts.shell import find_shell_only
 
 
 def connected_hosts(home: Home) -> list[Host]:
-    """Through `connect`, or by the host's own means."""
+    """The hosts that were connected by `connect` or through their own plugin manager."""
     return [
         host
         for host in map(find_host, HOSTS)
@@ -23,7 +23,7 @@ def connected_hosts(home: Home) -> list[Host]:
 
 
 def check_host(host: Host, context: Context) -> Iterator[Diagnostic]:
-    """Raises `ConfigError` only for searchpool's own settings. A host's broken file is reported."""
+    """Report a host's problems. Only an error in searchpool's own settings is raised."""
     draft = Draft(context.home, context.environ)
     draft.snapshot()
     again = _command(host, Record())

@@ -1,8 +1,7 @@
-"""Connecting and disconnecting: plan the writes first, then make all of them or none.
+"""Connecting and disconnecting a host: plan the writes first, then make all of them or none.
 
-plan = plan_connect(host, context)    # or plan_disconnect
-print(*plan.describe(done=False))
-plan.apply()
+`plan_connect` and `plan_disconnect` return a `Plan`, which can describe or apply itself. A `Record`
+keeps each file's text from before the connection, so that it can be restored to the byte.
 """
 
 from collections.abc import Callable, Iterator
@@ -29,14 +28,18 @@ class Touched(BaseModel):
 
     path: Path
     before: str | None
-    """The text without our part. None if there was no file."""
+    """The text without our changes, or None if there was no file."""
     after: str
     settings: list[Keys] | None = None
     """The settings that we wrote. None if the whole file is ours."""
     owned: list[Keys] = []
 
     def undone(self, text: str | None, syntax: Syntax) -> str | None:
-        """What should become of the file, which now holds `text`, when our part is taken out."""
+        """The file's text with our changes taken out, given that it now holds `text`.
+
+        If the user has edited the file since, only the settings that we wrote are reverted. None
+        means that the file should be deleted.
+        """
         if text == self.after or self.settings is None:
             return self.before
         if text is None:
@@ -55,15 +58,9 @@ class Touched(BaseModel):
         return None if emptied else now.text
 
 
-def _without_empty_parents(document: Document, keys: Keys, before: Document) -> Document:
-    for depth in range(len(keys) - 1, 0, -1):
-        parent = keys[:depth]
-        if document.get(*parent) == {} and before.get(*parent) is ABSENT:
-            document = document.with_setting(parent, ABSENT)
-    return document
-
-
 class Record(BaseModel):
+    """What `connect` did for one host, as stored in `connected-HOST.json`."""
+
     version: Literal[1] = 1
     provider: str | None = None
     fetch: bool = False
@@ -74,29 +71,9 @@ class Record(BaseModel):
     """The folders that we made."""
 
 
-def record_file(home: Home, host: str) -> Path:
-    return home.config_dir / f"connected-{host}.json"
-
-
-def read_record(home: Home, host: str) -> Record | None:
-    """None if the host is not connected."""
-    return read_stored(Record, record_file(home, host))
-
-
-def read_stored(kind: type[StoredT], path: Path) -> StoredT | None:
-    text = read_exactly(path, limited=False)
-    try:
-        return None if text is None else kind.model_validate_json(text)
-    except ValidationError:
-        raise ConfigError(
-            f"{path} is damaged, or was written by a newer searchpool. Upgrade, or delete it "
-            "and take searchpool out of the host's settings by hand."
-        ) from None
-
-
 @dataclass(frozen=True, slots=True)
 class Write:
-    """One file, from `old` to `new`. None is no file."""
+    """A change of one file's text from `old` to `new`. None stands for a missing file."""
 
     path: Path
     old: str | None = field(repr=False)
@@ -125,24 +102,24 @@ class Plan:
     """The host's files that change."""
     record: Write
     folders: list[Path]
-    """The folders of our making, each of which goes once it is empty."""
+    """The folders that `connect` created. Each is removed once it is empty."""
     set_token: Callable[[], object] = field(repr=False)
     """Grants the connection's token, or revokes it."""
 
     def describe(self, *, done: bool) -> Iterator[str]:
-        """The changes in words. The values that they replace may be secret, and are left out."""
+        """Describe the changes without their values, which may be secret."""
         for write in self.writes:
             verb = "create" if write.old is None else "delete" if write.new is None else "change"
             yield f"{verb.capitalize()}d {write.path}" if done else f"Would {verb} {write.path}"
             yield from (f"  {detail}" for detail in write.details)
 
     def apply(self) -> None:
-        # The record comes first and goes last, so that even a crash leaves a way back.
+        # Write the record first and delete it last, so that even a crash can be undone.
         leaving = self.record.new is None
         writes = [*self.writes, self.record] if leaving else [self.record, *self.writes]
         with locked(self.record.path), ExitStack() as rollback:
             rollback.callback(self._remove_empty_folders)
-            if leaving:  # First, so that no failure leaves a token that nothing records.
+            if leaving:  # Revoke first, so that a failure leaves no unrecorded token.
                 self.set_token()
             for write in writes:
                 if write.old != write.new:
@@ -160,7 +137,7 @@ class Plan:
 
 
 def plan_connect(host: Host, context: Context) -> Plan:
-    """Also takes out whatever an earlier `connect` wrote and this one does not."""
+    """Plan the connection, and the removal of whatever only an earlier `connect` wrote."""
     earlier = read_record(context.home, host.name) or Record()
     tokens = own_tokens.read_own_tokens(context.home)
     token = tokens.valid(host.name) if tokens else None
@@ -192,6 +169,26 @@ def plan_disconnect(host: Host, context: Context) -> Plan:
     return _plan(host, context, writes, None, record.folders)
 
 
+def record_file(home: Home, host: str) -> Path:
+    return home.config_dir / f"connected-{host}.json"
+
+
+def read_record(home: Home, host: str) -> Record | None:
+    """None if the host is not connected."""
+    return read_stored(Record, record_file(home, host))
+
+
+def read_stored(kind: type[StoredT], path: Path) -> StoredT | None:
+    text = read_exactly(path, limited=False)
+    try:
+        return None if text is None else kind.model_validate_json(text)
+    except ValidationError:
+        raise ConfigError(
+            f"{path} is damaged, or was written by a newer searchpool. Upgrade, or delete it "
+            "and take searchpool out of the host's settings by hand."
+        ) from None
+
+
 def _plan(
     host: Host, context: Context, writes: list[Write], record: str | None, folders: list[Path]
 ) -> Plan:
@@ -206,6 +203,7 @@ def _plan(
 
 
 def _touch(change: Change, text: str | None, earlier: Touched | None, syntax: Syntax) -> Touched:
+    """Apply a change to the file as it was before any earlier `connect`."""
     before = earlier.undone(text, syntax) if earlier else text
     if isinstance(change, Copy):
         return Touched(path=change.path, before=before, after=change.text)
@@ -245,3 +243,12 @@ def _detail(keys: Keys, old: object, new: object, undoing: bool) -> str:
     else:
         verb = "restore" if undoing else "add" if old is ABSENT else "replace"
     return f"{verb} {'.'.join(keys)}"
+
+
+def _without_empty_parents(document: Document, keys: Keys, before: Document) -> Document:
+    """Remove the tables above a setting that we created and that are now empty."""
+    for depth in range(len(keys) - 1, 0, -1):
+        parent = keys[:depth]
+        if document.get(*parent) == {} and before.get(*parent) is ABSENT:
+            document = document.with_setting(parent, ABSENT)
+    return document

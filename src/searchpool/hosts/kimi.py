@@ -1,4 +1,4 @@
-"""Kimi Code. Its Moonshot services are aimed at the gateway, which a hook starts before a call."""
+"""Kimi Code. Its Moonshot services point at the gateway, which a hook starts before each call."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -27,7 +27,7 @@ _TOOLS = {"search": "WebSearch", "fetch": "FetchURL"}
 
 
 class _Config(Toml):
-    """A hook has no name, so `_HOOK` stands for the one that runs our command."""
+    """Kimi's hooks have no names, so the key `_HOOK` addresses the one that runs our command."""
 
     def child(self, parent: Any, key: str) -> Any:
         if isinstance(parent, list):
@@ -73,7 +73,7 @@ class Kimi(McpHost):
             yield from super().plan(context)
             return
         address, services = fixed_address(context, self.title), _services(context)
-        # Whole tables, since an `oauth` or `custom_headers` there would send us Moonshot's secrets.
+        # Replace whole tables: a leftover `oauth` or `custom_headers` would send us its secrets.
         settings = [
             Setting(
                 ("services", f"moonshot_{service}"),

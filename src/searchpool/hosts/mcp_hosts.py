@@ -15,7 +15,7 @@ from searchpool.hosts.syntax.jsonc import Json
 
 SERVER = "searchpool"
 _START_UP_SECONDS = 30
-# -P keeps the files of the user's project from standing in for modules.
+# -P keeps the files of the user's project from shadowing modules.
 ARGUMENTS = ["-P", "-m", "searchpool", "mcp"]
 
 
@@ -28,12 +28,14 @@ class McpHost(Host):
 
     @abstractmethod
     def file(self, context: Context) -> Path:
-        """The user's own settings, as against a project's."""
+        """The file of the user's global settings, not a project's."""
 
     def place(self, document: Document) -> Keys:
+        """Where our server's entry stands in that file."""
         return "mcpServers", SERVER
 
     def fields(self, context: Context, entry: Mapping[str, Any]) -> dict[str, object]:
+        """The fields of our entry that `connect` always sets."""
         return {"type": "stdio", "command": sys.executable, "args": ARGUMENTS}
 
     def plan(self, context: Context) -> Iterator[Change]:
@@ -59,7 +61,7 @@ class McpHost(Host):
         return "start the agent from this shell"
 
     def _entry(self, document: Document) -> Mapping[str, Any]:
-        """Our entry as it is now. One that leads to an HTTP server has nothing worth keeping."""
+        """Our current entry. An entry for an HTTP server is ignored, and so replaced whole."""
         entry = document.get(*self.place(document))
         return entry if isinstance(entry, Mapping) and "command" in entry else {}
 
@@ -98,7 +100,7 @@ class Codex(McpHost):
 
 
 def server_environment(written: object, context: Context) -> dict[str, object]:
-    """The user's own variables, the authorities, and the way for `Home.find` to this home."""
+    """The variables already `written`, plus those for CA certificates and for finding this home."""
     home = context.home
     variables = (dict(written) if isinstance(written, Mapping) else {}) | context.authorities
     if home.config_dir == home.state_dir:

@@ -1,4 +1,4 @@
-"""Pi, whose `web_search` comes from pi-web-access. Its Tavily client is aimed at the gateway."""
+"""Pi, whose `web_search` comes from pi-web-access. Its Tavily client is pointed at the gateway."""
 
 import json
 import re
@@ -22,6 +22,10 @@ from searchpool.hosts.syntax.jsonc import Json
 from searchpool.launcher import Address
 
 _FILE = "web-search.json"
+_PACKAGE = "pi-web-access"
+_FIRST_WITH_LOOPBACK = (0, 31, 0)
+_FIRST_WITH_PLAIN_HTTP = (0, 45, 0)
+_KEY_SLOTS = [f"TAVILY_API_KEY_{number}" for number in range(1, 21)]
 
 
 class Pi(Host):
@@ -49,16 +53,16 @@ class Pi(Host):
         yield Edit(_search_file(context), settings)
 
     def warm_up(self) -> None:
-        # Some installers leave compiling to the first import, and Pi gives a start five seconds.
+        # Compile the gateway's bytecode now. Some installers do not, and Pi waits only 5 seconds.
         import_module("searchpool.server.run")
 
     def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
         address = fixed_address(context, self.title)
         settings = Document.read(_agent_folder(context) / "settings.json", self.syntax)
-        yield from in_packages(settings, address)
-        yield from in_search_file(Document.read(_search_file(context), self.syntax))
-        yield from in_variables(context.environ)
-        yield from in_proxy(context.environ, settings, address)
+        yield from _check_packages(settings, address)
+        yield from _check_search_file(Document.read(_search_file(context), self.syntax))
+        yield from _check_variables(context.environ)
+        yield from _check_proxy(context.environ, settings, address)
         yield from port_diagnostics(context, address, self.title)
 
 
@@ -77,13 +81,7 @@ def _search_file(context: Context) -> Path:
     return older if older.exists() and not usual.exists() else usual
 
 
-_PACKAGE = "pi-web-access"
-_FIRST_WITH_LOOPBACK = (0, 31, 0)
-_FIRST_WITH_PLAIN_HTTP = (0, 45, 0)
-_KEY_SLOTS = [f"TAVILY_API_KEY_{number}" for number in range(1, 21)]
-
-
-def in_variables(environ: Mapping[str, str]) -> Iterator[Diagnostic]:
+def _check_variables(environ: Mapping[str, str]) -> Iterator[Diagnostic]:
     if "TAVILY_BASE_URL" in environ:
         yield Diagnostic(
             "TAVILY_BASE_URL is set, and Pi sends its searches there instead of to the pool.",
@@ -96,10 +94,10 @@ def in_variables(environ: Mapping[str, str]) -> Iterator[Diagnostic]:
         )
 
 
-def in_proxy(
+def _check_proxy(
     environ: Mapping[str, str], settings: Document, address: Address
 ) -> Iterator[Diagnostic]:
-    """Pi makes no exception for loopback, and in NO_PROXY it knows hosts but no networks."""
+    """Pi proxies even loopback requests, and its NO_PROXY takes hosts but no networks."""
     own = settings.get("httpProxy")
     proxy = environ.get("http_proxy", environ.get("HTTP_PROXY", isinstance(own, str) and own))
     variable = "no_proxy" if "no_proxy" in environ else "NO_PROXY"
@@ -112,7 +110,7 @@ def in_proxy(
         )
 
 
-def in_search_file(document: Document) -> Iterator[Diagnostic]:
+def _check_search_file(document: Document) -> Iterator[Diagnostic]:
     try:
         json.loads(document.text or "{}")
     except ValueError:
@@ -129,7 +127,7 @@ def in_search_file(document: Document) -> Iterator[Diagnostic]:
             break
 
 
-def in_packages(settings: Document, address: Address) -> Iterator[Diagnostic]:
+def _check_packages(settings: Document, address: Address) -> Iterator[Diagnostic]:
     sources = _sources(settings)
     if not sources:
         yield Diagnostic(
@@ -163,7 +161,7 @@ def _version(source: str, agent: Path) -> tuple[int, ...] | None:
     else:
         folder = agent / Path(source).expanduser()
     manifest = folder / "package.json"
-    # Earlier versions of Pi install among npm's global packages, so only a pin can be seen.
+    # Older Pi installs into npm's global folder. Then only a version pinned in `source` is known.
     written = Document.read(manifest, Json()).get("version") if manifest.is_file() else source
     found = re.search(r"(?:^|@v?)(\d+)\.(\d+)\.(\d+)", str(written))
     return tuple(map(int, found.groups())) if found else None

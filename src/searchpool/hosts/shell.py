@@ -1,4 +1,7 @@
-"""What searches take from the user's shell, and so would lack in a process that a host starts."""
+"""The variables that searches take from the user's shell, which a process started by a host lacks.
+
+`connect` stores them in `credentials.env`, and the last `disconnect` takes the proxy out again.
+"""
 
 import re
 from collections.abc import Iterator
@@ -36,18 +39,18 @@ _HAS_PASSWORD = re.compile(r"@|[?&]password=")
 
 @dataclass(frozen=True, slots=True)
 class ShellOnly:
-    """The variables that count for a search and are in no file."""
+    """The variables that affect a search and are in none of searchpool's files."""
 
     keys: dict[str, str] = field(repr=False)
     settings: dict[str, str] = field(repr=False)
     proxies: dict[str, str] = field(repr=False)
-    """All of the shell's proxy variables, if they differ from those on record."""
+    """All of the shell's proxy variables, if they differ from the stored ones."""
     unlisted: list[KeyList]
-    """The providers that nothing but a variable of the shell sets up."""
+    """The providers that are set up only by a variable of the shell."""
 
     @property
     def secrets(self) -> list[str]:
-        """The names of those that are stored only with consent."""
+        """The names of the variables that are stored only with the user's consent."""
         others = self.settings | self.proxies
         return [*self.keys, *(name for name in others if _HAS_PASSWORD.search(others[name]))]
 
@@ -83,11 +86,11 @@ def find_shell_only(draft: Draft) -> ShellOnly:
 
 
 def carry_over(draft: Draft, *, with_secrets: bool) -> dict[Path, list[str]]:
-    """Put in the draft what only the shell has. Returns the changes to each file, in words."""
+    """Store the shell's variables in the draft, and return a description of each file's changes."""
     shell = find_shell_only(draft)
     withheld = [] if with_secrets else shell.secrets
     values = {n: value for n, value in (shell.keys | shell.settings).items() if n not in withheld}
-    # Without its password a proxy refuses, which is better than going round it unnoticed.
+    # Store a proxy even without its password: a refusal is better than bypassing it unnoticed.
     proxies = {
         name: _LOGIN.sub(r"\1", value) if name in withheld else value
         for name, value in shell.proxies.items()
@@ -125,7 +128,7 @@ def _unstored(name: str, variables: Variables) -> dict[str, str]:
 
 
 class _ProxyRecord(BaseModel):
-    """The proxy variables in `credentials.env`, without our part and with it."""
+    """The proxy variables in `credentials.env`, before and after `connect` changed them."""
 
     version: Literal[1] = 1
     before: dict[str, str]
@@ -137,7 +140,7 @@ def stored_proxy(draft: Draft) -> dict[str, str]:
 
 
 def remember_proxy(draft: Draft, before: dict[str, str]) -> None:
-    """Keep the way back, if the draft's proxy is no longer `before`."""
+    """If the draft's proxy is no longer `before`, record the change for `restore_proxy`."""
     after, file = stored_proxy(draft), _proxy_record_file(draft.home)
     if after != before:
         earlier = read_stored(_ProxyRecord, file)
@@ -146,7 +149,7 @@ def remember_proxy(draft: Draft, before: dict[str, str]) -> None:
 
 
 def restore_proxy(home: Home, *, dry_run: bool) -> list[str]:
-    """Returns the changes to `credentials.env` in words. A proxy that was edited since stays."""
+    """Undo `connect`'s change of the proxy, unless it was edited since. Describe the changes."""
     file = _proxy_record_file(home)
     record = read_stored(_ProxyRecord, file)
     if record is None:

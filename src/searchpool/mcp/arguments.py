@@ -1,4 +1,4 @@
-"""What both tools forgive in a model's arguments."""
+"""Lenient reading of a model's arguments, shared by both tools."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,9 +18,9 @@ _IGNORED_CHARS_SHOWN = 200
 def by_field(
     tool: str, arguments: Mapping[str, Any], other_names: Mapping[str, Sequence[str]]
 ) -> tuple[list[tuple[str, Any]], tuple[str, ...]]:
-    """Each argument under its field, and a notice of those that have none.
+    """Pair each argument with the field that it names, and add a notice about unknown ones.
 
-    Where a field is given twice, the argument that should win comes last.
+    If a field is given under two names, the argument that should win comes last.
     """
     fields = {
         spelling.replace("_", ""): field

@@ -51,7 +51,7 @@ class Call(NamedTuple):
 
 
 def read_call(arguments: Mapping[str, Any]) -> Call:
-    """Take whatever has one clear meaning. Raises `InvalidRequestError` for the rest."""
+    """Accept any arguments that have one clear meaning, or raise `InvalidRequestError`."""
     given, notices = by_field(NAME, arguments, _NAMES)
     fields = {
         field: value
@@ -67,7 +67,7 @@ def read_call(arguments: Mapping[str, Any]) -> Call:
 
 
 def for_a_model(result: FetchResult, notices: tuple[str, ...]) -> FetchResult:
-    """A host shows its model the text or the JSON, so both say what it is and how to go on."""
+    """Add notices that the page is untrusted and how to read on, and drop attempts and cost."""
     untrusted = [Message("untrusted_page")] if result.pages else []
     more = [
         Message("more_to_read", url=json.dumps(page.url, ensure_ascii=False), offset=offset)
@@ -80,7 +80,7 @@ def for_a_model(result: FetchResult, notices: tuple[str, ...]) -> FetchResult:
 
 
 def as_text(result: FetchResult) -> str:
-    """The notes come first, where no page can pass its own words off as ours."""
+    """The notices come first, so that a page cannot pass its own text off as one of them."""
     failed = [f"Could not read {page.url}\n{page.message}" for page in result.failed]
     return "\n\n".join(
         filter(None, [" ".join(result.notices), *failed, *map(_page_text, result.pages)])
@@ -88,7 +88,7 @@ def as_text(result: FetchResult) -> str:
 
 
 def _urls(value: object) -> list[object]:
-    """One, a list, or a list written as text. Each may be in quotes or angle brackets."""
+    """Accept one URL, a list, or a list as JSON text. Each may be in quotes or angle brackets."""
     listed = parse_json(value) if isinstance(value, str) else value
     urls = listed if isinstance(listed, list) else [value]
     return [url.strip(" \n\"'`<>") if isinstance(url, str) else url for url in urls]

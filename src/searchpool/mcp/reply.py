@@ -14,7 +14,7 @@ from searchpool.query.text import passages, shorten
 
 CUT_MARK = " […]"
 
-# With less than this of every text, it is better to show fewer sources.
+# Drop sources rather than cut every text to fewer characters than this.
 _SHORTEST_CUT = 120
 
 _Keep = Callable[[str, int], str]
@@ -42,7 +42,7 @@ def age_notices(tool: str, fetched_at: str | None) -> tuple[Message, ...]:
 
 
 def within_budget(result: SearchResult, max_chars: int) -> SearchResult:
-    """Cut the longest texts to one length, and if that is not enough, the last sources.
+    """Fit a result into `max_chars`: cut the longest texts to one length, then drop sources.
 
     Snippets and page texts keep their passages for the query. A URL is never cut, so one that is
     longer than the budget overruns it.
@@ -65,9 +65,10 @@ def within_budget(result: SearchResult, max_chars: int) -> SearchResult:
 
 
 def _with_passages(result: SearchResult, count: int, length: int, max_chars: int) -> SearchResult:
-    """Passages can take more room in JSON than the starts that `length` was found for.
+    """Cut each text to its best passages for the query, instead of to its beginning.
 
-    They are then narrowed, without reading the whole texts again. The starts are the last resort.
+    `length` was measured on the beginnings, and passages can take more room in JSON. So the chosen
+    passages are narrowed until they fit, and the beginnings are the last resort.
     """
     query = without_sites(result.query)
     chosen: dict[str, str] = {}
@@ -93,7 +94,7 @@ def _source_text(number: int, source: Source) -> str:
 
 
 def _size(result: SearchResult) -> int:
-    """A host shows its model one form or the other."""
+    """The size of the larger form, since a host may show its model either the text or the JSON."""
     return max(len(as_text(result)), len(json.dumps(result.to_dict(), ensure_ascii=False)))
 
 

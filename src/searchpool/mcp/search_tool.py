@@ -87,7 +87,7 @@ class Call(NamedTuple):
 
 
 def read_call(arguments: Mapping[str, Any]) -> Call:
-    """Take whatever has one clear meaning. Raises `InvalidRequestError` for the rest."""
+    """Accept any arguments that have one clear meaning, or raise `InvalidRequestError`."""
     given, notices = by_field(NAME, arguments, _NAMES)
     fields: dict[str, Any] = {}
     for field, written in given:
@@ -128,7 +128,7 @@ def _period(time_range: object) -> dict[str, object] | None:
 
 
 def _joined(first: object, second: object) -> object:
-    """One argument, given under two names. Lists are filters, of which none may be lost."""
+    """Merge a field that was given under two names. Lists are joined, so that no filter is lost."""
     if isinstance(first, list) and isinstance(second, list):
         return [*first, *second]
     return first

@@ -1,6 +1,6 @@
-"""Claude Code: the MCP server, and a mod (`register.js`) that answers its own web tools.
+"""Claude Code: the MCP server, and a mod (`register.js`) that answers its built-in web tools.
 
-Claude Code skips a mod without a word, so `doctor` looks for every reason that it could have.
+Claude Code skips a mod silently, so `doctor` checks every reason that it could have.
 """
 
 import json
@@ -42,10 +42,63 @@ _MANAGED_SWITCHES: dict[Keys, bool] = {
     ("allowManagedHooksOnly",): True,
     (*_GUARD_OPTIONS, "allowManagedModsOnly"): True,
 }
+_MANIFEST = {
+    "name": SERVER,
+    "version": "1.0.0",
+    "description": "Answers the web tools from searchpool. Written by `searchpool connect`.",
+    "author": {"name": "searchpool"},
+}
 
 
-def in_version(environ: Mapping[str, str]) -> Iterator[Diagnostic]:
-    """An editor's or the desktop app's own copy is not on the PATH, and goes unchecked."""
+class ClaudeCode(McpHost):
+    name = "claude-code"
+    title = "Claude Code"
+    can_fetch = True
+    uses_gateway = True
+    # Otherwise the model sees only the tools' names until it looks them up.
+    defaults: ClassVar = {"alwaysLoad": True}
+
+    def file(self, context: Context) -> Path:
+        return context.folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json"
+
+    def plan(self, context: Context) -> Iterator[Change]:
+        yield from super().plan(context)
+        if context.mcp_only:
+            return
+        # Claude Code loads a plugin in the skills folder without any setting or command.
+        mod = _folder(context) / "skills" / SERVER
+        connection = {
+            "command": [*launcher.command(context.home), "--host", self.name, "--call"],
+            "env": context.authorities,
+            "fetch": context.fetch,
+        }
+        yield Copy(mod / "hooks/connection.js", f"export const connection = {_json(connection)}")
+        yield Copy(mod / "hooks/register.js", read_text(Path(__file__).with_name("register.js")))
+        yield Copy(mod / "hooks/hooks.json", _json({"modules": ["./register.js"]}))
+        yield Copy(mod / ".claude-plugin/plugin.json", _json(_MANIFEST))
+
+    def without_stored_secrets(self, context: Context) -> str:
+        # A gateway that the mod has already started would keep its old environment.
+        first = "" if context.mcp_only else ", after `searchpool stop`"
+        return super().without_stored_secrets(context) + first
+
+    def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
+        yield from super().diagnostics(context)
+        if not context.mcp_only:
+            yield from _check_version(context.environ)
+        yield from _check_settings(_folder(context), context)
+
+
+def _folder(context: Context) -> Path:
+    return context.folder("CLAUDE_CONFIG_DIR", "~/.claude")
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, indent=2) + "\n"
+
+
+def _check_version(environ: Mapping[str, str]) -> Iterator[Diagnostic]:
+    """Check the `claude` on the PATH. A copy inside an editor or the desktop app is not checked."""
     if not (program := shutil.which("claude", path=environ.get("PATH", ""))):
         return
     try:
@@ -71,8 +124,8 @@ def in_version(environ: Mapping[str, str]) -> Iterator[Diagnostic]:
         )
 
 
-def in_settings(folder: Path, context: Context) -> Iterator[Diagnostic]:
-    """The user's settings, this folder's and the managed ones. The last to set a value wins."""
+def _check_settings(folder: Path, context: Context) -> Iterator[Diagnostic]:
+    """Check the user's, this project's and the managed settings. The last to set a value wins."""
     own, project = folder / "settings.json", Path.cwd() / ".claude"
     files = [own, project / "settings.json", project / "settings.local.json"]
     files.append(MANAGED_FOLDER / "managed-settings.json")
@@ -87,14 +140,14 @@ def in_settings(folder: Path, context: Context) -> Iterator[Diagnostic]:
     tools = [] if context.mcp_only else ["WebSearch", *(["WebFetch"] if context.fetch else [])]
     if tools:
         managed = [layer for layer in layers if layer.path.is_relative_to(MANAGED_FOLDER)]
-        yield from _switched_off(layers, _SWITCHES)
-        yield from _switched_off(managed, _MANAGED_SWITCHES)
+        yield from _check_switches(layers, _SWITCHES)
+        yield from _check_switches(managed, _MANAGED_SWITCHES)
     for layer in layers:
-        yield from _hooks(layer, tools)
-    yield from _permissions(layers, [*tools, _MCP_RULE], own)
+        yield from _check_hooks(layer, tools)
+    yield from _check_permissions(layers, [*tools, _MCP_RULE], own)
 
 
-def _switched_off(layers: list[Document], switches: dict[Keys, bool]) -> Iterator[Diagnostic]:
+def _check_switches(layers: list[Document], switches: dict[Keys, bool]) -> Iterator[Diagnostic]:
     for keys, off in switches.items():
         setting = [layer for layer in layers if isinstance(layer.get(*keys), bool)]
         if setting and setting[-1].get(*keys) is off:
@@ -105,8 +158,8 @@ def _switched_off(layers: list[Document], switches: dict[Keys, bool]) -> Iterato
             )
 
 
-def _hooks(layer: Document, tools: list[str]) -> Iterator[Diagnostic]:
-    """What the user's hooks keep from the pool. `register.js` applies the same rules."""
+def _check_hooks(layer: Document, tools: list[str]) -> Iterator[Diagnostic]:
+    """Report the user's hooks that keep calls from the pool. `register.js` has the same rules."""
     for event, when in ("PostToolUse", ""), ("PermissionRequest", " unless a rule allows the call"):
         hooks = layer.get_list("hooks", event)
         if left := [tool for tool in tools if any(_matches(hook, tool) for hook in hooks)]:
@@ -138,7 +191,7 @@ def _matches(hook: object, tool: str) -> bool:
     return matcher == "*"
 
 
-def _permissions(layers: list[Document], tools: list[str], own: Path) -> Iterator[Diagnostic]:
+def _check_permissions(layers: list[Document], tools: list[str], own: Path) -> Iterator[Diagnostic]:
     undecided = list(tools)
     for layer in layers:
         for kind in "allow", "ask", "deny":
@@ -159,58 +212,3 @@ def _permissions(layers: list[Document], tools: list[str], own: Path) -> Iterato
 
 def _numbers(version: str) -> list[int]:
     return list(map(int, version.split(".")))
-
-
-_MANIFEST = {
-    "name": SERVER,
-    "version": "1.0.0",
-    "description": "Answers the web tools from searchpool. Written by `searchpool connect`.",
-    "author": {"name": "searchpool"},
-}
-
-
-class ClaudeCode(McpHost):
-    name = "claude-code"
-    title = "Claude Code"
-    can_fetch = True
-    uses_gateway = True
-    # Otherwise the model sees only the tools' names until it looks them up.
-    defaults: ClassVar = {"alwaysLoad": True}
-
-    def file(self, context: Context) -> Path:
-        return context.folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json"
-
-    def plan(self, context: Context) -> Iterator[Change]:
-        yield from super().plan(context)
-        if context.mcp_only:
-            return
-        # A plugin among the skills loads with no setting or command.
-        mod = _folder(context) / "skills" / SERVER
-        connection = {
-            "command": [*launcher.command(context.home), "--host", self.name, "--call"],
-            "env": context.authorities,
-            "fetch": context.fetch,
-        }
-        yield Copy(mod / "hooks/connection.js", f"export const connection = {_json(connection)}")
-        yield Copy(mod / "hooks/register.js", read_text(Path(__file__).with_name("register.js")))
-        yield Copy(mod / "hooks/hooks.json", _json({"modules": ["./register.js"]}))
-        yield Copy(mod / ".claude-plugin/plugin.json", _json(_MANIFEST))
-
-    def without_stored_secrets(self, context: Context) -> str:
-        # The mod's gateway, if it is running already, has another environment.
-        first = "" if context.mcp_only else ", after `searchpool stop`"
-        return super().without_stored_secrets(context) + first
-
-    def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
-        yield from super().diagnostics(context)
-        if not context.mcp_only:
-            yield from in_version(context.environ)
-        yield from in_settings(_folder(context), context)
-
-
-def _folder(context: Context) -> Path:
-    return context.folder("CLAUDE_CONFIG_DIR", "~/.claude")
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, indent=2) + "\n"

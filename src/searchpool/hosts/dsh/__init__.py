@@ -32,56 +32,9 @@ from searchpool.hosts.syntax import ABSENT, Keys, read_exactly
 from searchpool.hosts.syntax.yaml import Yaml
 
 BUNDLE = Path(__file__).with_name("bundle")
-PROVIDER_ID = "search-pool"
-
-
-def plugin_files() -> dict[str, str]:
-    """The text of each file that DSH loads, by name."""
-    files = (file for file in sorted(BUNDLE.iterdir()) if file.suffix in (".js", ".json"))
-    return {file.name: read_text(file) for file in files}
-
-
-ROW = "searchpool"
-INSERT = "insert"
-
-
-def script(source: str) -> TaggedScalar:
-    """A value to write that DSH works out as it starts."""
-    return TaggedScalar(source, style='"', tag=JS_TAG)
-
-
-class PatchSyntax(Yaml):
-    def empty(self) -> Any:
-        return []
-
-    def identifies(self, item: Any, key: str) -> bool:
-        if not isinstance(item, Mapping):
-            return False
-        if key != INSERT:
-            return INSERT not in item and super().identifies(item, key)
-        return super().child(item.get(INSERT), ROW) is not ABSENT
-
-    def child(self, parent: Any, key: str) -> Any:
-        found = super().child(parent, key)
-        return found[INSERT] if key == INSERT and found is not ABSENT else found
-
-    def put(self, text: str, keys: Keys, value: object) -> str:
-        """Our row may share its `insert` item with the user's rows. An emptied item goes."""
-        item = keys[:1]
-        if keys == (INSERT, ROW) and self.find(self.parse(text), item) is ABSENT:
-            return super().put(text, item, {INSERT: [value]})
-        changed = super().put(text, keys, value)
-        left = self.find(self.parse(changed), item)
-        emptied = left is ABSENT if keys[0] == INSERT else left == {"id": keys[0]}
-        if value is ABSENT and emptied and self._stands_alone(text, keys[0]):
-            return super().put(text, item, ABSENT)
-        return changed
-
-    def _stands_alone(self, text: str, key: str) -> bool:
-        items = [item for item in self.parse(text) if self.identifies(item, key)]
-        return len(items) == 1 and (key != INSERT or len(items[0][INSERT]) == 1)
-
-
+_PROVIDER_ID = "search-pool"
+_ROW = "searchpool"
+_INSERT = "insert"
 # Only a plugin under profiles/ can import DSH's own packages.
 _PLUGIN_FOLDER = Path("profiles", ".searchpool")
 _PACKAGE = "dsh-searchpool"
@@ -89,16 +42,48 @@ _SWITCH = "searchpool-switch"
 _BUNDLE_ROW = "searchpool-bundle"
 _WEB_DEFAULTS = {"fetchProvider": "http"}
 _PROFILE_NAME = "decodeURIComponent(ctx.baseUrl.split('/').at(-2))"
+# A profile that names one of these search providers is meant to be overridden, so it is no problem.
+_EXPECTED = (None, _PROVIDER_ID, "doubao")
 
 
-def dsh_home(context: Context) -> Path:
-    return context.folder("DSH_HOME", "~/.dsh")
+class _PatchSyntax(Yaml):
+    """A `cordis.patch.yml`: a list of items that either edit a row by id or `insert` new rows."""
+
+    def empty(self) -> Any:
+        return []
+
+    def identifies(self, item: Any, key: str) -> bool:
+        if not isinstance(item, Mapping):
+            return False
+        if key != _INSERT:
+            return _INSERT not in item and super().identifies(item, key)
+        return super().child(item.get(_INSERT), _ROW) is not ABSENT
+
+    def child(self, parent: Any, key: str) -> Any:
+        found = super().child(parent, key)
+        return found[_INSERT] if key == _INSERT and found is not ABSENT else found
+
+    def put(self, text: str, keys: Keys, value: object) -> str:
+        """Our row may share its `insert` item with the user's rows. An emptied item is removed."""
+        item = keys[:1]
+        if keys == (_INSERT, _ROW) and self.find(self.parse(text), item) is ABSENT:
+            return super().put(text, item, {_INSERT: [value]})
+        changed = super().put(text, keys, value)
+        left = self.find(self.parse(changed), item)
+        emptied = left is ABSENT if keys[0] == _INSERT else left == {"id": keys[0]}
+        if value is ABSENT and emptied and self._stands_alone(text, keys[0]):
+            return super().put(text, item, ABSENT)
+        return changed
+
+    def _stands_alone(self, text: str, key: str) -> bool:
+        items = [item for item in self.parse(text) if self.identifies(item, key)]
+        return len(items) == 1 and (key != _INSERT or len(items[0][_INSERT]) == 1)
 
 
 class Dsh(Host):
     name = "dsh"
     title = "DeepSeek Harness"
-    syntax = PatchSyntax()
+    syntax = _PatchSyntax()
     uses_gateway = True
 
     def plan(self, context: Context) -> Iterator[Change]:
@@ -107,23 +92,23 @@ class Dsh(Host):
         read = partial(self._without_our_part, read_record(context.home, self.name) or Record())
         profiles, home_layer = profile_layers(home, read), read_layer(home / PATCH, read)
 
-        for name, text in plugin_files().items():
+        for name, text in _plugin_files().items():
             yield Copy(plugin / name, text)
         yield Copy(home / _SWITCH, read_text(home / _SWITCH) or "on\n")
         for layers in profiles.values():
             if disabling := _disable_rivals(layers):
                 yield Edit(layers[-1].file, disabling)
         row = {
-            "id": ROW,
+            "id": _ROW,
             "name": str(plugin / "index.js"),
             "config": {"command": launcher.command(context.home)},
         }
-        web = {"searchProvider": PROVIDER_ID} | _other_web_fields(profiles, home_layer)
+        web = {"searchProvider": _PROVIDER_ID} | _other_web_fields(profiles, home_layer)
         yield Edit(
             home / PATCH,
             [
                 *(Setting(("web", "config", field), value) for field, value in web.items()),
-                Setting((INSERT, ROW), row, owned=True),
+                Setting((_INSERT, _ROW), row, owned=True),
                 *_disable_rivals([home_layer], inserted_only=True),
             ],
         )
@@ -134,14 +119,14 @@ class Dsh(Host):
     def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
         home = dsh_home(context)
         profiles, home_layer = profile_layers(home), read_layer(home / PATCH)
-        found = list(in_switch(home / _SWITCH))
+        found = list(_check_switch(home / _SWITCH))
         if not record_file(context.home, self.name).exists():
             added = _added_plugins(home)
             profiles = {name: layers for name, layers in profiles.items() if name in added}
             for folder in added.values():
-                found += in_added_plugin(folder, context.environ)
+                found += _check_added_plugin(folder, context.environ)
         for layers in list(profiles.values()) or [[]]:
-            found += in_profile(layers, home_layer)
+            found += _check_profile(layers, home_layer)
         yield from dict.fromkeys(found)
 
     def offers(self, context: Context) -> Iterator[Offer]:
@@ -154,7 +139,7 @@ class Dsh(Host):
         try:
             worthwhile = import_old_plugins(Draft(context.home, context.environ), home).changed
         except ConfigError:
-            return  # A file that only the import reads need not stop the connection.
+            return  # A broken file that only the import reads must not stop the connection.
         if worthwhile:
             yield Offer(
                 "Import the keys and settings of your old DSH search plugins?",
@@ -163,12 +148,22 @@ class Dsh(Host):
             )
 
     def _without_our_part(self, record: Record, file: Path) -> str:
-        """So that a second `connect` plans what the first one did."""
+        """The file as it was before `connect`, so that connecting again plans the same changes."""
         text = read_exactly(file)
         for touched in record.files:
             if touched.path == file:
                 text = touched.undone(text, self.syntax)
         return text or ""
+
+
+def dsh_home(context: Context) -> Path:
+    return context.folder("DSH_HOME", "~/.dsh")
+
+
+def _plugin_files() -> dict[str, str]:
+    """The text of each file that DSH loads, by name."""
+    files = (file for file in sorted(BUNDLE.iterdir()) if file.suffix in (".js", ".json"))
+    return {file.name: read_text(file) for file in files}
 
 
 def _added_plugins(home: Path) -> dict[str, Path]:
@@ -178,12 +173,12 @@ def _added_plugins(home: Path) -> dict[str, Path]:
 
 
 def _is_rival(row: Row) -> bool:
-    """The old plugins, and this one where `dsh plugin add` has installed it as well."""
+    """Whether the row is an enabled old plugin, or a copy of ours from `dsh plugin add`."""
     return (row.id == _BUNDLE_ROW or old_plugin_of(row) is not None) and row.disabled is not True
 
 
 def _disable_rivals(layers: list[Layer], *, inserted_only: bool = False) -> list[Setting]:
-    """DSH complains of an edit to a row that it lacks, so each is disabled where it is added."""
+    """Disable each rival in the layer that adds it, since DSH complains about unknown rows."""
     return [
         Setting((row.id, "disabled"), True)
         for row in compose(layers).values()
@@ -192,7 +187,7 @@ def _disable_rivals(layers: list[Layer], *, inserted_only: bool = False) -> list
 
 
 def _other_web_fields(profiles: dict[str, list[Layer]], home_layer: Layer) -> dict[str, object]:
-    """Our `web` row replaces each profile's whole, so it restates what else they said."""
+    """The other settings of each profile's `web` row, which ours replaces and so must repeat."""
     if own := web_row([home_layer]).settings:
         return {name: value for name, value in _WEB_DEFAULTS.items() if name not in own}
     choices: dict[str, dict[str, object]] = {}
@@ -204,22 +199,19 @@ def _other_web_fields(profiles: dict[str, list[Layer]], home_layer: Layer) -> di
 
 
 def _by_profile(field: str, choices: dict[str, object]) -> object:
+    """A `!!js` expression with which DSH picks the running profile's value as it starts."""
     cases = (
         f"{_PROFILE_NAME} === {_js(name)} ? {_js(value)} : " for name, value in choices.items()
     )
     default = _js(_WEB_DEFAULTS[field]) if field in _WEB_DEFAULTS else "undefined"
-    return script("".join(cases) + default)
+    return TaggedScalar("".join(cases) + default, style='"', tag=JS_TAG)
 
 
 def _js(value: object) -> str:
     return f"({value.source})" if isinstance(value, Expression) else json.dumps(value, default=str)
 
 
-# The old plugins' providers, which the user has meant to replace.
-_EXPECTED = (None, PROVIDER_ID, "doubao")
-
-
-def in_switch(file: Path) -> Iterator[Diagnostic]:
+def _check_switch(file: Path) -> Iterator[Diagnostic]:
     if read_text(file).strip() == "off":
         yield Diagnostic(
             "The pool is switched off, so DeepSeek's own search is used.",
@@ -228,9 +220,9 @@ def in_switch(file: Path) -> Iterator[Diagnostic]:
         )
 
 
-def in_profile(layers: list[Layer], home_layer: Layer) -> Iterator[Diagnostic]:
+def _check_profile(layers: list[Layer], home_layer: Layer) -> Iterator[Diagnostic]:
     own, final = web_row(layers), web_row([*layers, home_layer])
-    if final.configured_in and final.settings.get("searchProvider") != PROVIDER_ID:
+    if final.configured_in and final.settings.get("searchProvider") != _PROVIDER_ID:
         yield Diagnostic(
             f"The web row in {final.configured_in} displaces the pool as the search provider.",
             "Run: searchpool connect dsh",
@@ -250,14 +242,14 @@ def in_profile(layers: list[Layer], home_layer: Layer) -> Iterator[Diagnostic]:
             )
 
 
-def in_added_plugin(folder: Path, environ: Mapping[str, str]) -> Iterator[Diagnostic]:
-    """The copy that `dsh plugin add` makes knows no absolute command, and no upgrade reaches it."""
+def _check_added_plugin(folder: Path, environ: Mapping[str, str]) -> Iterator[Diagnostic]:
+    """A copy from `dsh plugin add` needs `searchpool` on the PATH, and is never upgraded."""
     if not shutil.which("searchpool", path=environ.get("PATH")):
         yield Diagnostic(
             "The plugin starts the gateway with `searchpool`, which is not on this shell's PATH.",
             "Add its folder to PATH, or run: searchpool connect dsh",
         )
-    if any(read_text(folder / name) != text for name, text in plugin_files().items()):
+    if any(read_text(folder / name) != text for name, text in _plugin_files().items()):
         yield Diagnostic(
             f"The plugin in {folder} is from another version of searchpool.",
             "Add it again with `dsh plugin`, or run: searchpool connect dsh",

@@ -1,4 +1,4 @@
-"""Importing the keys and settings of older DSH plugins. What searchpool has already stays."""
+"""Import the keys and settings of older DSH plugins, without overwriting any of searchpool's."""
 
 import datetime
 import io
@@ -42,14 +42,14 @@ _DOUBAO = PROVIDERS["doubao"]
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _PLAIN = (str, int, float, datetime.date)
 _FIGURES = "Quota figures are fetched afresh."
-_NO_COUNTERPART = {
+_UNSUPPORTED = {
     "enabled": "The switch is in DSH's settings, under Search pool.",
     "usage": _FIGURES,
     "usage_diagnostic": _FIGURES,
     "usage_refresh_tick": _FIGURES,
     "providers.exa.use_autoprompt": "Exa no longer has this option.",
 }
-_MISSHAPEN = "This is not laid out as the plugin expects. Check its indentation."
+_BAD_LAYOUT = "This is not laid out as the plugin expects. Check its indentation."
 _SEARCH_VARIABLE = re.compile(r"TAVILY|EXA_|DOUBAO_SEARCH")
 
 _SettingPath = tuple[object, ...]
@@ -75,18 +75,18 @@ class _OldKey:
 
 
 class _NoChangeError(ConfigError):
-    """Undoes a step that would only spell out a default, or repeat an earlier import."""
+    """Rolls back a step that would only spell out a default, or repeat an earlier import."""
 
 
 @dataclass(slots=True)
 class Report:
-    """Names only: no value of a setting or a secret is in here."""
+    """What an import did. It holds only names, and never a setting's value or a secret."""
 
     keys: dict[str, str] = field(default_factory=dict)
     """The provider of each key that was added or completed, by id."""
     settings: list[str] = field(default_factory=list)
     unused: dict[str, str] = field(default_factory=dict)
-    """Why each thing could not be used."""
+    """The reason for each item that could not be imported, by label."""
     found: bool = False
 
     @property
@@ -120,7 +120,7 @@ class _Import:
         self._report = Report()
 
     def run(self, sections: list[_Section]) -> Report:
-        self._draft.snapshot()  # A fault in our own files must not be blamed on each item.
+        self._draft.snapshot()  # Fail now if our own files are wrong, not once for each item.
         card = {*_DOUBAO.setting_variables.values(), _DOUBAO.key_variable}
         if card & self._credentials.keys() and all(s.plugin != DOUBAO for s in sections):
             sections.append(_Section(DOUBAO, {}))
@@ -146,14 +146,14 @@ class _Import:
                         with self._item(label):
                             self._key(label, _read_key(provider, entry, self._credentials))
                 case (*_, "keys") | ("providers",) | ("providers", _) | ():
-                    self._report.unused[_label(section.plugin, path)] = _MISSHAPEN
+                    self._report.unused[_label(section.plugin, path)] = _BAD_LAYOUT
                 case ("enabled",) if value is True:
                     pass
                 case _:
                     self._setting(_label(section.plugin, path), path, value)
 
     def _doubao(self, settings: dict[_SettingPath, Any]) -> None:
-        """The settings card kept its values in the credentials, and they outrank the section."""
+        """Import Doubao's plugin. Its settings card saved into the credentials, which win."""
         entry = {name: settings.pop((name,), None) for name in ("apiKey", "apiKeyEnv")}
         entry["apiKeyEnv"] = entry["apiKeyEnv"] or _DOUBAO.key_variable
         values = {_our_path(path): (_label(DOUBAO, path), v) for path, v in settings.items()}
@@ -180,7 +180,7 @@ class _Import:
     def _setting(self, label: str, old_path: _SettingPath, value: object) -> None:
         path = _our_path(old_path)
         with self._item(label):
-            if reason := _NO_COUNTERPART.get(path):
+            if reason := _UNSUPPORTED.get(path):
                 raise ConfigError(reason)
             items = value if isinstance(value, list) else [value]
             if not all(isinstance(item, _PLAIN) for item in items):
@@ -197,7 +197,7 @@ class _Import:
 
     @contextmanager
     def _item(self, label: str) -> Iterator[None]:
-        """One thing to bring over. If it fails, it is listed and the others go on."""
+        """Import one item. If it fails, roll it back, list it as unused, and go on."""
         try:
             with self._draft.attempt():
                 yield
@@ -210,7 +210,7 @@ class _Import:
 
 
 def _read_sections(home: Path) -> Iterator[_Section]:
-    """The web profile comes first, since that is where the plugins' settings cards were."""
+    """The old plugins' settings. The web profile is first, since it had their settings cards."""
     home_layer = read_layer(home / PATCH)
     profiles = sorted(profile_layers(home).items(), key=lambda profile: profile[0] != "web")
     rows = [
@@ -232,7 +232,7 @@ def _read_sections(home: Path) -> Iterator[_Section]:
 
 
 def _read_credentials(home: Path) -> dict[str, str]:
-    """DSH's store, in its first, flat layout or under `refs`, over its `.env` file."""
+    """DSH's stored credentials (flat, or under `refs`), which override its `.env` file."""
     store = _read_mapping(home / ".credentials.yaml")
     refs = store.get("refs") if "version" in store else store
     found = dotenv_values(stream=io.StringIO(read_text(home / ".env")), interpolate=False)
@@ -281,13 +281,16 @@ def _read_key(provider: str, entry: object, credentials: Mapping[str, str]) -> _
     if not variable and (literal or unknown or not PROVIDERS[provider].anonymous_tier):
         raise ConfigError("The entry has no apiKeyEnv.")
     fields = {name: entry[name] for name in _FIELDS if entry.get(name) not in (None, "")}
-    # A remark such as 2026 is a number to YAML.
+    # YAML reads a remark such as 2026 as a number.
     fields |= {name: str(value) for name, value in fields.items() if name != "rpm"}
     return _OldKey(provider, variable, credentials.get(variable, literal), fields, unknown)
 
 
 def _import_key(draft: Draft, old: _OldKey) -> list[str]:
-    """A secret that only the environment has stays there: the entry just names its variable."""
+    """Add or complete a key, and return the ids that changed.
+
+    A secret that only the environment has is not copied: the entry just names its variable.
+    """
     own = [key for key in list_keys(draft) if key.provider == old.provider]
     known = [key for key in own if _is_same(key, old)]
     new_secrets = [
@@ -318,7 +321,7 @@ def _add(draft: Draft, old: _OldKey, secret: str) -> list[str]:
 
 
 def _complete(draft: Draft, key: Key | BrokenKey, old: _OldKey) -> bool:
-    """Give a key that we have already what it lacks, and say whether it lacked anything."""
+    """Fill in the fields that an existing key lacks, and return whether anything changed."""
     lacking = {
         name: value
         for name, value in old.fields.items()
@@ -337,7 +340,7 @@ def _complete(draft: Draft, key: Key | BrokenKey, old: _OldKey) -> bool:
 
 
 def _current(draft: Draft, path: str) -> tuple[object, bool]:
-    """A setting's checked value, whatever this shell's variables say, and whether it was chosen."""
+    """A setting's validated value, ignoring this shell's variables, and whether the user set it."""
     table: BaseModel = draft.config()
     match path.split("."):
         case ["providers", provider, name] if provider in PROVIDERS:

@@ -1,4 +1,4 @@
-"""Reading DSH's home: its profiles, their patch layers, and what older plugins left there."""
+"""Reading DSH's home: its profiles, and the layers of patches that configure their plugins."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ Reader = Callable[[Path], str]
 
 @dataclass(frozen=True, slots=True)
 class Expression:
-    """A `!!js` value, which only DSH can work out."""
+    """A `!!js` value, which only DSH can evaluate."""
 
     source: str
 
@@ -37,7 +37,7 @@ class Layer:
 
 @dataclass(slots=True)
 class Row:
-    """One plugin of a profile, after every layer has had its say."""
+    """One plugin of a profile, after every layer has been applied."""
 
     id: str
     name: object = None
@@ -51,19 +51,19 @@ class Row:
 
     @property
     def configured_by_user(self) -> bool:
-        """As against by a bundle, or not at all."""
+        """Whether the row's `config` comes from the user's own file, and not from a bundle."""
         return self.configured_in is not None and "node_modules" not in self.configured_in.parts
 
 
 class _Constructor(SafeConstructor):
-    """Keeps DSH's tag from other users of the library."""
+    """A subclass, so that registering DSH's tag does not affect other users of ruamel.yaml."""
 
 
 _Constructor.add_constructor(JS_TAG, lambda _, node: Expression(node.value))
 
 
 def parse_yaml(text: str, file: Path) -> object:
-    """An error names the line but never shows it, since it may hold a secret."""
+    """Parse YAML. An error gives the line's number but not its text, which may be secret."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     try:
@@ -118,7 +118,7 @@ def web_row(layers: list[Layer]) -> Row:
 
 
 def old_plugin_of(row: Row) -> str | None:
-    """A row may have any id, and its name may be a path into the package."""
+    """Which old plugin the row is, if any. Its id may be anything, and its name may be a path."""
     name = row.name if isinstance(row.name, str) else ""
     return next((p for p in (POOL, DOUBAO) if row.id == p or f"dsh-{p}" in name), None)
 
@@ -128,7 +128,7 @@ def _in_profiles(home: Path, name: str) -> Iterator[Path]:
 
 
 def _bundle_patches(profile: Path) -> Iterator[Path]:
-    """DSH's own bundles are not in the profile's folder, and yield nothing."""
+    """The patches of the bundles added to a profile. DSH's built-in ones are elsewhere."""
     bundles = _manifest_field(profile, "profile", "bundles")
     for name in bundles if isinstance(bundles, list) else ():
         package = profile / "node_modules" / str(name)

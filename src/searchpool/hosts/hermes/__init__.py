@@ -26,7 +26,7 @@ provides_web_providers: [{SERVER}]
 
 
 class _Config(Yaml):
-    """In a list of names, each is its own key."""
+    """Hermes's `config.yaml`, in whose lists of names each name is its own key."""
 
     def identifies(self, item: Any, key: str) -> bool:
         return bool(item == key)

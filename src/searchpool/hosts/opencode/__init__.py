@@ -30,7 +30,7 @@ class OpenCode(McpHost):
         return commented if commented.exists() else folder / "opencode.json"
 
     def place(self, document: Document) -> Keys:
-        # Version 2 reads version 1's layout too, so its own is used only where the file has it.
+        # OpenCode 2 also reads version 1's layout, so use the new one only if the file does.
         servers = document.get("mcp", "servers")
         second = isinstance(servers, Mapping) and "type" not in servers
         return ("mcp", "servers", SERVER) if second else ("mcp", SERVER)
@@ -78,6 +78,7 @@ def _described(tool: ModuleType) -> dict[str, object]:
 
 
 def _environment_in(plugin: Path) -> object:
+    """The variables in the plugin that an earlier `connect` wrote, if there is one."""
     if found := _SETTINGS.search(read_exactly(plugin) or ""):
         with suppress(ValueError, LookupError, TypeError):
             return json.loads(found[0])["environment"]

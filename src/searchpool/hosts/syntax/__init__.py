@@ -15,14 +15,22 @@ from tomlkit.items import InlineTable
 from searchpool.errors import ConfigError
 
 Keys = tuple[str, ...]
-"""The way to a setting, from the top of the file."""
+"""The path of a setting, from the top of the file."""
 
 ABSENT: Final = object()
 """The value of a setting that is not there."""
 
+# The limit is this high because Claude Code keeps its history in its settings file.
+MAX_BYTES = 64 * 1024 * 1024
+_BOM = "\ufeff"
+
 
 class Syntax(ABC):
-    """Text has no BOM. Each method raises `ValueError`, quoting no value, if the text is wrong."""
+    """Reads and edits one file format, on text that has no BOM.
+
+    Each method raises `ValueError` for invalid text. The message quotes no value, which may be
+    secret.
+    """
 
     name: ClassVar[str]
 
@@ -35,7 +43,7 @@ class Syntax(ABC):
         """The text with a setting set, or removed if `value` is `ABSENT`."""
 
     def child(self, parent: Any, key: str) -> Any:
-        """One step into parsed data."""
+        """The value under `key` in parsed data, or `ABSENT`."""
         return parent.get(key, ABSENT) if isinstance(parent, Mapping) else ABSENT
 
     def find(self, data: Any, keys: Keys) -> Any:
@@ -43,39 +51,6 @@ class Syntax(ABC):
         for key in keys:
             data = self.child(data, key)
         return data
-
-
-def nested(keys: Keys, value: object) -> object:
-    """`value` inside one table for each key."""
-    for key in reversed(keys):
-        value = {key: value}
-    return value
-
-
-def not_a_table(keys: Keys) -> ValueError:
-    return ValueError(f"{'.'.join(keys) or 'its top level'} should hold named settings")
-
-
-# Claude Code keeps its history among its settings.
-MAX_BYTES = 64 * 1024 * 1024
-_BOM = "\ufeff"
-
-
-def read_exactly(path: Path, *, limited: bool = True) -> str | None:
-    """A file's text with its BOM and line endings, or None if there is no such file.
-
-    A record is not `limited`: it holds a host's file twice, and is the only way back.
-    """
-    try:
-        if limited and path.stat().st_size > MAX_BYTES:
-            raise ConfigError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Shorten it.")
-        return path.read_bytes().decode()
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
 
 
 class Document:
@@ -108,7 +83,7 @@ class Document:
         return value if isinstance(value := self.get(*keys), list) else []
 
     def with_setting(self, keys: Keys, value: object) -> "Document":
-        """The next version. A setting that has the value already stays as it was written."""
+        """A copy with one setting changed. If it has that value already, the text is left alone."""
         if self.get(*keys) == value:
             return self
         with self._explained():
@@ -131,6 +106,24 @@ class Document:
             ) from None
 
 
+def read_exactly(path: Path, *, limited: bool = True) -> str | None:
+    """A file's text with its BOM and line endings, or None if there is no such file.
+
+    A connection's record is read without the size limit, since it holds a host's file twice and
+    `disconnect` depends on it.
+    """
+    try:
+        if limited and path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Shorten it.")
+        return path.read_bytes().decode()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+
+
 class Toml(Syntax):
     name = "TOML"
 
@@ -140,7 +133,7 @@ class Toml(Syntax):
     def put(self, text: str, keys: Keys, value: object) -> str:
         try:
             document = tomlkit.parse(text)
-            # Among dotted keys, a [header] would take in the lines below it.
+            # Among dotted keys, write an inline table: a [header] would capture the lines below it.
             dotted = any(key and key.is_dotted() and key.key == keys[0] for key, _ in document.body)
             table: Any = document
             depth = 0
@@ -157,6 +150,17 @@ class Toml(Syntax):
             return document.as_string()
         except TOMLKitError:
             raise ValueError("it is laid out in a way that only you can edit safely") from None
+
+
+def nested(keys: Keys, value: object) -> object:
+    """`value` inside one table for each key."""
+    for key in reversed(keys):
+        value = {key: value}
+    return value
+
+
+def not_a_table(keys: Keys) -> ValueError:
+    return ValueError(f"{'.'.join(keys) or 'its top level'} should hold named settings")
 
 
 def _inline(value: object) -> object:

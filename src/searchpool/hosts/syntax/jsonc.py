@@ -8,7 +8,7 @@ from searchpool.hosts.syntax import ABSENT, Keys, Syntax, nested, not_a_table
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _UNCLOSED_COMMENT = r"/\*(?:(?!\*/).)*+\Z"
-# The first group takes all that stays in one stride, since a host's file can run to megabytes.
+# The first group matches the text to keep in long runs, since a host's file can be megabytes.
 _COMMENTS = re.compile(
     rf'((?:{_STRING}|[^"/]++)++|{_UNCLOSED_COMMENT})|//[^\r\n]*|/\*.*?\*/', re.DOTALL
 )
@@ -51,7 +51,7 @@ class Json(Syntax):
             if found is None:
                 return source.append(members, opening, closing, key, nested(keys[depth:], value))
             if depth == len(keys) and value is ABSENT:
-                # A name may be written twice, and the earlier one must not come to the fore.
+                # A name may appear twice, so remove again, or the earlier value would take effect.
                 return self.put(source.remove(members, found), keys, ABSENT)
             if depth == len(keys) or source.bare.startswith("null", found.value_start):
                 return (
@@ -64,7 +64,7 @@ class Json(Syntax):
 
 
 class _Source:
-    """Valid text, beside a copy whose comments are spaces, so that positions agree."""
+    """Valid JSON text, with a copy in which comments are blanked out at the same positions."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -135,7 +135,7 @@ class _Source:
 
 
 def _blank(pattern: re.Pattern[str], text: str) -> str:
-    """Turn each match into spaces, except those of the pattern's first group."""
+    """Replace each match with spaces, unless the pattern's first group matched."""
     return pattern.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
 
 

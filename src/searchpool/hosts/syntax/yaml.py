@@ -70,7 +70,7 @@ class Yaml(Syntax):
 
 
 class _Tagged(TaggedScalar):
-    """A value such as `!!js text`. The library's own equals nothing but itself."""
+    """A value such as `!!js text`, compared by value. ruamel.yaml's class compares by identity."""
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TaggedScalar):
@@ -99,7 +99,7 @@ def _yaml() -> YAML:
 
 
 def _dump(data: Any, original: str) -> str:
-    """In the original's indentation. A file of nothing but comments keeps them, too."""
+    """Write `data` with the original's indentation. A file of only comments keeps them."""
     yaml, written = _yaml(), io.StringIO()
     loaded, indent, offset = load_yaml_guess_indent(original)
     if indent and not isinstance(data, list):
