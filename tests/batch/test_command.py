@@ -297,7 +297,7 @@ def test_a_second_run_is_refused_until_the_first_is_ended_and_then_resumes(endin
 def test_it_says_when_the_default_rpm_is_the_bottleneck(sim, home, key, capsys):
     write_home(home, sim, tavily=[key])
     write(*QUERIES)
-    batch("--max-credits", "26")
+    batch("--max-credits", "22")  # One search more than the burst, so it waits a second.
     assert capsys.readouterr().err.count("default rpm of 60 is the bottleneck") == 1
 
 

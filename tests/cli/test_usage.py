@@ -12,7 +12,7 @@ from tests.support.sim import write_home
 
 
 @pytest.mark.parametrize("store", ["sqlite", "redis"])
-def test_tokens_with_as_many_requests_show_what_each_spent(store, request, sim, home, gateway):
+def test_tokens_with_as_many_requests_show_what_each_spent(store, request, cli, sim, home, gateway):
     shared = {}
     if store == "redis":
         url = request.getfixturevalue("redis_server").url
@@ -27,7 +27,7 @@ def test_tokens_with_as_many_requests_show_what_each_spent(store, request, sim, 
     tokens.revoke("bob")
     served.admin.get("/admin/status")  # This saves the counts.
 
-    assert searchpool("usage", "--by", "client", "--json").json["rows"] == [
+    assert cli("usage", "--by", "client", "--json").json["rows"] == [
         {
             "name": "alice",
             "requests": 3,
@@ -38,32 +38,32 @@ def test_tokens_with_as_many_requests_show_what_each_spent(store, request, sim, 
         },
         {"name": "bob", "requests": 3, "credits": {"tavily": 24}, "cost": {"USD": 0.192}},
     ]
-    assert searchpool("usage", "--by", "client").out.splitlines()[:3] == [
+    assert cli("usage", "--by", "client").out.splitlines()[:3] == [
         "CLIENT  REQUESTS  CREDITS    COST       CACHED  SAVED",
         "alice   3         1 tavily   0.008 USD  2       0.016 USD",
         "bob     3         24 tavily  0.192 USD  0       0",
     ]
 
 
-def test_an_unknown_price_is_shown_as_unknown(sim, home):
+def test_an_unknown_price_is_shown_as_unknown(cli, sim, home):
     write_home(home, sim, cloudsway=[sim.cloudsway.add_key()])
-    assert "Estimated cost: unknown." in searchpool("search", "tides").out
-    row = searchpool("usage").out.splitlines()[1]
+    assert "Estimated cost: unknown." in cli("search", "tides").out
+    row = cli("usage").out.splitlines()[1]
     assert row.split() == ["cloudsway", "1", "1", "unknown", "0", "0"]
 
 
-def test_commands_say_what_they_cost(sim, home):
+def test_commands_say_what_they_cost(cli, sim, home):
     write_home(home, sim, tavily=[sim.tavily.add_key()])
-    assert "Estimated cost: 0.016 USD." in searchpool("search", "tides").out
+    assert "Estimated cost: 0.016 USD." in cli("search", "tides").out
     urls = [f"https://example.org/{page}" for page in range(5)]
-    assert "Estimated cost: 0.008 USD." in searchpool("fetch", *urls, "--provider", "tavily").err
-    added = searchpool("keys", "add", "tavily", stdin="tvly-made-up")
+    assert "Estimated cost: 0.008 USD." in cli("fetch", *urls, "--provider", "tavily").err
+    added = cli("keys", "add", "tavily", stdin="tvly-made-up")
     assert "a search costs 2 credits, an estimated 0.016 USD." in added.out
 
 
 @pytest.mark.parametrize("flags", [("--by", "day"), ("--month", "1999-01")])
-def test_a_wrong_flag_is_refused(flags):
-    assert searchpool("usage", *flags).code == 2
+def test_a_wrong_flag_is_refused(cli, flags):
+    assert cli("usage", *flags).code == 2
 
 
 async def test_an_mcp_client_is_counted_by_its_name_and_shown_no_cost(sim, home):

@@ -120,18 +120,6 @@ def test_the_model_can_filter_domains_and_read_stored_results(command, turn, set
     assert "The moon pulls the sea." in stored
 
 
-def test_the_model_cannot_name_a_way_round_the_pool(command, turn, set_up, sim, user):
-    save(
-        user / ".pi/agent/web-search.json",
-        json.dumps({"searxngBaseUrl": sim.searxng.settings["base_url"]}),
-    )
-    set_up(tavily=[sim.tavily.add_key()])
-    command("connect", "pi")
-    [refusal] = turn(call("web_search", query="tides", provider="searxng"))
-    assert "provider" in refusal
-    assert sim.searches == []
-
-
 def test_pinned_to_cloudsway_no_other_vendor_receives_anything(command, turn, set_up, sim):
     keys = {name: [sim[name].add_key()] for name in ("tavily", "exa", "cloudsway")}
     set_up(**keys)
@@ -196,7 +184,7 @@ async def test_the_gateway_goes_through_the_shells_proxy_and_trusts_its_authorit
     assert "tides: an introduction" in result
 
 
-def test_a_users_own_routing_gives_way_and_comes_back_byte_for_byte(
+def test_neither_model_nor_routing_gets_round_the_pool_and_the_routing_comes_back(
     command, turn, set_up, sim, user
 ):
     routing = {"providers": ["searxng"], "fallbackOn": ["quota"]}
@@ -205,7 +193,10 @@ def test_a_users_own_routing_gives_way_and_comes_back_byte_for_byte(
     file = save(user / ".pi/agent/web-search.json", original := json.dumps(own, indent=4))
     set_up(tavily=[sim.tavily.add_key()])
     command("connect", "pi")
-    turn(call("web_search", query="tides"))
-    assert [search.vendor for search in sim.searches] == ["tavily"]
+    refusal, _ = turn(
+        call("web_search", query="glaciers", provider="searxng"), call("web_search", query="tides")
+    )
+    assert "provider" in refusal
+    assert [(search.vendor, search.query) for search in sim.searches] == [("tavily", "tides")]
     command("disconnect", "pi")
     assert text(file) == original

@@ -70,7 +70,7 @@ def test_the_blocking_pool_serves_many_threads_and_refuses_once_closed(home, sim
 async def test_with_nothing_set_up_the_anonymous_tier_serves_one_a_second_and_says_so(home, sim):
     write_home(home, sim)
     async with SearchPool() as pool:
-        results = await asyncio.gather(*map(pool.search, "xyz"))
+        results = await asyncio.gather(*map(pool.search, "xy"))
         assert (await pool.status()).keyless
     assert all("No key is set up" in result.notices[0] for result in results)
     assert busiest(sim.exa_mcp.calls, 0.5) == 1

@@ -22,19 +22,6 @@ def tool(*path):
     return str(file) if file.exists() else missing(f"{file} is missing: run scripts/install-dsh")
 
 
-def searchpool(*arguments, code=0):
-    """Run the command as a user would, and return all that it printed."""
-    done = subprocess.run(
-        [sys.executable, "-m", "searchpool", *arguments],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        timeout=PATIENCE,
-    )
-    assert done.returncode == code, done.stdout + done.stderr
-    return done.stdout + done.stderr
-
-
 def search(*queries):
     return call("web_search", queries=list(queries))
 

@@ -10,17 +10,19 @@ from playwright.sync_api import expect
 
 from searchpool.config.home import Home
 from searchpool.config.own_tokens import read_admin_token
-from tests.hosts.dsh.harness import PATIENCE, search, searchpool
+from tests.hosts.dsh.harness import PATIENCE, search
 from tests.hosts.dsh.web_ui import close_settings, open_section, sign_in, take_turn, web_ui
 from tests.support.model import ScriptedModel
 
 pytestmark = pytest.mark.timeout(3 * PATIENCE)
 
 
-def test_a_key_saved_here_serves_the_next_search_until_the_pool_is_off(dsh, home, sim, pool, page):
+def test_a_key_saved_here_serves_the_next_search_until_the_pool_is_off(
+    command, dsh, home, sim, pool, page
+):
     pool()
     key = sim.tavily.add_key()
-    searchpool("connect", "dsh")
+    command("connect", "dsh")
     requests = []
     page.on("requestfinished", lambda request: requests.append(request))
 
@@ -64,9 +66,11 @@ def test_a_key_saved_here_serves_the_next_search_until_the_pool_is_off(dsh, home
             assert page.complaints == []
 
 
-def test_the_section_recovers_and_follows_dshs_keyboard_theme_and_language(dsh, home, pool, page):
+def test_the_section_recovers_and_follows_dshs_keyboard_theme_and_language(
+    command, dsh, home, pool, page
+):
     pool()
-    searchpool("connect", "dsh")
+    command("connect", "dsh")
     config = home / "config.toml"
     good = config.read_text("utf-8")
     config.write_text("cooldown_ms = soon\n" + good, "utf-8")

@@ -8,7 +8,7 @@ import pytest
 from searchpool.config.home import Home
 from searchpool.hosts.dsh import BUNDLE
 from searchpool.launcher import find_all
-from tests.hosts.dsh.harness import CURRENT, OLDER, search, searchpool, tool
+from tests.hosts.dsh.harness import CURRENT, OLDER, search, tool
 from tests.support.model import ScriptedModel, call
 
 both_versions = pytest.mark.parametrize("version", [CURRENT, OLDER])
@@ -55,13 +55,15 @@ def write_package(folder, files):
 
 
 @both_versions
-def test_four_queries_pass_a_spent_key_and_share_one_new_gateway(dsh, home, sim, pool, version):
+def test_four_queries_pass_a_spent_key_and_share_one_new_gateway(
+    command, dsh, home, sim, pool, version
+):
     spent, good, models = (sim.tavily.add_key() for _ in range(3))
     spent.spend()
     # Were DSH's environment handed on, the pool would search with the model's key.
     dsh.variables["DEEPSEEK_API_KEY"] = models.secret
     pool(spent, good, {"api_key_env": "DEEPSEEK_API_KEY"})
-    searchpool("connect", "dsh")
+    command("connect", "dsh")
     assert not find_all(Home(home, home))
 
     found, fetched = dsh.turn(search(*QUERIES), FETCH, version=version)
@@ -76,12 +78,12 @@ def test_four_queries_pass_a_spent_key_and_share_one_new_gateway(dsh, home, sim,
 
 
 def test_the_sdk_profile_uses_a_gateway_whose_key_is_on_no_disk(
-    dsh, home, sim, pool, serve, monkeypatch
+    command, dsh, home, sim, pool, serve, monkeypatch
 ):
     pool()
     key = sim.tavily.add_key()
     monkeypatch.setenv("TAVILY_API_KEY", key.secret)
-    searchpool("connect", "dsh", "--no-store-secrets")
+    command("connect", "dsh", "--no-store-secrets")
     serve()
     found, events = sdk_turn(dsh, search("tide tables"))
     assert "tide tables: an introduction" in found
@@ -90,10 +92,12 @@ def test_the_sdk_profile_uses_a_gateway_whose_key_is_on_no_disk(
     assert key.secret not in (home / "credentials.env").read_text()
 
 
-def test_when_all_keys_fail_the_model_hears_what_to_do_and_dsh_gets_the_code(dsh, sim, pool):
+def test_when_all_keys_fail_the_model_hears_what_to_do_and_dsh_gets_the_code(
+    command, dsh, sim, pool
+):
     pool(key := sim.tavily.add_key())
     key.revoke()
-    searchpool("connect", "dsh")
+    command("connect", "dsh")
     message, events = sdk_turn(dsh, search("tide tables"))
     assert "tavily" in message.lower()
     assert "searchpool keys" in message
@@ -102,40 +106,44 @@ def test_when_all_keys_fail_the_model_hears_what_to_do_and_dsh_gets_the_code(dsh
 
 
 @both_versions
-def test_dsh_plugin_add_uses_the_shells_keys_and_not_a_projects(dsh, home, sim, pool, version):
+def test_dsh_plugin_add_uses_the_shells_keys_and_not_a_projects(
+    command, dsh, home, sim, pool, version
+):
     projects, shells = sim.tavily.add_key(), sim.tavily.add_key()
     pool({"api_key_env": "TAVILY_API_KEY_1"}, {"api_key_env": "TAVILY_API_KEY_2"})
     (dsh.project / ".env").write_text(f"TAVILY_API_KEY_1={projects.secret}\n")
     dsh.variables |= {"SEARCHPOOL_HOME": str(home), "TAVILY_API_KEY_2": shells.secret}
-    dsh.add_plugin(searchpool("dsh", "bundle").strip(), version)
+    dsh.add_plugin(command("dsh", "bundle").strip(), version)
     found, fetched = dsh.turn(search("tide tables"), FETCH, version=version)
     assert "tide tables: an introduction" in found
     assert not projects.calls
     assert FETCH_PROVIDER_SPOKE.search(fetched), fetched
 
 
-def test_connect_after_dsh_plugin_add_leaves_one_plugin(dsh, sim, pool):
+def test_connect_after_dsh_plugin_add_leaves_one_plugin(command, dsh, sim, pool):
     pool(sim.tavily.add_key())
     dsh.add_plugin(BUNDLE, OLDER)
-    searchpool("connect", "dsh")
+    command("connect", "dsh")
     # Only the plugin that `connect` set up knows the pool's home.
     dsh.variables["PATH"] = dsh.environ()["HOME"]
     assert "tide tables: an introduction" in dsh.turn(search("tide tables"), version=OLDER)[0]
 
 
 @both_versions
-def test_a_broken_plugin_leaves_dsh_running_and_says_how_to_mend_it(dsh, sim, pool, version):
+def test_a_broken_plugin_leaves_dsh_running_and_says_how_to_mend_it(
+    command, dsh, sim, pool, version
+):
     pool(sim.tavily.add_key())
-    searchpool("connect", "dsh")
+    command("connect", "dsh")
     dsh.write("profiles/.searchpool/provider.js", "export { missing }")
     (message,) = dsh.turn(search("tide tables"), version=version)
     assert "searchpool connect dsh" in message
 
 
 @both_versions
-def test_off_hands_search_to_deepseek_and_keeps_web_fetch(dsh, home, sim, pool, version):
+def test_off_hands_search_to_deepseek_and_keeps_web_fetch(command, dsh, home, sim, pool, version):
     pool(sim.tavily.add_key())
-    searchpool("connect", "dsh")
+    command("connect", "dsh")
     dsh.write("searchpool-switch", "off\n")
     with ScriptedModel() as official:
         dsh.variables["DEEPSEEK_SEARCH_BASE_URL"] = official.url
@@ -145,7 +153,9 @@ def test_off_hands_search_to_deepseek_and_keeps_web_fetch(dsh, home, sim, pool, 
     assert FETCH_PROVIDER_SPOKE.search(fetched), fetched
 
 
-def test_the_old_plugin_rests_while_connected_and_is_back_afterwards(dsh, sim, pool, tmp_path):
+def test_the_old_plugin_rests_while_connected_and_is_back_afterwards(
+    command, dsh, sim, pool, tmp_path
+):
     pool(sim.tavily.add_key())
     manifest = {"name": "dsh-web-search-pool", "version": "0.1.0", "type": "module"}
     patch = (BUNDLE / "cordis.patch.yml").read_text().replace("dsh-searchpool", manifest["name"])
@@ -157,10 +167,10 @@ def test_the_old_plugin_rests_while_connected_and_is_back_afterwards(dsh, sim, p
     dsh.add_plugin(write_package(tmp_path / "old", files))
     original = patch_files(dsh)
 
-    searchpool("connect", "dsh")
+    command("connect", "dsh")
     assert "tide tables: an introduction" in dsh.turn(search("tide tables"))[0]
     assert dsh.stderr == ""
-    searchpool("disconnect", "dsh")
+    command("disconnect", "dsh")
     assert patch_files(dsh) == original
     assert not [*dsh.path.glob("*searchpool*"), *dsh.path.glob("profiles/*searchpool*")]
     assert "from-the-old-plugin" in dsh.turn(search("tide tables"))[0]
@@ -169,10 +179,12 @@ def test_the_old_plugin_rests_while_connected_and_is_back_afterwards(dsh, sim, p
 @pytest.mark.parametrize(
     ("version", "profile"), [(CURRENT, "headless"), (OLDER, "headless"), (CURRENT, "another")]
 )
-def test_a_profiles_own_fetch_provider_holds_for_that_profile_alone(dsh, pool, version, profile):
+def test_a_profiles_own_fetch_provider_holds_for_that_profile_alone(
+    command, dsh, pool, version, profile
+):
     pool()
     dsh.dsh("--profile", "headless", "--dump-config", version=version)
     dsh.write(f"profiles/{profile}/cordis.patch.yml", "- id: web\n  config: {fetchProvider: own}\n")
-    searchpool("connect", "dsh")
+    command("connect", "dsh")
     (fetched,) = dsh.turn(FETCH, version=version)
     assert re.search('"own"' if profile == "headless" else FETCH_PROVIDER_SPOKE, fetched), fetched
