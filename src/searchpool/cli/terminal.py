@@ -28,7 +28,8 @@ _ROW_HANG = 2
 _WIDE = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uff60"
 _CLOSING = "，。、；：？！）》」』】”’"
 # A unit that wrapping never splits, with its trailing spaces. A closing mark never starts a line.
-_WORD = re.compile(f"(?:[{_WIDE}]|[^ {_WIDE}]+)[{_CLOSING}]* *| +")
+# It is compiled on first use, since that takes milliseconds and `--json` never needs it.
+_WORD = f"(?:[{_WIDE}]|[^ {_WIDE}]+)[{_CLOSING}]* *| +"
 
 
 class Styled(NamedTuple):
@@ -149,7 +150,7 @@ def line_spans(text: str, width: int | None, hang: int = 0) -> Iterator[tuple[in
     start = 0
     for paragraph in text.split("\n"):
         end, used = start + len(paragraph), 0
-        for word in _WORD.finditer(text, start, end):
+        for word in re.compile(_WORD).finditer(text, start, end):
             if width and used and used + cell_len(word[0].rstrip()) > width:
                 yield start, start + len(text[start : word.start()].rstrip())
                 start, used = word.start(), hang
