@@ -158,7 +158,6 @@ def _check_flags(host: Host, fetch: bool, mcp_only: bool) -> None:
 
 
 def _pinned(host: Host, provider: str | None) -> str | None:
-
     if provider is None:
         return None
     try:

@@ -101,7 +101,6 @@ def search(
 
 
 def _provider_options(options: list[str]) -> dict[str, dict[str, object]]:
-
     by_provider: dict[str, dict[str, object]] = {}
     for option in options:
         path, equals, text = option.partition("=")

@@ -57,7 +57,6 @@ def usage(
 
 
 def _row(row: dict[str, Any]) -> list[Part]:
-
     credits = ", ".join(
         figure(amount) if provider == row["name"] else f"{figure(amount)} {provider}"
         for provider, amount in row["credits"].items()
@@ -67,7 +66,6 @@ def _row(row: dict[str, Any]) -> list[Part]:
 
 
 def _money(spend: dict[str, Any]) -> str:
-
     return format_cost(spend.get("cost", {}), unpriced="unpriced" in spend)
 
 
