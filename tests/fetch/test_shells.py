@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from searchpool import InvalidRequestError, SyncSearchPool
-from searchpool.mcp import fetch_tool
+from searchpool.mcp.tools import read_fetch
 from tests.support.cli import searchpool
 from tests.support.gateway import bearer, end
 from tests.support.programs import free_port, missing, require, wait_for_port
@@ -111,10 +111,10 @@ def test_a_fetch_counts_once_against_a_token_and_keeps_to_the_paths_provider(hom
     ],
 )
 def test_the_tool_takes_what_has_one_clear_meaning(arguments, fields):
-    assert fetch_tool.read_call(arguments) == ({"urls": [URL], "max_chars": 20_000} | fields, ())
+    assert read_fetch(arguments) == ({"urls": [URL], "max_chars": 20_000} | fields, ())
 
 
 def test_the_tool_names_what_it_ignores_or_cannot_read():
-    assert "format" in fetch_tool.read_call({"url": URL, "format": "html"}).notices[0]
+    assert "format" in read_fetch({"url": URL, "format": "html"}).notices[0]
     with pytest.raises(InvalidRequestError, match="max_chars"):
-        fetch_tool.read_call({"url": URL, "max_chars": "many"})
+        read_fetch({"url": URL, "max_chars": "many"})

@@ -117,7 +117,7 @@ def test_the_releases_opencode_connection_passes_doctor_and_upgrades(command, us
     del record["fetch"], record["mcp_only"]
     save(home / "connected-opencode.json", json.dumps(record))
     save(file, text(file).replace('"environment": {', '"environment": {"MINE": "1",'))
-    assert "only the MCP server" in command("doctor")
+    assert "OpenCode is connected." in command("doctor")
 
     command("connect", "opencode")
 

@@ -5,21 +5,19 @@ import jsonschema
 import pytest
 
 from searchpool.errors import InvalidRequestError
-from searchpool.mcp import search_tool
+from searchpool.mcp.tools import SEARCH, read_search
 from searchpool.models import SearchRequest
 
 
 def test_the_schema_uses_the_requests_own_field_names():
-    assert set(search_tool.INPUT_SCHEMA["properties"]) - set(SearchRequest.model_fields) == {
-        "max_chars"
-    }
+    assert set(SEARCH.schema["properties"]) - set(SearchRequest.model_fields) == {"max_chars"}
 
 
 def test_the_schema_is_flat_valid_and_small():
-    jsonschema.Draft202012Validator.check_schema(search_tool.INPUT_SCHEMA)
-    text = json.dumps(search_tool.INPUT_SCHEMA)
+    jsonschema.Draft202012Validator.check_schema(SEARCH.schema)
+    text = json.dumps(SEARCH.schema)
     assert not [word for word in ("anyOf", "$ref", '"format"', '"null"') if word in text]
-    assert len(text + search_tool.DESCRIPTION) < 2000
+    assert len(text + SEARCH.description) < 2000
 
 
 @pytest.mark.parametrize(
@@ -59,28 +57,28 @@ def test_the_schema_is_flat_valid_and_small():
     ],
 )
 def test_what_has_one_clear_meaning_is_taken(sent, field, meant):
-    call = search_tool.read_call({"query": "tides", **sent})
+    call = read_search({"query": "tides", **sent})
     assert getattr(call.request, field) == meant
     assert call.notices == ()
 
 
 def test_a_count_of_days_that_is_no_range_gives_a_start_date():
-    request = search_tool.read_call({"query": "tides", "time_range": "3d"}).request
+    request = read_search({"query": "tides", "time_range": "3d"}).request
     assert (request.time_range, (datetime.date.today() - request.start_date).days) == (None, 3)
 
 
 def test_a_model_that_must_fill_in_every_argument_can_set_no_filter():
     blanks = {"string": "", "integer": 0, "boolean": False, "array": []}
-    properties = search_tool.INPUT_SCHEMA["properties"]
+    properties = SEARCH.schema["properties"]
     sent = {
         name: p["enum"][0] if "enum" in p else blanks[p["type"]] for name, p in properties.items()
     }
-    call = search_tool.read_call(sent | {"query": "tides"})
+    call = read_search(sent | {"query": "tides"})
     assert call.request == SearchRequest(query="tides", include_content=False)
 
 
 def test_an_unknown_argument_is_ignored_and_named():
-    call = search_tool.read_call({"query": "tides", "base_url": "http://127.0.0.1:9"})
+    call = read_search({"query": "tides", "base_url": "http://127.0.0.1:9"})
     assert call.request == SearchRequest(query="tides")
     assert call.notices == ("Ignored what web_search does not take: base_url.",)
 
@@ -98,11 +96,11 @@ def test_an_unknown_argument_is_ignored_and_named():
 )
 def test_a_wrong_argument_is_named_with_what_it_accepts(sent, says):
     with pytest.raises(InvalidRequestError, match=says):
-        search_tool.read_call(sent)
+        read_search(sent)
 
 
 @pytest.mark.parametrize(
     ("given", "used"), [(None, 20_000), ("5000", 5000), (1, 2000), (10**9, 200_000)]
 )
 def test_the_budget_has_a_default_and_bounds(given, used):
-    assert search_tool.read_call({"query": "tides", "max_chars": given}).max_chars == used
+    assert read_search({"query": "tides", "max_chars": given}).max_chars == used

@@ -216,7 +216,6 @@ def test_what_connect_wrote_stands_and_is_undone_to_the_byte(home, user, facts, 
     assert run(["connect", "pi", "--dry-run"]) == 0
     assert "is already connected" in capsys.readouterr().out
     found = list(check_host(find_host("claude-code"), Context(Home(home, home))))
-    assert "An earlier searchpool" in found[0].problem
     assert not any(diagnostic.certain for diagnostic in found)
     if flags is not None:
         assert run(["connect", "claude-code", *flags]) == 0

@@ -18,7 +18,7 @@ from searchpool.config.home import Home
 from searchpool.config.resolve import STATE_URL_VARIABLE, resolve
 from searchpool.config.schema import Config, DirectSettings, ServerSettings
 from searchpool.config.tokens import Tokens
-from searchpool.mcp import fetch_tool, search_tool
+from searchpool.mcp.tools import FETCH, SEARCH
 from searchpool.models import FetchRequest, SearchOptions, SearchRequest
 from searchpool.providers import PROVIDERS
 from searchpool.providers.settings import KeyEntry, Settings
@@ -165,8 +165,8 @@ def test_json_fields(sim, home, gateway, capsys, tmp_path):
     lines = [f"{name}: {path}" for name, value in found.items() for path in paths(value)]
     lines += (f"request: {name}" for name in SearchRequest.model_fields)
     lines += (f"fetch request: {name}" for name in FetchRequest.model_fields)
-    for tool in search_tool, fetch_tool:
-        lines += (f"{tool.NAME}: {name}" for name in tool.INPUT_SCHEMA["properties"])
+    for tool in SEARCH, FETCH:
+        lines += (f"{tool.name}: {name}" for name in tool.schema["properties"])
     for model in searchpool.SearchResult, searchpool.FetchResult, searchpool.PoolStatus:
         schema = model.model_json_schema(mode="serialization")
         for name, part in (schema["$defs"] | {model.__name__: schema}).items():

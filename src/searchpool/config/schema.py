@@ -48,9 +48,10 @@ def known_provider(name: str) -> str:
 
 def known_reader(name: str) -> str:
     """The canonical name of a provider that reads pages. Raises `ValueError` for any other."""
-    canonical, readers = canonical_name(name) or name.strip().lower(), (DIRECT_READER, *READERS)
-    if canonical not in readers:
-        raise ValueError(Message("unknown_reader", hint=did_you_mean(name, readers)))
+    canonical = canonical_name(name) or name.strip().lower()
+    if canonical != DIRECT_READER and canonical not in READERS:
+        hint = did_you_mean(name, (DIRECT_READER, *READERS))
+        raise ValueError(Message("unknown_reader", hint=hint))
     return canonical
 
 

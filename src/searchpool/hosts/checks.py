@@ -1,4 +1,4 @@
-"""Why a connected host might not search as the command line does."""
+"""Checks for `doctor`: why a connected host might not search as the command line does."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,12 +9,12 @@ from searchpool.config.own_tokens import read_own_tokens
 from searchpool.errors import ConfigError
 from searchpool.hosts import HOSTS, find_host
 from searchpool.hosts.base import Context, Diagnostic, Host
-from searchpool.hosts.connect import Record, plan_connect, read_record, record_file
+from searchpool.hosts.connect import plan_connect, read_record, record_file
 from searchpool.hosts.shell import find_shell_only
 
 
 def connected_hosts(home: Home) -> list[Host]:
-    """Through `connect`, or by the host's own means."""
+    """The hosts that were connected by `connect` or through their own plugin manager."""
     return [
         host
         for host in map(find_host, HOSTS)
@@ -23,34 +23,30 @@ def connected_hosts(home: Home) -> list[Host]:
 
 
 def check_host(host: Host, context: Context) -> Iterator[Diagnostic]:
-    """Raises `ConfigError` only for searchpool's own settings. A host's broken file is reported."""
+    """Report a host's problems. Only an error in searchpool's own settings is raised."""
     draft = Draft(context.home, context.environ)
     draft.snapshot()
-    again = _command(host, Record())
+    again = _command(host, context)
     try:
         record = read_record(context.home, host.name)
         if record is None and host.has_installed_us(context):
             yield from host.diagnostics(context)
             return
-        record = record or Record(mcp_only=False)
-        again = _command(host, record)
-        context = today = replace(
-            context, provider=record.provider, fetch=record.fetch, mcp_only=bool(record.mcp_only)
-        )
-        if record.mcp_only is None:
-            context = replace(today, mcp_only=host.can_mcp_only, as_released=True)
+        if record:
+            context = replace(
+                context,
+                provider=record.provider,
+                fetch=record.fetch,
+                mcp_only=record.mcp_only and host.can_mcp_only,
+                only_required=True,
+            )
+            again = _command(host, context)
         tokens = read_own_tokens(context.home)
         if host.uses_gateway and not context.mcp_only and tokens and not tokens.valid(host.name):
             yield Diagnostic(f"The token of {host.title} was revoked.", f"Run: {again}")
         elif writes := plan_connect(host, context).writes:
             stale = f"{writes[0].path} does not hold what {host.title} needs now."
             yield Diagnostic(stale, f"Run: {again}")
-        elif context.as_released and plan_connect(host, today).writes:
-            yield Diagnostic(
-                f"An earlier searchpool connected {host.title}, which has only the MCP server.",
-                f"To replace its own search too, run: {again}. To keep it, add --mcp-only.",
-                certain=False,
-            )
         if names := find_shell_only(draft).names:
             yield Diagnostic(
                 f"Only this shell has {', '.join(names)}, and {host.title} may not pass that on.",
@@ -63,12 +59,12 @@ def check_host(host: Host, context: Context) -> Iterator[Diagnostic]:
         yield Diagnostic(error.message, f"Then run: {again}")
 
 
-def _command(host: Host, record: Record) -> str:
+def _command(host: Host, context: Context) -> str:
     """The command that made this connection."""
     flags = {
-        f" --provider {record.provider}": record.provider,
-        " --fetch": record.fetch,
-        " --mcp-only": record.mcp_only,
+        f" --provider {context.provider}": context.provider,
+        " --fetch": context.fetch,
+        " --mcp-only": context.mcp_only,
     }
     return f"searchpool connect {host.name}{''.join(filter(flags.get, flags))}"
 

@@ -1,12 +1,20 @@
-"""What searches take from the user's shell, and so would lack in a process that a host starts."""
+"""The variables that searches take from the user's shell, which a process started by a host lacks.
+
+`connect` stores them in `credentials.env`, and the last `disconnect` takes the proxy out again.
+"""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
 
 from searchpool.config.credentials import Variables
-from searchpool.config.edit import Draft
+from searchpool.config.edit import Draft, edit
+from searchpool.config.files import write_atomically
+from searchpool.config.home import Home
 from searchpool.config.keys import KeyList, key_lists
 from searchpool.config.proxies import proxy_variables
 from searchpool.config.resolve import (
@@ -16,6 +24,8 @@ from searchpool.config.resolve import (
     key_variable,
     keys_for,
 )
+from searchpool.hosts.connect import Write, read_stored
+from searchpool.hosts.syntax import read_exactly
 
 PROXY_VARIABLES = tuple(
     name
@@ -29,18 +39,18 @@ _HAS_PASSWORD = re.compile(r"@|[?&]password=")
 
 @dataclass(frozen=True, slots=True)
 class ShellOnly:
-    """The variables that count for a search and are in no file."""
+    """The variables that affect a search and are in none of searchpool's files."""
 
     keys: dict[str, str] = field(repr=False)
     settings: dict[str, str] = field(repr=False)
     proxies: dict[str, str] = field(repr=False)
-    """All of the shell's proxy variables, if they differ from those on record."""
+    """All of the shell's proxy variables, if they differ from the stored ones."""
     unlisted: list[KeyList]
-    """The providers that nothing but a variable of the shell sets up."""
+    """The providers that are set up only by a variable of the shell."""
 
     @property
     def secrets(self) -> list[str]:
-        """The names of those that are stored only with consent."""
+        """The names of the variables that are stored only with the user's consent."""
         others = self.settings | self.proxies
         return [*self.keys, *(name for name in others if _HAS_PASSWORD.search(others[name]))]
 
@@ -76,11 +86,11 @@ def find_shell_only(draft: Draft) -> ShellOnly:
 
 
 def carry_over(draft: Draft, *, with_secrets: bool) -> dict[Path, list[str]]:
-    """Put in the draft what only the shell has. Returns the changes to each file, in words."""
+    """Store the shell's variables in the draft, and return a description of each file's changes."""
     shell = find_shell_only(draft)
     withheld = [] if with_secrets else shell.secrets
     values = {n: value for n, value in (shell.keys | shell.settings).items() if n not in withheld}
-    # Without its password a proxy refuses, which is better than going round it unnoticed.
+    # Store a proxy even without its password: a refusal is better than bypassing it unnoticed.
     proxies = {
         name: _LOGIN.sub(r"\1", value) if name in withheld else value
         for name, value in shell.proxies.items()
@@ -115,3 +125,53 @@ def _keys(key_list: KeyList, variables: Variables) -> Iterator[tuple[str, str]]:
 def _unstored(name: str, variables: Variables) -> dict[str, str]:
     value = variables.value(name)
     return {name: value} if value and not variables.value(name, stored_only=True) else {}
+
+
+class _ProxyRecord(BaseModel):
+    """The proxy variables in `credentials.env`, before and after `connect` changed them."""
+
+    version: Literal[1] = 1
+    before: dict[str, str]
+    after: dict[str, str]
+
+
+def stored_proxy(draft: Draft) -> dict[str, str]:
+    return {n: value for n, value in draft.variables.stored.items() if n in PROXY_VARIABLES}
+
+
+def remember_proxy(draft: Draft, before: dict[str, str]) -> None:
+    """If the draft's proxy is no longer `before`, record the change for `restore_proxy`."""
+    after, file = stored_proxy(draft), _proxy_record_file(draft.home)
+    if after != before:
+        earlier = read_stored(_ProxyRecord, file)
+        original = earlier.before if earlier and earlier.after == before else before
+        write_atomically(file, _ProxyRecord(before=original, after=after).model_dump_json(indent=2))
+
+
+def restore_proxy(home: Home, *, dry_run: bool) -> list[str]:
+    """Undo `connect`'s change of the proxy, unless it was edited since. Describe the changes."""
+    file = _proxy_record_file(home)
+    record = read_stored(_ProxyRecord, file)
+    if record is None:
+        return []
+    if dry_run:
+        return _restore(Draft(home), record)
+    with edit(home) as draft:
+        details = _restore(draft, record)
+    Write(file, read_exactly(file), None).make()
+    return details
+
+
+def _restore(draft: Draft, record: _ProxyRecord) -> list[str]:
+    if stored_proxy(draft) != record.after:
+        return []
+    added = [name for name in record.after if name not in record.before]
+    for name in added:
+        draft.forget(name)
+    for name, value in record.before.items():
+        draft.store(name, value)
+    return [*(f"remove {name}" for name in added), *(f"restore {name}" for name in record.before)]
+
+
+def _proxy_record_file(home: Home) -> Path:
+    return home.config_dir / "connected-proxy.json"

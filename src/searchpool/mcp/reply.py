@@ -6,15 +6,16 @@ import json
 import time
 from collections.abc import Callable
 
+from searchpool.mcp.tools import FETCH
 from searchpool.messages import Message, counted, duration
-from searchpool.models import SearchResult, Source
+from searchpool.models import FetchResult, Page, SearchResult, Source
 from searchpool.query.results import join_snippets
 from searchpool.query.text import passages, shorten
 from searchpool.query.urls import without_sites
 
 CUT_MARK = " […]"
 
-# With less than this of every text, it is better to show fewer sources.
+# Drop sources rather than cut every text to fewer characters than this.
 _SHORTEST_CUT = 120
 
 _Keep = Callable[[str, int], str]
@@ -33,6 +34,27 @@ def as_text(result: SearchResult) -> str:
     return "\n\n".join(blocks)
 
 
+def pages_for_a_model(result: FetchResult, notices: tuple[str, ...]) -> FetchResult:
+    """Add notices that the page is untrusted and how to read on, and drop attempts and cost."""
+    untrusted = [Message("untrusted_page")] if result.pages else []
+    more = [
+        Message("more_to_read", url=json.dumps(page.url, ensure_ascii=False), offset=offset)
+        for page in result.pages
+        if (offset := page.next_offset)
+    ]
+    oldest = min((page.fetched_at for page in result.pages if page.fetched_at), default=None)
+    notes = (*untrusted, *age_notices(FETCH.name, oldest), *more, *notices, *result.notices)
+    return result.model_copy(update={"notices": notes, "attempts": (), "cost": None})
+
+
+def pages_as_text(result: FetchResult) -> str:
+    """The notices come first, so that a page cannot pass its own text off as one of them."""
+    failed = [f"Could not read {page.url}\n{page.message}" for page in result.failed]
+    return "\n\n".join(
+        filter(None, [" ".join(result.notices), *failed, *map(_page_text, result.pages)])
+    )
+
+
 def age_notices(tool: str, fetched_at: str | None) -> tuple[Message, ...]:
     """For an answer from the cache: how old it is, and how to get a new one."""
     if fetched_at is None:
@@ -42,7 +64,7 @@ def age_notices(tool: str, fetched_at: str | None) -> tuple[Message, ...]:
 
 
 def within_budget(result: SearchResult, max_chars: int) -> SearchResult:
-    """Cut the longest texts to one length, and if that is not enough, the last sources.
+    """Fit a result into `max_chars`: cut the longest texts to one length, then drop sources.
 
     Snippets and page texts keep their passages for the query. A URL is never cut, so one that is
     longer than the budget overruns it.
@@ -65,9 +87,10 @@ def within_budget(result: SearchResult, max_chars: int) -> SearchResult:
 
 
 def _with_passages(result: SearchResult, count: int, length: int, max_chars: int) -> SearchResult:
-    """Passages can take more room in JSON than the starts that `length` was found for.
+    """Cut each text to its best passages for the query, instead of to its beginning.
 
-    They are then narrowed, without reading the whole texts again. The starts are the last resort.
+    `length` was measured on the beginnings, and passages can take more room in JSON. So the chosen
+    passages are narrowed until they fit, and the beginnings are the last resort.
     """
     query = without_sites(result.query)
     chosen: dict[str, str] = {}
@@ -92,8 +115,14 @@ def _source_text(number: int, source: Source) -> str:
     return "\n".join(filter(None, (heading, source.url, source.snippet, content)))
 
 
+def _page_text(page: Page) -> str:
+    date = f" ({page.published_at[:10]})" if page.published_at else ""
+    size = f"{len(page.content)} of {page.total_chars} characters"
+    return f"{page.title or 'Untitled'}{date}\n{page.url}\n{size}:\n\n{page.content}"
+
+
 def _size(result: SearchResult) -> int:
-    """A host shows its model one form or the other."""
+    """The size of the larger form, since a host may show its model either the text or the JSON."""
     return max(len(as_text(result)), len(json.dumps(result.to_dict(), ensure_ascii=False)))
 
 

@@ -23,7 +23,7 @@ from searchpool.models import (
     SearchRequest,
     SearchResult,
 )
-from searchpool.pool.activity import OUTCOMES, Filter
+from searchpool.pool.activity import Filter
 from searchpool.pool.balances import Balances
 from searchpool.pool.budgets import ALL_KEYS, key_counters
 from searchpool.pool.cache import Cache, CacheFlags, Place, default_file
@@ -31,21 +31,18 @@ from searchpool.pool.core import Pool
 from searchpool.pool.keys import KeySet
 from searchpool.pool.request import Caller, Operation, Request
 from searchpool.pool.routing import eligible_groups, pinned_provider
-from searchpool.pool.search import Search, is_dated, wanted_search
+from searchpool.pool.search import Search, wanted_search
 from searchpool.pool.stats import Observer, log_attempt, months
-from searchpool.pool.status import Quote, Report
 from searchpool.providers.base import PageQuery
 from searchpool.query.request import parse_as
 from searchpool.scheduling.rate import CLOCK_SLACK
 from searchpool.state import open_store
-from searchpool.state.redis_link import redis_answers
 from searchpool.state.shared import SharedState, check_writable
 
 if TYPE_CHECKING:
     from searchpool.pool.readers import Readers
+    from searchpool.pool.status import Quote, Report
     from searchpool.transport import Transport
-
-__all__ = ["OUTCOMES", "CacheFlags", "Engine", "Filter", "Quote", "is_dated", "redis_answers"]
 
 T = TypeVar("T")
 
@@ -194,16 +191,14 @@ class Engine:
         except SearchError as error:
             replay = error
         minutes = await pool.stats.minutes()
-        return Report(pool, self._request("request", Caller(""), keys.snapshot)).status(
-            minutes, self.live.problem, replay
-        )
+        return self._report().status(minutes, self.live.problem, replay)
 
-    def quote(self, asked: SearchRequest) -> list[Quote]:
+    def quote(self, asked: SearchRequest) -> list["Quote"]:
         """What a search would cost with each group that may serve it, in their order.
 
         It asks no vendor and no store, so `credits_left` is as of the last `status`.
         """
-        return Report(self._pool, self._request("request", Caller(""))).quote(asked)
+        return self._report().quote(asked)
 
     def refresh_stale_usage(self) -> None:
         """Start fetching the vendors' figures that are stale, as a search does."""
@@ -345,6 +340,11 @@ class Engine:
         self, operation: Operation, caller: Caller, snapshot: Snapshot | None = None
     ) -> Request:
         return Request(operation, caller, self.keys(snapshot), self.now(), running_clock().time)
+
+    def _report(self) -> "Report":
+        from searchpool.pool.status import Report  # A search does not wait for this import.
+
+        return Report(self._pool, self._request("request", Caller("")))
 
     def _cache(self, keys: KeySet) -> Cache:
         if (cache := self._cache_of.get(keys)) is None:

@@ -24,7 +24,7 @@ from searchpool.config.tokens import Cap
 from searchpool.errors import ConfigError, InvalidRequestError, SearchError
 from searchpool.messages import Message, message_of, to_data
 from searchpool.models import HOURS_KEPT, Attempt, Model, PoolStatus, SearchRequest
-from searchpool.pool.engine import OUTCOMES, Filter
+from searchpool.pool.activity import OUTCOMES, Filter
 from searchpool.providers.settings import Table
 from searchpool.query.request import parse_request, understand
 from searchpool.server.service import Call, Service, json_reply, read_json, unless_hung_up

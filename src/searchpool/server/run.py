@@ -21,7 +21,8 @@ from uvicorn.supervisors import Multiprocess
 
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
-from searchpool.pool.engine import CacheFlags, Engine
+from searchpool.pool.cache import CacheFlags
+from searchpool.pool.engine import Engine
 from searchpool.server.app import create_app
 from searchpool.server.serve import BACKLOG
 from searchpool.server.service import Launch, hang_up

@@ -53,7 +53,7 @@ def serve(
             with suppress(ConfigError):  # The gateway reports that it cannot save the token.
                 _show_first_search(address.from_here(), own_tokens(home).by_name[OWNER].secret)
         # Imported only now: that takes a second, during which a request can wait at the port.
-        from searchpool.pool.engine import CacheFlags
+        from searchpool.pool.cache import CacheFlags
         from searchpool.server.run import run
 
         run(live, listener, address.host, workers, on_demand, CacheFlags(cache, cache_only))

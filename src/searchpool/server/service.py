@@ -35,7 +35,7 @@ RAN = "searchpool.ran"
 
 _AGENTS_WITH_SITE_RULES = ("claude-code", "hermes")
 """Agents that check each URL's site. A redirect to another host must go back to them."""
-_IDLE_CHECK_SECONDS = 5
+_IDLE_CHECK_SECONDS = 1
 _LOOP_DETECTED = 508
 _MOST_HOPS = 8
 _VIA = VIA_HEADER.encode()

@@ -31,12 +31,12 @@ from searchpool.config.schema import (
 from searchpool.config.snapshot import BrokenKey, Key, Snapshot
 from searchpool.errors import ConfigError, printable
 from searchpool.messages import Message, message_of
-from searchpool.pool.engine import redis_answers
 from searchpool.providers import PROVIDERS, READERS
 from searchpool.providers.base import AnyProvider
 from searchpool.providers.settings import KeyEntry, Settings, Table
 from searchpool.server.auth import tokens_required
 from searchpool.server.service import Service, parse_json, read_body
+from searchpool.state.redis_link import redis_answers
 
 Description = dict[str, Any]
 

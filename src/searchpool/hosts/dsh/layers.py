@@ -1,9 +1,8 @@
-"""Reading DSH's home: its profiles, their patch layers, and what older plugins left there."""
+"""Reading DSH's home: its profiles, and the layers of patches that configure their plugins."""
 
-import io
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +15,16 @@ from searchpool.errors import ConfigError
 
 PATCH = "cordis.patch.yml"
 JS_TAG = "tag:yaml.org,2002:js"
+POOL = "web-search-pool"
+DOUBAO = "web-search-doubao"
+"""`POOL` and `DOUBAO` are the older search plugins that searchpool replaces."""
 
 Reader = Callable[[Path], str]
 
 
 @dataclass(frozen=True, slots=True)
 class Expression:
-    """A `!!js` value, which only DSH can work out."""
+    """A `!!js` value, which only DSH can evaluate."""
 
     source: str
 
@@ -35,7 +37,7 @@ class Layer:
 
 @dataclass(slots=True)
 class Row:
-    """One plugin of a profile, after every layer has had its say."""
+    """One plugin of a profile, after every layer has been applied."""
 
     id: str
     name: object = None
@@ -49,19 +51,19 @@ class Row:
 
     @property
     def configured_by_user(self) -> bool:
-        """As against by a bundle, or not at all."""
+        """Whether the row's `config` comes from the user's own file, and not from a bundle."""
         return self.configured_in is not None and "node_modules" not in self.configured_in.parts
 
 
 class _Constructor(SafeConstructor):
-    """Keeps DSH's tag from other users of the library."""
+    """A subclass, so that registering DSH's tag does not affect other users of ruamel.yaml."""
 
 
 _Constructor.add_constructor(JS_TAG, lambda _, node: Expression(node.value))
 
 
 def parse_yaml(text: str, file: Path) -> object:
-    """An error names the line but never shows it, since it may hold a secret."""
+    """Parse YAML. An error gives the line's number but not its text, which may be secret."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     try:
@@ -73,13 +75,6 @@ def parse_yaml(text: str, file: Path) -> object:
             f"{place}: This is not valid YAML. Check its indentation (spaces only) and quotes, "
             "and that no name stands twice. Nothing was changed."
         ) from None
-
-
-def read_mapping(file: Path) -> dict[Any, Any]:
-    document = parse_yaml(read_text(file), file) or {}
-    if not isinstance(document, dict):
-        raise ConfigError(f"{file} should hold lines of the form NAME: value. Nothing was changed.")
-    return document
 
 
 def read_layer(file: Path, read: Reader = read_text) -> Layer:
@@ -122,12 +117,18 @@ def web_row(layers: list[Layer]) -> Row:
     return compose(layers).get("web") or Row("web")
 
 
+def old_plugin_of(row: Row) -> str | None:
+    """Which old plugin the row is, if any. Its id may be anything, and its name may be a path."""
+    name = row.name if isinstance(row.name, str) else ""
+    return next((p for p in (POOL, DOUBAO) if row.id == p or f"dsh-{p}" in name), None)
+
+
 def _in_profiles(home: Path, name: str) -> Iterator[Path]:
     return (home / "profiles").glob(f"[!.]*/{name}")
 
 
 def _bundle_patches(profile: Path) -> Iterator[Path]:
-    """DSH's own bundles are not in the profile's folder, and yield nothing."""
+    """The patches of the bundles added to a profile. DSH's built-in ones are elsewhere."""
     bundles = _manifest_field(profile, "profile", "bundles")
     for name in bundles if isinstance(bundles, list) else ():
         package = profile / "node_modules" / str(name)
@@ -143,72 +144,3 @@ def _manifest_field(package: Path, section: str, field: str) -> object:
         return None
     except ValueError:
         raise ConfigError(f"{file} is not valid JSON. Nothing was changed.") from None
-
-
-POOL = "web-search-pool"
-DOUBAO = "web-search-doubao"
-
-SettingPath = tuple[object, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Section:
-    """A plugin's settings as one profile sees them, by path."""
-
-    plugin: str
-    settings: dict[SettingPath, Any] = field(repr=False)
-
-
-def old_plugin_of(row: Row) -> str | None:
-    """A row may have any id, and its name may be a path into the package."""
-    name = row.name if isinstance(row.name, str) else ""
-    return next((p for p in (POOL, DOUBAO) if row.id == p or f"dsh-{p}" in name), None)
-
-
-def read_sections(home: Path) -> Iterator[Section]:
-    """The web profile comes first, since that is where the plugins' settings cards were."""
-    home_layer = read_layer(home / PATCH)
-    profiles = sorted(profile_layers(home).items(), key=lambda profile: profile[0] != "web")
-    rows = [
-        row
-        for layers in [layers for _, layers in profiles] or [[]]
-        for row in compose([*layers, home_layer]).values()
-    ]
-    saved = read_mapping(home / "settings.yaml")
-    for plugin in (POOL, DOUBAO):
-        own = [row for row in rows if old_plugin_of(row) == plugin]
-        edited = [row for row in own if row.configured_by_user]
-        section = saved.get(plugin)
-        if section is None and not edited:
-            # DSH 0.2 renames the file, and moves only the sections of plugins that still load.
-            section = read_mapping(home / "settings.yaml.imported").get(plugin)
-        for config in [row.config for row in edited or own] or [None]:
-            if settings := _by_path(config) | _by_path(section):
-                yield Section(plugin, settings)
-
-
-def read_credentials(home: Path) -> dict[str, str]:
-    """DSH's store, in its first, flat layout or under `refs`, over its `.env` file."""
-    from dotenv import dotenv_values
-
-    store = read_mapping(home / ".credentials.yaml")
-    refs = store.get("refs") if "version" in store else store
-    found = dotenv_values(stream=io.StringIO(read_text(home / ".env")), interpolate=False)
-    return {
-        name: value
-        for name, value in (found | (refs if isinstance(refs, dict) else {})).items()
-        if isinstance(name, str) and isinstance(value, str) and value.strip()
-    }
-
-
-def _by_path(config: object, at: SettingPath = ()) -> dict[SettingPath, Any]:
-    if config is None:
-        return {}
-    is_table = not at or (at[0] == "providers" and len(at) < 3)
-    if not (is_table and isinstance(config, dict)):
-        return {at: config}
-    return {
-        path: value
-        for name, item in config.items()
-        for path, value in _by_path(item, (*at, name)).items()
-    }

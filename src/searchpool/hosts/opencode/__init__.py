@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from searchpool.hosts.base import Change, Context, Copy, Diagnostic
 from searchpool.hosts.mcp_hosts import ARGUMENTS, SERVER, McpHost, server_environment
 from searchpool.hosts.syntax import Document, Keys, read_exactly
-from searchpool.mcp import fetch_tool, search_tool
+from searchpool.mcp.tools import FETCH, SEARCH, Tool
 
 _SETTINGS = re.compile(r"(?<=^const SETTINGS = ).*", re.MULTILINE)
 
@@ -30,7 +29,7 @@ class OpenCode(McpHost):
         return commented if commented.exists() else folder / "opencode.json"
 
     def place(self, document: Document) -> Keys:
-        # Version 2 reads version 1's layout too, so its own is used only where the file has it.
+        # OpenCode 2 also reads version 1's layout, so use the new one only if the file does.
         servers = document.get("mcp", "servers")
         second = isinstance(servers, Mapping) and "type" not in servers
         return ("mcp", "servers", SERVER) if second else ("mcp", SERVER)
@@ -49,8 +48,8 @@ class OpenCode(McpHost):
         settings = {
             "command": [sys.executable, *ARGUMENTS],
             "environment": server_environment(variables, context),
-            "search": _described(search_tool),
-            "fetch": _described(fetch_tool) if context.fetch else None,
+            "search": _described(SEARCH),
+            "fetch": _described(FETCH) if context.fetch else None,
         }
         plugin = (files(__name__) / "plugin.js").read_text("utf-8")
         yield Copy(path, _SETTINGS.sub(lambda _: json.dumps(settings), plugin))
@@ -73,11 +72,12 @@ class OpenCode(McpHost):
                 )
 
 
-def _described(tool: ModuleType) -> dict[str, object]:
-    return {"name": tool.NAME, "description": tool.DESCRIPTION, "schema": tool.INPUT_SCHEMA}
+def _described(tool: Tool) -> dict[str, object]:
+    return {"name": tool.name, "description": tool.description, "schema": tool.schema}
 
 
 def _environment_in(plugin: Path) -> object:
+    """The variables in the plugin that an earlier `connect` wrote, if there is one."""
     if found := _SETTINGS.search(read_exactly(plugin) or ""):
         with suppress(ValueError, LookupError, TypeError):
             return json.loads(found[0])["environment"]
