@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine, Hashable, Iterable
 from types import TracebackType
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
 from searchpool.errors import UnavailableError
 
@@ -22,13 +22,14 @@ class RunningClock:
     By the loop's own clock, those calls would then time out or be hedged, and be paid for twice.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop: asyncio.AbstractEventLoop = proxy(loop)  # So that the loop can be freed.
         self._stalled = 0.0
         self._tick_due: float | None = None
         self._watchers = 0
 
     def time(self) -> float:
-        now = asyncio.get_running_loop().time()
+        now = self.loop.time()
         if self._tick_due is not None and now > self._tick_due + _TICK_SECONDS:
             self._stalled += now - self._tick_due
             self._tick_due = now
@@ -37,9 +38,8 @@ class RunningClock:
     def watch(self, change: int) -> None:
         self._watchers += change
         if self._watchers and self._tick_due is None:
-            loop = asyncio.get_running_loop()
-            self._tick_due = loop.time() + _TICK_SECONDS
-            loop.call_at(self._tick_due, self._tick)
+            self._tick_due = self.loop.time() + _TICK_SECONDS
+            self.loop.call_at(self._tick_due, self._tick)
 
     def _tick(self) -> None:
         self.time()
@@ -53,7 +53,7 @@ _clocks: WeakKeyDictionary[asyncio.AbstractEventLoop, RunningClock] = WeakKeyDic
 def running_clock() -> RunningClock:
     """The clock of the running event loop."""
     loop = asyncio.get_running_loop()
-    return _clocks.get(loop) or _clocks.setdefault(loop, RunningClock())
+    return _clocks.get(loop) or _clocks.setdefault(loop, RunningClock(loop))
 
 
 class Timeout:
@@ -68,7 +68,7 @@ class Timeout:
         await self._timeout.__aenter__()
         self._clock.watch(+1)
         self._ends_at = self._clock.time() + self._seconds
-        self._timer = asyncio.get_running_loop().call_later(self._seconds, self._check)
+        self._timer = self._clock.loop.call_later(self._seconds, self._check)
 
     async def __aexit__(
         self,
@@ -82,7 +82,7 @@ class Timeout:
 
     def _check(self) -> None:
         if (left := self._ends_at - self._clock.time()) > _TICK_SECONDS / 2:
-            self._timer = asyncio.get_running_loop().call_later(left, self._check)
+            self._timer = self._clock.loop.call_later(left, self._check)
         else:
             self._timeout.reschedule(0)
 

@@ -10,7 +10,7 @@ from searchpool.errors import SearchError
 from searchpool.pool.activity import ALIKE_KEPT, Filter
 from searchpool.pool.request import Caller
 from searchpool.query.request import parse_request
-from searchpool.state.ledger import LINES_KEPT
+from searchpool.state.shared import LINES_KEPT
 from searchpool.state.store import StoreError
 from tests.support.world import HANG, START, World, fake_time, key
 

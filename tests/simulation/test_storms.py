@@ -5,11 +5,11 @@ import asyncio
 import pytest
 
 from searchpool.concurrency import RunningClock
-from searchpool.pool import budgets, candidates, health, status
+from searchpool.pool import balancer, budgets, health, status
 from searchpool.providers import replies
 from searchpool.providers.base import AttemptError
 from searchpool.scheduling.health import HEALTHY
-from searchpool.state.ledger import Ledger
+from searchpool.state.shared import Ledger
 from tests.simulation.promises import broken_promises
 from tests.simulation.storm import run_storm
 
@@ -50,12 +50,12 @@ def a_firewalls_401_is_a_bad_key(patch):
 
 
 def slow_failures_keep_to_their_provider(patch):
-    patch(candidates.Candidates, "avoid", lambda *_: None)
+    patch(balancer.Candidates, "avoid", lambda *_: None)
     patch(health, "provider_after", lambda breaker, *_: breaker)
 
 
 def a_bad_query_tries_every_key(patch):
-    patch(candidates, "CALLS_PER_PROVIDER", 99)
+    patch(balancer, "CALLS_PER_PROVIDER", 99)
 
 
 def an_edit_restarts_an_allowance(patch):

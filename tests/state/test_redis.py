@@ -10,8 +10,8 @@ import trustme
 
 from searchpool.scheduling.rate import Limit
 from searchpool.state import redis_link
-from searchpool.state.ledger import Group, Ledger
 from searchpool.state.redis import PREFIX, RECORD_SECONDS
+from searchpool.state.shared import Group, Ledger
 from searchpool.state.store import REFUNDED, Cap, StoreError
 from tests.support.programs import free_port
 from tests.support.proxies import listening

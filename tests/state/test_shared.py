@@ -6,7 +6,7 @@ import time
 import pytest
 
 from searchpool.scheduling.rate import Limit
-from searchpool.state.ledger import Group, Ledger
+from searchpool.state.shared import Group, Ledger
 from searchpool.state.store import StoreError
 
 MONTH = Group("month", 600)

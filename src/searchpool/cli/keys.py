@@ -4,19 +4,31 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import date
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from searchpool.cli.offers import FreeAllowance, LanguageFirst, make_offers
 from searchpool.cli.pooled import with_engine
 from searchpool.cli.terminal import AsJson, Part, Styled, can_ask, print_json, say, table, warn
-
-if TYPE_CHECKING:
-    from searchpool.config.snapshot import BrokenKey, Key, Snapshot
-    from searchpool.pool.engine import Engine
-    from searchpool.providers.base import AnyProvider
-    from searchpool.providers.settings import KeyEntry
+from searchpool.cli.views import KEYLESS, rate, show_attempts, why_not_ready
+from searchpool.config.edit import Draft, edit
+from searchpool.config.files import MAX_FILE_BYTES, decode
+from searchpool.config.home import Home
+from searchpool.config.key_paste import content_lines
+from searchpool.config.keys import add_key, find_key, list_keys, remove_key, update_key
+from searchpool.config.problems import SettingsError, validated
+from searchpool.config.resolve import key_revision
+from searchpool.config.schema import known_provider
+from searchpool.config.snapshot import BrokenKey, Key, Snapshot
+from searchpool.errors import ConfigError
+from searchpool.models import AttemptCode, SearchRequest, Tally, format_spend, priced
+from searchpool.pool.engine import Engine
+from searchpool.pool.request import Caller
+from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS
+from searchpool.providers.base import AnyProvider
+from searchpool.providers.settings import KeyEntry
+from searchpool.query.provider import ProviderQuery
 
 # Numbers are taken as text, so that an empty one can stand for the default.
 Id = Annotated[
@@ -90,11 +102,6 @@ def add(
     The secret is read from a hidden prompt, or from stdin with one key on each line. Where a key
     has an endpoint of its own, that goes on the last line.
     """
-    from searchpool.config.edit import Draft, edit
-    from searchpool.config.home import Home
-    from searchpool.config.keys import add_key
-    from searchpool.config.problems import validated
-    from searchpool.providers.settings import KeyEntry
 
     fields = {n: value for n, value in _entry_fields(context).items() if value is not None}
     if anonymous:
@@ -135,8 +142,8 @@ def add(
     _say_what_follows(kind, added, before, draft.snapshot())
 
 
-@keys.command(context_settings=_TAKES_EXTRA_ARGUMENTS)
-def edit(
+@keys.command("edit", context_settings=_TAKES_EXTRA_ARGUMENTS)
+def edit_key(
     context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="ID", help="As `keys list` shows it.")],
     key_id: Id = None,
@@ -160,13 +167,6 @@ def edit(
     An empty value, as in --monthly-allowance=, returns a setting to its default. A new secret is
     read from a hidden prompt or from stdin.
     """
-    from searchpool.config.edit import Draft, edit
-    from searchpool.config.home import Home
-    from searchpool.config.keys import find_key, update_key
-    from searchpool.config.resolve import key_revision
-    from searchpool.config.snapshot import BrokenKey
-    from searchpool.errors import ConfigError
-    from searchpool.providers import PROVIDERS
 
     fields, home = _entry_fields(context), Home.find()
     key = find_key(Draft(home), name)
@@ -197,10 +197,6 @@ def edit(
 @keys.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the keys, and where each secret comes from."""
-    from searchpool.cli.views import KEYLESS
-    from searchpool.config.edit import Draft
-    from searchpool.config.home import Home
-    from searchpool.config.keys import list_keys
 
     draft = Draft(Home.find())
     snapshot = draft.snapshot()
@@ -225,12 +221,6 @@ def remove(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
     """Stop using a key, and delete its stored secret."""
-    from searchpool.cli.views import KEYLESS
-    from searchpool.config.edit import Draft, edit
-    from searchpool.config.home import Home
-    from searchpool.config.keys import find_key, remove_key
-    from searchpool.config.resolve import key_revision
-    from searchpool.config.snapshot import Key
 
     home = Home.find()
     seen = key_revision(find_key(Draft(home), key_id))
@@ -250,9 +240,6 @@ def remove(
 @keys.command("test")
 def try_out(key_id: OneOrAll = None, as_json: AsJson = False) -> None:
     """Try keys with one small search each, which the vendor counts."""
-    from searchpool.cli.views import show_attempts
-    from searchpool.models import AttemptCode
-    from searchpool.pool.request import Caller
 
     attempts = with_engine(lambda engine: engine.test_keys(key_id, Caller("cli")))
     if as_json:
@@ -267,8 +254,7 @@ def try_out(key_id: OneOrAll = None, as_json: AsJson = False) -> None:
 def reset(key_id: OneOrAll = None) -> None:
     """Put cooling or parked keys back in service."""
 
-    async def work(engine: "Engine") -> None:
-        from searchpool.cli.views import why_not_ready
+    async def work(engine: Engine) -> None:
 
         ids = await engine.reset_keys(key_id)
         states = {key.id: key for p in (await engine.status()).providers for key in p.keys}
@@ -281,10 +267,7 @@ def reset(key_id: OneOrAll = None) -> None:
     with_engine(work)
 
 
-def _chosen_provider(name: str | None) -> "type[AnyProvider]":
-    from searchpool.config.schema import known_provider
-    from searchpool.errors import ConfigError
-    from searchpool.providers import PROVIDERS
+def _chosen_provider(name: str | None) -> type[AnyProvider]:
 
     if name is None:
         choices = ", ".join(PROVIDERS)
@@ -300,7 +283,6 @@ def _chosen_provider(name: str | None) -> "type[AnyProvider]":
 
 def _entry_fields(context: typer.Context) -> dict[str, Any]:
     """The fields that the flags set. An empty flag gives None, which is the default."""
-    from searchpool.errors import ConfigError
 
     if context.args:
         raise ConfigError(
@@ -324,7 +306,6 @@ def _number(text: str) -> float | str:
 @contextmanager
 def _naming_flags() -> Iterator[None]:
     """Reword a `SettingsError` so that it names flags rather than fields."""
-    from searchpool.config.problems import SettingsError
 
     try:
         yield
@@ -339,12 +320,12 @@ def _flag(field: str) -> str:
     return field if "." in field or not field else _FLAGS.get(field, f"--{field.replace('_', '-')}")
 
 
-def _take_secret(kind: "type[AnyProvider]", *, pair: bool) -> tuple[str, str]:
+def _take_secret(kind: type[AnyProvider], *, pair: bool) -> tuple[str, str]:
     """The pasted keys and, for a `pair`, their endpoint: from a hidden prompt, or else stdin."""
     return _ask_secret(kind, pair) if can_ask() else _read_secret(kind, pair)
 
 
-def _ask_secret(kind: "type[AnyProvider]", pair: bool) -> tuple[str, str]:
+def _ask_secret(kind: type[AnyProvider], pair: bool) -> tuple[str, str]:
     for line in _where_to_get_a_key(kind):
         say(line, wrap=True, err=True)
     secret = typer.prompt(f"{kind.title} key (not shown)", hide_input=True, err=True)
@@ -352,10 +333,7 @@ def _ask_secret(kind: "type[AnyProvider]", pair: bool) -> tuple[str, str]:
     return secret, endpoint
 
 
-def _read_secret(kind: "type[AnyProvider]", pair: bool) -> tuple[str, str]:
-    from searchpool.config.files import MAX_FILE_BYTES, decode
-    from searchpool.config.key_paste import content_lines
-    from searchpool.errors import ConfigError
+def _read_secret(kind: type[AnyProvider], pair: bool) -> tuple[str, str]:
 
     data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1) if sys.stdin else b""
     if len(data) > MAX_FILE_BYTES:
@@ -372,14 +350,13 @@ def _read_secret(kind: "type[AnyProvider]", pair: bool) -> tuple[str, str]:
     return "\n".join(text.splitlines()[: number - 1]), endpoint
 
 
-def _where_to_get_a_key(kind: "type[AnyProvider]") -> list[str]:
+def _where_to_get_a_key(kind: type[AnyProvider]) -> list[str]:
     return list(filter(None, (kind.key_hint, kind.key_url and f"Get a key at {kind.key_url}")))
 
 
 def _say_what_follows(
-    kind: "type[AnyProvider]", added: list[str], before: "Snapshot", after: "Snapshot"
+    kind: type[AnyProvider], added: list[str], before: Snapshot, after: Snapshot
 ) -> None:
-    from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS
 
     name, config = kind.name, after.config
     if name not in after.setups:
@@ -407,9 +384,7 @@ def _say_what_follows(
     say("To try it, run: searchpool keys test", f" {added[0]}" if len(added) == 1 else "")
 
 
-def _say_price(provider: "AnyProvider", entry: "KeyEntry") -> None:
-    from searchpool.models import SearchRequest, Tally, format_spend, priced
-    from searchpool.query.provider import ProviderQuery
+def _say_price(provider: AnyProvider, entry: KeyEntry) -> None:
 
     query = ProviderQuery("", SearchRequest.model_fields["max_results"].default, date.today())
     own, credits = provider.own_price(entry), provider.credits(query)
@@ -420,9 +395,7 @@ def _say_price(provider: "AnyProvider", entry: "KeyEntry") -> None:
         say(f"With these settings, a search costs {spend}.{advice}", wrap=True)
 
 
-def _describe(key: "Key | BrokenKey", enabled: bool) -> dict[str, Any]:
-    from searchpool.config.snapshot import Key
-    from searchpool.providers import PROVIDERS
+def _describe(key: Key | BrokenKey, enabled: bool) -> dict[str, Any]:
 
     shown = {"rpm", "burst", "qps", "account", "monthly_allowance", "remark", "anonymous"}
     fields = key.entry.model_dump(include=shown, exclude_none=True)
@@ -440,7 +413,6 @@ def _describe(key: "Key | BrokenKey", enabled: bool) -> dict[str, Any]:
 
 
 def _row(key: dict[str, Any]) -> list[Part]:
-    from searchpool.cli.views import rate
 
     notes = [
         None if key["enabled"] else "provider is off",

@@ -1,14 +1,15 @@
 """Offers made for a new key: to cap it at its free credits, or to try it first for a language."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from searchpool.cli.terminal import can_ask, say
-
-if TYPE_CHECKING:
-    from searchpool.config.home import Home
+from searchpool.config.edit import Draft, edit
+from searchpool.config.home import Home
+from searchpool.config.keys import list_keys, update_key
+from searchpool.providers import PROVIDERS
 
 FreeAllowance = Annotated[
     bool | None,
@@ -29,7 +30,7 @@ _LANGUAGE_NAMES = {"zh": "Chinese"}
 
 
 def make_offers(
-    home: "Home",
+    home: Home,
     key_ids: Sequence[str],
     *,
     free_allowance: bool | None = None,
@@ -40,9 +41,6 @@ def make_offers(
     For an answer of None, the user is asked. Without a terminal, nothing changes and the setting
     is named instead. Call this outside `edit`, so that other editors do not wait for the user.
     """
-    from searchpool.config.edit import Draft
-    from searchpool.config.keys import list_keys
-    from searchpool.providers import PROVIDERS
 
     draft = Draft(home)
     new = [key for key in list_keys(draft) if key.id in key_ids]
@@ -57,10 +55,8 @@ def make_offers(
 
 
 def _offer_allowance(
-    home: "Home", title: str, credits: int, key_ids: Sequence[str], answer: bool | None
+    home: Home, title: str, credits: int, key_ids: Sequence[str], answer: bool | None
 ) -> None:
-    from searchpool.config.edit import edit
-    from searchpool.config.keys import update_key
 
     fact = f"{title} bills what goes past {credits} free searches a month."
     setting = f"To stop there, give the key monthly_allowance = {credits} in {home.config_file}"
@@ -71,8 +67,7 @@ def _offer_allowance(
         say(f"Searches with {', '.join(key_ids)} stop at {credits} a month.", wrap=True)
 
 
-def _offer_first_place(home: "Home", provider: str, language: str, answer: bool | None) -> None:
-    from searchpool.config.edit import Draft, edit
+def _offer_first_place(home: Home, provider: str, language: str, answer: bool | None) -> None:
 
     if provider in Draft(home).config().language_priority.get(language, ()) and not answer:
         return

@@ -1,17 +1,17 @@
 """`searchpool tokens`. Scripts run `tokens show`, so the other subcommands import lazily."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from searchpool.cli.pooled import with_engine
 from searchpool.cli.terminal import Part, Styled, print_json, say, table, warn
 from searchpool.config.home import Home
+from searchpool.config.live import LiveConfig
 from searchpool.config.own_tokens import OWNER, own_tokens
 from searchpool.config.tokens import Tokens
-
-if TYPE_CHECKING:
-    from searchpool.pool.engine import Engine
+from searchpool.pool.engine import Engine
+from searchpool.server.auth import tokens_required
 
 app = typer.Typer(help="Show your own token, and create, list and revoke those of clients.")
 
@@ -37,8 +37,6 @@ def create(
     ] = None,
 ) -> None:
     """Print a new token, once. It has no cap unless you give one."""
-    from searchpool.config.live import LiveConfig
-    from searchpool.server.auth import tokens_required
 
     home = Home.find()
     settings = LiveConfig(home).current().config.server
@@ -74,7 +72,7 @@ def revoke(name: Name) -> None:
     say(f"Revoked {name}." + " `searchpool tokens show` prints a new one." * (name == OWNER))
 
 
-async def _described(engine: "Engine") -> list[dict[str, Any]]:
+async def _described(engine: Engine) -> list[dict[str, Any]]:
     tokens = Tokens(engine.live.home).all()
     return [token.described(await engine.used_this_month(token.id)) for token in tokens]
 

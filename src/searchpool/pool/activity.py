@@ -16,7 +16,7 @@ from searchpool.models import HOURS_KEPT, AttemptCode, FailedPage, FetchResult
 from searchpool.pool.request import AttemptRecord, Request
 from searchpool.query.pages import page_address
 from searchpool.query.provider import PageFault
-from searchpool.state.ledger import LINES_KEPT, Group, Ledger
+from searchpool.state.shared import LINES_KEPT, Group, Ledger
 
 FAILURES = "failures"
 """In a filter, every outcome but a plain success."""

@@ -24,8 +24,14 @@ from searchpool.providers.base import next_month
 from searchpool.scheduling.quota import Balance, Entries, Entry, Meter, Spend, Usage
 from searchpool.scheduling.rate import Limit
 from searchpool.scheduling.rotation import Account
-from searchpool.state.ledger import MONTH_KEPT_SECONDS, STORE_WAIT_SECONDS, Group, Ledger
-from searchpool.state.shared import PACE, SharedState
+from searchpool.state.shared import (
+    MONTH_KEPT_SECONDS,
+    PACE,
+    STORE_WAIT_SECONDS,
+    Group,
+    Ledger,
+    SharedState,
+)
 from searchpool.state.store import ROUNDING, Cap
 
 ALL_KEYS = "all keys"

@@ -247,7 +247,7 @@ class Cache:
         if isinstance(answer, Page):
             fields = vars(answer)
         elif isinstance(answer, SearchResult) and (answer.sources or self.records):
-            sources, messages = [*map(vars, answer.sources)], to_data(answer.messages)
+            sources, messages = [*map(vars, answer.sources)], [*map(to_data, answer.messages)]
             own = {"sources": sources, "messages": messages, "attempts": (), "cost": None}
             fields = vars(answer) | own
         else:

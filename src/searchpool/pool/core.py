@@ -14,8 +14,7 @@ from searchpool.concurrency import SingleFlight
 from searchpool.pool.budgets import Budgets
 from searchpool.pool.health import HealthTracker
 from searchpool.pool.stats import Observer, Stats
-from searchpool.state.ledger import Ledger
-from searchpool.state.shared import SharedState
+from searchpool.state.shared import Ledger, SharedState
 
 if TYPE_CHECKING:
     from searchpool.transport import Transport

@@ -10,8 +10,7 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 from searchpool.errors import SearchError
 from searchpool.messages import Message, message_of, rewritten, without_queries
 from searchpool.models import Attempt, AttemptCode, Bill, Cost
-from searchpool.pool.balancer import Balancer, Lease
-from searchpool.pool.candidates import Tiers
+from searchpool.pool.balancer import Balancer, Lease, Tiers
 from searchpool.pool.core import Pool
 from searchpool.pool.failure import (
     Obstacle,
@@ -274,7 +273,7 @@ class Failover(Generic[T]):
         pool.stats.attempted(self._request, record)
         pool.health.note(key, record)
         pool.flush_soon()
-        if outcome.code is AttemptCode.OK and credits == reserved and not lease.claims:
+        if outcome.code is AttemptCode.OK and not (lease.claims or lease.reservation.budget.caps):
             await pool.health.judge(key, record)
         else:  # A caller who gives up now must not leave a refund or a probe's claim behind.
             await asyncio.shield(pool.in_background(self._end_lease(lease, record)))

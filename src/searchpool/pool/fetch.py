@@ -21,7 +21,7 @@ from searchpool.providers.base import PageQuery
 from searchpool.query.pages import PageAddress, page_address
 from searchpool.query.provider import PageFault
 from searchpool.query.text import passages
-from searchpool.state.ledger import Group
+from searchpool.state.shared import Group
 
 _LONG_TEXT_CHARS = 100_000
 """Passages of a longer text are chosen on a thread, so as not to hold up the event loop."""

@@ -29,8 +29,7 @@ from searchpool.scheduling.health import (
     provider_after,
 )
 from searchpool.scheduling.rate import LONGEST_WINDOW, LearnedRate, Refusals, after_refusals
-from searchpool.state.ledger import Group, Ledger
-from searchpool.state.shared import PACE, SharedState
+from searchpool.state.shared import PACE, Group, Ledger, SharedState
 
 _FIGURES_TRUSTED_SECONDS = 3600.0
 _ACCOUNT_WIDE = (AttemptCode.RATE_LIMIT, AttemptCode.QUOTA_EXHAUSTED)

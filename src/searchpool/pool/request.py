@@ -107,7 +107,7 @@ class Request:
     """The answer depends on today's date, so it is not cached past midnight."""
     ended_at: float = 0.0
     result: object = None
-    """What it returned or raised."""
+    """What it raised, or what a fetch or a key test returned."""
 
     @property
     def today(self) -> datetime.date:

@@ -14,10 +14,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from searchpool.errors import NO_VERDICT, InvalidRequestError, RefusalError, SearchError
-from searchpool.models import DIGITS, HOURS_KEPT, AttemptCode, Bill
+from searchpool.models import DIGITS, HOURS_KEPT, AttemptCode, Bill, SearchResult
 from searchpool.pool.activity import Activity
 from searchpool.pool.request import AttemptRecord, Request
-from searchpool.state.ledger import MONTH_KEPT_SECONDS, Group, Ledger
+from searchpool.state.shared import MONTH_KEPT_SECONDS, Group, Ledger
 
 POOL = "*"
 """Stands in for a provider's name in the counts of whole searches."""
@@ -65,7 +65,9 @@ class Stats:
 
     def ended(self, request: Request, result: object) -> None:
         """`result` is what the request returned or raised."""
-        request.ended_at, request.result = self._clock(), result
+        request.ended_at = self._clock()
+        if not isinstance(result, SearchResult):  # No count needs it, and it is large.
+            request.result = result
         self._requests.append(request)
 
     def count_bill(self, client: str, bill: Bill, at: float, times: int = 1) -> None:

@@ -163,7 +163,7 @@ class Guard:
         path = scope["path"]
         if path.startswith(_ADMIN_BY_ANY_WAY):
             if path.startswith(_ADMIN):
-                service.access.require_admin(Request(scope))
+                service.access.require_admin(scope)
             if not headers.get(b"content-type", _JSON).lower().startswith(_JSON):
                 raise RefusalError(415, "Send the body as application/json.")
         elif service.in_flight > settings.max_in_flight and path != "/healthz":
@@ -278,7 +278,7 @@ class _FormatRoute(Route):
         call = None
         try:
             fields = api.parse(scope, body)
-            client = service.access.authenticate(request, api.credentials(fields))
+            client = service.access.authenticate(scope, api.credentials(fields))
             call = Call(service, scope, body, fields, client)
             if endpoint.report:
                 return await endpoint.answer(call)

@@ -5,13 +5,13 @@ gives itself away by `Origin` or `Sec-Fetch-Site`. A page whose own name has bee
 machine (DNS rebinding) passes for same-origin, but has that name in `Host`.
 """
 
+import asyncio
 import hmac
 import ipaddress
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Scope
 
@@ -128,6 +128,7 @@ class Access:
     def __init__(self, tokens: Tokens, bound_to: str) -> None:
         self._tokens = tokens
         self._bound_to = bound_to
+        self._found: dict[str, Found | None] = {}
 
     def tokens_required(self, scope: Scope) -> bool:
         """A proxy on this machine makes callers from anywhere look local."""
@@ -138,15 +139,14 @@ class Access:
     def admin_token(self) -> str:
         return self._tokens.own().admin
 
-    def authenticate(self, request: Request, body_key: object = None) -> Found | None:
+    def authenticate(self, scope: Scope, body_key: object = None) -> Found | None:
         """The caller's token. None for the admin token, or if none is needed and none is given."""
-        scope = request.scope
         offered = [
             key.strip()
-            for key in (*_in_headers(request), body_key, scope.get(PATH_TOKEN))
+            for key in (*_in_headers(scope), body_key, scope.get(PATH_TOKEN))
             if isinstance(key, str) and key.strip()
         ]
-        for found in filter(None, map(self._tokens.find, offered)):
+        for found in filter(None, map(self._find, offered)):
             scope[CLIENT] = found.token.name
             if not found.revoked:
                 return found
@@ -162,21 +162,29 @@ class Access:
             raise RefusalError(401, Message("token_unknown" if offered else "token_needed"))
         return None
 
-    def require_admin(self, request: Request) -> None:
-        if not self._has_admin_token(_in_headers(request)):
+    def require_admin(self, scope: Scope) -> None:
+        if not self._has_admin_token(_in_headers(scope)):
             raise RefusalError(401, "This needs the admin token. Run `searchpool dashboard`.")
+
+    def _find(self, secret: str) -> Found | None:
+        """Check the files once a turn of the event loop: every request of this turn came before."""
+        if secret not in self._found:
+            self._found[secret] = self._tokens.find(secret)
+            asyncio.get_running_loop().call_soon(self._found.pop, secret)
+        return self._found[secret]
 
     def _has_admin_token(self, offered: Iterable[str]) -> bool:
         admin = self.admin_token()
         return any(_same(key, admin) for key in offered)
 
 
-def _in_headers(request: Request) -> Iterator[str]:
-    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        yield credentials.strip()
-    if key := request.headers.get("x-api-key"):
-        yield key
+def _in_headers(scope: Scope) -> Iterator[str]:
+    headers = dict(reversed(scope["headers"]))  # Of a repeated header, the first counts.
+    scheme, _, credentials = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"bearer":
+        yield credentials.decode("latin-1").strip()
+    if key := headers.get(b"x-api-key"):
+        yield key.decode("latin-1")
 
 
 def _same(offered: str, token: str) -> bool:

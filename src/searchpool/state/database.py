@@ -35,6 +35,8 @@ WAL_PAGES = 1000
 # A search can do without its cache, but a recording or a replay is worth a long wait.
 _LOCK_SECONDS = {"state": 1.0, "default": 0.25, "named": 0.25, "record": 10.0, "replay": 10.0}
 _FILE_CHECK_SECONDS = 1.0
+_QUIET_TURNS = 10
+_MOST_WRITES = 32
 _BUSY = sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL
 _DAMAGED = (
     sqlite3.SQLITE_CORRUPT,
@@ -210,9 +212,10 @@ class Database:
 
 
 class GroupCommit(Generic[Write, T]):
-    """The writes of one turn of the event loop share a transaction, whose commit is the main cost.
+    """Writes that come close together share a transaction, whose commit is the main cost.
 
-    `apply` makes a list of writes and returns a result for each.
+    `apply` makes a list of writes and returns a result for each. In a busy process, a commit waits
+    until no write has come for a few turns of the event loop, which is doing other work meanwhile.
     """
 
     def __init__(
@@ -222,19 +225,16 @@ class GroupCommit(Generic[Write, T]):
         self._apply = apply
         self._writes: list[Write] = []
         self._commit: asyncio.Task[list[T] | StoreError] | None = None
+        self._committed = asyncio.Event()
 
     async def submit(self, write: Write) -> T:
         """The write is made even if its caller is cancelled meanwhile."""
         if not (commit := self._commit) or commit.done():
-            self._writes = []
-            commit = self._commit = asyncio.create_task(self._run())
+            is_busy, self._writes, self._committed = len(self._writes) > 1, [], asyncio.Event()
+            commit = self._commit = asyncio.create_task(self._run(is_busy))
         position = len(self._writes)
         self._writes.append(write)
-        # The commit is ahead of us in the loop's queue, so unless the file is locked it takes
-        # only this one turn. Awaiting the task would take two.
-        await asyncio.sleep(0)
-        if not commit.done():
-            await asyncio.wait([commit])
+        await self._committed.wait()
         if isinstance(results := commit.result(), StoreError):
             raise StoreError(*results.args)
         return results[position]
@@ -243,11 +243,18 @@ class GroupCommit(Generic[Write, T]):
         while self._commit and not self._commit.done():
             await asyncio.wait([self._commit])
 
-    async def _run(self) -> list[T] | StoreError:
+    async def _run(self, is_busy: bool) -> list[T] | StoreError:
         try:
+            gathered = 0
+            while is_busy and gathered < len(self._writes) < _MOST_WRITES:
+                gathered = len(self._writes)
+                for _ in range(_QUIET_TURNS):
+                    await asyncio.sleep(0)
             return await self._database.run(lambda db: self._apply(db, self._writes), writes=True)
         except StoreError as error:
             return error  # If raised, asyncio would log it when every caller has been cancelled.
+        finally:
+            self._committed.set()
 
 
 def select(db: Connection, query: str, values: tuple[Any, ...], *types: type) -> list[Any]:

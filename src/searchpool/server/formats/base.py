@@ -9,7 +9,6 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
-from starlette.datastructures import Headers
 from starlette.types import Scope
 
 from searchpool.errors import InvalidRequestError, RefusalError, SearchError
@@ -123,7 +122,7 @@ class _Stray(NamedTuple):
     base: str | None = None
     """Where its format is served."""
     agents: tuple[str, ...] = ()
-    header: str = ""
+    header: bytes = b""
 
 
 _SERPER = _Stray("Serper", "q", "/serper")
@@ -147,7 +146,7 @@ _IN_JSON = (
 )
 _IN_A_FORM = (
     _Stray(
-        "Brave", "count freshness search_lang result_filter goggles", header="x-subscription-token"
+        "Brave", "count freshness search_lang result_filter goggles", header=b"x-subscription-token"
     ),
     _SERPER._replace(fields="gl hl num tbs"),
 )
@@ -155,8 +154,8 @@ _IN_A_FORM = (
 
 def refuse_strays(call: Call, *, json: bool) -> None:
     """Refuse another vendor's client, before it pays for an answer that it could not read."""
-    headers = Headers(scope=call.scope)
-    agent = headers.get("user-agent", "").lower()
+    headers = dict(call.scope["headers"])
+    agent = headers.get(b"user-agent", b"").decode("latin-1").lower()
     names = call.fields.keys() - ({"q"} if "query" in call.fields else set())
     for stray in _IN_JSON if json else _IN_A_FORM:
         by_fields = not names.isdisjoint(stray.fields.split())
