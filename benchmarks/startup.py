@@ -1,9 +1,9 @@
 """How long a whole `searchpool` process takes, beyond the vendor's own time.
 
-    python benchmarks/startup.py [--runs N]
+    python benchmarks/startup.py [--runs N] [--beside PYTHON]
 
-The vendor is a simulator that answers at once, and its time is not taken off. Exits with 1 if a
-median misses its target.
+The vendor is a simulator that answers at once, and its time is not taken off. `--beside` names the
+Python of another install, whose runs take turns with ours. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -13,17 +13,21 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import tomlkit
+from rig import Row, print_table
 
 from tests.simulators import Simulator
 
-TARGET_SECONDS = {
-    ("--help",): 0.3,
-    ("search", "tide", "tables"): 0.6,
-    ("search", "tide", "tables", "--json"): 0.6,
+COMMANDS = {
+    "--help": ("--help", 0.3),
+    "search": ("search tides {run}", 0.6),
+    "search --json, on a miss": ("search tables {run} --json", 0.52),
+    "search --json, on a cache hit": ("search tides --json", 0.4),
 }
+"""The arguments of each, in which `{run}` makes every query new, and its target in seconds."""
 
 
 def prepare(home: Path, sim: Simulator) -> dict[str, str]:
@@ -40,34 +44,37 @@ def prepare(home: Path, sim: Simulator) -> dict[str, str]:
     return environ | {"SEARCHPOOL_HOME": str(home), "PYTHONPYCACHEPREFIX": str(home / "bytecode")}
 
 
-def measure(arguments: tuple[str, ...], environ: dict[str, str]) -> tuple[float, float]:
-    """One run's seconds on the clock, and of CPU (0 on Windows)."""
-    before, started = os.times(), time.perf_counter()
-    command = [sys.executable, "-m", "searchpool", *arguments]
+def measure(python: str, arguments: str, environ: dict[str, str]) -> float:
+    started = time.perf_counter()
+    command = [python, "-P", "-m", "searchpool", *arguments.split()]
     subprocess.run(command, env=environ, stdout=subprocess.DEVNULL, check=True)
-    seconds, after = time.perf_counter() - started, os.times()
-    user = after.children_user - before.children_user
-    return seconds, user + after.children_system - before.children_system
+    return time.perf_counter() - started
+
+
+def row(name: str, installs: dict[str, dict[str, str]], runs: int) -> Row:
+    """The first run warms up, and is left out."""
+    arguments, target = COMMANDS[name]
+    rounds = [
+        [measure(python, arguments.format(run=run), installs[python]) for python in installs]
+        for run in range(1 + runs)
+    ]
+    ours, *others = map(statistics.median, zip(*rounds[1:], strict=True))
+    beside = [f"{other:.2f} s: ours takes {1 - ours / other:.0%} less" for other in others]
+    return Row((name, f"{ours:.2f} s", *(beside or ["-"]), f"{target} s"), ours <= target)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=20)
-    runs = parser.parse_args().runs
-    missed = False
-    with Simulator() as sim, tempfile.TemporaryDirectory() as home:
-        environ = prepare(Path(home), sim)
-        measure(("status", "--refresh"), environ)
-        print(f"{'command':28}{'median':>9}{'slowest':>9}{'CPU':>9}{'target':>9}")
-        for arguments, target in TARGET_SECONDS.items():
-            measure(arguments, environ)
-            clock, cpu = zip(*(measure(arguments, environ) for _ in range(runs)), strict=True)
-            figures = statistics.median(clock), max(clock), statistics.median(cpu), target
-            late = figures[0] > target
-            missed |= late
-            row = "".join(f"{figure:7.2f} s" for figure in figures)
-            print(f"{' '.join(arguments):28}{row}{'  missed' if late else ''}")
-    return int(missed)
+    parser.add_argument("--beside", metavar="PYTHON")
+    options = parser.parse_args()
+    with Simulator() as sim, tempfile.TemporaryDirectory() as folder:
+        installs = {}
+        for python in filter(None, (sys.executable, options.beside)):
+            installs[python] = prepare(Path(tempfile.mkdtemp(dir=folder)), sim)
+            measure(python, "status --refresh", installs[python])
+        rows = (partial(row, name, installs, options.runs) for name in COMMANDS)
+        return print_table(("Command", "Median", "Beside", "Target"), rows)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ from searchpool.errors import RefusalError, SearchError
 from searchpool.messages import Message, from_data, message_of, rewritten, to_data, without_queries
 from searchpool.models import HOURS_KEPT, AttemptCode, FailedPage, FetchResult
 from searchpool.pool.request import AttemptRecord, Request
-from searchpool.query.pages import page_address
 from searchpool.query.provider import PageFault
 from searchpool.state.shared import LINES_KEPT, Group, Ledger
 
@@ -204,6 +203,8 @@ def _cause(result: object) -> str:
 
 
 def _page_causes(page: FailedPage, urls: Sequence[str]) -> list[str]:
+    from searchpool.query.pages import page_address  # A search does not wait for this import.
+
     def unquoted(text: str) -> str:
         hosts = [a.host for a in map(page_address, urls) if not isinstance(a, PageFault)]
         paths = ["/".join(url.split("/")[3:]) for url in urls]

@@ -42,8 +42,8 @@ _WORDS_FOR_NONE = "na", "no"
 _CHARS_SHOWN = 80
 _MOST_STEPS = 16
 
-_OPERATOR = re.compile(
-    r"""
+# `re` compiles this on first use, which most searches never reach.
+_OPERATOR = r"""(?ix)
     (?: (?-i:\b(?:OR|AND))\ | \|\ )?
     (?<![a-z0-9_./?&=+"'`“-]) (?P<minus>-|(?-i:NOT)\ )? site[:：] (?P<gap>\ {0,3}) (?:https?://)?
     (?P<host> [a-z0-9_.*-]{0,253}\.[a-z][a-z0-9-]{1,62} | [^\s/,;()，。；、（）]{1,253} ) \.?
@@ -52,9 +52,7 @@ _OPERATOR = re.compile(
     # A step that starts in ASCII ends with it, since Chinese goes on without a space.
     (?P<path> (?: / (?: (?:[!#-'*+\-.0-:=?-~] | \(\w{1,40}\))++ | [^\s/(),;"，。；、（）]*+ ) )*+ )
     [,;，；]?
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
+"""
 _BARE_SUFFIX = re.compile(r"[a-z]{2}|com|edu|gov|int|mil|net|org", re.IGNORECASE)
 # "my site: example.com is down" is a sentence.
 _SITE_AS_NOUN = ("my ", "our ", "your ", "the ", "this ", "a ", "web ")
@@ -224,7 +222,7 @@ def read_sites(query: str) -> Sites | None:
         (exclude if match["minus"] else include).update(dict.fromkeys(domains))
         return "\0"
 
-    marked = _OPERATOR.sub(take, query)
+    marked = re.sub(_OPERATOR, take, query)
     if not (include or exclude):
         return None
     rest = " ".join(_LEFT_BEHIND.sub(" ", marked).split())
