@@ -50,10 +50,17 @@ def counter():
 
 
 def too_steep(counter, cases, size):
-    """Of the named cases, each `(work, make)`, those that grow too much, and by how many times."""
-    counts = counter.count(
-        [(work, make(n)) for work, make in cases.values() for n in (size // SCALE, size)]
-    )
+    """Of the named cases, each `(work, make)`, those that grow too much, and by how many times.
+
+    Warming up the large inputs would double the time, so only a case that is steep without gets it.
+    """
+    steep = steep_cases(counter, cases, size, warm_up_step=2)
+    return steep_cases(counter, {name: cases[name] for name in steep}, size, warm_up_step=1)
+
+
+def steep_cases(counter, cases, size, warm_up_step):
+    calls = [(work, make(n)) for work, make in cases.values() for n in (size // SCALE, size)]
+    counts = counter.count(calls, warm_up=calls[::warm_up_step])
     return {
         name: round(large / small)
         for name, small, large in zip(cases, counts[::2], counts[1::2], strict=True)

@@ -307,6 +307,6 @@ async def test_the_cost_is_the_gateways_own_figure(join):
     mate = join()
     assert (await mate.search()).cost == {"USD": 0.016}
     assert (await mate.fetch(*(f"{URL}{n}" for n in range(5)))).cost == {"USD": 0.008}
-    assert (await mate.engine.spending("provider", None, {}))["rows"] == [
+    assert (await mate.engine.spending("provider", None))["rows"] == [
         {"name": "searchpool", "requests": 2, "credits": {"searchpool": 2}, "cost": {"USD": 0.024}}
     ]

@@ -104,21 +104,23 @@ def any_allowance_left_is_enough(patch):
 
 
 @pytest.mark.parametrize(
-    ("fault", "check"),
+    ("fault", "check", "likely_seed"),
     [
-        (a_firewalls_401_is_a_bad_key, "fair_blame"),
-        (slow_failures_keep_to_their_provider, "served"),
-        (a_bad_query_tries_every_key, "fair_blame"),
-        (an_edit_restarts_an_allowance, "within_allowances"),
-        (a_cut_reply_is_given_back, "within_allowances"),
-        (a_store_that_is_away_allows_any_charge, "within_allowances"),
-        (a_stall_times_calls_out, "paid_once"),
-        (no_rate_is_learned, "within_limits"),
-        (a_key_is_well_once_its_probe_is_due, "true_status"),
-        (any_allowance_left_is_enough, "true_status"),
+        (a_firewalls_401_is_a_bad_key, "fair_blame", 41),
+        (slow_failures_keep_to_their_provider, "served", 78),
+        (a_bad_query_tries_every_key, "fair_blame", 7),
+        (an_edit_restarts_an_allowance, "within_allowances", 1),
+        (a_cut_reply_is_given_back, "within_allowances", 2),
+        (a_store_that_is_away_allows_any_charge, "within_allowances", 0),
+        (a_stall_times_calls_out, "paid_once", 24),
+        (no_rate_is_learned, "within_limits", 35),
+        (a_key_is_well_once_its_probe_is_due, "true_status", 88),
+        (any_allowance_left_is_enough, "true_status", 0),
     ],
 )
-def test_a_fault_that_is_put_back_is_caught(monkeypatch, fault, check):
+def test_a_fault_that_is_put_back_is_caught(monkeypatch, fault, check, likely_seed):
+    """Any of the seeds may catch it. The one that last did goes first, to save time."""
     fault(monkeypatch.setattr)
-    breaches = (breach for seed in SEEDS for breach in broken_promises(run_storm(seed)))
+    seeds = likely_seed, *SEEDS
+    breaches = (breach for seed in seeds for breach in broken_promises(run_storm(seed)))
     assert any(breach.startswith(check) for breach in breaches)

@@ -32,11 +32,14 @@ class BlockCounter:
     def __init__(self):
         self._child = None
 
-    def count(self, calls):
-        """One count for each `(function, argument)`. Both must be picklable."""
+    def count(self, calls, warm_up):
+        """One count for each `(function, argument)`. Both must be picklable.
+
+        The calls in `warm_up` are made first, to pay for late imports and for compiling patterns.
+        """
         self._child = self._child or _start()
         try:
-            pickle.dump(calls, self._child.stdin)
+            pickle.dump((calls, warm_up), self._child.stdin)
             self._child.stdin.flush()
             readings = list(self._readings())
         except BaseException:
@@ -81,9 +84,8 @@ def _serve():
     # A collection would charge one call for the garbage of others.
     gc.disable()
     while sys.stdin.buffer.peek():
-        calls = pickle.load(sys.stdin.buffer)
-        # This round pays for late imports and for compiling patterns.
-        for function, argument in calls:
+        calls, warm_up = pickle.load(sys.stdin.buffer)
+        for function, argument in warm_up:
             function(argument)
         _take_reading()
         for function, argument in calls:

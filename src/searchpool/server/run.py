@@ -27,6 +27,7 @@ from searchpool.server.app import create_app
 from searchpool.server.serve import BACKLOG
 from searchpool.server.service import Launch, hang_up
 from searchpool.server.telemetry import WORKERS_FOLDER, AttemptLog, start_logging
+from searchpool.transport import Transport
 
 _KEEP_ALIVE_SECONDS = 75
 """Longer than clients keep an idle connection, so that none is closed just as they use it."""
@@ -69,7 +70,9 @@ def _worker_app(home: Home, launch: Launch, cache: CacheFlags) -> ASGIApp:
 
 
 def _app(live: LiveConfig, launch: Launch, cache: CacheFlags) -> ASGIApp:
-    app = create_app(Engine(live, log=AttemptLog().add, cache=cache), launch)
+    # Left to itself, the engine would import its transport during the first search.
+    engine = Engine(live, transport=Transport(), log=AttemptLog().add, cache=cache)
+    app = create_app(engine, launch)
     gc.freeze()  # What has been imported stays, so the collector need not keep visiting it.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     return app
