@@ -304,7 +304,7 @@ class _Worker:
         await asyncio.gather(*calls, return_exceptions=True)
 
     async def _pause(self, paused: threading.Event, until: threading.Event) -> None:
-        await self.engine.close_files()
+        self.engine.close_files()
         paused.set()
         until.wait()
 

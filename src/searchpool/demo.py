@@ -128,7 +128,7 @@ class _NoNetwork(Transport):
         meter = _BALANCES.get(key, _NEW_BALANCE).plus(self._spent[key])
         return HttpReply(200, {}, json.dumps([meter.used, meter.limit]).encode())
 
-    async def glance_at(self, host: str) -> list[Any]:
+    async def look_up_briefly(self, host: str) -> list[Any]:
         return [ip_address("1.1.1.1")]  # Every host passes for public.
 
 

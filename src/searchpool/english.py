@@ -241,6 +241,7 @@ SENTENCES = {
     "edit the file itself.",
     "host_form": "Write only an address or a name, such as 127.0.0.1. The port is a setting of "
     "its own.",
+    "not_in_demo": "The demo uses no network, so this cannot be changed here.",
     "host_not_here": "This machine has no such address, so the gateway would not start.",
     "tokens_needed_now": "With an allowed host, every client needs a token, even on this machine. "
     "Those without one are refused as soon as you save.",

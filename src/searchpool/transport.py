@@ -32,7 +32,7 @@ MAX_REPLY_BYTES = 8 * 1024 * 1024
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
-_GLANCE_SECONDS = 2
+_BRIEF_LOOK_UP_SECONDS = 2
 _COMPRESSED = re.compile("gzip|deflate|br|zstd", re.IGNORECASE)
 """Only gzip is asked for. zlib reads the first two, and the others fail as badly compressed."""
 
@@ -63,10 +63,10 @@ class Transport:
         except AttemptError:
             raise
         except Exception as error:  # The SOCKS library's errors share no base with aiohttp's.
-            raise classed(error, request.url, proxy) from None
+            raise described_fault(error, request.url, proxy) from None
 
-    async def glance_at(self, host: str) -> list[Address]:
-        return await glance_at(host)
+    async def look_up_briefly(self, host: str) -> list[Address]:
+        return await look_up_briefly(host)
 
     async def close(self) -> None:
         while self._sessions:
@@ -114,10 +114,10 @@ async def look_up(host: str) -> list[Address]:
         return []
 
 
-async def glance_at(host: str) -> list[Address]:
+async def look_up_briefly(host: str) -> list[Address]:
     """`look_up`, or empty if that is slow. Behind a proxy, it may never be answered."""
     try:
-        async with Timeout(_GLANCE_SECONDS):
+        async with Timeout(_BRIEF_LOOK_UP_SECONDS):
             return await look_up(host)
     except TimeoutError:
         return []
@@ -137,11 +137,11 @@ def open_session(
         from aiohttp_socks import ProxyConnector
 
         connector, proxy = (
-            ProxyConnector.from_url(proxy, limit=0, rdns=True, ssl=_authorities()),
+            ProxyConnector.from_url(proxy, limit=0, rdns=True, ssl=_ssl_context()),
             None,
         )
     else:
-        connector = aiohttp.TCPConnector(limit=0, ssl=_authorities(), resolver=resolver)
+        connector = aiohttp.TCPConnector(limit=0, ssl=_ssl_context(), resolver=resolver)
     return aiohttp.ClientSession(
         connector=connector,
         proxy=proxy,
@@ -153,7 +153,7 @@ def open_session(
     )
 
 
-def _authorities() -> ssl.SSLContext | bool:
+def _ssl_context() -> ssl.SSLContext | bool:
     """On macOS, OpenSSL does not read the keychain, so python.org's build trusts no one."""
     if platform != "darwin":
         return True
@@ -202,7 +202,7 @@ def _decompressed(packed: bytes | bytearray, limit: int) -> bytes:
     return body
 
 
-def classed(error: Exception, url: str, proxy: str | None) -> AttemptError:
+def described_fault(error: Exception, url: str, proxy: str | None) -> AttemptError:
     """Describe a fault in our own words, since a library's may quote the URL or the proxy."""
     match error:
         case aiohttp.ClientHttpProxyError():

@@ -1,4 +1,5 @@
 import socket
+from dataclasses import replace
 
 import pytest
 
@@ -110,3 +111,13 @@ def test_a_host_with_which_the_gateway_would_not_start_is_refused(start, monkeyp
     monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
     problems = admin.refused("settings", changes={"server.host": "elsewhere.invalid"})
     assert "no such address" in problems["server.host"]
+
+
+@pytest.mark.parametrize("dry_run", [True, False])
+@pytest.mark.parametrize("setting", ["state_url", "cache_store"])
+def test_the_demo_takes_no_setting_that_would_reach_the_network(start, setting, dry_run):
+    served = start().served
+    served.service.launch = replace(served.service.launch, simulated=True)
+    body = {"changes": {setting: "redis://127.0.0.1:9"}, "dry_run": dry_run}
+    problems = served.admin.post("/admin/settings", json=body).json()["error"]["problems"]
+    assert "The demo uses no network" in problems[setting]

@@ -1,6 +1,7 @@
 """A file that is being written has no effect, and a finished edit has."""
 
 import os
+import time
 
 import pytest
 
@@ -74,9 +75,10 @@ def test_an_editor_may_move_the_file_away_and_write_a_new_one(files, live):
         assert live.current() is before
 
 
-def test_a_new_empty_file_is_no_atomic_replacement(files, live):
+@pytest.mark.parametrize("so_far", ["", OPEN_TO_ALL])
+def test_a_new_file_that_is_being_written_is_no_atomic_replacement(files, live, so_far):
     files.config.rename(files.config.with_suffix(".bak"))
-    files.write("")
+    files.write(so_far)
     assert protected(live)
 
 
@@ -119,6 +121,7 @@ def test_a_file_rewritten_in_place_or_deleted_applies_once_still(files, live, cl
 
 def test_a_file_that_is_renamed_into_place_takes_effect_at_once(files, live):
     (copy := files.config.with_suffix(".new")).write_text(OPEN_TO_ALL, "utf-8")
+    os.utime(copy, (0, time.time() - 1))  # It was finished a moment ago.
     copy.replace(files.config)
     assert not protected(live)
 

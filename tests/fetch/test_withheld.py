@@ -90,7 +90,7 @@ async def test_only_a_name_known_to_be_public_goes(home, sim, names, host, answe
 
 async def test_a_name_that_resolves_slowly_stays_here(home, sim, names, monkeypatch):
     write_home(home, sim, tavily=[sim.tavily.add_key()])
-    monkeypatch.setattr(transport, "_GLANCE_SECONDS", 0.01)
+    monkeypatch.setattr(transport, "_BRIEF_LOOK_UP_SECONDS", 0.01)
     names["wiki.example.com"] = (late := threading.Event()).wait
     try:
         assert "--provider tavily" in (await fetch("wiki.example.com")).failed[0].message

@@ -167,3 +167,15 @@ def test_an_unknown_price_is_never_said_to_be_free():
     assert format_spend(tally) == (
         "3 credits, an estimated 1,200.00 CNY + 0.016 USD and 1 at an unknown price"
     )
+
+
+@fake_time
+async def test_an_earlier_releases_credits_are_migrated_once_even_after_newer_calls(home):
+    async with World(home, tavily=[key("old")]) as world:
+        pool, fingerprint = world.engine._pool, world.engine.keys().find("old").fingerprint
+        pool.ledger.add(pool.budgets.month(), {f"key {fingerprint}": 500, "key removed": 7})
+        await world.in_turn(3)
+        for _ in range(2):
+            credits = {name: row["credits"] for name, row in (await rows(world, "client")).items()}
+            assert credits["test"] == {"tavily": 6}
+            assert credits["(unattributed)"] == {"tavily": 500, "(key removed)": 7}

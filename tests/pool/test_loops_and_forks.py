@@ -25,6 +25,8 @@ from searchpool import (
 from tests.simulators import faults
 from tests.support.gateway import PATIENCE, eventually
 from tests.support.sim import entry, write_home
+from tests.support.world import World, fake_time
+from tests.support.world import key as key_of
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
@@ -281,3 +283,15 @@ def test_a_wrong_setting_can_be_reported_from_a_child(home):
     with pytest.raises(ConfigError, match="hedge") as caught:
         SyncSearchPool()
     assert pickle.loads(pickle.dumps(caught.value)).to_dict() == caught.value.to_dict()
+
+
+@fake_time
+async def test_before_a_fork_every_file_is_closed_while_searches_run(home):
+    async with World(home, tavily=[key_of("a", rpm=60_000)]) as world:
+        searches = asyncio.gather(*(world.in_turn(5) for _ in range(10)))
+        while not searches.done():
+            await asyncio.sleep(0.03)
+            world.engine.close_files()
+            stores = world.engine._shared.store, *(c.store for c in world.engine._caches.values())
+            assert not any(store.database.is_open for store in stores)
+        assert all(result.sources for results in searches.result() for result in results)

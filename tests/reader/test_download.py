@@ -20,7 +20,7 @@ from searchpool.config.live import LiveConfig
 from searchpool.query.addresses import literal
 from searchpool.query.pages import page_address
 from searchpool.reader.download import DirectReader, Downloader, File, Route, Visit, destination
-from searchpool.transport import glance_at, look_up
+from searchpool.transport import look_up, look_up_briefly
 from tests.support.programs import free_port
 from tests.support.proxies import PASSWORD, Proxy, behind_tls, listening
 from tests.support.world import HANG, elapsed, fake_time
@@ -256,9 +256,9 @@ async def test_a_host_gets_four_connections_and_holds_up_no_other(web):
 async def test_look_ups_that_hang_hold_up_nothing_else(web, monkeypatch):
     release = threading.Event()
     web.names["slow.test"] = lambda: release.wait() and []
-    monkeypatch.setattr(transport, "_GLANCE_SECONDS", 0.05)
+    monkeypatch.setattr(transport, "_BRIEF_LOOK_UP_SECONDS", 0.05)
     try:
-        assert await asyncio.gather(*map(glance_at, ["slow.test"] * 40)) == [[]] * 40
+        assert await asyncio.gather(*map(look_up_briefly, ["slow.test"] * 40)) == [[]] * 40
         async with asyncio.timeout(60):
             assert await look_up("inner.test") == [literal("127.0.0.2")]
             await asyncio.to_thread(int)
@@ -271,7 +271,7 @@ async def tls_port(web, stack, monkeypatch):
     """The web's server again, with a trusted certificate for `site.test` and `far.test`."""
     authority, context = trustme.CA(), ssl.create_default_context()
     authority.configure_trust(context)
-    monkeypatch.setattr("searchpool.transport._authorities", lambda: context)
+    monkeypatch.setattr("searchpool.transport._ssl_context", lambda: context)
     secure = behind_tls(web.port, authority.issue_cert("site.test", "far.test"))
     return await stack.enter_async_context(secure)
 

@@ -215,7 +215,7 @@ class World:
             results = [{"url": url, "raw_content": "Text"} for url in read]
         return _reply(200, {"results": results}, None, fake.headers)
 
-    async def glance_at(self, host):
+    async def look_up_briefly(self, host):
         return [ip_address("93.184.216.34")]
 
     async def close(self):

@@ -92,8 +92,8 @@ def write_atomically(path: Path, content: str | Iterable[bytes], *, private: boo
                 os.fsync(descriptor)
             if not private and target.exists():
                 copy.chmod(stat.S_IMODE(target.stat().st_mode))
-            # `LiveFile` recognises a rename by a new inode or by a ctime after the mtime. Inodes
-            # are reused and the rename may come within one clock tick, so set the mtime back.
+            # `LiveFile` recognises a rename by a ctime after the mtime. The rename may come
+            # within the same tick of the clock, so set the mtime back.
             with suppress(OSError):
                 status = copy.stat()
                 os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns - 1000))

@@ -148,10 +148,7 @@ class LiveFile(Generic[T]):
 
     def _is_finished(self, stamp: _Stamp) -> bool:
         """Whether the file that has just been read was renamed into place, or has been still."""
-        mtime, ctime, size, inode = stamp
-        applied_mtime, _, _, applied_inode = self._applied
-        # Some editors create a new file too, but it is missing or empty before it has content.
-        is_new_file = inode != applied_inode and self._pending is None
+        mtime, ctime, size, _ = stamp
         if self._pending is None or self._pending[0] != stamp:
             self._pending = stamp, time.monotonic_ns()
         if _stamp(self._name) != stamp:  # It changed while we read it.
@@ -162,8 +159,9 @@ class LiveFile(Generic[T]):
             folder_mtime = _stamp(str(self._path.resolve().parent))[0]
             return bool(folder_mtime) and _is_old(folder_mtime)
         if not size:  # Truncating a file sets its size first, and its mtime afterwards.
-            return mtime != applied_mtime and _is_old(mtime)
-        return is_new_file or ctime > mtime or _is_old(mtime)
+            return mtime != self._applied[0] and _is_old(mtime)
+        # A rename updates ctime but not mtime. A new inode proves nothing: editors make one too.
+        return ctime > mtime or _is_old(mtime)
 
 
 def _is_old(time_ns: int) -> bool:

@@ -31,6 +31,8 @@ from searchpool.state.shared import PACE, STORE_WAIT_SECONDS
 CALLS_PER_PROVIDER = 3
 """A 5xx is seldom about the key, so after this many a request gives up on the provider."""
 PROBE_POLL_SECONDS = 0.05
+WHEN_HEALTHY = 0.0
+"""In place of a time for a retry: the key's health says how soon."""
 _PROMPT_PROBE_SECONDS = 3.0
 
 Tiers = Sequence[Sequence[KeyGroup]]
@@ -75,9 +77,11 @@ class Candidates:
         """An untried key that would have served, had the request been able to wait."""
         self._tiers = [list(tier) for tier in tiers if tier]
         self._trusts_probes_after = trusts_probes_after
+        """If another request's probe has failed after this time, this request makes none."""
         self._calls: dict[KeyGroup, int] = defaultdict(int)
         """For each group: the calls under way, and the failed ones for which it is blamed."""
         self._retries: dict[PooledKey, float] = {}
+        """The keys that may be called again, and when. After a 429 it is `WHEN_HEALTHY`."""
         self._has_retried = False
         self._readmitted: set[PooledKey] = set()
 
@@ -86,7 +90,7 @@ class Candidates:
         return [group for tier in self._tiers for group in tier]
 
     def avoid(self, slow: PooledKey, now: float) -> None:
-        """Let the other providers go before the other keys of this one's.
+        """Move a slow key's provider to the end of the order.
 
         The exception is a key that alone has kept failing: only a call with another key of the
         same provider can show that the fault is the key's.
@@ -107,7 +111,7 @@ class Candidates:
             self._has_retried = True
         self.tried.add(key.fingerprint)
 
-    def cleared(self, group: KeyGroup) -> None:
+    def not_providers_fault(self, group: KeyGroup) -> None:
         """Note that a call has ended in a way that says nothing against the provider."""
         self._calls[group] -= 1
 
@@ -121,7 +125,8 @@ class Candidates:
         Otherwise one of them could stand idle while a batch's last lines wait for the others.
         """
         for key in self._retries.keys() - self._readmitted:
-            if not (self._retries[key] or key.group.rotation.health(key.fingerprint, now).cause):
+            is_well = not key.group.rotation.health(key.fingerprint, now).cause
+            if is_well and self._retries[key] == WHEN_HEALTHY:
                 self._readmitted.add(key)
                 self.tried.discard(key.fingerprint)
                 del self._retries[key]
@@ -159,7 +164,7 @@ class Candidates:
     def probe_under_way(self, now: float, within: float) -> bool:
         """Whether another request is probing something that this one could then use.
 
-        A request that can be told when a busy key is free waits only for a prompt probe.
+        If the caller can already be given a Retry-After, only a probe that has just begun counts.
         """
         since = now - min(within, _PROMPT_PROBE_SECONDS) if self.too_far_off else 0.0
         return any(h.probing_until > now and h.probed_at > since for h in self._resting(now))
@@ -254,7 +259,7 @@ def _earliest(choices: Sequence[Choice]) -> Choice | None:
     return min(choices, key=lambda choice: choice.at, default=None)
 
 
-class Terms(Protocol):
+class CallNeeds(Protocol):
     """What the balancer needs to know of a call."""
 
     optional: bool
@@ -285,12 +290,13 @@ class Lease:
 
 
 class Balancer:
-    def __init__(self, pool: Pool, request: Request, call: Terms, tiers: Tiers) -> None:
+    def __init__(self, pool: Pool, request: Request, call: CallNeeds, tiers: Tiers) -> None:
+        # `now` is the store's time, for slots and health. `clock` never jumps, for deadlines.
         self.now, self.clock = pool.shared.now, request.clock
         self._batch = batch = request.caller.batch
         # A provider may fail only some of a batch's searches, so each search makes its own probe.
-        takes_turns = batch and not call.optional
-        self.candidates = Candidates(tiers, math.inf if takes_turns else self.now())
+        probes_for_itself = batch and not call.optional
+        self.candidates = Candidates(tiers, math.inf if probes_for_itself else self.now())
         self.groups = self.candidates.groups
         """In their first order."""
         self.held_back: dict[PooledKey, str | None] = {}
@@ -324,7 +330,11 @@ class Balancer:
         """A healthy key that needs no waiting."""
         now = self.now()
         choice = self.candidates.healthy(now, 0.0)
-        return choice if choice and choice.at <= now and not _delay(choice.pick.account) else None
+        return (
+            choice
+            if choice and choice.at <= now and not _late_call_delay(choice.pick.account)
+            else None
+        )
 
     async def insist_on(self, key: PooledKey) -> Lease | None:
         """A lease on this very key, whatever its health, though within its limits."""
@@ -351,7 +361,7 @@ class Balancer:
                 return None
             if key.account.learned.per_second and not await self._reach_learned_slot(key):
                 return None
-            if key.account.limit.starts and not await self._clear_of_late_calls(key.account):
+            if key.account.limit.starts and not await self._wait_for_late_calls(key.account):
                 return None
             # The key may have been rested during the wait, by this process or another.
             if not troubled(key) or await self._claim_probes(choice, claims):
@@ -485,9 +495,9 @@ class Balancer:
                     return False
         return start_at is not None and self.now() - start_at <= _MOST_LATENESS
 
-    async def _clear_of_late_calls(self, account: Account) -> bool:
+    async def _wait_for_late_calls(self, account: Account) -> bool:
         """Wait until calls that left late are out of the vendor's window. False at the deadline."""
-        while delay := _delay(account):
+        while delay := _late_call_delay(account):
             await self._wait(min(delay, self.time_left()))
             if self.time_left() <= 0:
                 return False
@@ -516,5 +526,5 @@ class Balancer:
         await self._shared.sync()
 
 
-def _delay(account: Account) -> float:
+def _late_call_delay(account: Account) -> float:
     return account.departures.delay(asyncio.get_running_loop().time())

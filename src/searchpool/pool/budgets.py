@@ -35,7 +35,7 @@ from searchpool.state.shared import (
 from searchpool.state.store import ROUNDING, Cap
 
 ALL_KEYS = "all keys"
-"""A counter to which every call adds. A month that lacks it was counted by an earlier release."""
+"""The counter to which every call adds. Earlier releases did not, which `migration` relies on."""
 
 _DAY = 86_400
 _MOST_STARTS_KEPT = 200
@@ -143,7 +143,7 @@ class Budgets:
         self._unsettled.discard(reservation)
         reservation.budget.settle(reservation.credits, credits)
         if dollars:
-            self._ledger.add(self.month(), {f"dollars {key.fingerprint}": dollars})
+            self._ledger.add(reservation.budget.period, {f"dollars {key.fingerprint}": dollars})
         if key.account.paused_until:
             self._pause_if_spent(key.group, key.account)
 

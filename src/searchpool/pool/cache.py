@@ -1,7 +1,9 @@
 """The cache: an equal request is answered once, in this process and across all that share a store.
 
-While its store fails, a cache keeps results in memory. That is an error only for a recording or
-a replay. Recordings outlive releases, so the way in which a request is hashed must never change.
+If its store fails, a cache keeps results in memory. A recording (`--cache FILE`) or a replay
+(`--cache-only`) raises an error instead.
+
+Recordings outlive releases, so the way in which a request is hashed must never change.
 """
 
 import asyncio
@@ -106,7 +108,7 @@ class Wanted(NamedTuple):
     namespace: str = ""
     """Answers are never shared between namespaces."""
     continues: bool = False
-    """It reads on in a page, so the earlier copy serves even if the site asks for no reuse."""
+    """It asks for a later part of a page, so our copy serves even if the site forbids reuse."""
 
 
 class Cache:
@@ -130,11 +132,18 @@ class Cache:
 
         Raises `InvalidRequestError` if only the cache may answer, and it cannot.
         """
-        keys, caller = _keys_to_try(wanted, request.keys.snapshot), request.caller
-        alike = keys[0], request.keys, request.today, caller.batch, caller.via, wanted.continues
+        cache_keys, caller = _keys_to_try(wanted, request.keys.snapshot), request.caller
+        flight_id = (
+            cache_keys[0],
+            request.keys,
+            request.today,
+            caller.batch,
+            caller.via,
+            wanted.continues,
+        )
         (answer, stored_at), joined = await self._flights.share(
-            object() if wanted.fresh else alike,
-            partial(self._find_or_make, request, wanted, keys, make),
+            object() if wanted.fresh else flight_id,
+            partial(self._find_or_make, request, wanted, cache_keys, make),
         )
         if (joined or stored_at) and not isinstance(answer, FailedPage):
             request.reuses.append(answer.bills)
@@ -160,10 +169,14 @@ class Cache:
             raise RecordingError(f"The recording is not complete. {error}") from None
 
     async def _find_or_make(
-        self, request: Request, wanted: Wanted, keys: list[str], make: Callable[[], Awaitable[A]]
+        self,
+        request: Request,
+        wanted: Wanted,
+        cache_keys: list[str],
+        make: Callable[[], Awaitable[A]],
     ) -> tuple[Answer, float | None]:
         if self.replays:
-            if found := await self._find(request, wanted, keys):
+            if found := await self._find(request, wanted, cache_keys):
                 return found
             raise InvalidRequestError(
                 f"This request is not in the cache ({self.place.name}), and only the cache may "
@@ -175,18 +188,18 @@ class Cache:
         while self._unrecorded:
             unrecorded = self._unrecorded.pop()
             await self._release(unrecorded.key, unrecorded)
-        if not wanted.fresh and (found := await self._find_or_claim(request, wanted, keys)):
+        if not wanted.fresh and (found := await self._find_or_claim(request, wanted, cache_keys)):
             return found
         entry = None
         try:
             answer = await make()
-            entry = self._entry(request, keys[0], answer)
+            entry = self._entry(request, cache_keys[0], answer)
             return answer, None
         finally:
-            await self._release(keys[0], entry)
+            await self._release(cache_keys[0], entry)
 
-    async def _find(self, request: Request, wanted: Wanted, keys: list[str]) -> Found | None:
-        for key in keys:
+    async def _find(self, request: Request, wanted: Wanted, cache_keys: list[str]) -> Found | None:
+        for key in cache_keys:
             found = None
             if self.replays:
                 found = _decode(await self._replay(key), wanted, request.keys.snapshot)
@@ -197,18 +210,18 @@ class Cache:
         return None
 
     async def _find_or_claim(
-        self, request: Request, wanted: Wanted, keys: list[str]
+        self, request: Request, wanted: Wanted, cache_keys: list[str]
     ) -> Found | None:
         """If another process has claimed the key, wait for its answer for half of the deadline."""
-        if len(keys) > 1 and (found := await self._find(request, wanted, keys)):
+        if len(cache_keys) > 1 and (found := await self._find(request, wanted, cache_keys)):
             return found
         # A request that came through another pool may be the very one that holds the claim.
         patience = 0 if request.caller.via else request.keys.config.deadline_ms / 2000
         pause, give_up_at = _FIRST_POLL_SECONDS, request.clock() + patience
         while True:
-            entry = await self._get(keys[0])
+            entry = await self._get(cache_keys[0])
             found = await self._if_current(entry, request, wanted) if entry else None
-            if found or await self._claim(keys[0], entry) or request.clock() >= give_up_at:
+            if found or await self._claim(cache_keys[0], entry) or request.clock() >= give_up_at:
                 return found
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_POLL_SECONDS)

@@ -5,14 +5,13 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
 from searchpool.concurrency import running_clock
 from searchpool.config.live import LiveConfig
 from searchpool.config.snapshot import Snapshot
-from searchpool.errors import ConfigError, SearchError, UnavailableError
+from searchpool.errors import ConfigError, InvalidRequestError, SearchError, UnavailableError
 from searchpool.models import (
     ALL_PROVIDERS,
     Attempt,
@@ -25,19 +24,19 @@ from searchpool.models import (
 )
 from searchpool.pool.activity import Filter
 from searchpool.pool.balances import Balances
-from searchpool.pool.budgets import ALL_KEYS, key_counters
 from searchpool.pool.cache import Cache, CacheFlags, Place, default_file
 from searchpool.pool.core import Pool
 from searchpool.pool.keys import KeySet
 from searchpool.pool.request import Caller, Operation, Request
 from searchpool.pool.routing import eligible_groups, pinned_provider
 from searchpool.pool.search import Search, wanted_search
-from searchpool.pool.stats import Observer, log_attempt, months
+from searchpool.pool.stats import GROUPINGS, Observer, log_attempt, months
 from searchpool.providers.base import PageQuery
 from searchpool.query.request import parse_as
 from searchpool.scheduling.rate import CLOCK_SLACK
 from searchpool.state import open_store
 from searchpool.state.shared import SharedState, check_writable
+from searchpool.state.sqlite import SqliteCache, SqliteStore
 
 if TYPE_CHECKING:
     from searchpool.pool.readers import Readers
@@ -157,9 +156,9 @@ class Engine:
             result = await work()
         except (Exception, asyncio.CancelledError) as error:
             pool.stats.ended(request, error)
-            # A request that its caller gave up is not refunded, since the vendor may still charge.
+            # Refund a failed request, but not a cancelled one, for which the vendor may charge.
             if budget and isinstance(error, Exception):
-                budget.settle(1, 0)
+                budget.settle(reserved=1, spent=0)
                 await budget.save()
             raise
         else:
@@ -233,10 +232,15 @@ class Engine:
 
     async def spending(self, by: str, month: str | None) -> dict[str, Any]:
         """One month's use by provider, key or client."""
-        keys = await self._synced_keys()
-        if month in self.months():
-            await self._migrate(keys, month)
+        from searchpool.pool.migration import migrate
+
+        keys, kept = await self._synced_keys(), self.months()
+        if by not in GROUPINGS:
+            raise InvalidRequestError("by: Give provider, key or client.")
+        if (month := month or kept[0]) not in kept:
+            raise InvalidRequestError(f"month: Give one from {kept[-1]} to {kept[0]}.")
         await self._pool.flush()
+        await migrate(self._pool, keys, self.live.home, month)
         report = await self._pool.stats.spending(by, month)
         if problem := self._shared.problem:
             raise UnavailableError(f"The totals cannot be read. {problem}", reason="outage")
@@ -299,13 +303,11 @@ class Engine:
         """Save the counts now."""
         await self._pool.flush()
 
-    async def close_files(self) -> None:
+    def close_files(self) -> None:
         """Call this before a fork: a child would take an open SQLite file's locks for its own."""
-        for cache in list(self._caches.values()):
-            if isinstance(cache.place.where, Path):
-                await cache.store.close()
-        if self._shared.store.name == "sqlite":
-            await self._shared.store.close()  # It reconnects at its next step.
+        for store in self._shared.store, *(cache.store for cache in self._caches.values()):
+            if isinstance(store, SqliteStore | SqliteCache) and store.database.path:
+                store.database.close()  # It reconnects at its next step.
 
     async def close(self, refresh_grace: float = REFRESH_GRACE_SECONDS) -> None:
         """Fail the requests in flight, give a usage refresh a moment, and save the counts."""
@@ -374,18 +376,10 @@ class Engine:
             await self._shared.move_to(self._open_store(self._state_url))
         if not self._shared.joined:
             await self._shared.sync()
-            await self._migrate(keys, self.months()[0])
         if keys.is_new:
-            # Store the keys after every edit, so that a replaced secret can be told from a new key.
+            # `recount` also stores which keys there are, to tell a replaced secret from a new key.
             keys.is_new = False
             await self._pool.budgets.recount(keys.groups, self.now())
-
-    async def _migrate(self, keys: KeySet, month: str) -> None:
-        spent = await self._pool.ledger.totals(key_counters(month))
-        if spent and ALL_KEYS not in spent:
-            from searchpool.pool.migration import migrate
-
-            await migrate(self._pool, keys, self.live.home, month, spent)
 
     def _record_changed(self, name: str) -> None:
         # Note the time, to detect a clock jump between two requests.

@@ -10,7 +10,7 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 from searchpool.errors import SearchError
 from searchpool.messages import Message, message_of, rewritten, without_queries
 from searchpool.models import Attempt, AttemptCode, Bill, Cost
-from searchpool.pool.balancer import Balancer, Lease, Tiers
+from searchpool.pool.balancer import WHEN_HEALTHY, Balancer, Lease, Tiers
 from searchpool.pool.core import Pool
 from searchpool.pool.failure import (
     Obstacle,
@@ -107,7 +107,7 @@ class Failover(Generic[T]):
         self._balancer = Balancer(pool, request, call, tiers)
         self.groups = groups = self._balancer.groups
         self._failures: list[tuple[PooledKey, Outcome]] = []
-        self._passed_on: Exception | None = None
+        self._relayed_error: Exception | None = None
         has_choice = len(groups) > 1 or len(groups[0].keys) > 1
         self._hedges = call.hedged and groups[0].config.hedge and has_choice
 
@@ -154,6 +154,7 @@ class Failover(Generic[T]):
         call, key, caller = self._call, lease.key, self._request.caller
         started_at, expected, reply = self._balancer.now(), None, None
         # Learning when a call really leaves takes time, so do it only if a rate or cap needs that.
+        # A call that is not traced is assumed to have left, and so to be billed.
         traced = bool(lease.departure or lease.reservation.budget.caps or caller.batch)
         seconds = min(call.timeout(key.group), self._balancer.time_left())
         try:
@@ -171,7 +172,7 @@ class Failover(Generic[T]):
             value = call.read(key.group, reply)
         except Exception as raised:
             error = as_attempt_error(raised, billed=reply is not None and reply.status == 200)
-            self._passed_on, hint = error.passed_on, reply and rate_hint(reply)
+            self._relayed_error, hint = error.passed_on, reply and rate_hint(reply)
             outcome = Outcome(
                 error.code,
                 started_at,
@@ -213,11 +214,11 @@ class Failover(Generic[T]):
         # Another pool fails over by itself, so asking it with a second token would not help.
         relayed = key.group.provider.relays and not error.unreachable
         if error.code is AttemptCode.RATE_LIMIT:
-            candidates.allow_retry(key, 0.0)  # The key's health will say how soon.
+            candidates.allow_retry(key, WHEN_HEALTHY)
         elif error.unreachable:
             candidates.allow_retry(key, balancer.now() + key.group.rules.retry_after_fallback)
         if outcome.owner == "key":
-            candidates.cleared(key.group)
+            candidates.not_providers_fault(key.group)
         elif error.code is AttemptCode.BAD_REQUEST or error.local or failed_probe or relayed:
             candidates.drop(key.group)
         elif error.code is AttemptCode.TIMEOUT or slow:
@@ -289,7 +290,7 @@ class Failover(Generic[T]):
         """The provider works, so the other keys of it that failed this request are to blame."""
         candidates = self._balancer.candidates
         candidates.tried.discard(key.fingerprint)
-        candidates.cleared(key.group)
+        candidates.not_providers_fault(key.group)
         while self._failures:
             failed, outcome = self._failures.pop()
             if failed.group is key.group and failed is not key:
@@ -301,8 +302,8 @@ class Failover(Generic[T]):
     def _failure(self) -> SearchError:
         self._note_broken_keys(self.groups)
         only_relays = all(group.provider.relays for group in self.groups if group.keys)
-        if only_relays and isinstance(self._passed_on, SearchError):
-            return passed_on(self._passed_on, self.attempts)
+        if only_relays and isinstance(self._relayed_error, SearchError):
+            return passed_on(self._relayed_error, self.attempts)
         now, waiting = self._balancer.now(), self._balancer.candidates.too_far_off
         return explain_failure(
             self.obstacles(self.groups),

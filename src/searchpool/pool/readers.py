@@ -130,7 +130,7 @@ class Reading:
         """Look up every URL's host at once, so that the URLs go on together and share a call."""
         addresses = map(page_address, self._urls)
         hosts = list({each.host for each in addresses if not isinstance(each, PageFault)})
-        answers = await asyncio.gather(*map(self._pool.transport.glance_at, hosts))
+        answers = await asyncio.gather(*map(self._pool.transport.look_up_briefly, hosts))
         self._addresses = dict(zip(hosts, answers, strict=True))
 
     def _is_proxied(self, address: PageAddress, vendor: KeyGroup) -> bool:

@@ -250,7 +250,10 @@ def is_dated(parsed: ParsedRequest, providers: Iterable[Settings]) -> bool:
 
 
 def _may_do_better_elsewhere(answer: _Answer) -> bool:
-    """Not if the filters rule out everything, or if another pool has already asked twice."""
+    """Whether to ask another provider after an empty answer.
+
+    It is no use if the filters exclude everything, or if another pool, which retries too, answered.
+    """
     if answer.cleaned.sources or answer.key.group.provider.relays:
         return False
     return Message("all_excluded") not in answer.fitted.notices

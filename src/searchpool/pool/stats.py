@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from searchpool.errors import NO_VERDICT, InvalidRequestError, RefusalError, SearchError
+from searchpool.errors import NO_VERDICT, RefusalError, SearchError
 from searchpool.models import DIGITS, HOURS_KEPT, AttemptCode, Bill, SearchResult
 from searchpool.pool.activity import Activity
 from searchpool.pool.request import AttemptRecord, Request
@@ -22,9 +22,9 @@ from searchpool.state.shared import MONTH_KEPT_SECONDS, Group, Ledger
 POOL = "*"
 """Stands in for a provider's name in the counts of whole searches."""
 MONTHS_KEPT = 13
+GROUPINGS = ("provider", "key", "client")
 
 _DAY = 86_400
-_GROUPINGS = ("provider", "key", "client")
 _SEARCH_COUNTS = ("answered", "cached", "failed")
 _PROVIDER_COUNTS = ("ok", "failed", "ms", "credits")
 _CHART_STEPS = 60
@@ -116,13 +116,8 @@ class Stats:
         by_name = dict(sorted(providers.items()))
         return {"start": start, "step": step, "searches": searches, "providers": by_name}
 
-    async def spending(self, by: str, month: str | None) -> dict[str, Any]:
+    async def spending(self, by: str, month: str) -> dict[str, Any]:
         """One month's use, with a row for each provider, key or client."""
-        kept = months(self._clock())
-        if by not in _GROUPINGS:
-            raise InvalidRequestError("by: Give provider, key or client.")
-        if (month := month or kept[0]) not in kept:
-            raise InvalidRequestError(f"month: Give one from {kept[-1]} to {kept[0]}.")
         rows: dict[str, dict[str, Any]] = {}
         totals = await self._ledger.totals(spending_counters(month))
         for name, measure, unit, amount in _fields(totals, by):

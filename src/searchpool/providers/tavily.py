@@ -220,7 +220,7 @@ class Tavily(JsonReader[TavilySettings], JsonUsage[TavilySettings]):
         return 2 * credits if query.depth == "advanced" else credits
 
     def page_seconds(self, query: PageQuery) -> float:
-        # Unless told otherwise, Tavily gives a page 10 s, or 30 s at the advanced depth.
+        # Tavily gives a page 10 s (we wait twice that), or 30 s at the advanced depth.
         return query.timeout_seconds or (30 if query.depth == "advanced" else 20)
 
     def page_fields(self, query: PageQuery) -> dict[str, Any]:

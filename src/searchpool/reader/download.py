@@ -45,9 +45,9 @@ from searchpool.reader.converter import Converter
 from searchpool.reader.media import unreadable_type
 from searchpool.transport import (
     REDIRECTS,
-    classed,
-    glance_at,
+    described_fault,
     look_up,
+    look_up_briefly,
     open_session,
     read_capped,
 )
@@ -161,7 +161,7 @@ class Downloader:
 
             host, proxy = url.raw_host or "", route.proxy_for(str(url))
             async with Timeout(ends_at - clock()):
-                answers = await (glance_at(host) if proxy else look_up(host))
+                answers = await (look_up_briefly(host) if proxy else look_up(host))
             if not base:
                 visit.addresses = answers
             if fault := _refusal(host, answers, route.allowed, proxied=bool(proxy)):
@@ -202,7 +202,7 @@ async def _get(
     except AttemptError as error:
         cause = message_of(error)
     except Exception as error:  # The SOCKS library's errors share no base with aiohttp's.
-        cause = message_of(classed(error, str(url), proxy))
+        cause = message_of(described_fault(error, str(url), proxy))
     return _page_fault(cause)
 
 

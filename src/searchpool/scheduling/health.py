@@ -9,7 +9,7 @@
     failures of several requests on several    the provider     as long as it has lasted
       keys, with no answer between
 
-A rest ends with one probe, which is a real search. The probe holds a lease that expires, so a
+A rest ends with one probe, which is a real search. The probe holds a claim that expires, so a
 process that dies blocks nobody. A request that has nowhere else to go may probe from `retry_at`.
 """
 

@@ -173,7 +173,10 @@ class Guard:
             raise refusal
 
     def _read_settings(self) -> Snapshot:
-        """Check the files once a turn of the event loop: every request of this turn came before."""
+        """The result is reused until the event loop's next iteration.
+
+        The requests of this iteration all arrived before the check, so none misses an earlier edit.
+        """
         self._snapshot = self._service.engine.live.current()
         asyncio.get_running_loop().call_soon(setattr, self, "_snapshot", None)
         return self._snapshot
@@ -234,7 +237,7 @@ def _format_routes() -> list[Route]:
 def _open_to_pages(scope: Scope) -> bool:
     """Whether the path leads to an endpoint that searches or reads, or describes how to."""
     return any(
-        compile_path(endpoint.path)[0].match(scope["path"]) and api.claims(scope, None)
+        compile_path(endpoint.path)[0].match(scope["path"]) and api.accepts(scope, None)
         for api, endpoint in _offers()
         if not (endpoint.public or endpoint.report)
     )
@@ -256,13 +259,13 @@ class _FormatRoute(Route):
     def __init__(self, path: str, offers: Offers) -> None:
         methods = {method for _, endpoint in offers for method in endpoint.methods}
         super().__init__(path, self._answer, methods=methods)
-        self.app = self._serve
+        self.app = self._serve  # In place of Starlette's wrapper, which is slower.
         self._offers = offers
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         match, found = super().matches(scope)
-        claimed = match is Match.NONE or _claimant(self._offers, scope, None)
-        return (match, found) if claimed else (Match.NONE, {})
+        accepted = match is Match.NONE or _first_to_accept(self._offers, scope, None)
+        return (match, found) if accepted else (Match.NONE, {})
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         reply = await self._answer(Request(scope, receive))
@@ -271,7 +274,7 @@ class _FormatRoute(Route):
     async def _answer(self, request: Request) -> object:
         scope, service, public = request.scope, Service.of(request), self._offers[0][1].public
         body = b"" if public or scope["method"] != "POST" else await read_body(request)
-        api, endpoint = _claimant(self._offers, scope, body) or self._offers[0]
+        api, endpoint = _first_to_accept(self._offers, scope, body) or self._offers[0]
         scope[_FORMAT] = api
         if public:
             return await endpoint.answer(Call(service, scope))
@@ -293,9 +296,11 @@ def _offers() -> Offers:
     return [(api, endpoint) for api in FORMATS for endpoint in api.endpoints()]
 
 
-def _claimant(offers: Offers, scope: Scope, body: bytes | None) -> tuple[Format, Endpoint] | None:
+def _first_to_accept(
+    offers: Offers, scope: Scope, body: bytes | None
+) -> tuple[Format, Endpoint] | None:
     for offer in offers:
-        if offer[0].claims(scope, body):
+        if offer[0].accepts(scope, body):
             return offer
     return None
 
@@ -303,5 +308,7 @@ def _claimant(offers: Offers, scope: Scope, body: bytes | None) -> tuple[Format,
 def _likely_format(scope: Scope) -> Format:
     """The format of a request that reached no endpoint, guessed from how its path begins."""
     start = scope["path"].split("/")[1]
-    offer = _claimant([o for o in _offers() if o[1].path.split("/")[1] == start], scope, None)
+    offer = _first_to_accept(
+        [o for o in _offers() if o[1].path.split("/")[1] == start], scope, None
+    )
     return offer[0] if offer else NATIVE

@@ -167,7 +167,10 @@ class Access:
             raise RefusalError(401, "This needs the admin token. Run `searchpool dashboard`.")
 
     def _find(self, secret: str) -> Found | None:
-        """Check the files once a turn of the event loop: every request of this turn came before."""
+        """The result is reused until the event loop's next iteration.
+
+        The requests of this iteration all arrived before the check, so none misses an earlier edit.
+        """
         if secret not in self._found:
             self._found[secret] = self._tokens.find(secret)
             asyncio.get_running_loop().call_soon(self._found.pop, secret)

@@ -45,7 +45,7 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 _HUNG_UP = "searchpool.hung_up"
-_WORKER = "searchpool.worker"
+_TASK = "searchpool.task"
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +92,7 @@ class Call(NamedTuple):
     body: bytes = b""
     fields: Mapping[str, Any] = {}
     client: Found | None = None
-    shell: Caller = Caller("gateway")
+    default_caller: Caller = Caller("gateway")
     """Who asks, if no token says."""
 
     @property
@@ -108,7 +108,7 @@ class Call(NamedTuple):
 
     @property
     def caller(self) -> Caller:
-        return Caller.of(self.client.token) if self.client else self.shell
+        return Caller.of(self.client.token) if self.client else self.default_caller
 
     def _admitted(self) -> Caller:
         """The caller, for a request that is about to reach the engine."""
@@ -203,20 +203,20 @@ def json_reply(
 def hang_up(scope: Scope) -> None:
     """The protocol calls this when a client has gone. Learning that by ASGI would take a task."""
     scope[_HUNG_UP] = True
-    if worker := scope.get(_WORKER):
-        worker.cancel()
+    if task := scope.get(_TASK):
+        task.cancel()
 
 
 async def unless_hung_up(scope: Scope, work: Callable[[], Awaitable[T]]) -> T:
     """The result of `work`. If the client hangs up, cancel it and raise `ClientDisconnect`."""
     if _HUNG_UP in scope:
         raise ClientDisconnect
-    worker = scope[_WORKER] = asyncio.current_task()
+    task = scope[_TASK] = asyncio.current_task()
     try:
         return await work()
     except asyncio.CancelledError:
-        if _HUNG_UP in scope and worker and not worker.uncancel():
+        if _HUNG_UP in scope and task and not task.uncancel():
             raise ClientDisconnect from None
         raise
     finally:
-        del scope[_WORKER]
+        del scope[_TASK]

@@ -71,6 +71,7 @@ async def read_settings(request: Request) -> Description:
 
 async def change_settings(request: Request) -> Description:
     body, service = await read_as(_Change, request), Service.of(request)
+    _keep_demo_offline(service, body)
     if not body.dry_run:
         return await save(request, body)
     live = service.engine.live
@@ -91,6 +92,7 @@ async def save(
 ) -> Description:
     """Apply `also` and then the edit's changes, all or none. Returns the resulting settings."""
     live = Service.of(request).engine.live
+    _keep_demo_offline(Service.of(request), body)
 
     def in_thread() -> Description:
         with edit(live.home, live.environ, revision=body.revision, remote=True) as draft:
@@ -115,6 +117,12 @@ async def consequences(old: Config, new: Config, bound_to: str) -> dict[str, str
         if "://" in url and url != getattr(old, setting) and not await redis_answers(url):
             found[setting] = Message(code, fix=Message("check_redis"))
     return found
+
+
+def _keep_demo_offline(service: Service, body: Edit) -> None:
+    for path, _ in _flat(body.changes) if service.launch.simulated else ():
+        if path in ("state_url", "cache_store", "server.host"):
+            raise SettingsError({path: Message("not_in_demo")})
 
 
 def _entered(body: Edit) -> Iterator[str]:

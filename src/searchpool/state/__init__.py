@@ -1,6 +1,6 @@
 """The state that processes share: rate limits, key health, counters, logs and cached results.
 
-The pool uses `shared.SharedState` and `ledger.Ledger`, which work on any `store.Store`.
+The pool uses `shared.SharedState` and `shared.Ledger`, which work on any `store.Store`.
 """
 
 from collections.abc import Callable

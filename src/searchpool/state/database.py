@@ -63,7 +63,7 @@ class Database:
     def __init__(
         self, path: Path | None, schema: Schema, use: Use, wal_pages: int = WAL_PAGES
     ) -> None:
-        self._path = path
+        self.path = path
         self._schema = schema
         self._use = use
         self._wal_pages = wal_pages
@@ -97,13 +97,13 @@ class Database:
     def check_version(self, db: Connection) -> None:
         """A newer release may migrate the file at any moment, and it is then left alone."""
         if db.execute("PRAGMA user_version").fetchone()[0] > self._schema.version:
-            raise StoreError(f"{self._path} is from a newer searchpool. Upgrade to use it.")
+            raise StoreError(f"{self.path} is from a newer searchpool. Upgrade to use it.")
 
     def check_file(self, now: float) -> bool:
         """Let go of a file that was deleted or replaced. False if the check is not due yet."""
         if is_due := abs(now - self._checked_at) >= _FILE_CHECK_SECONDS:
             self._checked_at = now
-            if self._path and not self._is_same_file():
+            if self.path and not self._is_same_file():
                 self._disconnect()
         return is_due
 
@@ -136,7 +136,7 @@ class Database:
 
     def _uri(self) -> str:
         """Also creates the file, readable only by its owner, and notes its inode."""
-        if not (path := self._path):
+        if not (path := self.path):
             return ":memory:"
         options = "mode=rw"
         if self._use == "replay":
@@ -174,7 +174,7 @@ class Database:
     def _fail(self, error: Exception) -> StoreError:
         """Disconnect, clear a damaged file away if it is ours, and say what the user can do."""
         self._disconnect()
-        path, code = self._path, _code(error)
+        path, code = self.path, _code(error)
         if isinstance(error, StoreError):
             return error
         if code in _BUSY:
@@ -191,13 +191,13 @@ class Database:
         return StoreError(f"{path} was damaged, and starts again empty.")
 
     def _remove_damaged_file(self) -> None:
-        aside = f"{self._path}.damaged-{time.time():.0f}"
+        aside = f"{self.path}.damaged-{time.time():.0f}"
         for suffix in "-wal", "-shm", "":
-            file = Path(f"{self._path}{suffix}")
+            file = Path(f"{self.path}{suffix}")
             with suppress(OSError):
                 file.rename(aside + suffix) if self._use == "state" else file.unlink()
         if self._use == "state":
-            log.warning("%s is damaged, and was set aside as %s.", self._path, aside)
+            log.warning("%s is damaged, and was set aside as %s.", self.path, aside)
 
     def _disconnect(self) -> None:
         if self._db:
@@ -206,7 +206,7 @@ class Database:
 
     def _is_same_file(self) -> bool:
         try:
-            return self._path is not None and self._path.stat().st_ino == self._inode
+            return self.path is not None and self.path.stat().st_ino == self._inode
         except OSError:
             return False
 

@@ -88,8 +88,8 @@ class SqliteStore:
 
     def __init__(self, path: Path, clock: Callable[[], float]) -> None:
         self._clock = clock
-        self._database = Database(path, STATE_SCHEMA, "state")
-        self._bookings = GroupCommit(self._database, self._book_all)
+        self.database = Database(path, STATE_SCHEMA, "state")
+        self._bookings = GroupCommit(self.database, self._book_all)
         self._last_read: tuple[Connection | None, int] = None, 0
         """The connection that last read the feed, and the file's `data_version` at the time."""
 
@@ -100,7 +100,7 @@ class SqliteStore:
             this_read = db, db.execute("PRAGMA data_version").fetchone()[0]
             if since is not None and this_read == self._last_read:  # No other process has written.
                 return Changes({}, since, complete=False)
-            self._database.check_version(db)
+            self.database.check_version(db)
             records, seq = {}, int(since or 0)
             query = "SELECT name, value, seq FROM records WHERE seq > ?"
             for name, value, written in select(db, query, (seq,), str, str, int):
@@ -108,8 +108,8 @@ class SqliteStore:
             self._last_read = this_read
             return Changes(records, str(seq), complete=since is None)
 
-        self._database.check_file(self._clock())
-        return await self._database.run(step)
+        self.database.check_file(self._clock())
+        return await self.database.run(step)
 
     async def book(self, name: str, limit: Limit, within: float, least_turn: float) -> Booking:
         return await self._bookings.submit((name, limit, within, least_turn))
@@ -117,7 +117,7 @@ class SqliteStore:
     async def book_and_sync(
         self, name: str, limit: Limit, within: float, least_turn: float, cursor: str
     ) -> tuple[Booking, Changes]:
-        self._database.check_file(self._clock())
+        self.database.check_file(self._clock())
         return await self.book(name, limit, within, least_turn), await self.changes(cursor)
 
     async def swap(self, name: str, old: str, new: str) -> tuple[bool, str]:
@@ -127,7 +127,7 @@ class SqliteStore:
             _write_record(db, name, new)
             return True, new
 
-        return await self._database.run(step, writes=True)
+        return await self.database.run(step, writes=True)
 
     async def count(
         self, group: str, amounts: Mapping[str, float], ttl: float, caps: Sequence[Cap] = ()
@@ -144,7 +144,7 @@ class SqliteStore:
             _write_totals(db, group, added)
             return True, totals | added
 
-        return await self._database.run(step, writes=True)
+        return await self.database.run(step, writes=True)
 
     async def restore(self, group: str, totals: Mapping[str, float], ttl: float) -> None:
         def step(db: Connection) -> None:
@@ -152,13 +152,13 @@ class SqliteStore:
             stored = _read_totals(db, group, totals)
             _write_totals(db, group, {f: total for f, total in totals.items() if total > stored[f]})
 
-        await self._database.run(step, writes=True)
+        await self.database.run(step, writes=True)
 
     async def totals(self, group: str) -> dict[str, float]:
         query = """SELECT field, total FROM counters JOIN groups USING (grp)
         WHERE grp = ? AND expires_at > ?"""
         values = group, self._clock()
-        return dict(await self._database.run(lambda db: select(db, query, values, str, float)))
+        return dict(await self.database.run(lambda db: select(db, query, values, str, float)))
 
     async def keep(self, log: str, lines: Sequence[str], ttl: float, most: int) -> None:
         def step(db: Connection) -> None:
@@ -168,16 +168,16 @@ class SqliteStore:
             first_out = "SELECT id FROM logs WHERE log = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2"
             db.execute(f"DELETE FROM logs WHERE log = ?1 AND id <= ({first_out})", (log, most))
 
-        await self._database.run(step, writes=True)
+        await self.database.run(step, writes=True)
 
     async def kept(self, log: str) -> list[str]:
         query = "SELECT line FROM logs WHERE log = ? AND expires_at > ? ORDER BY id DESC"
-        rows = await self._database.run(lambda db: select(db, query, (log, self._clock()), str))
+        rows = await self.database.run(lambda db: select(db, query, (log, self._clock()), str))
         return [line for (line,) in rows]
 
     async def close(self) -> None:
         await self._bookings.finish()
-        self._database.close()
+        self.database.close()
 
     def _book_all(self, db: Connection, requests: list[_Request]) -> list[Booking]:
         """Each record is read and written once, however many slots are booked on it."""
@@ -223,8 +223,8 @@ class SqliteCache:
         self._most_unsaved_bytes = 0 if use == "record" else wal_pages * PAGE_BYTES // 8
         self._use = use
         self._clock = clock
-        self._database = Database(path, _CACHE_SCHEMA, use, wal_pages)
-        self._writes: GroupCommit[_Step, Any] = GroupCommit(self._database, _run_all)
+        self.database = Database(path, _CACHE_SCHEMA, use, wal_pages)
+        self._writes: GroupCommit[_Step, Any] = GroupCommit(self.database, _run_all)
         self._unsaved: dict[str, Entry] = {}
         self._unsaved_bytes = 0
         self._saver: asyncio.Task[None] | None = None
@@ -267,28 +267,28 @@ class SqliteCache:
 
         await self._save()
         await self._delete_expired()
-        return await self._database.run(step)
+        return await self.database.run(step)
 
     async def clear(self) -> None:
         await self._save()
         await self._writes.submit(lambda db: db.execute(_DELETE_OLDEST, (math.inf, -1)))
-        await self._database.run(_shrink)
+        await self.database.run(_shrink)
 
     async def close(self) -> None:
         await _cancel(self._saver)
         with suppress(StoreError):
             await self._save()
-            if self._database.is_open:  # A short command ends before `_tidy` has had its turn.
+            if self.database.is_open:  # A short command ends before `_tidy` has had its turn.
                 await self._delete_expired()
         await _cancel(self._tidier)
         await self._writes.finish()
-        self._database.close()
+        self.database.close()
 
     async def _read(self, query: str, key: str) -> Entry | None:
-        if self._database.check_file(self._clock()):
-            await self._database.run(self._database.check_version)
+        if self.database.check_file(self._clock()):
+            await self.database.run(self.database.check_version)
             self._tidy_soon()  # Other processes may have added entries and exited.
-        rows = await self._database.run(
+        rows = await self.database.run(
             lambda db: select(db, query, (key,), str, float, float, bytes)
         )
         return Entry(*rows[0]) if rows else None
@@ -327,12 +327,12 @@ class SqliteCache:
         with suppress(StoreError):  # The next search meets the same fault, and reports it.
             if self._use == "record":  # Checkpoint, so that a copy made mid-run lacks little.
                 await asyncio.sleep(_TIDY_SECONDS)
-                await self._database.run(lambda db: db.executescript("PRAGMA wal_checkpoint"))
+                await self.database.run(lambda db: db.executescript("PRAGMA wal_checkpoint"))
                 return
             while (due := await self._delete_expired()) < math.inf:
                 await asyncio.sleep(min(60, due - self._clock()) + _TIDY_SECONDS)
-                self._database.check_file(self._clock())
-            await self._database.run(_shrink)
+                self.database.check_file(self._clock())
+            await self.database.run(_shrink)
 
     async def _delete_expired(self) -> float:
         """Delete a few at a time, so that searches go on. Returns when the next entry expires."""
@@ -344,7 +344,7 @@ class SqliteCache:
         if self._use == "replay":
             return math.inf
         first = f"SELECT coalesce(min(expires_at), {_NEVER}) FROM entries"
-        while (due := await self._database.run(lambda db: _number(db, first))) < self._clock():
+        while (due := await self.database.run(lambda db: _number(db, first))) < self._clock():
             await self._writes.submit(delete_some)
         return float(due)
 

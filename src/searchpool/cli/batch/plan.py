@@ -42,6 +42,7 @@ class Plan:
         self.problem = self.problem or why
 
     def _group(self, quote: Quote) -> Tally:
+        # The rate tells a provider's keys from its anonymous tier.
         return self._groups[quote.provider, quote.per_second]
 
     def _affords(self, quote: Quote) -> bool:

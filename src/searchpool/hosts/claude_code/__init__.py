@@ -1,5 +1,6 @@
 """Claude Code: the MCP server, and a mod (`register.js`) that answers its built-in web tools.
 
+A mod is a plugin with hooks in JavaScript.
 Claude Code skips a mod silently, so `doctor` checks every reason that it could have.
 """
 
@@ -32,7 +33,7 @@ _FIRST_WITH_MODS = "2.1.287"
 _VERSION_SECONDS = 10
 _MCP_RULE = f"mcp__{SERVER}"
 _MCP_SEARCH = f"{_MCP_RULE}__web_search"
-_GUARD_OPTIONS = ("pluginConfigs", "cc-plugin-sec-default@builtin", "options")
+_SECURITY_PLUGIN_OPTIONS = ("pluginConfigs", "cc-plugin-sec-default@builtin", "options")
 # Each setting with the value that turns the mod off.
 _SWITCHES: dict[Keys, bool] = {
     ("disableAllHooks",): True,
@@ -40,7 +41,7 @@ _SWITCHES: dict[Keys, bool] = {
 }
 _MANAGED_SWITCHES: dict[Keys, bool] = {
     ("allowManagedHooksOnly",): True,
-    (*_GUARD_OPTIONS, "allowManagedModsOnly"): True,
+    (*_SECURITY_PLUGIN_OPTIONS, "allowManagedModsOnly"): True,
 }
 _MANIFEST = {
     "name": SERVER,

@@ -23,4 +23,4 @@ FORMATS: list[Format] = [
     Jina(),
     Moonshot(),
 ]
-"""On a path that several share, the first to claim a request gets it."""
+"""On a path that several share, the first to accept a request gets it."""

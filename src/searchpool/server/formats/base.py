@@ -34,7 +34,7 @@ class Endpoint(NamedTuple):
     public: bool = False
     """It spends nothing and reveals nothing, so no body is read and no token is needed."""
     report: bool = False
-    """It runs to its end if the client hangs up, since others wait for the same figures."""
+    """A report such as `/usage` is never cancelled, logged as a request, or open to other sites."""
 
 
 class Format(ABC):
@@ -45,7 +45,7 @@ class Format(ABC):
     def render_error(self, error: SearchError) -> tuple[int, object]:
         """The status and the JSON that this format's clients read."""
 
-    def claims(self, scope: Scope, body: bytes | None) -> bool:
+    def accepts(self, scope: Scope, body: bytes | None) -> bool:
         """On a path that others share, whether a request is ours. `body` may be unread."""
         return True
 

@@ -33,5 +33,5 @@ async def _answer(call: Call) -> Response:
     await asyncio.to_thread(import_module, "searchpool.mcp.server")
     from searchpool.mcp.server import Pool, answer
 
-    call = call._replace(shell=Caller("mcp"))
+    call = call._replace(default_caller=Caller("mcp"))
     return await answer(call.scope, call.body, Pool(call.search, call.fetch))

@@ -49,7 +49,7 @@ class Searxng(Format):
         yield Endpoint("/config", ("GET",), _config)
         yield Endpoint("/", ("GET",), _search)  # For clients that are given a bare address.
 
-    def claims(self, scope: Scope, body: bytes | None) -> bool:
+    def accepts(self, scope: Scope, body: bytes | None) -> bool:
         """`/` is also the dashboard's, and `POST /search` Tavily's."""
         if scope["path"] == "/":
             return "q" in QueryParams(scope["query_string"])

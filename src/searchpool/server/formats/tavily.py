@@ -39,7 +39,7 @@ _SHARED_FIELDS = frozenset(
     {"query", "max_results", "include_domains", "exclude_domains", "time_range"}
     | {"start_date", "end_date", "topic", "country", "language"}
 )
-# Tavily's field: the request's field that says whether, and the styles that Tavily offers.
+# For each of Tavily's fields: our boolean field, and the strings that Tavily also takes for true.
 _SWITCHES = {
     "include_answer": ("include_answer", ("basic", "advanced")),
     "include_raw_content": ("include_content", ("markdown", "text")),

@@ -197,6 +197,7 @@ export const MESSAGES = {
   // A wrong setting or token
   secrets_moved: "此修改会改变密钥的发送地址。请同时重新输入 {ids:、} 的密钥内容，或直接编辑配置文件。",
   host_form: "只填写地址或主机名，如 127.0.0.1。端口另有设置项。",
+  not_in_demo: "演示不使用网络，因此不能更改此项。",
   host_not_here: "本机没有这个地址，网关将无法启动。",
   tokens_needed_now: "设置了允许的主机名后，所有客户端（包括本机的）都必须使用令牌。保存后，没有令牌的客户端会立即被拒绝。",
   tokens_needed_at_start: "其他机器可以访问这个地址，因此网关下次启动后，所有客户端都必须使用令牌。",
