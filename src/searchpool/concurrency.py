@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable, Iterable
+from contextlib import suppress
 from types import TracebackType
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, proxy
@@ -157,3 +158,7 @@ async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
     """Cancel whichever of `tasks` still run, and wait until they have cleaned up."""
     if running := [task for task in tasks if task.cancel()]:
         await asyncio.gather(*running, return_exceptions=True)
+        # Take each cancellation out of its task. It holds frames that hold the task, in a cycle.
+        for task in running:
+            with suppress(asyncio.CancelledError):
+                task.exception()

@@ -6,6 +6,7 @@ import gc
 import pytest
 
 from searchpool import SearchError, UnavailableError
+from searchpool.pool.request import Request
 from tests.support.world import HANG, World, elapsed, fake_time, key
 
 
@@ -106,3 +107,16 @@ async def test_an_end_between_any_two_steps_leaves_no_caller_or_error_behind(
     del search
     gc.collect()
     assert "never retrieved" not in caplog.text
+
+
+@fake_time
+async def test_a_request_that_was_given_up_is_freed_without_the_collector(home, request):
+    gc.collect()
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    async with World(home, tavily=[key("a", latency=5), key("b", latency=5)]) as world:
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0.1):
+                await world.search()
+        await asyncio.sleep(1)
+        assert not [each for each in gc.get_objects() if type(each) is Request]

@@ -88,6 +88,8 @@ class Stats:
         if counts := _by_month(attempts, requests):
             self._ledger.add(self._this_month(), counts)
         self.activity.add(requests)
+        for request in requests:
+            request.result = None  # An error's traceback holds the request, which makes a cycle.
 
     async def minutes(self, hours: int = HOURS_KEPT) -> list[Minute]:
         """The counts of each minute in which anything happened, oldest first."""
