@@ -28,14 +28,14 @@ from searchpool.config.keys import add_key
 from searchpool.config.live import LiveConfig
 from searchpool.errors import SearchError
 from searchpool.launcher import Address
-from searchpool.models import HOURS_KEPT, Bill
+from searchpool.models import HOURS_KEPT, Bill, priced
 from searchpool.pool.core import Pool
 from searchpool.pool.engine import Engine
 from searchpool.pool.keys import KeySet
 from searchpool.pool.request import Caller
 from searchpool.pool.stats import POOL, Stats, log_attempt
 from searchpool.providers import PROVIDERS
-from searchpool.providers.base import HttpReply, HttpRequest, PageQuery, PageResults
+from searchpool.providers.base import HttpReply, HttpRequest, PageQuery, PageResults, Price
 from searchpool.query.provider import Hit, PageText, ProviderQuery, ProviderResults
 from searchpool.query.request import parse_request
 from searchpool.scheduling.quota import Balance, Meter
@@ -148,7 +148,7 @@ def _made_up_replies() -> Iterator[None]:
         return PageResults({url: PageText(f"The demo made up {url}.") for url in query.urls})
 
     def read_usage(_: object, reply: HttpReply) -> Balance:
-        return Balance(Meter(*reply.json()))
+        return Balance(meter := Meter(*reply.json()), included=meter)
 
     with ExitStack() as patches:
         for provider in PROVIDERS.values():
@@ -184,10 +184,12 @@ async def _write_past(live: LiveConfig) -> None:
     await shared.sync()
     _write_day(pool.stats, shared.now())
     for key_id, (credits, dollars) in _CREDITS_AND_DOLLARS_THIS_MONTH.items():
-        if reservation := await pool.budgets.reserve(key := keys.find(key_id), credits):
-            pool.budgets.settle(reservation, credits, dollars)
-            cost = key.cost(credits, key.group.provider.credit_price())
-            pool.stats.count_bill("ci", Bill(key.group.name, key_id, credits, cost), shared.now())
+        key = keys.find(key_id)
+        price = Price(credits, key.group.provider.credit_price(), priced(1, dollars, "USD") or None)
+        if reservation := await pool.budgets.reserve(key, price, may_pay=True):
+            pool.budgets.settle(reservation, price)
+            bill = Bill(key.group.name, key_id, credits, key.cost(price))
+            pool.stats.count_bill("ci", bill, shared.now(), reservation.paid)
     await pool.close()
 
 

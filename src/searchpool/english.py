@@ -5,8 +5,9 @@
 
 SENTENCES = {
     # Notices of a search
-    "keyless": "No key is set up, so the anonymous tier answered, which allows one search a "
-    "second. Add a key with `searchpool keys add`.",
+    "keyless": "No key is set up, so a keyless tier answered, which has tight limits. Add a key "
+    "with `searchpool keys add`.",
+    "fell_back": "No key could serve, so a keyless tier answered.",
     "inferred_period": 'Inferred from "{words}": pages from {period}.',
     "inferred_topic": 'Inferred from "{words}": the topic {topic}.',
     "guess_dropped": "The filter inferred from the query found nothing, so it was dropped.",
@@ -90,6 +91,13 @@ SENTENCES = {
     "credits_low": "usage shows {left} credits left",
     "allowance_used": "its monthly_allowance of {allowance} is used",
     "allowance_short": "too little of its monthly_allowance of {allowance} is left for a search",
+    "free_credits_used": "its free credits are used. To pay for more, run "
+    "`searchpool keys edit {id} --monthly-allowance unlimited`",
+    "held_by_cost": "it has no included credit left, and paying would pass max_monthly_cost",
+    "held_unpriced": "max_monthly_cost is set, and its price is unknown. Set its price_per_credit",
+    "tier_limited": "the keyless tier's rate limit was reached",
+    "tier_spent": "the keyless tier is used up until {until} UTC",
+    "tier_closed": "HTTP {status}: the keyless tier is closed to this address for now",
     "usage_failed": "USAGE_QUERY_FAILED: {why}",
     "usage_late": "USAGE_REFRESH_FAILED: {why}",
     "usage_limited": "the usage endpoint takes {calls} calls in {minutes} minutes; try later",
@@ -142,9 +150,13 @@ SENTENCES = {
     "is_limited": "is rate-limited",
     "is_spent": "is out of quota",
     "is_held_back": "has used its monthly_allowance",
+    "has_used_free": "has used its free credits",
+    "would_pass_cost": "has no included credit left, and paying would pass max_monthly_cost",
+    "has_no_price": "has no known price, which max_monthly_cost needs",
+    "is_past_keyless": "has reached its keyless limit",
     "is_failing": "is failing",
     "has_too_little": "has too little of its monthly_allowance left for this request",
-    "cannot_count": "cannot count its monthly_allowance",
+    "cannot_count": "cannot count against its monthly_allowance or max_monthly_cost",
     "failed_here": "failed on this machine",
     "has_no_key": "has no usable key",
     "refused_key": "refused the key",
@@ -164,6 +176,12 @@ SENTENCES = {
     "mend_here": "The fault is not the vendor's or the key's.",
     "raise_allowance": "It renews next month. Raise monthly_allowance, or add a key with "
     "`searchpool keys add`.",
+    "allow_paying": "They renew next month. If the user wants to pay for more, they can run "
+    "`searchpool keys edit {id} --monthly-allowance unlimited`.",
+    "raise_cost": "It renews next month. Raise max_monthly_cost, or add a key with "
+    "`searchpool keys add`.",
+    "set_price": "Set its price_per_credit, to 0 if it costs you nothing.",
+    "wait_for_tier": "Try again in {duration}, or add a key with `searchpool keys add`.",
     "check_network": "Try again shortly; if it lasts, check the network with `searchpool doctor`.",
     "check_vendor": "Try again shortly; if it lasts, check your account with the vendor, and the "
     "network with `searchpool doctor`.",
@@ -194,7 +212,27 @@ SENTENCES = {
     "tokens show` on the gateway's machine, or ask its owner for a new token.",
     "gateway_full": "This searchpool gateway is serving {count} requests, which is its "
     "max_in_flight. Try again in a second.",
+    # What can be billed, and what is free
+    "no_bill": "No search can be billed.",
+    "no_bill_unless": "No search can be billed. Past its free credits, {names: or } answers only "
+    "if you have arranged to pay there, which max_monthly_cost = 0 rules out too.",
+    "may_bill": "Searches can be billed by {names:, }. To cap that, set max_monthly_cost.",
+    "may_bill_capped": "Searches can be billed by {names:, }, up to {cap} a month. Paid so far: "
+    "{paid}.",
+    "free_left": "{left} of {total} free searches are left.",
+    "free_lasts": "At the present rate, they last until they renew on {renewal}.",
+    "free_runs_out": "At the present rate, they run out on {day}, and renew on {renewal}.",
+    "free_used": "All {total} free searches are used, and renew on {renewal}.",
+    "free_none": "No key has free searches.",
+    "free_unlimited": "Free searches have no known limit.",
+    "free_keyless": "Keyless tiers are free, and do not say how much is left.",
     # Warnings
+    "free_low": "Free searches are short this month. {facts: }",
+    "stops_soon": "{provider} stops after {left} more free credits. To go on and pay, the user "
+    "can run `searchpool keys edit {id} --monthly-allowance unlimited`.",
+    "stops_next_month": "{provider} is past its free credits, and is being paid. From {day} it "
+    "stops at them. To go on paying, the user can run "
+    "`searchpool keys edit {id} --monthly-allowance unlimited`.",
     "unencrypted": "{title}'s keys travel unencrypted. Use an https:// address.",
     "secret_in_config": "providers.{provider}.keys holds a secret in api_key. Move it to "
     "credentials.env, and name its variable in api_key_env.",
@@ -248,7 +286,7 @@ SENTENCES = {
     "tokens_needed_at_start": "Other machines can reach this address, so from the gateway's next "
     "start every client needs a token.",
     "state_down": "Redis cannot be used at this address. Until it can, limits are not shared, and "
-    "keys with a monthly allowance are not used. {fix}",
+    "keys with a monthly cap are not used. {fix}",
     "cache_down": "Redis cannot be used at this address. Until it can, no results are shared. "
     "{fix}",
     "check_redis": "Check that it runs, its password, and that searchpool[redis] is installed.",
@@ -294,6 +332,7 @@ SENTENCES = {
     "set cache_ttl_ms = 0.",
     "domain_form": "{entry} is not a domain; give one per entry, such as example.com, or .gov for "
     "a suffix.",
+    "money_form": "Write an amount for each currency, such as {{ USD = 5, CNY = 20 }}, or 0.",
     "network_form": "Write an address or a network, such as 10.1.0.0/16.",
     "label_form": "Use one line of printable text.",
     "origin_form": "Write a scheme and a host with no path or wildcard, such as "

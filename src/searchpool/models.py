@@ -430,6 +430,11 @@ class KeyStatus(Model):
         default=None, description="The even rate to which the vendor's 429s have slowed it."
     )
     quota: Quota | None = None
+    included_left: float | None = Field(
+        default=None, description="Credits that cost nothing more. Left out if they have no limit."
+    )
+    included_limit: float | None = None
+    may_bill: bool = Field(default=False, description="The pool would go on to pay with it.")
     credits_this_month: float = Field(default=0, description="As counted by the pool.")
     dollars_this_month: float | None = None
     usage_problem: str | None = Field(default=None, description="Why the last refresh failed.")
@@ -439,6 +444,8 @@ class ProviderStatus(Model):
     name: str
     keys: tuple[KeyStatus, ...]
     quota: Quota | None = Field(default=None, description="The total, each account counted once.")
+    included_left: float | None = None
+    included_limit: float | None = None
     quota_may_overlap: bool = Field(
         default=False, description="Keys with no `account` label may be counted twice."
     )
@@ -455,7 +462,12 @@ class PoolStatus(Model):
         "Under `cache_only`: the cache has entries."
     )
     problem: str | None = Field(default=None, description="If not, why, and what to do.")
-    keyless: bool = Field(description="Nothing is set up, so the anonymous tier serves.")
+    keyless: bool = Field(description="Nothing is set up, so the keyless tiers serve.")
+    may_bill: bool = Field(default=False, description="Some key would go on to pay.")
+    free_searches_left: int | None = Field(default=None, description="If they have a known limit.")
+    free_searches_low: bool = Field(
+        default=False, description="Under a tenth is left, or they will not last until they renew."
+    )
     providers: tuple[ProviderStatus, ...]
     store: str
     warnings: tuple[str, ...] = ()
@@ -463,6 +475,8 @@ class PoolStatus(Model):
     """The `Reason` of the `problem`."""
     caveat: Private = None
     """The one of the `warnings` that qualifies `working`."""
+    outlook: Private = ()
+    """Sentences on what can be billed, and then on the free searches."""
     breakers: Private = ()
     """Each open circuit breaker: its `provider`, the ids of its `keys`, a `message` and `until`."""
     messages: Private = ()

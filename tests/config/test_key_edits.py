@@ -86,7 +86,7 @@ def test_every_way_of_writing_the_list_can_be_edited(files, layout):
         ("tavily", {"secret": "x", "fields": {"api_key_env": "TAVILY_API_KEY"}}, "api_key_env"),
         ("tavily", {"fields": {"api_key_env": "tvly-MARKER"}}, "api_key_env"),
         ("tavily", {"fields": {"api_key": "MARKER"}}, "api_key"),
-        ("tavily", {"fields": {"anonymous": True}}, "anonymous"),
+        ("brave", {"fields": {"anonymous": True}}, "anonymous"),
         ("cloudsway", {"secret": "MARKER"}, "endpoint"),
         ("cloudsway", {"secret": "MARKER", "endpoint": "ftp://MARKER"}, "endpoint"),
         ("searxng", {}, "base_url"),

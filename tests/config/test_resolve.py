@@ -108,12 +108,17 @@ def test_the_provider_checks_its_credential(files):
         'allowed_providers = ["tavily", "exa"]',
         "providers.tavily.keys = []",
         "providers.brave.enabled = false",
+        'providers.firecrawl = { base_url = "http://127.0.0.1:9", proxy = "off" }',
     ],
 )
-def test_with_nothing_set_up_the_anonymous_tier_serves(files, config):
+def test_with_nothing_set_up_the_keyless_chain_serves(files, config):
     snapshot = files.write(config).snapshot()
-    assert (snapshot.keyless, list(snapshot.setups)) == (True, ["exa"])
-    assert [key.entry.anonymous for key in snapshot.setups["exa"].keys] == [True]
+    chain = ["exa", "tavily", "firecrawl", "parallel", "keenable", "jina"]
+    assert (snapshot.keyless, list(snapshot.setups)) == (
+        True,
+        chain[: 2 if "allowed" in config else 6],
+    )
+    assert all(key.entry.anonymous for setup in snapshot.setups.values() for key in setup.keys)
 
 
 @pytest.mark.parametrize(

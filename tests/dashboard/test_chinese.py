@@ -21,7 +21,7 @@ BLANK = re.compile(r"\{\w+\}")
 # A new provider needs nothing from the page: it is shown in English until it is listed here.
 TRANSLATED = {
     *("tavily", "exa", "doubao", "cloudsway", "searxng", "brave", "serper", "zhipu", "bocha"),
-    *("perplexity", "parallel", "firecrawl", "jina", "linkup", "searchpool"),
+    *("perplexity", "parallel", "firecrawl", "jina", "linkup", "keenable", "searchpool"),
 }
 
 FORM_TEXTS = """async (fields) => {
@@ -63,7 +63,7 @@ def test_every_text_of_the_page_and_its_forms(served, page):
     texts = {
         *re.findall(r'\bt\("([^"]+)"', SCRIPTS),
         *page.evaluate(FORM_TEXTS, [field for table in tables for field in table.items()]),
-        *filter(None, (provider["key_hint"] for provider in providers)),
+        *filter(None, (p[name] for p in providers for name in ("key_hint", "free_plan_offer"))),
     }
     texts = {text for text in texts if not text.startswith("search")}  # Zhipu's engines.
     known = chinese(page, "page", "settings", "providers")

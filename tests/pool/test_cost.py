@@ -123,7 +123,7 @@ async def test_a_month_is_kept_through_the_next_twelve(home):
         world.jump = 386 * DAY  # The last day of May 2027.
         await world.search("later")
         assert await rows(world, "key", "2026-05") == {
-            "a": {"requests": 9, "credits": {"tavily": 18}, "cost": {"USD": 0.144}}
+            "a": {"requests": 9, "credits": {"tavily": 18}, "cost": {"USD": 0.144}, "paid": {}}
         }
         with pytest.raises(InvalidRequestError, match="from 2026-05 to 2027-05"):
             await rows(world, "key", "2026-04")

@@ -25,7 +25,7 @@ async def test_a_spent_key_hands_over_to_its_sibling_then_another_provider(home,
         await asyncio.sleep(600)
         result = await world.search()
     assert codes(result) == [("c", "OK")]
-    assert result.notices == ("Skipped tavily, which is out of quota.",)
+    assert result.notices[0] == "Skipped tavily, which is out of quota."
 
 
 @fake_time

@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from searchpool.providers import PROVIDERS
+from searchpool.providers import KEYLESS_CHAIN, PROVIDERS
 from searchpool.providers.base import (
     AnyProvider,
     AttemptError,
@@ -26,7 +26,7 @@ URL = "https://example.org/a"
 
 # Each provider, and each edition or tier whose requests or replies differ.
 VARIANTS = {name: (name, {}) for name in PROVIDERS} | {
-    "exa-anonymous": ("exa", {}),
+    **{f"{name}-anonymous": (name, {}) for name in KEYLESS_CHAIN if name != "jina"},
     "exa-anonymous-advanced": ("exa", {"summary": True}),
     "doubao-global": ("doubao", {"edition": "global"}),
     "cloudsway-serp": ("cloudsway", {"product": "serp"}),
@@ -34,8 +34,7 @@ VARIANTS = {name: (name, {}) for name in PROVIDERS} | {
     "zhipu-quark": ("zhipu", {"search_engine": "search_pro_quark"}),
 }
 READERS = {name: (name, {}) for name, kind in PROVIDERS.items() if issubclass(kind, Reader)} | {
-    "exa-anonymous": ("exa", {}),
-    "jina-anonymous": ("jina", {}),
+    f"{name}-anonymous": (name, {}) for name in KEYLESS_CHAIN
 }
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from searchpool.models import AttemptCode
 from searchpool.providers.base import AttemptError
+from searchpool.providers.json_api import KeylessTier
 from searchpool.providers.replies import ReportsUsage
 from searchpool.query.dates import iso_date
 from tests.providers.harness import CREDENTIAL, VARIANTS, ask, build
@@ -195,18 +196,40 @@ async def test_a_spent_key_is_out_of_quota(line):
 @pytest.mark.parametrize(
     ("fault", "code"),
     [
-        (faults.rate_limit(), AttemptCode.RATE_LIMIT),
         (faults.bad_request(), AttemptCode.BAD_REQUEST),
         (faults.server_error(), AttemptCode.ERROR),
     ],
-    ids=["rate limit", "bad request", "server error"],
+    ids=["bad request", "server error"],
 )
 async def test_a_refusal_is_classed_and_keeps_the_vendors_words(line, fault, code):
     line.vendor.fail(fault)
     error = await line.refusal()
     assert (error.code, error.billed) == (code, False)
-    # Exa's keyless server words its limit in its own way.
-    assert line.vendor.calls[0].complaint in error.message or "You've hit" in error.message
+    assert line.vendor.calls[0].complaint in error.message
+
+
+@keyed
+async def test_a_rate_limit_keeps_the_vendors_words(line):
+    line.vendor.fail(faults.rate_limit())
+    error = await line.refusal()
+    assert (error.code, error.billed) == (AttemptCode.RATE_LIMIT, False)
+    assert line.vendor.calls[0].complaint in error.message
+
+
+@variants(lambda provider: isinstance(provider, KeylessTier))
+@pytest.mark.parametrize(
+    "fault",
+    [
+        faults.rate_limit(1),
+        faults.spent(),
+        *(faults.status(n, "Sign up for a key") for n in (401, 402, 403, 429)),
+    ],
+)
+async def test_a_keyless_tiers_refusal_is_told_in_our_words_and_blames_no_key(line, fault):
+    line.vendor.fail(fault)
+    error = await line.refusal()
+    assert error.message.code.startswith("tier_")
+    assert (error.code is AttemptCode.BAD_KEY, error.billed) == (False, False)
 
 
 @pytest.mark.parametrize(("header", "wait"), [("7", 7), ("1000000000000", None)])
@@ -222,7 +245,8 @@ async def test_a_firewalls_page_is_an_error_that_blames_no_key(line, status):
     error = await line.refusal()
     assert error.code is AttemptCode.ERROR
     assert f"HTTP {status}" in error.message
-    assert "Checking your browser" in error.message
+    if not isinstance(line.provider, KeylessTier):
+        assert "Checking your browser" in error.message
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ async def test_every_form_of_the_anonymous_limit_is_a_rate_limit(connect, form):
     line.vendor.fail(faults.rate_limit(2))
     error = await line.refusal()
     assert error.code is AttemptCode.RATE_LIMIT
-    assert "searchpool keys add" in error.message
+    assert "Create your own API key" not in error.message
 
 
 @pytest.mark.parametrize(

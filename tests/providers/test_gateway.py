@@ -286,7 +286,7 @@ def test_a_teammate_joins_with_one_command(sim, team, tmp_path):
     assert "--base-url" in run("keys", "add", "searchpool", stdin=token).err
     assert "client token" in run("keys", "add", "tavily", stdin=token).err
     added = run("keys", "add", "searchpool", "--base-url", team.url, stdin=token)
-    assert "Searches try searchpool, exa," in added.out
+    assert "Searches try searchpool, exa." in added.out
     assert run("keys", "test", "SEARCHPOOL_TOKEN").code == 0
     assert "searchpool: 1 of 1 key in service" in run("doctor").out
     assert "SEARCHPOOL_TOKEN" in run("status").out
@@ -308,5 +308,11 @@ async def test_the_cost_is_the_gateways_own_figure(join):
     assert (await mate.search()).cost == {"USD": 0.016}
     assert (await mate.fetch(*(f"{URL}{n}" for n in range(5)))).cost == {"USD": 0.008}
     assert (await mate.engine.spending("provider", None))["rows"] == [
-        {"name": "searchpool", "requests": 2, "credits": {"searchpool": 2}, "cost": {"USD": 0.024}}
+        {
+            "name": "searchpool",
+            "requests": 2,
+            "credits": {"searchpool": 2},
+            "cost": {"USD": 0.024},
+            "paid": {"USD": 0.024},
+        }
     ]

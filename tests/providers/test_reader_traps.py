@@ -101,10 +101,9 @@ async def test_jinas_keyless_tier_sends_no_key_and_has_no_token_budget(connect):
     assert "Authorization" not in line.vendor.calls[0].headers
 
 
-@pytest.mark.parametrize("fault", [faults.bad_key(), faults.spent()])
-async def test_jinas_keyless_tier_has_no_key_to_blame(connect, fault):
+async def test_jinas_keyless_tier_has_no_key_to_blame(connect):
     line = connect("jina-anonymous")
-    line.vendor.fail(fault)
+    line.vendor.fail(faults.bad_key())
     with pytest.raises(AttemptError) as caught:
         await line.page()
     assert caught.value.code == "ERROR"

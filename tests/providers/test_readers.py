@@ -65,7 +65,9 @@ async def test_a_sites_error_is_the_pages_fault_and_only_a_dead_page_is_final(
     fault = await line.page()
     assert isinstance(fault, PageFault)
     assert fault.reason
-    assert fault.final == (status in (404, 410) and variant not in BLIND_TO_404)
+    assert fault.final == (
+        status in (404, 410) and variant.removesuffix("-anonymous") not in BLIND_TO_404
+    )
 
 
 @pytest.mark.parametrize("site", [WebPage(slow=True), WebPage(" ")], ids=["slow", "empty"])
@@ -154,13 +156,15 @@ async def test_a_banned_account_is_not_taken_for_a_barred_page(line):
         (faults.truncated_json(), "ERROR"),
     ],
 )
-async def test_the_vendors_own_trouble_is_no_fault_of_the_page(line, fault, code):
+async def test_the_vendors_own_trouble_is_no_fault_of_the_page(line, variant, fault, code):
     line.vendor.fail(fault)
+    if (variant, code) == ("parallel-anonymous", "RATE_LIMIT"):
+        code = "QUOTA_EXHAUSTED"  # Its one limit lasts for minutes.
     assert (await refusal(line)).code == code
 
 
 def test_a_page_call_goes_to_the_users_own_address(variant):
-    setting = "mcp_url" if variant == "exa-anonymous" else "base_url"
+    setting = "mcp_url" if variant in ("exa-anonymous", "parallel-anonymous") else "base_url"
     provider = build(variant, **{setting: "http://127.0.0.1:9/relay"})
     request = provider.page_request(PageQuery((URL,)), CREDENTIAL)
     assert request.url.startswith("http://127.0.0.1:9/relay")

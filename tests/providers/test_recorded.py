@@ -64,7 +64,7 @@ def test_tavily_results():
 def test_tavily_usage():
     usage = build("tavily").read_usage
     assert usage(reply(body("tavily/usage_200_exhausted"))).tightest.left == 0
-    expected = Balance(Meter(19, 1000), Meter(19, 1000), "Researcher")
+    expected = Balance(Meter(19, 1000), Meter(19, 1000), "Researcher", Meter(19, 1000))
     assert usage(reply(body("tavily/usage_200_key_limit"))) == expected
 
 

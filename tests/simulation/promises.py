@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from searchpool.errors import SearchError
 from searchpool.pool.balancer import BOOKING_HORIZON
 from tests.simulation.storm import TOKEN_BUDGET
-from tests.simulation.vendors import FAILURES, NEVER_BILLED, PRICES, Key
+from tests.simulation.vendors import DOLLARS_A_CREDIT, FAILURES, NEVER_BILLED, PRICES, Key
 
 _NEWS = 0.05
 """The seconds in which what one process learns reaches the others."""
@@ -17,7 +17,7 @@ _MAX_WAIT, _DEADLINE = 10, 45
 
 
 def broken_promises(storm):
-    budget = within_allowances, within_budgets, paid_once
+    budget = within_allowances, within_budgets, within_cost_cap, included_first, paid_once
     checks = served, within_limits, *budget, fair_blame, recovers, true_status
     return [f"{check.__name__}: {breach}" for check in checks for breach in check(storm)]
 
@@ -81,6 +81,30 @@ def within_budgets(storm):
         yield f"{answered} requests of a token were answered"
 
 
+def within_cost_cap(storm):
+    credits = sum(
+        max(0, sum(c.billed for c in _calls(storm, a)) - a.included) for a in storm.accounts
+    )
+    if storm.cost_cap is not None and credits * DOLLARS_A_CREDIT > storm.cost_cap + 1e-6:
+        yield f"{credits} credits were paid for, under a cap of ${storm.cost_cap}"
+
+
+def included_first(storm):
+    """No paid credit is used while a key with included ones is well, and has a slot."""
+    pins = {request.query: request.provider for request in storm.requests}
+    spent, tried = Counter(), set()
+    for call in storm.vendors.calls:
+        account = call.key.account
+        spent[account] += call.billed
+        if call.billed and spent[account] > account.included and call.query not in tried:
+            for key in storm.keys:
+                if pins.get(call.query) in (None, key.account.provider) and _is_idle_and_included(
+                    storm, key, call
+                ):
+                    yield f"{call.query!r} was paid for at {call.start:.3f}, not sent to {key.id}"
+        tried.add(call.query)  # A later call follows a failure, or is a hedge.
+
+
 def paid_once(storm):
     first_answers = {}
     for call in storm.vendors.calls:
@@ -110,7 +134,8 @@ def recovers(storm):
             waits = key.until and key.until.timestamp() > storm.status_at + 1
             if waits and key.reason not in ("quota", "allowance"):
                 yield f"{key.id} still rests ({key.reason})"
-    if {*storm.status.warnings} - {*storm.current().warnings, storm.status.caveat}:
+    low = [message for message in storm.status.messages if message.code == "free_low"]
+    if {*storm.status.warnings} - {*storm.current().warnings, storm.status.caveat, *low}:
         yield f"{storm.status.warnings}"
 
 
@@ -164,6 +189,36 @@ def _could_answer(storm, key, request):
     return not (slowed or _is_crowded(storm, account, request))
 
 
+def _is_idle_and_included(storm, key, paid):
+    account, at = key.account, paid.released
+    most = min(account.included, account.allowance or account.included)
+    # A credit is held from when its slot is reached, a little before the vendor sees the call.
+    calls = [c for c in _calls(storm, account) if c.start <= _soon_after(storm, at)]
+    held = len(calls) + _lost_charges(storm, at)
+    has_credits = (held + 1) * PRICES[account.provider] <= most
+    troubled = any(r.at <= at and r.target in (key, account.provider) for r in storm.rests)
+    upset = any(since <= at for since, _ in (*storm.store_outages, *storm.stalls))
+    # A slot may have been booked for a call that was yet to start, or was then cancelled.
+    near = [c for c in _calls(storm, account) if at - 60 < c.start < at + _MAX_WAIT]
+    cancelled = sum(r.outcome is None and r.start <= at for r in storm.requests)
+    has_slot = len(near) + cancelled < min(account.burst, 9) and not account.real_limit
+    return has_credits and has_slot and not (troubled or upset)
+
+
+def _lost_charges(storm, until):
+    """A process may die between a charge and its call."""
+    lost = 0
+    for process in storm.processes:
+        if _died(process, until):
+            asked = [r for r in storm.requests if r.process is process and r.outcome is None]
+            starts = [call.start for call in storm.vendors.calls if call.process is process]
+            in_a_rush = any(start > process.died_at - _NEWS for start in starts)
+            lost += len(asked) + sum(
+                len(queries) if in_a_rush else 1 for _, queries in storm.batches
+            )
+    return lost
+
+
 def _queue_is_full(storm, account, request):
     """Requests that came no later have taken the learned rate's slots for the whole wait."""
     earlier = {other.query for other in storm.requests if other.start <= request.start}
@@ -191,7 +246,10 @@ def _was_refused(storm, key, request):
 
 
 def _lacks_credits(storm, account, request):
-    if account.allowance is None:
+    limits = [account.allowance]
+    if storm.cost_cap is not None:
+        limits.append(account.included if storm.cost_cap < 1000 else float("inf"))
+    if not (limits := [limit for limit in limits if limit is not None]):
         return False
     price = PRICES[account.provider]
     held = price * sum(
@@ -204,7 +262,7 @@ def _lacks_credits(storm, account, request):
         for other in storm.requests
     )
     away = _overlaps(_store_away(storm), request.start, request.end)
-    return away or _most_counted(storm, account, request.end) + held + price > account.allowance
+    return away or _most_counted(storm, account, request.end) + held + price > min(limits)
 
 
 def _most_counted(storm, account, until=float("inf")):
@@ -214,15 +272,7 @@ def _most_counted(storm, account, until=float("inf")):
         for call in _calls(storm, account)
         if call.start <= _soon_after(storm, until)
     )
-    # A process may die between a charge and its call.
-    for process in storm.processes:
-        if _died(process, until):
-            asked = [r for r in storm.requests if r.process is process and r.outcome is None]
-            starts = [call.start for call in storm.vendors.calls if call.process is process]
-            in_a_rush = any(start > process.died_at - _NEWS for start in starts)
-            lines = sum(len(queries) if in_a_rush else 1 for _, queries in storm.batches)
-            doubtful += len(asked) + lines
-    return doubtful * PRICES[account.provider]
+    return (doubtful + _lost_charges(storm, until)) * PRICES[account.provider]
 
 
 def _is_crowded(storm, account, request):

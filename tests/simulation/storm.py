@@ -10,6 +10,7 @@ import random
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 
 from searchpool.config.credentials import Variables
 from searchpool.config.home import Home
@@ -80,8 +81,7 @@ class Look:
 class Process:
     def __init__(self, storm, number):
         self.number, self.died_at, self.tasks = number, None, []
-        transport, session = Transport(), Session(storm.vendors, self)
-        transport._sessions = {(None, False): session, (None, True): session}
+        transport = _transport(storm, self)
         self.engine = Engine(storm, transport=transport, clock=_clock, log=lambda _: None)
         self.engine._shared.store = _RemoteStore(self.engine._shared.store, storm, self)
 
@@ -149,6 +149,9 @@ class Storm:
             for _ in range(dice.choice([1, 1, 2, 3, 5])):
                 self._add_account(provider)
         self.accounts = list(dict.fromkeys(key.account for key in self.keys))
+        self.cost_cap = None
+        if self.seed % 4 == 3:
+            self._make_credits_scarce()
         self._records, self._blamed = {}, {}
         self._publish()
 
@@ -158,8 +161,10 @@ class Storm:
     async def run(self):
         random.seed(self.seed)
         self.processes = [Process(self, n) for n in range(self.dice.randint(1, 3))]
-        # Its store is never slow or away, so it throws no dice and changes no seed's story.
-        watcher = Engine(self, clock=_clock)
+        # Its store is never slow or away, so its looks throw no dice and change no seed's story.
+        watcher = Engine(
+            self, transport=_transport(self, SimpleNamespace(died_at=None)), clock=_clock
+        )
         watching = asyncio.create_task(self._watch(watcher))
         events = [*self._traffic(), *self._faults()]
         for at, action, *arguments in sorted(events, key=lambda event: event[0]):
@@ -231,10 +236,20 @@ class Storm:
             self.keys.append(Key(f"{provider}{len(self.keys)}", self._new_secret(), account))
             self.vendors.keys[self.keys[-1].secret] = self.keys[-1]
 
+    def _make_credits_scarce(self):
+        """Tavily's plans end within the storm, and the pool has a cap in dollars."""
+        self.cost_cap = self.dice.choice([0, 0.1, 1000, 1000])
+        self.kinds = [kind for kind in self.kinds if kind not in ("edit", "spent")]
+        for number, account in enumerate(self.accounts):
+            account.label = f"account {number}"
+            if account.provider == "tavily":
+                account.included = self.dice.choice([0, 6, 20, 60])
+
     def _new_secret(self):
         return f"secret-{len(self.vendors.keys)}"
 
     def _publish(self):
+        cap = self.cost_cap and {"USD": self.cost_cap}
         providers = {name: {"base_url": NOWHERE, "keys": []} for name in self.providers}
         for key in self._in_use():
             account = key.account
@@ -243,7 +258,9 @@ class Storm:
             providers[account.provider]["keys"].append(
                 entry | limits | {"monthly_allowance": account.allowance}
             )
-        self._snapshot = resolve(Config(providers=providers), Variables({}, {}))
+        self._snapshot = resolve(
+            Config(providers=providers, max_monthly_cost=cap), Variables({}, {})
+        )
         for setup in self._snapshot.setups.values():
             for key in setup.keys:
                 self._records[f"health:{key.fingerprint}"] = self.vendors.keys[
@@ -385,6 +402,12 @@ class Storm:
         self.stalls.append((now(), now() + seconds))
         self.notes.append((now(), f"a stall of {seconds} s"))
         loop.seconds += seconds
+
+
+def _transport(storm, process):
+    transport, session = Transport(), Session(storm.vendors, process)
+    transport._sessions = {(None, False): session, (None, True): session}
+    return transport
 
 
 def _clock():

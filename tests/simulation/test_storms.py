@@ -100,7 +100,25 @@ def a_key_is_well_once_its_probe_is_due(patch):
 
 
 def any_allowance_left_is_enough(patch):
-    patch(status.Report, "_affords_a_search", lambda *_: True)
+    patch(status.Report, "_hold", lambda *_: None)
+
+
+def any_key_is_as_good_as_an_included_one(patch):
+    best_in = balancer.Candidates._best_in
+
+    def blind(self, tier, now, within, paid_in, **rules):
+        return best_in(self, tier, now, within, lambda group: paid_in(group) and set(), **rules)
+
+    patch(balancer.Candidates, "_best_in", blind)
+
+
+def the_cap_on_cost_is_only_checked_here(patch):
+    patch(budgets.Budget, "reserve", _unchecked)
+
+
+async def _unchecked(budget, amount, others=()):
+    budget.ledger.add(budget.period, dict.fromkeys(budget.counters, amount) | dict(others))
+    return True
 
 
 @pytest.mark.parametrize(
@@ -116,6 +134,8 @@ def any_allowance_left_is_enough(patch):
         (no_rate_is_learned, "within_limits", 35),
         (a_key_is_well_once_its_probe_is_due, "true_status", 88),
         (any_allowance_left_is_enough, "true_status", 0),
+        (any_key_is_as_good_as_an_included_one, "included_first", 3),
+        (the_cap_on_cost_is_only_checked_here, "within_cost_cap", 3),
     ],
 )
 def test_a_fault_that_is_put_back_is_caught(monkeypatch, fault, check, likely_seed):

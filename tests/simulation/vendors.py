@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import aiohttp
 
 PRICES = {"tavily": 2, "exa": 1}
+DOLLARS_A_CREDIT = 0.008
 
 # How a call can end. Only the vendor's own word on a key or an account is left out of these.
 FAILURES = ("500", "503", "504", "hang", "firewall", "403", "no route", "reset", "cut", "garbage")
@@ -32,6 +33,8 @@ class Account:
     """So many calls in so many seconds, where that is less than the settings say."""
     tells_the_wait: bool = False
     reports_usage: bool = False
+    included: float = math.inf
+    """Its plan's credits. Past them, it is on pay-as-you-go."""
 
 
 @dataclass(eq=False)
@@ -103,6 +106,11 @@ class Vendors:
 
     def usage(self, secret):
         key = self.keys[secret]
+        if (limit := key.account.included) < math.inf:
+            used = sum(call.billed for call in self.calls if call.key.account is key.account)
+            plan = {"plan_usage": min(used, limit), "plan_limit": limit}
+            paygo = {"paygo_usage": max(0, used - limit), "paygo_limit": 10_000}
+            return _Response(200, _json(account=plan | paygo))
         fault = self._fault(key)
         if not key.account.reports_usage or fault not in (None, "spent", "slow"):
             return _Response(503, b"")

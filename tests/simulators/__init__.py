@@ -14,8 +14,8 @@ vendor would silently ignore or cut, such as a misspelt field, so that the slip 
 
 Keys have no rate limit and ample credit unless `add_key` says otherwise; `free=True` gives the
 limits of a free Serper, Firecrawl or Linkup account. `key.revoke()`, `key.spend()`, `key.top_up(n)`
-and `key.account.banned = True` change one while the simulator runs. SearXNG, Jina's reader and
-Exa's hosted MCP (`sim.exa_mcp`) count callers without a key against their `anonymous` key, whose
+and `key.account.banned = True` change one while the simulator runs. SearXNG and the keyless tiers
+(Exa's is `sim.exa_mcp`) count callers without a key against their `anonymous` key, whose
 limits are in `anonymous.account.limiter.limits`. A vendor's other switches are in its `__init__`.
 
 Results are made from the query and obey its filters; every second one is shared among vendors.

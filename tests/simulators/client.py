@@ -99,6 +99,7 @@ FORMS = {
         {"q": "tides", "depth": "standard", "outputType": "searchResults"},
         lambda a: a["results"],
     ),
+    "keenable": Form("POST", "/v1/search", {"query": "tides"}, lambda a: a["results"], "X-API-Key"),
 }
 
 

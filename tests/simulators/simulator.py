@@ -19,6 +19,7 @@ from tests.simulators.vendors.exa_mcp import ExaMcp
 from tests.simulators.vendors.firecrawl import Firecrawl
 from tests.simulators.vendors.gateway import Gateway
 from tests.simulators.vendors.jina import Jina
+from tests.simulators.vendors.keenable import Keenable
 from tests.simulators.vendors.linkup import Linkup
 from tests.simulators.vendors.parallel import Parallel
 from tests.simulators.vendors.perplexity import Perplexity
@@ -48,6 +49,7 @@ class Simulator:
         self.firecrawl = Firecrawl()
         self.jina = Jina()
         self.linkup = Linkup()
+        self.keenable = Keenable()
         self.searchpool = Gateway()
         self.vendors = {v.name: v for v in vars(self).values() if isinstance(v, Vendor)}
         self.web: dict[str, WebPage] = {}

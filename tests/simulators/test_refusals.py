@@ -45,6 +45,12 @@ REFUSALS = {
         (429, "TOO_MANY_REQUESTS"),
         (400, '"details"'),
     ],
+    "keenable": [
+        (401, "invalid_api_key"),
+        (402, "insufficient_credits"),
+        (429, "retryable"),
+        (400, "invalid_request"),
+    ],
 }
 CAUSES = ["bad_key", "spent", "rate_limit", "bad_request"]
 DAY = "2026-03-01"
@@ -189,5 +195,5 @@ def test_only_a_free_serper_key_is_refused_operators_past_ten_results(sim):
 def test_a_search_without_its_key_is_refused(vendor):
     form = FORMS[vendor.name]
     url = vendor.origin + form.path.replace("TOKEN", vendor.add_key().token)
-    send(form.method, url, form.fields)
+    send(form.method, url, form.fields, {"Authorization": "Bearer"})
     assert vendor.calls[0].outcome == ("bad_request" if vendor.name == "brave" else "bad_key")

@@ -7,7 +7,7 @@ from searchpool.config.files import write_atomically
 from tests.simulators import Key, Simulator
 
 # These providers can be used without being named, so they always point at the simulator.
-UNNAMED = ("tavily", "exa", "doubao", "cloudsway")
+UNNAMED = ("tavily", "exa", "doubao", "cloudsway", "firecrawl", "parallel", "keenable", "jina")
 DEFAULT_ACCESS = {"require_token": None}
 
 

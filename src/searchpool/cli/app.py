@@ -23,7 +23,7 @@ COMMANDS = {
     "status": ("status:status", "Show each key's state and quota."),
     "usage": (
         "status:usage",
-        "Show a month's requests, credits and cost, and what the cache saved.",
+        "Show the requests, credits and cost of a month or day, and what the cache saved.",
     ),
     "cache": ("status:cache", "Show or empty the cache of results and pages."),
     "doctor": ("doctor:doctor", "Check the files, keys and network, without spending a credit."),

@@ -192,7 +192,7 @@ def _carry_over(host: Host, context: Context, consent: bool | None, dry_run: boo
             "Or connect again with --store-secrets."
         )
     if keyless:
-        say("No key is set up, so searches use Exa's anonymous tier. See: searchpool keys add")
+        say("No key is set up, so searches use keyless tiers. See: searchpool keys add")
 
 
 def _show(path: Path, details: list[str], dry_run: bool) -> None:

@@ -115,6 +115,15 @@ def _check_keys(_: Home) -> Iterator[_Finding]:
         yield _Finding("problem", f"No key can serve. {pool.problem}")
 
 
+def _check_money(_: Home) -> Iterator[_Finding]:
+    pool = with_engine(Engine.status, quiet=True)
+    if pool.outlook and not pool.keyless:
+        yield _Finding("ok", " ".join(pool.outlook[: 1 if pool.free_searches_low else None]))
+    for warning in pool.messages:
+        if warning.code in ("free_low", "stops_soon", "stops_next_month"):
+            yield _Finding("warning", warning)
+
+
 def _check_state(_: Home) -> Iterator[_Finding]:
     pool = with_engine(Engine.status, quiet=True)
     problems = [_Finding("problem", m) for m in pool.messages if m.code == "not_shared"]
@@ -159,6 +168,7 @@ _CHECKS: dict[str, Callable[[Home], Iterable[_Finding]]] = {
     "files": _check_files,
     "settings": _check_settings,
     "keys": _check_keys,
+    "money": _check_money,
     "state": _check_state,
     "network": _check_network,
     "hosts": _check_hosts,

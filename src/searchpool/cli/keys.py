@@ -3,32 +3,31 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import date
 from typing import Annotated, Any
 
 import typer
 
-from searchpool.cli.offers import FreeAllowance, LanguageFirst, make_offers
+from searchpool.cli import offers
+from searchpool.cli.offers import FreeAllowance, LanguageFirst
 from searchpool.cli.pooled import with_engine
 from searchpool.cli.terminal import AsJson, Part, Styled, can_ask, print_json, say, table, warn
 from searchpool.cli.views import KEYLESS, rate, show_attempts, why_not_ready
 from searchpool.config.edit import Draft, edit
 from searchpool.config.files import MAX_FILE_BYTES, decode
 from searchpool.config.home import Home
-from searchpool.config.key_paste import content_lines
-from searchpool.config.keys import add_key, find_key, list_keys, remove_key, update_key
+from searchpool.config.key_paste import content_lines, pasted_keys
+from searchpool.config.keys import add_key, find_key, label_apart, list_keys, remove_key, update_key
 from searchpool.config.problems import SettingsError, validated
-from searchpool.config.resolve import key_revision
+from searchpool.config.resolve import bind, key_revision
 from searchpool.config.schema import known_provider
 from searchpool.config.snapshot import BrokenKey, Key, Snapshot
 from searchpool.errors import ConfigError
-from searchpool.models import AttemptCode, SearchRequest, Tally, format_spend, priced
+from searchpool.models import AttemptCode, Tally, format_spend, priced
 from searchpool.pool.engine import Engine
 from searchpool.pool.request import Caller
-from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS
+from searchpool.providers import PROVIDERS
 from searchpool.providers.base import AnyProvider
 from searchpool.providers.settings import KeyEntry
-from searchpool.query.provider import ProviderQuery
 
 # Numbers are taken as text, so that an empty one can stand for the default.
 Id = Annotated[
@@ -43,7 +42,8 @@ Account = Annotated[
     str | None, typer.Option(metavar="LABEL", help="Keys with one label share their limits.")
 ]
 Allowance = Annotated[
-    str | None, typer.Option(metavar="N", help="Credits that the key may spend in a month.")
+    str | None,
+    typer.Option(metavar="N", help="Credits that the key may spend in a month, or unlimited."),
 ]
 Remark = Annotated[str | None, typer.Option(metavar="TEXT", help="A note for yourself.")]
 Env = Annotated[
@@ -102,7 +102,6 @@ def add(
     The secret is read from a hidden prompt, or from stdin with one key on each line. Where a key
     has an endpoint of its own, that goes on the last line.
     """
-
     fields = {n: value for n, value in _entry_fields(context).items() if value is not None}
     if anonymous:
         fields["anonymous"] = True
@@ -121,6 +120,10 @@ def add(
         if kind.key_variable and not (anonymous or env):
             pair = bool(kind.endpoint_variable) and not endpoint_env
             secret, endpoint = _take_secret(kind, pair=pair)
+        count, capped = len(pasted_keys(secret, kind)) or 1, "monthly_allowance" in fields
+        is_apart = not (anonymous or account) and offers.is_new_account(
+            home, kind, count, capped=capped
+        )
         with edit(home) as draft:
             added = add_key(
                 draft,
@@ -131,6 +134,8 @@ def add(
                 fields=fields,
                 on_skip=skipped.append,
             )
+            if is_apart:
+                label_apart(draft, added)
 
     where = "" if added == [kind.name] else f" to {kind.name}"
     say(f"Added {', '.join(added)}{where}.", wrap=True)
@@ -138,8 +143,11 @@ def add(
         say(note, wrap=True)
     if secret:
         say(f"The secret is in {home.credentials_file}")
-    make_offers(home, added, free_allowance=free_allowance, language_first=language_first)
-    _say_what_follows(kind, added, before, draft.snapshot())
+    offers.make_offers(home, added, free_allowance=free_allowance, language_first=language_first)
+    if not anonymous:
+        offers.offer_cheapest_options(home, kind, before)
+    offers.offer_fallback(home, before)
+    _say_what_follows(kind, added, Draft(home).snapshot())
 
 
 @keys.command("edit", context_settings=_TAKES_EXTRA_ARGUMENTS)
@@ -167,7 +175,6 @@ def edit_key(
     An empty value, as in --monthly-allowance=, returns a setting to its default. A new secret is
     read from a hidden prompt or from stdin.
     """
-
     fields, home = _entry_fields(context), Home.find()
     key = find_key(Draft(home), name)
     kind = PROVIDERS[key.provider]
@@ -189,18 +196,22 @@ def edit_key(
     say(f"Saved {name}.")
     if isinstance(saved := find_key(draft, name), BrokenKey):
         warn(saved.message)
-    make_offers(
-        home, [name], free_allowance=bool(free_allowance), language_first=bool(language_first)
-    )
+    if free_allowance is not None and monthly_allowance is None:
+        offers.settle_allowance(
+            home, bind(kind, draft.config(), draft.variables), [name], free_allowance
+        )
+    if free_allowance:
+        with_engine(lambda engine: engine.end_grace(kind.name))
+    if language_first:
+        offers.offer_first_place(home, kind, answer=True)
 
 
 @keys.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the keys, and where each secret comes from."""
-
     draft = Draft(Home.find())
     snapshot = draft.snapshot()
-    listed = [_describe(key, snapshot.config.allows(key.provider)) for key in list_keys(draft)]
+    listed = [_describe(key, snapshot) for key in list_keys(draft)]
     if as_json:
         print_json({"keys": listed})
     elif listed:
@@ -221,7 +232,6 @@ def remove(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
     """Stop using a key, and delete its stored secret."""
-
     home = Home.find()
     seen = key_revision(find_key(Draft(home), key_id))
     question = f"Remove {key_id}, and delete any secret stored for it?"
@@ -240,7 +250,6 @@ def remove(
 @keys.command("test")
 def try_out(key_id: OneOrAll = None, as_json: AsJson = False) -> None:
     """Try keys with one small search each, which the vendor counts."""
-
     attempts = with_engine(lambda engine: engine.test_keys(key_id, Caller("cli")))
     if as_json:
         print_json({"attempts": [attempt.to_dict() for attempt in attempts]})
@@ -268,7 +277,6 @@ def reset(key_id: OneOrAll = None) -> None:
 
 
 def _chosen_provider(name: str | None) -> type[AnyProvider]:
-
     if name is None:
         choices = ", ".join(PROVIDERS)
         if not can_ask():
@@ -283,7 +291,6 @@ def _chosen_provider(name: str | None) -> type[AnyProvider]:
 
 def _entry_fields(context: typer.Context) -> dict[str, Any]:
     """The fields that the flags set. An empty flag gives None, which is the default."""
-
     if context.args:
         raise ConfigError(
             "A key is never taken as an argument, which your shell's history and other users can "
@@ -306,7 +313,6 @@ def _number(text: str) -> float | str:
 @contextmanager
 def _naming_flags() -> Iterator[None]:
     """Reword a `SettingsError` so that it names flags rather than fields."""
-
     try:
         yield
     except SettingsError as error:
@@ -334,7 +340,6 @@ def _ask_secret(kind: type[AnyProvider], pair: bool) -> tuple[str, str]:
 
 
 def _read_secret(kind: type[AnyProvider], pair: bool) -> tuple[str, str]:
-
     data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1) if sys.stdin else b""
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"stdin holds more than {MAX_FILE_BYTES >> 20} MiB. Send only keys.")
@@ -354,10 +359,7 @@ def _where_to_get_a_key(kind: type[AnyProvider]) -> list[str]:
     return list(filter(None, (kind.key_hint, kind.key_url and f"Get a key at {kind.key_url}")))
 
 
-def _say_what_follows(
-    kind: type[AnyProvider], added: list[str], before: Snapshot, after: Snapshot
-) -> None:
-
+def _say_what_follows(kind: type[AnyProvider], added: list[str], after: Snapshot) -> None:
     name, config = kind.name, after.config
     if name not in after.setups:
         warn(f"{name} is not used: see allowed_providers and providers.{name}.enabled.")
@@ -365,7 +367,8 @@ def _say_what_follows(
     for key in after.setups[name].broken_keys:
         if key.id in added:
             warn(key.message)
-    unnamed = kind.private and name not in config.provider_priority and len(after.setups) > 1
+    in_use = [n for n, s in after.setups.items() if n not in after.chain or len(s.keys) > 1]
+    unnamed = kind.private and name not in config.provider_priority and len(in_use) > 1
     tier = kind.anonymous_tier
     entries = [key.entry for key in after.setups[name].keys if key.id in added]
     if keyed := [entry for entry in entries if not entry.anonymous]:
@@ -374,38 +377,32 @@ def _say_what_follows(
         say(f"It only reads pages: {kind.title} searches only with a key.", wrap=True)
     elif config.default_provider != name and (config.default_provider or unnamed):
         say(f"It serves only searches that name it, as with --provider {name}.", wrap=True)
-    elif kind.relays and len(after.setups) > 1:
-        say(f"Searches try {', '.join(after.setups)}, as provider_priority has it.", wrap=True)
-    default = after.setups.get(KEYLESS_DEFAULT)
-    if before.keyless and not (default and any(key.entry.anonymous for key in default.keys)):
-        title = PROVIDERS[KEYLESS_DEFAULT].title
-        say(f"{title}'s anonymous tier is no longer used. To keep it, run:", wrap=True)
-        say(f"searchpool keys add {KEYLESS_DEFAULT} --anonymous", indent=2)
+    elif kind.relays and len(in_use) > 1:
+        say(f"Searches try {', '.join(in_use)}. To change that, set provider_priority.", wrap=True)
     say("To try it, run: searchpool keys test", f" {added[0]}" if len(added) == 1 else "")
 
 
 def _say_price(provider: AnyProvider, entry: KeyEntry) -> None:
-
-    query = ProviderQuery("", SearchRequest.model_fields["max_results"].default, date.today())
-    own, credits = provider.own_price(entry), provider.credits(query)
-    price = provider.credit_price(query) if own is None else own
-    if cost := priced(credits, price, provider.currency):
+    own, (credits, listed, _) = provider.own_price(entry), provider.usual_price
+    if cost := priced(credits, listed if own is None else own, provider.currency):
         spend = format_spend(Tally(credits=credits, cost=cost))
-        advice = " On a free plan, set price_per_credit = 0." if own is None else ""
-        say(f"With these settings, a search costs {spend}.{advice}", wrap=True)
+        when = "Past the included credits" if provider.free else "With these settings"
+        say(f"{when}, a search costs {spend}.", wrap=True)
 
 
-def _describe(key: Key | BrokenKey, enabled: bool) -> dict[str, Any]:
-
+def _describe(key: Key | BrokenKey, snapshot: Snapshot) -> dict[str, Any]:
     shown = {"rpm", "burst", "qps", "account", "monthly_allowance", "remark", "anonymous"}
     fields = key.entry.model_dump(include=shown, exclude_none=True)
     tier = PROVIDERS[key.provider].anonymous_tier
     if key.entry.anonymous and tier and tier.vendor_qps:
-        fields["rpm"] = min(fields["rpm"], tier.vendor_qps * 60)
+        fields["rpm"] = min(key.entry.rpm, tier.default_rpm or tier.vendor_qps * 60)
+    setup = snapshot.setups.get(key.provider)
+    if setup and not key.entry.anonymous and (free := setup.provider.free) and free.then_billed:
+        fields.setdefault("monthly_allowance", setup.provider.free_credits)
     return {
         "id": key.id,
         "provider": key.provider,
-        "enabled": enabled,
+        "enabled": snapshot.config.allows(key.provider),
         **({"origin": key.origin} if isinstance(key, Key) else {"problem": key.message}),
         **({"variable": key.entry.api_key_env} if key.entry.api_key_env else {}),
         **fields,
@@ -413,7 +410,6 @@ def _describe(key: Key | BrokenKey, enabled: bool) -> dict[str, Any]:
 
 
 def _row(key: dict[str, Any]) -> list[Part]:
-
     notes = [
         None if key["enabled"] else "provider is off",
         f"account {key['account']}" if "account" in key else None,

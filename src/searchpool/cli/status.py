@@ -37,22 +37,27 @@ def usage(
     month: Annotated[
         str | None, typer.Option(metavar="YYYY-MM", help="Any of the last 13. Default: this one.")
     ] = None,
+    day: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM-DD", help="Any of the last 35, or today.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a month's requests, credits and cost, and what the cache saved."""
+    """Show the requests, credits and cost of a month or day, and what the cache saved."""
 
     async def work(engine: Engine) -> dict[str, Any]:
-        return await engine.spending(by, month)
+        return await engine.spending(by, month, day)
 
     report = with_engine(work)
+    period = report.get("day") or report["month"]
     if as_json:
         print_json(report)
     elif report["rows"]:
-        heads = by.upper(), "REQUESTS", "CREDITS", "COST", "CACHED", "SAVED"
+        heads = by.upper(), "REQUESTS", "CREDITS", "COST", "PAID", "CACHED", "SAVED"
         table([[Styled(head, "dim") for head in heads], *map(_row, report["rows"])])
-        say(Styled(f"For {report['month']}, in UTC. Money is an estimate.", "dim"), wrap=True)
+        note = "Money is an estimate. COST counts included credits too, and PAID does not."
+        say(Styled(f"For {period}, in UTC. {note}", "dim"), wrap=True)
     else:
-        say(f"Nothing was counted in {report['month']}.")
+        say(f"Nothing was counted for {period}.")
 
 
 def _row(row: dict[str, Any]) -> list[Part]:
@@ -61,7 +66,8 @@ def _row(row: dict[str, Any]) -> list[Part]:
         for provider, amount in row["credits"].items()
     )
     cached, saved = f"{row.get('cached', 0):,}", _money(row.get("saved", {}))
-    return [row["name"], f"{row['requests']:,}", credits or "0", _money(row), cached, saved]
+    money = _money(row), format_cost(row["paid"], unpriced="unpriced" in row)
+    return [row["name"], f"{row['requests']:,}", credits or "0", *money, cached, saved]
 
 
 def _money(spend: dict[str, Any]) -> str:

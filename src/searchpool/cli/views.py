@@ -15,12 +15,11 @@ from searchpool.models import (
     KeyStatus,
     PoolStatus,
     ProviderStatus,
-    Quota,
     SearchResult,
     Source,
     format_cost,
 )
-from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS
+from searchpool.providers import PROVIDERS
 from searchpool.providers.replies import ReportsUsage
 from searchpool.query.text import passages
 from searchpool.query.urls import without_sites
@@ -29,8 +28,8 @@ _EXCERPT_CELLS = 300
 _DATE_CHARS = len("2026-05-10")
 
 KEYLESS = (
-    f"No key is set up, so searches go to {PROVIDERS[KEYLESS_DEFAULT].title}'s anonymous tier, "
-    "which has tight limits. To add a key, run: searchpool keys add"
+    "No key is set up, so searches go to vendors' keyless tiers, which have tight limits. "
+    "To add a key, run: searchpool keys add"
 )
 
 _BAR_CELLS = 10
@@ -153,6 +152,10 @@ def show_status(pool: PoolStatus) -> None:
         for line in _outlook(provider):
             say(line, indent=2, wrap=True)
         say()
+    _show_verdict(pool, keys)
+
+
+def _show_verdict(pool: PoolStatus, keys: Sequence[KeyStatus]) -> None:
     if pool.problem:
         say(Styled("No key can serve. ", "bold red"), pool.problem, wrap=True)
     elif replays(pool):
@@ -162,9 +165,14 @@ def show_status(pool: PoolStatus) -> None:
     else:
         serving = sum(key.state in ("ready", "busy") for key in keys)
         say(f"{serving} of {counted(len(keys), 'key')} can serve.")
+    if pool.outlook and not pool.keyless:
+        billing, *free = pool.outlook
+        say(Styled(billing, "yellow" if pool.may_bill else "green"), wrap=True)
+        say(Styled(" ".join(free), "yellow" if pool.free_searches_low else ""), wrap=True)
     if any(map(_lacks_figures, pool.providers)):
         say("For the vendors' quota figures, run: searchpool status --refresh", wrap=True)
-    for warning in pool.warnings:
+    said = [each for each in pool.messages if each.code == "free_low"]
+    for warning in (each for each in pool.warnings if each not in said):
         say(Styled("Warning: ", "yellow"), warning, wrap=True)
 
 
@@ -178,7 +186,7 @@ def why_not_ready(key: KeyStatus) -> str | None:
         return None
     cause = ": ".join(filter(None, (_REASONS[key.reason], key.message)))
     if key.reason == "allowance" and key.until:
-        return f"{cause}. Raise it, or wait until it renews {_when(key.until)}."
+        return f"{cause}. It renews {_when(key.until)}."
     return f"{cause.rstrip('.')}. Next try {_when(key.until)}." if key.until else cause
 
 
@@ -199,27 +207,45 @@ def _row(key: KeyStatus) -> list[Part]:
         key.id,
         Styled(key.state, _STATE_COLOURS[key.state]),
         Styled(rate(key.rpm), "dim"),
-        _bar(key.quota),
-        _credits(key.quota) if key.quota else _spending(key),
+        _bar(_meter(key)),
+        _credits(key) + _what_follows(key) if _meter(key) else _spending(key),
     ]
 
 
-def _bar(quota: Quota | None) -> Part:
-    """A gauge of the quota that is left. It shows as empty only when nothing at all is left."""
-    if quota is None or quota.limit is None or quota.left is None:
+def _meter(status: KeyStatus | ProviderStatus) -> tuple[float, float] | None:
+    """What is left, and of how much: the included credits if there are any, else the quota."""
+    if status.included_limit:
+        return status.included_left or 0, status.included_limit
+    quota = status.quota
+    return (quota.left or 0, quota.limit) if quota and quota.limit is not None else None
+
+
+def _bar(meter: tuple[float, float] | None) -> Part:
+    """A gauge of what is left. It shows as empty only when nothing at all is."""
+    if meter is None:
         return ""
-    share = min(1, quota.left / quota.limit) if quota.limit else 0
+    left, limit = meter
+    share = min(1, left / limit) if limit else 0
     filled = max(1, round(share * _BAR_CELLS)) if share > 0 else 0
     full, empty = "█░" if is_unicode() else "#-"
     bar = (full * filled).ljust(_BAR_CELLS, empty)
     return Styled(bar, "green" if share > _LOW_SHARE else "red")
 
 
-def _credits(quota: Quota) -> str:
-    if quota.limit is None or quota.left is None:
-        return f"{_number(quota.used)} used"
-    kind = " (allowance)" if quota.source == "allowance" else ""
-    return f"{_number(quota.left)} of {_number(quota.limit)} left{kind}"
+def _credits(status: KeyStatus | ProviderStatus) -> str:
+    left, limit = map(_number, _meter(status) or ())
+    return f"{left} of {limit} {'included' if status.included_limit else 'paid'} left"
+
+
+def _what_follows(key: KeyStatus) -> str:
+    quota = key.quota if key.quota and key.quota.source == "allowance" else None
+    if key.included_limit and key.may_bill:
+        return (
+            f", then billed for up to {_number(quota.limit or 0)} in all"
+            if quota
+            else ", then billed"
+        )
+    return " (allowance)" if quota else ""
 
 
 def _spending(key: KeyStatus) -> str:
@@ -239,9 +265,14 @@ def _heading_facts(provider: ProviderStatus) -> str:
 
 
 def _outlook(provider: ProviderStatus) -> Iterator[str]:
-    if provider.quota and len(provider.keys) > 1:
+    if _meter(provider) and len(provider.keys) > 1:
         overlap = ", or less if keys share an account" if provider.quota_may_overlap else ""
-        yield f"In all: {_credits(provider.quota)}{overlap}."
+        yield f"In all: {_credits(provider)}{overlap}."
+        for key in provider.keys:
+            if key.reason in ("bad_key", "config"):
+                yield f"That leaves out {key.id}, which cannot be used."
+            elif not _meter(key):
+                yield f"That leaves out {key.id}, which has no known limit."
     if provider.runs_out_at:
         lasts = duration(max(1, (provider.runs_out_at - datetime.now(UTC)).total_seconds()))
         yield f"At the last day's rate, what is left lasts {lasts}."
@@ -249,7 +280,8 @@ def _outlook(provider: ProviderStatus) -> Iterator[str]:
 
 def _lacks_figures(provider: ProviderStatus) -> bool:
     return issubclass(PROVIDERS[provider.name], ReportsUsage) and any(
-        key.state == "ready" and not (key.quota or key.usage_problem) for key in provider.keys
+        key.state == "ready" and not (key.quota or key.usage_problem or key.anonymous)
+        for key in provider.keys
     )
 
 

@@ -37,6 +37,8 @@ from searchpool.messages import Message, message_of
 from searchpool.providers import PROVIDERS, canonical_name
 from searchpool.providers.settings import DIRECT, Settings, check_variable_name
 
+WHOLE_TABLES = ("max_monthly_cost",)
+"""Settings whose value is a table that is set as a whole, since an item left out has a meaning."""
 _DEEPEST_PATH = 5
 _NOTHING = "\n"
 """Written in place of an empty file, which running pools would take for a failed write."""
@@ -134,7 +136,7 @@ class Draft:
         steps = path.split(".")
         if len(steps) > _DEEPEST_PATH:
             raise SettingsError({printable(path): "Unknown setting."})
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and path not in WHOLE_TABLES:
             for name, item in value.items():
                 self.set(f"{path}.{name}", item)
             return
@@ -281,6 +283,8 @@ def put(table: Any, name: str, value: object, path: str) -> None:
     """Set one value. An equal value is left as it was written."""
     try:
         item = tomlkit.item(list(value) if isinstance(value, tuple) else value)
+        if isinstance(value, Mapping):
+            (item := tomlkit.inline_table()).update(value)
     except (TOMLKitError, RecursionError):
         raise SettingsError({path: "Give text, a number, true or false, or a list."}) from None
     if name not in table or repr(tomlkit.item(table[name]).unwrap()) != repr(item.unwrap()):

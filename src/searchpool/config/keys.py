@@ -9,7 +9,7 @@ A `SettingsError` from here names the argument or field at fault, such as `secre
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -187,8 +187,9 @@ def add_key(
     entry = _with_fields(entry, _checked_changes(keys, entry, fields or {}, secrets, endpoint))
     if base_url is not None:
         draft.set(f"providers.{name}.base_url", base_url)
-    if kind.relays or not kind.key_variable:
-        _prepare_own_server(keys)
+    is_own_server = kind.relays or not kind.key_variable
+    if is_own_server and not bind(kind, draft.config(), draft.variables).address:
+        raise SettingsError({"base_url": Message("enter_address", title=kind.title)})
     first_new = len(keys.entries)
     if entry.anonymous or not kind.key_variable:
         _add_keyless(keys, entry, secrets)
@@ -198,6 +199,13 @@ def add_key(
             if each in known:
                 on_skip(Message("key_skipped", number=number, count=len(secrets), id=known[each]))
     return _ids_at(draft, name, slice(first_new, None))
+
+
+def label_apart(draft: Draft, key_ids: Iterable[str]) -> None:
+    """Give each of these keys that has no `account` label one of its own."""
+    for key_id in key_ids:
+        if not (key := find_key(draft, key_id)).entry.account:
+            update_key(draft, key_id, fields={"account": f"{key.provider}-{key_revision(key)[:4]}"})
 
 
 def update_key(
@@ -339,7 +347,10 @@ def _separate(keys: KeyList, entry: KeyEntry, secret: str) -> KeyEntry:
 def _spend_marks(keys: KeyList, key: Key | BrokenKey) -> tuple[str, ...]:
     """The `WAS` marks that let a key keep this month's spend when its name or secret changes."""
     fingerprints = marked(key.entry, WAS)
-    if isinstance(key, Key) and any(e.monthly_allowance is not None for e in keys.entries):
+    bills = keys.provider.free and keys.provider.free.then_billed
+    if isinstance(key, Key) and (
+        bills or any(e.monthly_allowance is not None for e in keys.entries)
+    ):
         fingerprints.append(key.fingerprint)
     return tuple(WAS + fingerprint for fingerprint in dict.fromkeys(fingerprints))
 
@@ -370,15 +381,6 @@ def _read_pasted(keys: KeyList, secret: str, endpoint: str) -> tuple[list[str], 
     secrets, endpoint = pasted_keys(secret, keys.provider), pasted_endpoint(endpoint, keys.provider)
     keys.draft.entered.update(secrets, [endpoint])
     return secrets, endpoint
-
-
-def _prepare_own_server(keys: KeyList) -> None:
-    """Such a provider needs an address. A team's gateway goes first, unless an order was chosen."""
-    kind, config = keys.provider, keys.draft.config()
-    if not bind(kind, config, keys.draft.variables).address:
-        raise SettingsError({"base_url": Message("enter_address", title=kind.title)})
-    if kind.relays and not keys.entries and "provider_priority" not in config.model_fields_set:
-        keys.draft.set("provider_priority", [kind.name, *config.provider_priority])
 
 
 def _add_keyless(keys: KeyList, entry: KeyEntry, secrets: list[str]) -> None:

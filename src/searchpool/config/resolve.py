@@ -16,7 +16,7 @@ from searchpool.config.schema import ADDRESS_SETTINGS, Config, check_state_url
 from searchpool.config.snapshot import BrokenKey, Key, Origin, Setup, Snapshot
 from searchpool.messages import Message, message_of
 from searchpool.models import AttemptCode
-from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS
+from searchpool.providers import KEYLESS_CHAIN, PROVIDERS
 from searchpool.providers.base import AnyProvider, Credential, CredentialError
 from searchpool.providers.settings import KeyEntry, check_variable_name
 
@@ -25,6 +25,7 @@ ONLY = "only:"
 WAS = "was:"
 """In `removed`, marks an earlier fingerprint of the key, whose spend still counts for it."""
 
+_REACH = {"base_url", "mcp_url", "proxy"}
 _MAX_SECRET_CHARS = 4096
 _FITS_A_HEADER = re.compile(r"[!-~]+")
 # A reference to a variable: ${A}, $(A), ${env:A}, {env:A}, {{A}}, $A, $env:A or %A%.
@@ -43,14 +44,18 @@ def resolve(config: Config, variables: Variables) -> Snapshot:
     entries = {name: _entries(name, config, variables) for name in order}
     pinned = _pinned(config)
     can_search = any(_searches(PROVIDERS[n], entry) for n in order for entry in entries[n])
-    keyless = not pinned and not can_search and config.allows(KEYLESS_DEFAULT)
-    if keyless:
-        entries[KEYLESS_DEFAULT] = [KeyEntry.model_construct(anonymous=True)]
+    is_bare, tier = not (pinned or can_search), KeyEntry.model_construct(anonymous=True)
+    chain = _chain(config, entries, is_bare=is_bare)
+    keyless = is_bare and any(_searches(PROVIDERS[name], tier) for name in chain)
+    in_use = [name for name in order if entries[name] or name in pinned]
+    if not config.own_order:  # A team's gateway goes ahead of one's own keys.
+        in_use.sort(key=lambda name: not PROVIDERS[name].relays)
+    entries |= {name: [*entries[name], tier] for name in chain}
 
     finder = _KeyFinder(config, variables)
     setups = {}
-    for name in order:
-        if (entries[name] or name in pinned) and config.allows(name):
+    for name in dict.fromkeys((*in_use, *chain)):
+        if config.allows(name):
             provider = bind(PROVIDERS[name], config, variables)
             keys = finder.keys(provider, entries[name]) or [_empty_list(provider)]
             setups[name] = Setup(
@@ -78,7 +83,7 @@ def resolve(config: Config, variables: Variables) -> Snapshot:
         *_unencrypted(setups.values()),
         *proxy_warnings(proxies),
     )
-    return Snapshot(config, setups, keyless, proxies, frozenset(secrets), warnings)
+    return Snapshot(config, setups, keyless, proxies, frozenset(secrets), warnings, chain)
 
 
 def all_keys(
@@ -323,6 +328,20 @@ class _KeyFinder:
         return key_id
 
 
+def _chain(
+    config: Config, entries: Mapping[str, Sequence[KeyEntry]], *, is_bare: bool
+) -> tuple[str, ...]:
+    """The keyless tiers to use although no entry names them."""
+    if not (config.keyless_mode == "fallback" or (config.keyless_mode == "auto" and is_bare)):
+        return ()
+    return tuple(
+        name
+        for name in dict.fromkeys((*config.own_order, *KEYLESS_CHAIN))
+        if name in KEYLESS_CHAIN and config.allows(name)
+        if not any(entry.anonymous for entry in entries[name])
+    )
+
+
 def _entries(name: str, config: Config, variables: Variables) -> Sequence[KeyEntry]:
     """A provider's entries. If the settings ask for it and none is found, it gets a default one."""
     table = config.providers.get(name)
@@ -332,16 +351,28 @@ def _entries(name: str, config: Config, variables: Variables) -> Sequence[KeyEnt
         return []
     provider = PROVIDERS[name]
     is_named = _is_named(name, config) and not provider.discovered and config.allows(name)
-    is_wanted = is_named or name in _pinned(config)
-    is_sought = is_wanted or provider.discovered or name in config.fetch_priority
+    # An address or a proxy may be meant for the keyless tier, so it asks for no key.
+    only_reached = (
+        name in KEYLESS_CHAIN
+        and table
+        and table.model_fields_set
+        and table.model_fields_set <= _REACH
+    )
+    is_wanted = (is_named and (_is_listed(name, config) or not only_reached)) or name in _pinned(
+        config
+    )
+    is_sought = is_wanted or is_named or provider.discovered or name in config.fetch_priority
     found = discover(provider, variables) if is_sought else []
     return found or ([KeyEntry()] if is_wanted else [])
 
 
 def _is_named(provider: str, config: Config) -> bool:
-    """Whether the user gave the provider a table, or put it in a list of those that search."""
-    priority = config.provider_priority if "provider_priority" in config.model_fields_set else ()
-    lists = config.providers, priority, config.allowed_providers, *config.language_priority.values()
+    return provider in config.providers or _is_listed(provider, config)
+
+
+def _is_listed(provider: str, config: Config) -> bool:
+    """Whether the user put the provider in a list of those that search."""
+    lists = config.own_order, config.allowed_providers, *config.language_priority.values()
     return provider == config.default_provider or any(provider in (each or ()) for each in lists)
 
 

@@ -21,7 +21,7 @@ from pydantic import (
 from searchpool.config.problems import SettingsError, nearest_name, settings_problems, validated
 from searchpool.errors import ConfigError, Location, did_you_mean, printable
 from searchpool.messages import Message, message_of
-from searchpool.providers import PROVIDERS, READERS, canonical_name
+from searchpool.providers import KEYLESS_CHAIN, PROVIDERS, READERS, canonical_name
 from searchpool.providers.settings import KeyEntry, Label, Milliseconds, Proxy, Settings, Table
 
 T = TypeVar("T")
@@ -36,6 +36,7 @@ ADDRESS_SETTINGS = ("proxy", "_url", "cache_store")
 
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?/?")
 _USUAL_PORTS = {"http": ":80", "https": ":443"}
+_CURRENCY = re.compile("[A-Za-z]{3}")
 _LANGUAGE = re.compile(r"[a-z]{2,3}")
 
 
@@ -79,6 +80,14 @@ def _check_language(code: str) -> str:
     if not _LANGUAGE.fullmatch(code.lower()):
         raise ValueError("Use a language's short code, such as zh or en")
     return code.lower()
+
+
+def _as_money(value: object) -> object:
+    if value in (0, "0") and not isinstance(value, bool):
+        return {}
+    if not isinstance(value, Mapping) or not all(map(_CURRENCY.fullmatch, map(str, value))):
+        raise ValueError(Message("money_form"))
+    return {currency.upper(): str(n) if isinstance(n, bool) else n for currency, n in value.items()}
 
 
 def _as_list(value: object) -> object:
@@ -131,6 +140,11 @@ AnyNames = Names[Annotated[str, AfterValidator(_provider_or_direct)]]
 Network = Annotated[str, AfterValidator(_check_network)]
 CacheStore = Annotated[str, Field(min_length=1), AfterValidator(_check_cache_store)]
 Language = Annotated[str, AfterValidator(_check_language)]
+Money = Annotated[
+    dict[str, Annotated[float, Field(ge=0, le=10**12, allow_inf_nan=False)]],
+    BeforeValidator(_as_money),
+]
+"""An amount for each currency. 0 stands for nothing in any."""
 _CHECKED_APART = GetPydanticSchema(lambda _, handler: handler(Any))
 """Keeps a type out of `Config`'s validator, which is built each time a command starts."""
 
@@ -204,6 +218,14 @@ class Config(Table):
     )
     allowed_providers: AnyNames | None = Field(
         default=None, description="No provider outside this list receives anything."
+    )
+    keyless: Literal["auto", "fallback", "off"] | None = Field(
+        default=None,
+        description="When keyless tiers serve: with no key (auto), also if no key can (fallback), "
+        "or never.",
+    )
+    max_monthly_cost: Money | None = Field(
+        default=None, description="The most to pay in a month, by currency; 0 never pays."
     )
     proxy: Proxy | None = Field(
         default=None,
@@ -293,6 +315,16 @@ class Config(Table):
     def direct(self) -> DirectSettings:
         table = self.providers.get(DIRECT_READER)
         return table if isinstance(table, DirectSettings) else _DEFAULT_DIRECT
+
+    @property
+    def keyless_mode(self) -> str:
+        """Switching off the first tier is enough to keep queries from all of them."""
+        return self.keyless or ("auto" if self.allows(KEYLESS_CHAIN[0]) else "off")
+
+    @property
+    def own_order(self) -> tuple[str, ...]:
+        """`provider_priority`, if the user has set it."""
+        return self.provider_priority if "provider_priority" in self.model_fields_set else ()
 
     def allows(self, provider: str) -> bool:
         """Whether neither `allowed_providers` nor the provider's `enabled` rules it out."""

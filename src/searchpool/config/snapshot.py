@@ -57,13 +57,15 @@ class Snapshot:
     setups: Mapping[str, Setup]
     """The providers in `provider_priority`, in that order, and then the rest."""
     keyless: bool = False
-    """Nothing is set up that can search, so `setups` holds the anonymous default."""
+    """Nothing is set up that can search, so the keyless chain does."""
     proxy_variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The environment's proxies under the keys `https`, `http`, `all` and `no`."""
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     """Everything to redact: credentials, and passwords in proxy, base and state URLs."""
     warnings: tuple[str, ...] = ()
     """Settings that work but are probably mistakes. `status` and `doctor` show them."""
+    chain: tuple[str, ...] = ()
+    """The providers whose keyless tier is in `setups` because of `keyless`, in their order."""
 
     def timeout(self, provider: AnyProvider) -> float:
         """The limit on one attempt, in seconds."""

@@ -7,6 +7,8 @@
 3. as a last resort, the one probe of a provider or a key that rests;
 4. once more, a key that this request found rate-limited or unreachable.
 
+In the first two, a paid credit counts only if no included one can be had within a short wait.
+
 `Balancer` turns that choice into a lease. That takes a slot within the key's rate, credits in each
 budget and, if the key or its provider is resting, the claim to be its one probe.
 """
@@ -14,15 +16,18 @@ budget and, if the key or its provider is resting, the claim to be its one probe
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from searchpool.pool.budgets import Reservation
+from searchpool.pool.budgets import Hold, Reservation
 from searchpool.pool.core import Pool
+from searchpool.pool.failure import Obstacle, held_obstacle
 from searchpool.pool.health import is_claimed
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.pool.request import Request
+from searchpool.pool.routing import Order
+from searchpool.providers.base import Price
 from searchpool.scheduling.health import Health
 from searchpool.scheduling.rate import ARRIVAL_MARGIN, LONGEST_WINDOW, Departure
 from searchpool.scheduling.rotation import Account, Pick
@@ -33,10 +38,9 @@ CALLS_PER_PROVIDER = 3
 PROBE_POLL_SECONDS = 0.05
 WHEN_HEALTHY = 0.0
 """In place of a time for a retry: the key's health says how soon."""
+PATIENCE_SECONDS = 2.0
+"""How long a request waits for an included credit, if it could pay instead."""
 _PROMPT_PROBE_SECONDS = 3.0
-
-Tiers = Sequence[Sequence[KeyGroup]]
-"""A later tier serves only when an earlier one cannot within the time allowed."""
 
 BOOKING_HORIZON = 0.1
 """A batch books a slot only this many seconds ahead, so that any other search gets there first."""
@@ -50,6 +54,8 @@ _RECOUNT_SECONDS = 1.0
 _BATCH_POLL_SECONDS = 1.0
 _SHORTEST_SLEEP = 0.001
 
+PaidKeys = Callable[[KeyGroup], Set[str]]
+"""Gives the fingerprints of a group's keys with which the call would be paid."""
 Claims = dict[str, Health]
 """The probes that one call holds, by record."""
 
@@ -59,6 +65,10 @@ class Choice(NamedTuple):
     pick: Pick
     rests_until: float = 0.0
     last_resort: bool = False
+
+    def is_free(self, now: float) -> bool:
+        """Whether it is a healthy key that needs no waiting."""
+        return self.pick.free_at <= now and not self.rests_until
 
     @property
     def key(self) -> PooledKey:
@@ -70,12 +80,16 @@ class Choice(NamedTuple):
 
 
 class Candidates:
-    def __init__(self, tiers: Tiers, trusts_probes_after: float) -> None:
+    def __init__(self, order: Order, trusts_probes_after: float) -> None:
+        self.patience = PATIENCE_SECONDS
+        """How much longer the request would wait for an included credit."""
         self.tried: set[str] = set()
         """The fingerprints of the keys that were called or passed over."""
         self.too_far_off: Choice | None = None
         """An untried key that would have served, had the request been able to wait."""
-        self._tiers = [list(tier) for tier in tiers if tier]
+        self._order = order
+        self._tiers = [list(tier) for tier in order.tiers if tier]
+        self._slow: set[KeyGroup] = set()
         self._trusts_probes_after = trusts_probes_after
         """If another request's probe has failed after this time, this request makes none."""
         self._calls: dict[KeyGroup, int] = defaultdict(int)
@@ -101,6 +115,7 @@ class Candidates:
         if group in self.groups and not (suspect and len(group.breaker.keys) < 2):
             self.drop(group)
             self._tiers[-1].append(group)
+            self._slow.add(group)
 
     def drop(self, group: KeyGroup) -> None:
         self._tiers = [[other for other in tier if other is not group] for tier in self._tiers]
@@ -135,12 +150,9 @@ class Candidates:
         self.tried.add(key.fingerprint)
         self._retries.pop(key, None)
 
-    def choose(self, now: float, within: float) -> Choice | None:
+    def choose(self, now: float, within: float, paid_in: PaidKeys) -> Choice | None:
         self.too_far_off = None
-        healthy = self.healthy(now, within)
-        if healthy and healthy.at <= now:
-            return healthy
-        untried = _earliest([*self._cooling(now), *([healthy] if healthy else [])])
+        untried = self._best_untried(now, within, paid_in)
         if untried and untried.at - now <= within:
             return untried
         self.too_far_off = untried
@@ -149,17 +161,14 @@ class Candidates:
                 return choice
         return None
 
-    def healthy(self, now: float, within: float) -> Choice | None:
-        busy = []
+    def for_hedge(self, first: "Lease", now: float, paid_in: PaidKeys) -> Choice | None:
+        """A key that is free now. It neither pays nor goes keyless, unless the first call did."""
         for tier in self._tiers:
-            for group in tier:
-                if self._is_open_to(group, now) and (pick := self._pick(group, now, within)):
-                    if pick.free_at <= now:
-                        return Choice(group, pick)
-                    busy.append(Choice(group, pick))
-            if any(choice.at - now <= within for choice in busy):
-                break
-        return _earliest(busy)
+            groups = [group for group in tier if first.key.group.in_chain or not group.in_chain]
+            choice = self._best_in(groups, now, 0.0, paid_in, may_pay=first.reservation.paid)
+            if choice and choice.is_free(now):
+                return choice
+        return None
 
     def probe_under_way(self, now: float, within: float) -> bool:
         """Whether another request is probing something that this one could then use.
@@ -168,6 +177,60 @@ class Candidates:
         """
         since = now - min(within, _PROMPT_PROBE_SECONDS) if self.too_far_off else 0.0
         return any(h.probing_until > now and h.probed_at > since for h in self._resting(now))
+
+    def _best_untried(self, now: float, within: float, paid_in: PaidKeys) -> Choice | None:
+        too_late = []
+        for tier in self._tiers:
+            if choice := self._best_in(tier, now, within, paid_in):
+                if choice.at - now <= within:
+                    return choice
+                too_late.append(choice)
+        return _earliest(too_late)
+
+    def _best_in(
+        self,
+        tier: Sequence[KeyGroup],
+        now: float,
+        within: float,
+        paid_in: PaidKeys,
+        *,
+        may_pay: bool = True,
+    ) -> Choice | None:
+        soon = now + max(0.0, min(within, self.patience))
+        wanted, kept, reluctant = list[Choice](), list[Choice](), list[Choice]()
+        for group in tier:
+            if not self._is_open_to(group, now):
+                continue
+            paid_keys = paid_in(group)
+            included = (
+                []
+                if len(paid_keys) == len(group.keys)
+                else self._offers(group, now, within, paid_keys)
+            )
+            pays = may_pay and paid_keys and not _any_by(included, soon)
+            paid = self._offers(group, now, within) if pays else []
+            if group in self._slow:
+                reluctant += included + paid
+            elif group.name in self._order.chosen:
+                wanted += included + paid
+            else:
+                (kept if group.name in self._order.kept else wanted).extend(included)
+                reluctant += paid
+            if free := next((choice for choice in wanted if choice.is_free(now)), None):
+                return free
+        if reluctant and not _any_by(wanted + kept, soon):
+            return _soonest(wanted + kept + reluctant, now)
+        return _soonest(wanted if _any_by(wanted, now + within) else wanted + kept, now)
+
+    def _offers(
+        self, group: KeyGroup, now: float, within: float, but: Set[str] = frozenset()
+    ) -> list[Choice]:
+        """The group's best healthy key and, unless that is free, its rate-limited ones."""
+        pick = self._pick(group, now, within, but)
+        healthy = [Choice(group, pick)] if pick else []
+        if pick and pick.free_at <= now:
+            return healthy
+        return healthy + [each for each in self._cooling(group, now) if each.pick.key not in but]
 
     def _resting(self, now: float) -> Iterator[Health]:
         """The state of each provider and key that this request could use if it were well."""
@@ -189,21 +252,18 @@ class Candidates:
             return True
         return calls + any(key.group is group for key in self._retries) < CALLS_PER_PROVIDER
 
-    def _pick(self, group: KeyGroup, now: float, within: float) -> Pick | None:
+    def _pick(
+        self, group: KeyGroup, now: float, within: float, but: Set[str] = frozenset()
+    ) -> Pick | None:
         """After a failure, or for a probe, a key that has no failures of its own goes first."""
-        rotation = group.rotation
+        rotation, skip = group.rotation, self.tried | but if but else self.tried
         if self._calls.get(group) or group.breaker.cause:
-            clean = rotation.pick(now, self.tried | rotation.suspects)
+            clean = rotation.pick(now, skip | rotation.suspects)
             if clean and clean.free_at - now <= within:
                 return clean
-        return rotation.pick(now, self.tried)
+        return rotation.pick(now, skip)
 
-    def _cooling(self, now: float) -> Iterator[Choice]:
-        for group in self.groups:
-            if self._is_open_to(group, now):
-                yield from self._cooling_in(group, now)
-
-    def _cooling_in(self, group: KeyGroup, now: float) -> Iterator[Choice]:
+    def _cooling(self, group: KeyGroup, now: float) -> Iterator[Choice]:
         for pick, health in group.rotation.troubled("rate_limit", now):
             if pick.key not in self.tried:
                 yield Choice(group, pick, _next_try(health, now))
@@ -216,7 +276,7 @@ class Candidates:
             choices = []
             if breaker.usable_at > now:
                 pick = self._pick(group, now, within)
-                choices = [Choice(group, pick)] if pick else [*self._cooling_in(group, now)]
+                choices = [Choice(group, pick)] if pick else [*self._cooling(group, now)]
             choices = [choice for choice in choices if choice.at - now <= within]
             for cause in ("outage", "bad_key") if not choices else ():
                 for pick, health in group.rotation.troubled(cause, now):
@@ -259,12 +319,21 @@ def _earliest(choices: Sequence[Choice]) -> Choice | None:
     return min(choices, key=lambda choice: choice.at, default=None)
 
 
+def _soonest(choices: Sequence[Choice], now: float) -> Choice | None:
+    """The first that is free, or else the one that can serve first."""
+    return next((choice for choice in choices if choice.is_free(now)), None) or _earliest(choices)
+
+
+def _any_by(choices: Sequence[Choice], moment: float) -> bool:
+    return any(choice.at <= moment for choice in choices)
+
+
 class CallNeeds(Protocol):
     """What the balancer needs to know of a call."""
 
     optional: bool
 
-    def price_or_zero(self, group: KeyGroup) -> float: ...
+    def price_or_zero(self, group: KeyGroup) -> Price: ...
 
     def timeout(self, group: KeyGroup) -> float: ...
 
@@ -275,6 +344,7 @@ class Lease:
 
     key: PooledKey
     claims: Claims
+    price: Price
     reservation: Reservation
     began: float
     """On the running clock."""
@@ -290,17 +360,17 @@ class Lease:
 
 
 class Balancer:
-    def __init__(self, pool: Pool, request: Request, call: CallNeeds, tiers: Tiers) -> None:
+    def __init__(self, pool: Pool, request: Request, call: CallNeeds, order: Order) -> None:
         # `now` is the store's time, for slots and health. `clock` never jumps, for deadlines.
         self.now, self.clock = pool.shared.now, request.clock
         self._batch = batch = request.caller.batch
         # A provider may fail only some of a batch's searches, so each search makes its own probe.
         probes_for_itself = batch and not call.optional
-        self.candidates = Candidates(tiers, math.inf if probes_for_itself else self.now())
+        self.candidates = Candidates(order, math.inf if probes_for_itself else self.now())
         self.groups = self.candidates.groups
         """In their first order."""
-        self.held_back: dict[PooledKey, str | None] = {}
-        """The keys that an allowance ruled out, with the store's problem if that is why."""
+        self.held_back: dict[PooledKey, Obstacle] = {}
+        """The keys that a budget ruled out."""
         self._call = call
         self._shared, self._health, self._budgets = pool.shared, pool.health, pool.budgets
         self._deadline = request.deadline
@@ -326,15 +396,9 @@ class Balancer:
         self._deadline = self.clock() + left
         return lease
 
-    def free_choice(self) -> Choice | None:
-        """A healthy key that needs no waiting."""
-        now = self.now()
-        choice = self.candidates.healthy(now, 0.0)
-        return (
-            choice
-            if choice and choice.at <= now and not _late_call_delay(choice.pick.account)
-            else None
-        )
+    def hedge_choice(self, first: Lease) -> Choice | None:
+        choice = self.candidates.for_hedge(first, self.now(), self._paid_keys)
+        return choice if choice and not _late_call_delay(choice.pick.account) else None
 
     async def insist_on(self, key: PooledKey) -> Lease | None:
         """A lease on this very key, whatever its health, though within its limits."""
@@ -342,13 +406,15 @@ class Balancer:
         if await self._reach_slot(choice, self._wait_left) is None:
             self.candidates.too_far_off = choice
             return None
-        return await self._start(key, {})
+        return await self._start(key, {}, may_pay=True)
 
     async def take(self, choice: Choice, within: float) -> Lease | None:
         """Turn a choice into a lease, unless it has been overtaken by events."""
         key, lease = choice.key, None
         claims: Claims = {}
-        if key.account in key.group.allowances and not self._seems_affordable(key):
+        may_pay = key.fingerprint in self._paid_keys(key.group)
+        # Check the budgets by the counts last read, so as not to book a slot in vain.
+        if key in self.held_back or (key.account in key.group.allowances and self._is_held(key)):
             return None
         try:
             # Claim a probe before its slot, or each request that lost the claim would waste one.
@@ -365,7 +431,7 @@ class Balancer:
                 return None
             # The key may have been rested during the wait, by this process or another.
             if not troubled(key) or await self._claim_probes(choice, claims):
-                lease = await self._start(key, claims)
+                lease = await self._start(key, claims, may_pay=may_pay)
             return lease
         finally:
             for record in claims if lease is None else ():
@@ -375,7 +441,7 @@ class Balancer:
         batch, candidates = self._batch, self.candidates
         while self.time_left() > 0:
             now, within = self.now(), self._longest_wait()
-            choice = candidates.choose(now, within)
+            choice = candidates.choose(now, within, self._paid_keys)
             if not self._synced:
                 self._synced = True
                 # Read the store first, unless no news from it could better this choice.
@@ -388,7 +454,9 @@ class Balancer:
                 waited = await self._await_probe(now, within)
                 if not (waited or await self._recount_allowances(within)):
                     return None
-            elif batch and not batch.affords(price := self._call.price_or_zero(choice.group)):
+            elif batch and not batch.affords(
+                price := self._call.price_or_zero(choice.group).credits
+            ):
                 await batch.wait_for_refund(price)
             elif batch and choice.at - now > BOOKING_HORIZON:
                 await self._wait(min(choice.at - now - BOOKING_HORIZON, _BATCH_POLL_SECONDS))
@@ -399,22 +467,30 @@ class Balancer:
         return None
 
     def _is_best_case(self, choice: Choice, now: float) -> bool:
-        """Whether it is a healthy key of the first group, and free now."""
-        healthy = not (choice.rests_until or choice.last_resort or choice.pick.booked)
-        return healthy and choice.group is self.groups[0] and choice.pick.free_at <= now
+        """Whether it is a healthy key of the first group that is free now, and pays nothing."""
+        group, usual = choice.group, not (choice.last_resort or choice.pick.booked)
+        if not (usual and group is self.groups[0] and choice.is_free(now)):
+            return False
+        return not (group.provider.free and choice.pick.key in self._paid_keys(group))
 
     def _longest_wait(self) -> float:
         return max(0.0, min(self._wait_left, self.time_left()))
 
-    def _seems_affordable(self, key: PooledKey) -> bool:
-        """Check the allowance by the counts last read, so as not to book a slot in vain."""
-        if self._budgets.affords(key, self._call.price_or_zero(key.group)):
-            return True
-        self._hold_back(key, None)
-        return False
+    def _paid_keys(self, group: KeyGroup) -> Set[str]:
+        """The keys with which this call would be paid. Those that may not pay are held back."""
+        paid = self._budgets.paid_keys(group, self._call.price_or_zero)
+        if paid and (group.allowances or group.config.max_monthly_cost is not None):
+            for fingerprint in paid - self.candidates.tried:
+                self._is_held(group.keys[fingerprint])
+        return paid
 
-    def _hold_back(self, key: PooledKey, store_problem: str | None) -> None:
-        self.held_back[key] = store_problem
+    def _is_held(self, key: PooledKey) -> bool:
+        if hold := self._budgets.hold(key, self._call.price_or_zero(key.group)):
+            self._hold_back(key, hold)
+        return hold is not None
+
+    def _hold_back(self, key: PooledKey, hold: Hold, store_problem: str | None = None) -> None:
+        self.held_back[key] = held_obstacle(key, self.now(), hold, store_problem)
         self.candidates.pass_over(key)
 
     async def _await_probe(self, now: float, within: float) -> bool:
@@ -426,10 +502,10 @@ class Balancer:
 
     async def _recount_allowances(self, within: float) -> bool:
         """Try the capped keys once more: credits may have been refunded, or the store be back."""
-        if self._recounted or not any(group.allowances for group in self.groups):
+        if self._recounted or not (self.held_back or any(g.allowances for g in self.groups)):
             return False
         self._recounted = True
-        if any(self.held_back.values()):
+        if any(each.trouble.reason == "outage" for each in self.held_back.values()):
             await self._shared.wait_for_store(min(within, STORE_WAIT_SECONDS))
         await self._budgets.recount(self.groups, self.now())
         self.candidates.tried -= {key.fingerprint for key in self.held_back}
@@ -503,25 +579,30 @@ class Balancer:
                 return False
         return True
 
-    async def _start(self, key: PooledKey, claims: Claims) -> Lease | None:
+    async def _start(self, key: PooledKey, claims: Claims, *, may_pay: bool) -> Lease | None:
         """Reserve the call's price in every budget."""
         batch, price, reservation = self._batch, self._call.price_or_zero(key.group), None
-        if batch and not batch.reserve(price):
+        if batch and not batch.reserve(price.credits):
             return None
         departure = key.account.departures.add(asyncio.get_running_loop().time())
         try:
-            reservation = await self._budgets.reserve(key, price)
+            reservation = await self._budgets.reserve(key, price, may_pay=may_pay)
         finally:
             if batch and not reservation:
-                batch.settle(price, 0)
+                batch.settle(price.credits, 0)
         if not reservation:
-            self._hold_back(key, self._shared.problem)
+            # If its included credits have only just run out, it is chosen again as a paid key.
+            became_paid = not may_pay and self._budgets.is_paid(key, price)
+            if not (self._is_held(key) or became_paid):
+                hold: Hold = "allowance" if self._budgets.of(key).caps else "cost"
+                self._hold_back(key, hold, self._shared.problem)
             return None
         self.candidates.started(key)
-        return Lease(key, claims, reservation, self.clock(), departure)
+        return Lease(key, claims, price, reservation, self.clock(), departure)
 
     async def _wait(self, seconds: float) -> None:
         self._wait_left -= seconds
+        self.candidates.patience -= seconds
         await asyncio.sleep(max(seconds, _SHORTEST_SLEEP))
         await self._shared.sync()
 

@@ -42,6 +42,24 @@ class Balances:
             if self._next_look.get(group, 0.0) <= now:
                 self._look_at(group, now)
 
+    async def prepare(self, groups: Sequence[KeyGroup]) -> None:
+        """Call this before a request goes to these groups."""
+        if groups[0].config.max_monthly_cost is not None:
+            await self.ask_first(groups)
+        self.refresh_stale(groups)
+
+    async def ask_first(self, groups: Iterable[KeyGroup]) -> None:
+        """Wait for the figures that tell which credits are included, as a cap on cost needs."""
+        now, month, usage = self._shared.now(), self._budgets.month().name, self._budgets.usage
+        unsure = [
+            key
+            for group in groups
+            if group.provider.reports_included
+            for key in group.keys.values()
+            if not key.is_free and usage(key).is_wanted_first(month, now)
+        ]
+        await self.refresh_now(unsure)
+
     def has_asked(self, keys: KeySet) -> bool:
         """Whether every balance that a vendor can give has been asked for at least once."""
         return all(self._budgets.usage(key).tried_at for key in _reporting(keys.by_id.values()))

@@ -1,4 +1,4 @@
-"""Budgets: what each key, client token and batch has spent, and the caps on that.
+"""Budgets: what the pool, and each key, client token and batch has spent, and the caps on that.
 
 A price is reserved before it is spent and settled afterwards, so that no cap is overdrawn by calls
 that run at the same time.
@@ -8,19 +8,20 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from searchpool.config.resolve import WAS, marked
 from searchpool.errors import RefusalError, SearchError, UnavailableError
 from searchpool.messages import Message
-from searchpool.models import Tally
+from searchpool.models import FREE, Tally
+from searchpool.pool.included import Included, included_credits
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.pool.request import Caller
-from searchpool.providers.base import next_month
+from searchpool.providers.base import Price, next_month
 from searchpool.scheduling.quota import Balance, Entries, Entry, Meter, Spend, Usage
 from searchpool.scheduling.rate import Limit
 from searchpool.scheduling.rotation import Account
@@ -37,7 +38,12 @@ from searchpool.state.store import ROUNDING, Cap
 ALL_KEYS = "all keys"
 """The counter to which every call adds. Earlier releases did not, which `migration` relies on."""
 
+Hold = Literal["allowance", "cost", "unpriced"]
+"""What rules a call out: the key's allowance, `max_monthly_cost`, or its price being unknown."""
+
 _DAY = 86_400
+_SORTED_SECONDS = 1.0
+"""How long it is remembered which keys are paid. A call's own key is always checked again."""
 _MOST_STARTS_KEPT = 200
 """Up to this rpm, a token's limit is an exact sliding window. Above it, a token bucket will do."""
 
@@ -66,9 +72,12 @@ class Budget(NamedTuple):
         known = self.ledger.known
         return max(sum(known(self.period, field) for field in cap.fields) for cap in self.caps)
 
-    async def reserve(self, amount: float) -> bool | None:
-        """False if that would pass a cap. None if there is a cap and the store is away."""
-        amounts = dict.fromkeys(self.counters, amount)
+    async def reserve(self, amount: float, others: Mapping[str, float] = {}) -> bool | None:
+        """False if that would pass a cap. None if there is a cap and the store is away.
+
+        `others` has amounts for further counters, such as those of money.
+        """
+        amounts = {**dict.fromkeys(self.counters, amount), **others}
         if self.caps:
             return await self.ledger.charge(self.period, amounts, self.caps)
         self.ledger.add(self.period, amounts)
@@ -86,30 +95,39 @@ class Budget(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Reservation:
-    """The credits that are held for one call."""
+    """The credits and the money that are held for one call."""
 
     key: PooledKey
     budget: Budget
     credits: float
+    others: Mapping[str, float]
+    paid: bool
+    """Its credits are not included ones."""
 
 
-class _KeyBudgets(NamedTuple):
-    month: Group
-    entries: str
-    """The stored record from which the budgets were worked out."""
-    by_key: dict[str, Budget]
+class _Terms(NamedTuple):
+    """What holds for a group's keys until the month, a stored record or a balance changes."""
+
+    basis: tuple[object, ...]
+    budgets: dict[PooledKey, Budget]
+    included: dict[PooledKey, Included]
+    may_be_paid: list[PooledKey]
+    paid_at: dict[Price, Set[str]]
 
 
 class Budgets:
-    """The monthly budgets of keys, which count credits, and of tokens, which count requests."""
+    """The monthly budgets: of keys in credits, of the pool in money, and of tokens in requests."""
 
     def __init__(self, shared: SharedState, ledger: Ledger) -> None:
         self._shared = shared
         self._ledger = ledger
-        self._budgets: WeakKeyDictionary[KeyGroup, _KeyBudgets] = WeakKeyDictionary()
+        self._known_terms: WeakKeyDictionary[KeyGroup, _Terms] = WeakKeyDictionary()
         self._entries_saved: WeakKeyDictionary[KeyGroup, Group] = WeakKeyDictionary()
         self._unsettled: set[Reservation] = set()
         self._counted_at = 0.0
+        self._sorted_at = 0.0
+        self.balance_changes = 0
+        """How often a vendor's figures have changed in the shared state."""
 
     def month(self, counters: Callable[[str], Group] = key_counters) -> Group:
         """The counters of this calendar month, in UTC."""
@@ -117,44 +135,111 @@ class Budgets:
 
     def of(self, key: PooledKey) -> Budget:
         """Its first counter is the key's own, and its second the account's."""
-        group, month = key.group, self.month()
-        entries = self._shared.record(group.entries_record) if group.allowances else ""
-        found = self._budgets.get(group)
-        if found is None or found.month != month or found.entries != entries:
-            by_key = _key_budgets(self._ledger, group, month, entries)
-            found = self._budgets[group] = _KeyBudgets(month, entries, by_key)
-        return found.by_key[key.fingerprint]
+        return self._terms(key.group).budgets[key]
 
-    async def reserve(self, key: PooledKey, credits: float) -> Reservation | None:
-        """None if the key's allowance is too small, or cannot be checked without the store."""
-        if key.account in key.group.allowances:
-            await self._save_entries(key.group)
-        budget = self.of(key)
-        if reserved := await budget.reserve(credits):
-            self._unsettled.add(reservation := Reservation(key, budget, credits))
+    def included(self, key: PooledKey) -> Included:
+        return self._terms(key.group).included[key]
+
+    def room(self, cap: Cap) -> float:
+        """How much more a cap on this month's counters allows, as far as this process knows."""
+        month, known = self.month(), self._ledger.known
+        return cap.limit - sum(known(month, field) for field in cap.fields)
+
+    def is_paid(self, key: PooledKey, price: Price) -> bool:
+        included = self.included(key)
+        return included.may_pay_past and not (key.is_free or included.covers(price, self.room))
+
+    def paid_keys(self, group: KeyGroup, price_of: Callable[[KeyGroup], Price]) -> Set[str]:
+        """The fingerprints of the keys with which a call would be paid."""
+        terms = self._terms(group)
+        if not terms.may_be_paid:
+            return frozenset()
+        if not 0 <= (now := self._shared.now()) - self._sorted_at < _SORTED_SECONDS:
+            self._sorted_at = now
+            self._sort_again()
+        if (price := price_of(group)) not in terms.paid_at:
+            room = cache(self.room)  # Many keys may share a cap.
+            paid = (key for key in terms.may_be_paid if not terms.included[key].covers(price, room))
+            terms.paid_at[price] = {key.fingerprint for key in paid}
+        return terms.paid_at[price]
+
+    def hold(self, key: PooledKey, price: Price) -> Hold | None:
+        """What rules this call out, as far as this process knows without asking the store."""
+        meter = self.allowance(key, price.per_credit)
+        if meter and (meter.left or 0) + ROUNDING < price.credits:
+            return "allowance"
+        return self.hold_on_paying(key, price) if self.is_paid(key, price) else None
+
+    def hold_on_paying(self, key: PooledKey, price: Price) -> Hold | None:
+        if (limits := key.group.config.max_monthly_cost) is None:
+            return None
+        if (cost := key.cost(price)) is None:
+            return "unpriced"
+        fits = (amount <= self.room(cost_cap(limits, c)) + ROUNDING for c, amount in cost.items())
+        return None if all(fits) else "cost"
+
+    async def reserve(self, key: PooledKey, price: Price, *, may_pay: bool) -> Reservation | None:
+        """None if a cap rules the call out, or cannot be checked without the store."""
+        group, limits = key.group, key.group.config.max_monthly_cost
+        if key.account in group.allowances:
+            await self._save_entries(group)
+        own, included, paid = self.of(key), self.included(key), self.is_paid(key, price)
+        if paid and (not may_pay or self.hold_on_paying(key, price)):
+            self._sort_again()
+            return None
+        budget, others = own, self._other_amounts(key, price, paid=paid)
+        if paid and limits is not None:
+            budget = own._replace(
+                caps=(*own.caps, *(cost_cap(limits, c) for c in key.cost(price) or ()))
+            )
+        elif (included.bills or limits is not None) and not (paid or key.is_free):
+            budget = own._replace(caps=(*own.caps, *included.all_caps))
+            others[f"pending {own.counters[0]}"] = price.credits
+        reserved = await budget.reserve(price.credits, others)
+        if reserved is None and not own.caps and limits is None:
+            # Only the order of the keys hangs on this cap, so a store that is away stops nothing.
+            reserved = await (budget := own).reserve(price.credits, others)
+        if reserved:
+            reservation = Reservation(key, budget, price.credits, others, paid)
+            self._unsettled.add(reservation)
             return reservation
-        if reserved is False:
-            self._pause_if_spent(key.group, key.account)
+        self._sort_again()
+        if reserved is False and own.caps:
+            self._pause_if_spent(group, key.account)
         return None
 
-    def settle(self, reservation: Reservation, credits: float, dollars: float) -> None:
-        """`dollars` is the cost that the vendor stated, if it did."""
-        key = reservation.key
+    def settle(self, reservation: Reservation, price: Price) -> None:
+        key, held = reservation.key, reservation.others
         self._unsettled.discard(reservation)
-        reservation.budget.settle(reservation.credits, credits)
-        if dollars:
-            self._ledger.add(reservation.budget.period, {f"dollars {key.fingerprint}": dollars})
+        reservation.budget.settle(reservation.credits, price.credits)
+        spent = self._other_amounts(key, price, paid=reservation.paid)
+        if price.stated and "USD" in price.stated:
+            spent[f"dollars {key.fingerprint}"] = price.stated["USD"]
+        if spent != held:
+            changes = {name: spent.get(name, 0) - held.get(name, 0) for name in {*spent, *held}}
+            self._ledger.add(reservation.budget.period, {n: x for n, x in changes.items() if x})
+        if price.credits < reservation.credits:
+            self._sort_again()
         if key.account.paused_until:
             self._pause_if_spent(key.group, key.account)
 
-    def affords(self, key: PooledKey, credits: float) -> bool:
-        """As far as this process knows, without asking the store."""
-        meter = self.allowance(key)
-        return meter is None or (meter.left or 0) + ROUNDING >= credits
+    def allowance(self, key: PooledKey, per_credit: float | None = None) -> Meter | None:
+        if not (budget := self.of(key)).caps:
+            return None
+        if key.account in key.group.stop_at_free:
+            return self.included(key).meter(
+                per_credit or key.group.provider.usual_price.per_credit, self.room
+            )
+        return Meter(round(budget.used(), 6), key.group.allowances[key.account])
 
-    def allowance(self, key: PooledKey) -> Meter | None:
-        limit = key.group.allowances.get(key.account)
-        return None if limit is None else Meter(round(self.of(key).used(), 6), limit)
+    def has_grace(self, key: PooledKey) -> bool:
+        """Whether it may pay this month, since it was already paying when the default cap came."""
+        month, *keys = self._shared.record(_grace_record(key.group.name)).split() or [""]
+        is_default = key.account in key.group.stop_at_free
+        return is_default and month == self.month().name and key.fingerprint in keys
+
+    async def end_grace(self, provider: str) -> None:
+        await self._shared.update(_grace_record(provider), lambda _: "over")
 
     def spend(self, key: PooledKey) -> Spend:
         _, month, (own, account, _), _ = self.of(key)
@@ -162,11 +247,15 @@ class Budgets:
         return Spend(month.name, round(known(month, own), 6), round(known(month, account), 6))
 
     def settled_spend(self, key: PooledKey) -> Spend:
-        """Without our calls in flight, which the vendor's figures may not include yet."""
+        """Without the calls in flight, which the vendor's figures may not include yet.
+
+        Those of other processes are known only where a bill hangs on them.
+        """
         spend, calls = self.spend(key), self._unsettled
         own = sum(call.credits for call in calls if call.key.fingerprint == key.fingerprint)
         account = sum(call.credits for call in calls if call.key.account.name == key.account.name)
-        return Spend(spend.month, spend.key - own, spend.account - account)
+        pending = self._ledger.known(self.month(), f"pending {self.of(key).counters[0]}")
+        return Spend(spend.month, spend.key - max(own, pending), spend.account - account)
 
     def dollars(self, key: PooledKey) -> float:
         return self._ledger.known(self.month(), f"dollars {key.fingerprint}")
@@ -184,16 +273,20 @@ class Budgets:
         """Learn what other processes have spent, and save this one's spend."""
         await self._ledger.totals(self.month())  # Read first: a store may refuse only writes.
         await self._ledger.flush()
+        self._sort_again()
 
     async def recount(self, groups: Sequence[KeyGroup], unless_since: float) -> None:
-        """Read what is left of these groups' allowances, and pause the accounts that have none."""
-        if not (capped := [group for group in groups if group.allowances]):
+        """Read what is left of these groups' budgets, and pause the accounts that have none."""
+        if not (counted := [group for group in groups if _is_counted(group)]):
             return
         if not unless_since < self._counted_at <= self._shared.now():
             self._counted_at = self._shared.now()
             await self.sync()
-        for group in capped:
-            await self._save_entries(group)
+        for group in counted:
+            if group.allowances:
+                await self._save_entries(group)
+            if group.provider.free and group.provider.free.then_billed:
+                await self._grant_grace(group)
             for account in group.allowances:
                 self._pause_if_spent(group, account)
 
@@ -238,10 +331,57 @@ class Budgets:
             why = Message("token_rate", name=caller.name, rpm=rpm, seconds=math.ceil(wait))
             raise RefusalError(429, why, reason="busy", retry_after_ms=math.ceil(wait * 1000))
 
+    def _terms(self, group: KeyGroup) -> _Terms:
+        month, record = self.month(), self._shared.record
+        stored = (
+            (record(group.entries_record), record(_grace_record(group.name)))
+            if group.allowances
+            else ("", "")
+        )
+        basis, terms = (month, stored, self.balance_changes), self._known_terms.get(group)
+        if terms and terms.basis == basis:
+            return terms
+        keys, budgets = group.keys.values(), _key_budgets(self._ledger, group, month, stored[0])
+        figures = {
+            key: self.usage(key) for key in keys if self.usage(key).spend.month == month.name
+        }
+        included = included_credits(group, {k: budgets[k].counters[0] for k in keys}, figures)
+        for key in (key for key in keys if key.account in group.stop_at_free):
+            caps = () if self.has_grace(key) else included[key].all_caps
+            budgets[key] = budgets[key]._replace(caps=caps)
+        may_be_paid = [key for key in keys if included[key].may_pay_past and not key.is_free]
+        terms = self._known_terms[group] = _Terms(basis, budgets, included, may_be_paid, {})
+        return terms
+
+    def _sort_again(self) -> None:
+        for terms in self._known_terms.values():
+            terms.paid_at.clear()
+
+    def _other_amounts(self, key: PooledKey, price: Price, *, paid: bool) -> dict[str, float]:
+        """What a call adds to the counters of free credits and of money."""
+        included, currency = self.included(key), key.group.provider.currency
+        amounts = {included.counter: price.credits} if included.counter else {}
+        if included.money:
+            listed = price.credits * (price.per_credit or 0)
+            amounts[included.money.fields[0]] = (price.stated or FREE).get(currency, listed)
+        if paid:
+            amounts |= {f"paid {c}": amount for c, amount in (key.cost(price) or {}).items()}
+        return amounts
+
+    async def _grant_grace(self, group: KeyGroup) -> None:
+        """Note, once and for all, which keys an earlier release took past their free credits."""
+        shared, record = self._shared, _grace_record(group.name)
+        if not shared.record(record):
+            await self.sync()
+            if shared.joined and not shared.problem:
+                meters = {key.fingerprint: self.allowance(key) for key in group.keys.values()}
+                past = [name for name, m in meters.items() if m and m.used > (m.limit or 0)]
+                await shared.update(record, lambda old: old or " ".join([self.month().name, *past]))
+
     def _pause_if_spent(self, group: KeyGroup, account: Account) -> None:
         """The rotation skips a paused account. If credits are left, the pause is lifted."""
         meter, now = self.allowance(group.keys[account.keys[0]]), self._shared.now()
-        until = 0.0 if meter and meter.left else next_month(now)
+        until = 0.0 if meter is None or meter.left else next_month(now)
         if until != account.paused_until:
             group.rotation.pause(account, until, now)
 
@@ -309,13 +449,29 @@ class BatchBudget:
         return self._queues.setdefault((tuple(providers), frozenset(tried)), asyncio.Lock())
 
 
+def _is_counted(group: KeyGroup) -> bool:
+    """Whether the choice of the group's keys depends on what has been spent."""
+    has_cost_cap = group.config.max_monthly_cost is not None
+    return bool(group.allowances or group.provider.free or has_cost_cap)
+
+
+def cost_cap(limits: Mapping[str, float], currency: str) -> Cap:
+    return Cap((f"paid {currency}",), limits.get(currency, 0))
+
+
+def _grace_record(provider: str) -> str:
+    return f"grace:{provider}"
+
+
 @lru_cache(maxsize=2)
 def _counters_on(day: int, counters: Callable[[str], Group]) -> Group:
     return counters(time.strftime("%Y-%m", time.gmtime(day * _DAY)))
 
 
-def _key_budgets(ledger: Ledger, group: KeyGroup, month: Group, stored: str) -> dict[str, Budget]:
-    """By fingerprint. An allowance also counts the keys that its account had earlier."""
+def _key_budgets(
+    ledger: Ledger, group: KeyGroup, month: Group, stored: str
+) -> dict[PooledKey, Budget]:
+    """An allowance also counts the keys that its account had earlier."""
     entries = _entries(group, month, stored).seen
     members = defaultdict(set)
     for entry in entries.values():
@@ -329,21 +485,20 @@ def _key_budgets(ledger: Ledger, group: KeyGroup, month: Group, stored: str) -> 
         for account, limit in group.allowances.items()
     }
     budgets = {}
-    for fingerprint in group.keys:
+    for fingerprint, key in group.keys.items():
         _, account, counter = entries[fingerprint]
         counters = f"key {counter}", f"account {account}", ALL_KEYS
-        budgets[fingerprint] = Budget(ledger, month, counters, caps.get(account, ()))
+        budgets[key] = Budget(ledger, month, counters, caps.get(account, ()))
     return budgets
 
 
 def _entries(group: KeyGroup, month: Group, stored: str) -> Entries:
     """The stored entries, brought up to date with the group's keys."""
     usual = group.provider.key_variable or ""
-    keys = {
-        fingerprint: Entry(
-            key.entry.id or key.entry.api_key_env or usual, key.account.name, fingerprint
-        )
-        for fingerprint, key in group.keys.items()
-    }
+    keys = {}
+    for fingerprint, key in group.keys.items():
+        # A new key often gets a deleted one's variable. Its label says that it is another.
+        variable = " ".join(filter(None, (key.entry.api_key_env or usual, key.entry.account)))
+        keys[fingerprint] = Entry(key.entry.id or variable, key.account.name, fingerprint)
     earlier = {fingerprint: marked(key.entry, WAS) for fingerprint, key in group.keys.items()}
     return Entries.decode(stored).following(month.name, keys, earlier)

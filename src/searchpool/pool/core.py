@@ -83,6 +83,7 @@ class Pool:
         pause = _SHORTEST_SAVE_PAUSE
         while self._spend_is_unsaved:
             self._spend_is_unsaved = False
+            self.stats.fold_bills()
             await self.ledger.flush()
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_SAVE_PAUSE)

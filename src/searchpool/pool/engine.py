@@ -27,10 +27,11 @@ from searchpool.pool.balances import Balances
 from searchpool.pool.cache import Cache, CacheFlags, Place, default_file
 from searchpool.pool.core import Pool
 from searchpool.pool.keys import KeySet
+from searchpool.pool.outlook import LowCreditNotices
 from searchpool.pool.request import Caller, Operation, Request
 from searchpool.pool.routing import eligible_groups, pinned_provider
 from searchpool.pool.search import Search, wanted_search
-from searchpool.pool.stats import GROUPINGS, Observer, log_attempt, months
+from searchpool.pool.stats import GROUPINGS, Observer, days, log_attempt, months
 from searchpool.providers.base import PageQuery
 from searchpool.query.request import parse_as
 from searchpool.scheduling.rate import CLOCK_SLACK
@@ -74,6 +75,7 @@ class Engine:
         self.now = self._shared.now
         self._pool = Pool(self._shared, transport, log)
         self._balances = Balances(self._pool)
+        self._low_credit = LowCreditNotices(self._pool)
         self._readers: Readers | None = None
         self._keys: KeySet | None = None
         self._older_keys: WeakSet[KeySet] = WeakSet()
@@ -82,6 +84,7 @@ class Engine:
         self._caches: dict[Place, Cache] = {}
         self._cache_of: WeakKeyDictionary[KeySet, Cache] = WeakKeyDictionary()
         self._last_seen = 0.0
+        self._first_count = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         return self
@@ -100,16 +103,21 @@ class Engine:
         """A caller that has just read the settings gives its `snapshot`, to spare another look."""
         request = self._request("search", caller, snapshot)
 
-        def ask_vendors() -> Awaitable[SearchResult]:
+        async def ask_vendors() -> SearchResult:
             search = Search(request, asked, vendor_defaults=vendor_defaults)
-            self._balances.refresh_stale(search.groups)
-            return search.run(self._pool)
+            await self._balances.prepare(search.groups)
+            return await search.run(self._pool)
 
         cache, wanted = (
             self._cache(request.keys),
             wanted_search(asked, vendor_defaults=vendor_defaults),
         )
-        return await self._serve(request, lambda: cache.get_or_make(request, wanted, ask_vendors))
+        result = await self._serve(request, lambda: cache.get_or_make(request, wanted, ask_vendors))
+        # These are added last, so that they are not cached with the result.
+        if not result.cached and (warnings := await self._low_credit.due(request.keys)):
+            messages = (*result.messages, *warnings)
+            return result.model_copy(update={"notices": messages, "messages": messages})
+        return result
 
     async def fetch(
         self,
@@ -180,10 +188,13 @@ class Engine:
 
     async def status(self) -> PoolStatus:
         keys, pool = await self._synced_keys(), self._pool
+        if keys.config.max_monthly_cost is not None and not self.cache_only:
+            await pool.flights.run(lambda: self._balances.ask_first(keys.groups))
         await pool.budgets.sync()
         await pool.flush()
+        await pool.ledger.totals(pool.stats.today())
         await pool.budgets.recount(keys.groups, unless_since=0.0)
-        if any(group.allowances for group in keys.groups):
+        if any(g.allowances for g in keys.groups) or keys.config.max_monthly_cost is not None:
             await self._shared.ask(check_writable)
         try:
             replay = (await self.cache_status())["entries"] if self.cache_only else None
@@ -230,21 +241,37 @@ class Engine:
             await self._pool.flights.run(lambda: self._balances.refresh_now(chosen))
         return [key.id for key in chosen]
 
-    async def spending(self, by: str, month: str | None) -> dict[str, Any]:
-        """One month's use by provider, key or client."""
+    async def end_grace(self, provider: str) -> None:
+        """Stop a provider's keys at their free credits now, even if they had until next month."""
+        await self._synced_keys()
+        await self._pool.budgets.end_grace(provider)
+
+    async def spending(self, by: str, month: str | None, day: str | None = None) -> dict[str, Any]:
+        """The use of one month or day, by provider, key or client."""
         from searchpool.pool.migration import migrate
 
         keys, kept = await self._synced_keys(), self.months()
         if by not in GROUPINGS:
             raise InvalidRequestError("by: Give provider, key or client.")
-        if (month := month or kept[0]) not in kept:
+        if day:
+            if (day := self.days()[0] if day.lower() == "today" else day) not in self.days():
+                raise InvalidRequestError(
+                    f"day: Give today, or one from {self.days()[-1]} to {self.days()[0]}."
+                )
+            if month:
+                raise InvalidRequestError("Give a month or a day, not both.")
+        elif (month := month or kept[0]) not in kept:
             raise InvalidRequestError(f"month: Give one from {kept[-1]} to {kept[0]}.")
         await self._pool.flush()
-        await migrate(self._pool, keys, self.live.home, month)
-        report = await self._pool.stats.spending(by, month)
+        if month:
+            await migrate(self._pool, keys, self.live.home, month)
+        rows = await self._pool.stats.spending(by, day or month or "")
         if problem := self._shared.problem:
             raise UnavailableError(f"The totals cannot be read. {problem}", reason="outage")
-        return report
+        return ({"day": day} if day else {"month": month}) | {"rows": rows}
+
+    def days(self) -> list[str]:
+        return days(self.now())
 
     def months(self) -> list[str]:
         return months(self.now())
@@ -377,13 +404,16 @@ class Engine:
         if not self._shared.joined:
             await self._shared.sync()
         if keys.is_new:
-            # `recount` also stores which keys there are, to tell a replaced secret from a new key.
-            keys.is_new = False
-            await self._pool.budgets.recount(keys.groups, self.now())
+            async with self._first_count:  # Other requests wait, since they need the counts too.
+                if keys.is_new:
+                    # This also stores the keys, to tell a replaced secret from a new key.
+                    await self._pool.budgets.recount(keys.groups, self.now())
+                    keys.is_new = False
 
     def _record_changed(self, name: str) -> None:
         # Note the time, to detect a clock jump between two requests.
         self._last_seen = max(self._last_seen, self.now())
+        self._pool.budgets.balance_changes += name.startswith("usage:")
         if self._keys:
             self._keys.record_changed(name)
         for keys in self._older_keys or ():

@@ -10,11 +10,10 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 from searchpool.errors import SearchError
 from searchpool.messages import Message, message_of, rewritten, without_queries
 from searchpool.models import Attempt, AttemptCode, Bill, Cost
-from searchpool.pool.balancer import WHEN_HEALTHY, Balancer, Lease, Tiers
+from searchpool.pool.balancer import WHEN_HEALTHY, Balancer, Lease
 from searchpool.pool.core import Pool
 from searchpool.pool.failure import (
     Obstacle,
-    allowance_obstacle,
     broken_attempts,
     explain_failure,
     obstacle,
@@ -23,12 +22,14 @@ from searchpool.pool.failure import (
 from searchpool.pool.hedging import HedgedCall
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.pool.request import AttemptRecord, Request
+from searchpool.pool.routing import Order
 from searchpool.providers.base import (
     VIA_HEADER,
     AttemptError,
     Credential,
     HttpReply,
     HttpRequest,
+    Price,
     as_attempt_error,
 )
 from searchpool.providers.replies import rate_hint
@@ -65,18 +66,13 @@ class VendorCall(ABC, Generic[T]):
     logged_query: str | None = None
 
     @abstractmethod
-    def price(self, group: KeyGroup) -> float:
-        """In the vendor's credits."""
+    def price(self, group: KeyGroup) -> Price: ...
 
-    def price_or_zero(self, group: KeyGroup) -> float:
+    def price_or_zero(self, group: KeyGroup) -> Price:
         try:
             return self.price(group)
         except Exception:  # An adapter's bug. The attempt will meet it too, and report it.
-            return 0.0
-
-    def credit_price(self, group: KeyGroup) -> float | None:
-        """The list price of each of those credits."""
-        return group.provider.credit_price()
+            return Price(0.0, None)
 
     @abstractmethod
     def build(self, group: KeyGroup, credential: Credential) -> HttpRequest: ...
@@ -98,13 +94,13 @@ class VendorCall(ABC, Generic[T]):
 
 
 class Failover(Generic[T]):
-    def __init__(self, pool: Pool, request: Request, call: VendorCall[T], tiers: Tiers) -> None:
+    def __init__(self, pool: Pool, request: Request, call: VendorCall[T], order: Order) -> None:
         self.attempts: list[Attempt] = []
         self._pool = pool
         self._transport = pool.transport
         self._request = request
         self._call = call
-        self._balancer = Balancer(pool, request, call, tiers)
+        self._balancer = Balancer(pool, request, call, order)
         self.groups = groups = self._balancer.groups
         self._failures: list[tuple[PooledKey, Outcome]] = []
         self._relayed_error: Exception | None = None
@@ -126,18 +122,17 @@ class Failover(Generic[T]):
     async def try_key(self, key: PooledKey) -> Attempt:
         """One call with this very key."""
         lease = await self._balancer.insist_on(key)
-        if key in (held_back := self._balancer.held_back):
-            now = self._balancer.now()
-            raise explain_failure([allowance_obstacle(key, now, held_back[key])], ())
+        if held := self._balancer.held_back.get(key):
+            raise explain_failure([held], ())
         if lease is None:
             raise self._failure()
         await self._attempt(lease)
         return self.attempts[-1]
 
-    def leave_out(self, provider: str) -> bool:
-        """Leave a provider out of the next `run`. Returns whether another is left."""
+    def leave_out(self, answered: KeyGroup) -> bool:
+        """Leave a provider that has answered out of the next `run`. False if no other is left."""
         for group in self.groups:
-            if group.name == provider:
+            if group.name == answered.name or (group.in_chain and not answered.in_chain):
                 self._balancer.candidates.drop(group)
         return bool(self._balancer.candidates.groups)
 
@@ -164,9 +159,8 @@ class Failover(Generic[T]):
                 via = ",".join((*caller.via, key.group.pool_id))
                 sending.headers = {**sending.headers, VIA_HEADER: via}
             sending.on_sent = lease.note_sent if traced else None
-            cost = key.cost(price, call.credit_price(key.group))
-            expected = Bill(key.group.name, key.id, price, cost)
-            self._pool.stats.count_bill(caller.name, expected, started_at)
+            expected = Bill(key.group.name, key.id, price.credits, key.cost(price))
+            self._pool.stats.count_bill(caller.name, expected, started_at, lease.reservation.paid)
             self._pool.save_spend_soon()
             reply = await key.send(self._transport, sending, seconds)
             value = call.read(key.group, reply)
@@ -239,7 +233,7 @@ class Failover(Generic[T]):
         credits = reserved if billed else 0.0
         if value and value.credits is not None:
             credits = value.credits
-        stated = value.cost if value else None
+        price = Price(credits, lease.price.per_credit, value.cost if value else None)
         if cause:  # The record is stored and shown to other callers, so it must not quote a query.
             queries = call.queries(key.group)
             query_hash = zlib.crc32(ascii(queries).encode()) & 0xFFFF
@@ -256,21 +250,22 @@ class Failover(Generic[T]):
             provider_probe=key.group.health_record in lease.claims,
             query_hash=query_hash,
             credits=credits,
-            cost=key.cost(credits, call.credit_price(key.group) if credits else None, stated),
+            cost=key.cost(price),
             logged_query=call.logged_query,
         )
         self.attempts.append(record.as_attempt(cause))
         if outcome.owner == "provider":
             self._failures.append((key, outcome))
 
-        pool.budgets.settle(lease.reservation, credits, stated.get("USD", 0.0) if stated else 0.0)
+        pool.budgets.settle(lease.reservation, price)
         if caller.batch:
             caller.batch.settle(reserved, credits)
             caller.batch.tally[key.group.name].add(credits, record.cost, answered=value is not None)
         if (bill := record.bill) != expected:
-            pool.stats.count_bill(caller.name, bill, outcome.started_at)
+            paid = lease.reservation.paid
+            pool.stats.count_bill(caller.name, bill, outcome.started_at, paid)
             if expected:
-                pool.stats.count_bill(caller.name, expected, outcome.started_at, times=-1)
+                pool.stats.count_bill(caller.name, expected, outcome.started_at, paid, times=-1)
         pool.stats.attempted(self._request, record)
         pool.health.note(key, record)
         pool.flush_soon()

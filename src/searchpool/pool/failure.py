@@ -14,6 +14,7 @@ from searchpool.errors import (
 )
 from searchpool.messages import Message, duration, message_of
 from searchpool.models import Attempt, AttemptCode
+from searchpool.pool.budgets import Hold
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.providers.base import next_month
 from searchpool.scheduling.health import Cause
@@ -34,6 +35,11 @@ _BUSY = Trouble("busy", Message("is_busy"), "wait")
 _NO_SECRET = Trouble("config", Message("has_no_key"), "add_key")
 _ALLOWANCE = Trouble("quota", Message("is_held_back"), "raise_allowance")
 _TOO_DEAR = Trouble("quota", Message("has_too_little"), "ask_for_less")
+_FREE_USED = Trouble("quota", Message("has_used_free"), "allow_paying")
+_OVER_COST = Trouble("quota", Message("would_pass_cost"), "raise_cost")
+_UNPRICED = Trouble("quota", Message("has_no_price"), "set_price")
+_TIER_SPENT = Trouble("quota", Message("is_past_keyless"), "wait_for_tier")
+_TIER_BUSY = Trouble("busy", Message("is_limited"), "wait_for_tier")
 _UNCOUNTED = Trouble("outage", Message("cannot_count"), "mend_store")
 _LOCAL = Trouble("outage", Message("failed_here"), "mend_here")
 _BY_CAUSE: dict[Cause | None, Trouble] = {
@@ -42,6 +48,11 @@ _BY_CAUSE: dict[Cause | None, Trouble] = {
     "quota": Trouble("quota", Message("is_spent"), "top_up"),
     "bad_key": Trouble("bad_key", Message("refused_key"), "replace_key"),
     "outage": Trouble("outage", Message("is_failing"), "check_network"),
+}
+_WITHOUT_A_KEY = {
+    _BUSY: _BUSY._replace(advice="wait_for_tier"),
+    _BY_CAUSE["rate_limit"]: _TIER_BUSY,
+    _BY_CAUSE["quota"]: _TIER_SPENT,
 }
 _BY_CODE = {
     AttemptCode.RATE_LIMIT: _BY_CAUSE["rate_limit"],
@@ -62,39 +73,42 @@ class Obstacle(NamedTuple):
     trouble: Trouble
     seconds: float
     detail: Message | None = None
+    key_id: str = ""
+    """The key that the advice is about."""
 
 
-def obstacle(
-    group: KeyGroup, now: float, held_back: Mapping[PooledKey, str | None] | None = None
-) -> Obstacle:
-    """`held_back` has the keys that an allowance ruled out for one request."""
+def obstacle(group: KeyGroup, now: float, held_back: Mapping[PooledKey, Obstacle] = {}) -> Obstacle:
+    """`held_back` has the keys that a budget ruled out for one request."""
     rotation, breaker = group.rotation, group.health(now)
-    held = {key.fingerprint: why for key, why in (held_back or {}).items() if key.group is group}
+    held = {key.fingerprint: why for key, why in held_back.items() if key.group is group}
     if healthy := rotation.pick(now, held):
         if breaker.cause:
             detail = Message("about", field=group.name, why=breaker.detail)
             return Obstacle(group, _outage(group), breaker.usable_at - now, detail)
         trouble = _BY_CAUSE["rate_limit"] if healthy.account.learned_limit(now) else _BUSY
         return Obstacle(group, trouble, healthy.free_at - now)
-    if uncounted := next(filter(held.get, held), None):
-        return allowance_obstacle(group.keys[uncounted], now, held[uncounted])
+    if uncounted := next((each for each in held.values() if each.trouble is _UNCOUNTED), None):
+        return uncounted
     pick = rotation.first_to_return(now)
     limited = [each for each in rotation.troubled("rate_limit", now) if each[0].key not in held]
     if cooling := min(limited, key=lambda each: each[1].retry_at, default=None):
         pick = cooling[0]._replace(free_at=max(cooling[0].free_at, cooling[1].retry_at))
     if not group.keys:
         return Obstacle(group, _NO_SECRET, math.inf)
-    if not cooling and any(group.keys[name].account.paused_until <= now for name in held):
-        return Obstacle(group, _TOO_DEAR, next_month(now) - now)
+    active = [why for name, why in held.items() if group.keys[name].account.paused_until <= now]
+    if active and not cooling:
+        return active[0]
     if pick is None or pick.account.paused_until > now:
-        return Obstacle(group, _ALLOWANCE, next_month(now) - now)
+        return held_obstacle(
+            group.keys[pick.key if pick else next(iter(group.keys))], now, "allowance"
+        )
     health = rotation.health(pick.key, now)
     detail = _about_key(group.name, group.keys[pick.key].id, health.detail)
     return Obstacle(group, _BY_CAUSE[health.cause], pick.free_at - now, detail)
 
 
 def known_obstacle(
-    group: KeyGroup, now: float, held_back: Mapping[PooledKey, str | None]
+    group: KeyGroup, now: float, held_back: Mapping[PooledKey, Obstacle]
 ) -> Obstacle:
     """The obstacle for `status`, in which a key whose probe is due still counts as failing."""
     due = group.rotation.pick(now, {key.fingerprint for key in held_back})
@@ -105,22 +119,29 @@ def known_obstacle(
     return Obstacle(group, _BY_CAUSE[health.cause], due.free_at - now, detail)
 
 
-def allowance_obstacle(key: PooledKey, now: float, store_problem: str | None) -> Obstacle:
+def held_obstacle(
+    key: PooledKey, now: float, hold: Hold, store_problem: str | None = None
+) -> Obstacle:
     """The obstacle of one key that was held back, whatever its group's other keys could do."""
     if store_problem:
         detail = Message("clause", text=store_problem)
         return Obstacle(key.group, _UNCOUNTED, REJOIN_SECONDS, detail)
-    trouble = _ALLOWANCE if key.account.paused_until > now else _TOO_DEAR
-    return Obstacle(key.group, trouble, next_month(now) - now)
+    if hold != "allowance":
+        trouble = _OVER_COST if hold == "cost" else _UNPRICED
+    elif key.account in key.group.stop_at_free:
+        trouble = _FREE_USED
+    else:
+        trouble = _ALLOWANCE if key.account.paused_until > now else _TOO_DEAR
+    return Obstacle(key.group, trouble, next_month(now) - now, key_id=key.id)
 
 
 def skip_notices(obstacles: Iterable[Obstacle], attempts: Sequence[Attempt]) -> list[Message]:
-    """A notice for each group that the attempts do not already account for."""
+    """A notice for each group that could not serve, unless the attempts account for it."""
     attempted = {attempt.provider for attempt in attempts}
     return [
         Message("skipped", provider=group.name, trouble=trouble.phrase)
-        for group, trouble, *_ in obstacles
-        if group.name not in attempted
+        for group, trouble, seconds, *_ in obstacles
+        if group.name not in attempted and seconds > 0
     ]
 
 
@@ -161,6 +182,9 @@ def explain_failure(
     troubles = [(attempt.provider, _trouble_of(attempt)) for attempt in refusals]
     troubles += [(o.group.name, o.trouble) for o in others if o.seconds > 0 or not refusals]
 
+    if all(each.group.anonymous and not each.group.provider.relays for each in obstacles):
+        troubles = [(name, _WITHOUT_A_KEY.get(trouble, trouble)) for name, trouble in troubles]
+
     kind, verdict = _verdict(refusals, [trouble for _, trouble in troubles], free_in)
     down = [each.group for each in obstacles if each.group.breaker.cause]
     if down and verdict.advice == "check_query_or_network":
@@ -170,11 +194,12 @@ def explain_failure(
     each = (Message("trouble", provider=name, trouble=t.phrase) for name, t in troubles)
     summary = Message("troubles", items=tuple(dict.fromkeys(each)))
     rest = [Message("deadline_reached")] if out_of_time else []
-    busy = verdict.reason == "busy"
-    rest.append(Message(verdict.advice, duration=duration(seconds) if busy else ""))
+    passes = verdict.reason == "busy" or verdict is _TIER_SPENT
+    key_id = next((each.key_id for each in obstacles if each.trouble is verdict), "")
+    rest.append(Message(verdict.advice, duration=duration(seconds) if passes else "", id=key_id))
     remembered = [o.detail for o in others if o.detail and o.group.name not in refused]
     rest += _details(attempts, remembered)
-    knows_when = kind is UnavailableError or busy
+    knows_when = kind is UnavailableError or passes
     return kind(
         Message("failure", summary=summary, rest=tuple(rest)),
         reason=verdict.reason,

@@ -28,10 +28,10 @@ from searchpool.scheduling.health import (
     after_sibling,
     provider_after,
 )
+from searchpool.scheduling.quota import TRUSTED_SECONDS
 from searchpool.scheduling.rate import LONGEST_WINDOW, LearnedRate, Refusals, after_refusals
 from searchpool.state.shared import PACE, Group, Ledger, SharedState
 
-_FIGURES_TRUSTED_SECONDS = 3600.0
 _ACCOUNT_WIDE = (AttemptCode.RATE_LIMIT, AttemptCode.QUOTA_EXHAUSTED)
 _PROMPT_SECONDS = 1.0
 """A vendor sends a 429 within this time."""
@@ -164,8 +164,19 @@ class HealthTracker:
             )
 
     async def reset(self, key: PooledKey) -> None:
-        """Forget the troubles of the key and its provider, and what may have caused them."""
-        for record in key.health_record, key.group.health_record, key.usage_record, key.rate_record:
+        """Forget the troubles of the key and its provider, and what may have caused them.
+
+        If the vendor's figures say that the key is spent, only newer figures can say otherwise.
+        """
+        balance = self._budgets.balance(key) if key.group.trusts_usage else None
+        left = balance.tightest.left if balance else None
+        is_spent = left is not None and left < max(key.group.config.quota_reserve_credits, 1)
+        own = (
+            ()
+            if is_spent and self.of(key).cause == "quota"
+            else (key.health_record, key.usage_record)
+        )
+        for record in *own, key.group.health_record, key.rate_record:
             await self._shared.update(record, lambda _: "")
 
     def _stored(self, key: PooledKey) -> Health:
@@ -204,7 +215,7 @@ class HealthTracker:
                 outcome = outcome._replace(retry_after=reset - now)
             usage = self._budgets.usage(key)
             watched = key.group.trusts_usage and usage.shows_limit and not usage.problem
-            outcome = outcome._replace(watched=watched)
+            outcome = outcome._replace(watched=watched or _is_keyless_tier(key))
         elif outcome.code is AttemptCode.BAD_KEY and not key.account.learned.per_second:
             stored = self._stored(key)
             # The record of its 429s is about to be replaced, and with no rate a burst would follow.
@@ -238,7 +249,7 @@ class HealthTracker:
         if left > 0 and left >= config.quota_reserve_credits:
             return left - config.quota_reserve_credits
         now = self._shared.now()
-        trusted_for = max(_FIGURES_TRUSTED_SECONDS, config.usage_cache_ms / 1000)
+        trusted_for = max(TRUSTED_SECONDS, config.usage_cache_ms / 1000)
         if usage.spend.month != spend.month or now - usage.fetched_at > trusted_for:
             return 0  # When unsure, send: the vendor will say if the quota is spent.
         cause = Message("credits_low", left=f"{left:g}")
@@ -310,6 +321,10 @@ class HealthTracker:
 def is_claimed(health: Health, claim: Health | None) -> bool:
     """Whether the probe in `health` is still the one that `claim` started."""
     return claim is not None and health.probing_until == claim.probing_until
+
+
+def _is_keyless_tier(key: PooledKey) -> bool:
+    return key.group.anonymous and not key.group.provider.relays
 
 
 def _after_hedge(text: str) -> str:

@@ -97,9 +97,9 @@ class HedgedCall(Generic[T]):
             return None
         balancer = self._balancer
         balancer.candidates.avoid(lease.key, balancer.now())
-        if not (balancer.free_choice() and await self._health.spend_hedge(group)):
+        if not (balancer.hedge_choice(lease) and await self._health.spend_hedge(group)):
             return None
-        choice = balancer.free_choice()
+        choice = balancer.hedge_choice(lease)
         if hedge := choice and await balancer.take(choice, 0.0):
             hedge.hedge = True
         return hedge

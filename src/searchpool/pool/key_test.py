@@ -12,6 +12,7 @@ from searchpool.pool.failure import untried
 from searchpool.pool.keys import PooledKey
 from searchpool.pool.readers import PageCall, seconds_for_pages
 from searchpool.pool.request import Request
+from searchpool.pool.routing import Order
 from searchpool.pool.search import Search
 from searchpool.providers.base import PageQuery
 
@@ -24,6 +25,8 @@ async def test_keys(
     pool: Pool, balances: Balances, request: Request, key_id: str | None
 ) -> list[Attempt]:
     """Test one key, or all."""
+    if request.keys.config.max_monthly_cost is not None:
+        await balances.ask_first(request.keys.groups)
     if key_id is None:
         attempts = await _test_all(pool, request)
     else:
@@ -57,8 +60,8 @@ async def _test(pool: Pool, request: Request, key: PooledKey) -> Attempt:
     group, request = key.group, replace(request)  # Each key gets a deadline of its own.
     if not group.provider.searches:  # Any verdict on a page shows that the tier answers.
         request.start_deadline(seconds_for_pages(_PAGE, group.config))
-        return await Failover(pool, request, PageCall(_PAGE), [[group]]).try_key(key)
+        return await Failover(pool, request, PageCall(_PAGE), Order([[group]])).try_key(key)
     request.start_deadline(group.config.deadline_ms / 1000)
     search = Search(request, _SEARCH, [group])
     search.options = {group.name: dict(group.provider.cheapest_options)}
-    return await Failover(pool, request, search, [[group]]).try_key(key)
+    return await Failover(pool, request, search, Order([[group]])).try_key(key)

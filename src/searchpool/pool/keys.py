@@ -19,7 +19,7 @@ from searchpool.errors import (
 )
 from searchpool.messages import MASK, redact, rewritten, spellings_to_mask
 from searchpool.models import AttemptCode, Cost, priced
-from searchpool.providers.base import AnyProvider, AttemptError, HttpReply, HttpRequest
+from searchpool.providers.base import AnyProvider, AttemptError, HttpReply, HttpRequest, Price
 from searchpool.providers.replies import ReportsUsage
 from searchpool.providers.settings import KeyEntry
 from searchpool.scheduling.health import HEALTHY, Health, Rules
@@ -49,16 +49,15 @@ class PooledKey:
         self.health_record = f"health:{key.fingerprint}"
         self.usage_record = f"usage:{key.fingerprint}"
         self.rate_record = f"rate:{account.name}"
-        self._own_price = group.provider.own_price(key.entry)
+        self._own_price = own = group.provider.own_price(key.entry)
+        self.is_free = (group.provider.list_price if own is None else own) == 0
 
-    def cost(
-        self, credits: float, list_price: float | None, stated: Cost | None = None
-    ) -> Cost | None:
+    def cost(self, price: Price) -> Cost | None:
         """The cost at the user's price, else as the vendor stated it, else at the list price."""
-        if self._own_price is None and stated is not None:
-            return stated
-        price = list_price if self._own_price is None else self._own_price
-        return priced(credits, price, self.group.provider.currency)
+        if self._own_price is None and price.stated is not None:
+            return price.stated
+        per_credit = price.per_credit if self._own_price is None else self._own_price
+        return priced(price.credits, per_credit, self.group.provider.currency)
 
     @property
     def account_keys(self) -> list["PooledKey"]:
@@ -95,6 +94,8 @@ class KeyGroup:
         anonymous: bool = False,
     ) -> None:
         self.provider, self.name, self.anonymous = provider, provider.name, anonymous
+        self.in_chain = anonymous and provider.name in snapshot.chain
+        """It is a keyless tier that no entry names, and so serves only when nothing else can."""
         self.config = config = snapshot.config
         self.other_secrets = other_secrets
         self.broken_keys = broken_keys
@@ -107,6 +108,8 @@ class KeyGroup:
         """By fingerprint."""
         self.rates: dict[str, Rates] = {}
         self.allowances: dict[Account, int] = {}
+        self.stop_at_free: set[Account] = set()
+        """The accounts whose allowance is the default: the free credits, past which come bills."""
         self._snapshot = snapshot
         self._proxies: dict[str, str | None] = {}
 
@@ -147,9 +150,12 @@ class KeyGroup:
         account = Account(name, Limit.of(*self.rates[name]), fingerprints)
         for key in keys:
             self.keys.setdefault(key.fingerprint, PooledKey(key, self, account))
-        allowances = [e.monthly_allowance for e in entries if e.monthly_allowance is not None]
-        if allowances:
-            self.allowances[account] = min(allowances)
+        stated, free = {entry.monthly_allowance for entry in entries}, self.provider.free
+        if amounts := [each for each in stated if isinstance(each, int)]:
+            self.allowances[account] = min(amounts)
+        elif free and free.then_billed and "unlimited" not in stated:
+            self.allowances[account] = self.provider.free_credits
+            self.stop_at_free.add(account)
         return account
 
 
@@ -223,7 +229,7 @@ def rates(entries: Sequence[KeyEntry], provider: AnyProvider, *, anonymous: bool
 
 
 def _groups(snapshot: Snapshot) -> list[KeyGroup]:
-    """Each provider's keys, then its anonymous tier."""
+    """Each provider's keys, then its anonymous tier. The keyless chain comes last."""
     setups, groups = snapshot.setups.values(), []
     others = snapshot.secrets.difference(*(k.credential.secrets() for s in setups for k in s.keys))
     for setup in setups:
@@ -237,7 +243,7 @@ def _groups(snapshot: Snapshot) -> list[KeyGroup]:
         if anonymous and provider.anonymous_tier:
             tier = provider.anonymous_tier(provider.settings)
             groups.append(KeyGroup(tier, anonymous, snapshot, others, anonymous=True))
-    return groups
+    return sorted(groups, key=lambda group: group.in_chain and 1 + snapshot.chain.index(group.name))
 
 
 def _by_account(keys: Sequence[Key]) -> dict[str, list[Key]]:

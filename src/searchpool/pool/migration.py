@@ -14,6 +14,7 @@ from searchpool.pool.budgets import ALL_KEYS, Budget, key_counters, token_counte
 from searchpool.pool.core import Pool
 from searchpool.pool.keys import KeySet, PooledKey
 from searchpool.pool.stats import bill_counts, spending_counters
+from searchpool.providers.base import Price
 from searchpool.state.store import Cap
 
 _UNATTRIBUTED = "(unattributed)"
@@ -60,5 +61,5 @@ def _bill(counter: str, key: PooledKey | None, credits: float, dollars: float) -
     if key is None:  # Its vendor is unknown too, so its credits get a row of their own.
         row = f"({counter[:12]})"
         return Bill(row, row, credits, stated)
-    cost = key.cost(credits, key.group.provider.credit_price(), stated)
+    cost = key.cost(Price(credits, key.group.provider.credit_price(), stated))
     return Bill(key.group.name, key.id, credits, cost)

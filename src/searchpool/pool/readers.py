@@ -22,6 +22,7 @@ from searchpool.pool.core import Pool
 from searchpool.pool.failover import Failover, VendorCall
 from searchpool.pool.keys import KeyGroup
 from searchpool.pool.request import AttemptRecord, Request
+from searchpool.pool.routing import in_order
 from searchpool.providers.base import (
     AttemptError,
     Credential,
@@ -29,6 +30,7 @@ from searchpool.providers.base import (
     HttpRequest,
     PageQuery,
     PageResults,
+    Price,
     Reader,
 )
 from searchpool.query.addresses import Address, exposure, may_hold_secret
@@ -181,8 +183,10 @@ class Reading:
             del self._next_calls[groups]
         query = replace(self.options, urls=tuple(dict.fromkeys(urls)))
         able = [group for group in groups if _reader(group).urls_per_call >= len(query.urls)]
-        self._balances.refresh_stale(able)
-        failover = Failover(self._pool, self._request, PageCall(query), [able])
+        await self._balances.prepare(able)
+        config = self._request.keys.config
+        order = in_order([able], (*config.fetch_priority, *config.own_order))
+        failover = Failover(self._pool, self._request, PageCall(query), order)
         try:
             key, results = await failover.run()
         except SearchError as error:
@@ -211,11 +215,8 @@ class PageCall(VendorCall[PageResults]):
     def __init__(self, query: PageQuery) -> None:
         self._query = query
 
-    def price(self, group: KeyGroup) -> float:
-        return _reader(group).page_credits(self._query)
-
-    def credit_price(self, group: KeyGroup) -> float | None:
-        return group.provider.page_credit_price()
+    def price(self, group: KeyGroup) -> Price:
+        return Price(_reader(group).page_credits(self._query), group.provider.page_credit_price())
 
     def build(self, group: KeyGroup, credential: Credential) -> HttpRequest:
         return _reader(group).page_request(self._query, credential)

@@ -1,6 +1,7 @@
 """Which providers may see a request, and in what order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -9,12 +10,35 @@ from searchpool.errors import CredentialMissingError, InvalidRequestError, did_y
 from searchpool.messages import Message
 from searchpool.models import ALL_PROVIDERS, SearchRequest
 from searchpool.pool.keys import KeyGroup, KeySet
-from searchpool.providers import KEYLESS_DEFAULT, PROVIDERS, READERS, canonical_name
+from searchpool.providers import PROVIDERS, READERS, canonical_name
 from searchpool.providers.base import PageQuery, Reader
 
 Overrides = dict[str, dict[str, object]]
 
 _MOST_OPTION_ENTRIES = 500
+
+
+class Order(NamedTuple):
+    """The groups that may serve a call, and what the balancer may change in their order."""
+
+    tiers: Sequence[Sequence[KeyGroup]]
+    """A later tier serves only when an earlier one cannot within the time allowed."""
+    chosen: Container[str] = ()
+    """The providers that keep their place even if they must be paid."""
+    kept: Container[str] = ()
+    """The providers whose included credits are kept for another language while others last."""
+
+
+def in_order(
+    tiers: Sequence[Sequence[KeyGroup]], first: Iterable[str], kept: Container[str] = ()
+) -> Order:
+    """`first` has the providers whose place the user has set for this call."""
+    groups = [group for tier in tiers for group in tier]
+    if any(group.in_chain for group in groups):
+        tiers = [
+            [g for g in tier if g.in_chain is last] for last in (False, True) for tier in tiers
+        ]
+    return Order(tiers, {*first, *(group.name for group in groups if group.provider.relays)}, kept)
 
 
 def pinned_provider(keys: KeySet, asked_for: str | None) -> str | None:
@@ -33,6 +57,7 @@ def eligible_groups(
     """The groups that may serve, best first. Raises if there is none."""
     if pinned == ALL_PROVIDERS:
         groups = [group for group in keys.search_groups if not group.provider.private]
+        groups = [group for group in groups if keys.snapshot.keyless or not group.in_chain]
     elif pinned:
         groups = _named(keys, keys.search_groups, pinned)
     else:
@@ -48,11 +73,11 @@ def eligible_readers(
     """The readers that may serve, best first, with None for `direct`. Raises if there is none."""
     config, pinned = keys.config, _pinned_reader(keys, asked_for, direct)
     groups = [group for group in keys.groups if isinstance(group.provider, Reader)]
-    if keys.snapshot.keyless and len(keys.snapshot.setups) > 1:
-        groups = [group for group in groups if group.name != KEYLESS_DEFAULT]
     if pinned:
         groups = _named(keys, groups, pinned)
-    elif config.default_provider in READERS:
+    elif config.keyless != "fallback" and not all(group.in_chain for group in groups):
+        groups = [group for group in groups if not group.in_chain]
+    if not pinned and config.default_provider in READERS:
         groups = [g for g in groups if g.name in (config.default_provider, *config.fetch_priority)]
     readers: list[KeyGroup | None] = [*groups]
     if direct and config.allows(DIRECT_READER) and pinned in (None, DIRECT_READER):
@@ -60,11 +85,11 @@ def eligible_readers(
     if not readers:
         raise CredentialMissingError(_nobody_can_read(keys, pinned))
 
-    def rank(reader: KeyGroup | None) -> tuple[bool, int]:
+    def rank(reader: KeyGroup | None) -> tuple[bool, int, bool]:
         name, first = reader.name if reader else DIRECT_READER, config.fetch_priority
         honours = reader is not None and READERS[name].takes_extract_options
         place = first.index(name) if name in first else len(first)
-        return query.has_extract_options and not honours, place
+        return query.has_extract_options and not honours, place, bool(reader and reader.in_chain)
 
     return sorted(readers, key=rank)
 
@@ -93,12 +118,13 @@ def option_overrides(request: SearchRequest) -> Overrides:
 
 def _named(keys: KeySet, groups: Sequence[KeyGroup], name: str) -> list[KeyGroup]:
     """The named provider's groups. If it is not set up here, a team's gateway may have it."""
-    elsewhere = name in PROVIDERS and name not in keys.snapshot.setups and keys.config.allows(name)
-    return [g for g in groups if (g.provider.relays if elsewhere else g.name == name)]
+    is_set_up = any(group.name == name and not group.in_chain for group in keys.groups)
+    elsewhere = name in PROVIDERS and not is_set_up and keys.config.allows(name)
+    return [g for g in groups if g.name == name or (elsewhere and g.provider.relays)]
 
 
 def _in_usual_order(keys: KeySet, first: Sequence[str]) -> list[KeyGroup]:
-    alone = len({group.name for group in keys.search_groups}) == 1
+    alone = len({group.name for group in keys.search_groups if not group.in_chain}) == 1
     groups = [
         group
         for group in keys.search_groups

@@ -19,9 +19,15 @@ from searchpool.pool.failover import Failover, VendorCall
 from searchpool.pool.failure import explain_failure, skip_notices, summary_of
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.pool.request import Request, paid
-from searchpool.pool.routing import eligible_groups, option_overrides, pinned_provider
+from searchpool.pool.routing import (
+    Order,
+    eligible_groups,
+    in_order,
+    option_overrides,
+    pinned_provider,
+)
 from searchpool.providers import canonical_name
-from searchpool.providers.base import AnyProvider, Credential, HttpReply, HttpRequest
+from searchpool.providers.base import AnyProvider, Credential, HttpReply, HttpRequest, Price
 from searchpool.providers.settings import Settings
 from searchpool.query.dates import RANGE_DAYS
 from searchpool.query.fit import Fitted, fit
@@ -64,9 +70,8 @@ class Search(VendorCall[ProviderResults]):
         self.request = request
         self.parsed = understand(asked, request.today)
         self.options = option_overrides(asked)
-        self.groups = groups or eligible_groups(
-            keys, pinned_provider(keys, asked.provider), self.parsed.language
-        )
+        self._pinned = pinned_provider(keys, asked.provider)
+        self.groups = groups or eligible_groups(keys, self._pinned, self.parsed.language)
         self.logged_query = asked.query if keys.config.log_queries else None
         self._vendor_defaults = vendor_defaults
         self._without_guesses = False
@@ -77,22 +82,27 @@ class Search(VendorCall[ProviderResults]):
         self.request.valid_today_only = is_dated(self.parsed, settings)
         if (self.parsed.request.provider or "").lower() == ALL_PROVIDERS:
             return await self._merge_all(pool)
-        return await self._answer(Failover(pool, self.request, self, self.tiers()))
+        return await self._answer(Failover(pool, self.request, self, self.order()))
 
-    def tiers(self) -> list[list[KeyGroup]]:
+    def order(self) -> Order:
         """The groups that can apply every explicit filter themselves come before the others."""
-        if len(self.groups) == 1 or not self.parsed.has_explicit_filter:
-            return [self.groups]
-        able = [group for group in self.groups if self._fit(group)[1].honours_request]
-        return [able, [group for group in self.groups if group not in able]]
+        tiers = [self.groups]
+        if len(self.groups) > 1 and self.parsed.has_explicit_filter:
+            able = [group for group in self.groups if self._fit(group)[1].honours_request]
+            tiers = [able, [group for group in self.groups if group not in able]]
+        if self._pinned or len(self.groups) == 1:
+            return in_order(tiers, ())
+        config, language = self.request.keys.config, self.parsed.language
+        first = (*config.language_priority.get(language or "", ()), *config.own_order)
+        # A query whose language is not known is most likely in English.
+        others = (
+            names for code, names in config.language_priority.items() if code != (language or "en")
+        )
+        return in_order(tiers, first, set().union(*others))
 
-    def price(self, group: KeyGroup) -> float:
+    def price(self, group: KeyGroup) -> Price:
         provider, fitted = self._fit(group)
-        return provider.credits(fitted.query)
-
-    def credit_price(self, group: KeyGroup) -> float | None:
-        provider, fitted = self._fit(group)
-        return provider.credit_price(fitted.query)
+        return Price(provider.credits(fitted.query), provider.credit_price(fitted.query))
 
     def build(self, group: KeyGroup, credential: Credential) -> HttpRequest:
         provider, fitted = self._fit(group)
@@ -126,14 +136,14 @@ class Search(VendorCall[ProviderResults]):
 
     async def _answer(self, failover: Failover[ProviderResults]) -> SearchResult:
         """If nothing is found, try without the guessed filters, and then with another provider."""
-        notices = [Message("keyless")] if self.request.keys.snapshot.keyless else []
+        notices = []
         answer = await self._ask(failover)
         if not answer.cleaned.sources and answer.fitted.guessed:
             notices.append(Message("guess_dropped"))
             self._without_guesses, self._fitted = True, {}
             answer = await self._ask(failover)
         found_nothing = None
-        if _may_do_better_elsewhere(answer) and failover.leave_out(answer.key.group.name):
+        if _may_do_better_elsewhere(answer) and failover.leave_out(answer.key.group):
             try:
                 if (second := await self._ask(failover)).cleaned.sources:
                     found_nothing, answer = answer.key.group.name, second
@@ -146,7 +156,13 @@ class Search(VendorCall[ProviderResults]):
 
         key, found, fitted, cleaned = answer
         attempts = tuple(failover.attempts)
-        if skipped := [group for group in failover.passed_over(key) if group.name != found_nothing]:
+        if key.group.in_chain:
+            notices.insert(
+                0, Message("keyless" if self.request.keys.snapshot.keyless else "fell_back")
+            )
+        if skipped := [
+            g for g in failover.passed_over(key) if g.name != found_nothing and not g.in_chain
+        ]:
             notices += skip_notices(failover.obstacles(skipped), attempts)
         messages = (*notices, *fitted.notices, *cleaned.notices)
         return SearchResult(
@@ -182,7 +198,7 @@ class Search(VendorCall[ProviderResults]):
         for name in dict.fromkeys(group.name for group in self.groups):
             part = copy(self)
             part.optional, part.groups = True, [g for g in self.groups if g.name == name]
-            failovers.append(failover := Failover(pool, self.request, part, part.tiers()))
+            failovers.append(failover := Failover(pool, self.request, part, part.order()))
             usual = pool.health.latency(failover.groups[0])
             waits[name] = usual.hedge_delay or _MERGE_WAIT_FOR_UNKNOWN_LATENCY
             tasks[name] = asyncio.create_task(Search._answer_or_error(part, failover))

@@ -1,8 +1,8 @@
-"""Statistics: a day of counts by the minute, and each month's use by provider, key and client.
+"""Statistics: a day of counts by the minute, and daily and monthly use by provider, key and client.
 
 Requests and attempts are only noted as they end. `fold` turns them into counts and rows later.
 
-The name of a monthly counter is a grouping, a row's name, a measure and its unit, joined by tabs.
+The name of a counter of use is a grouping, a row's name, a measure and its unit, joined by tabs.
 Rows go by name, so they outlast the token or the key.
 """
 
@@ -22,6 +22,7 @@ from searchpool.state.shared import MONTH_KEPT_SECONDS, Group, Ledger
 POOL = "*"
 """Stands in for a provider's name in the counts of whole searches."""
 MONTHS_KEPT = 13
+DAYS_KEPT = 35
 GROUPINGS = ("provider", "key", "client")
 
 _DAY = 86_400
@@ -55,6 +56,7 @@ class Stats:
         self._clock = clock
         self._attempts: list[AttemptRecord] = []
         self._requests: list[Request] = []
+        self._bills = Counter[tuple[int, str, Bill, bool]]()
 
     def attempted(self, request: Request, record: AttemptRecord) -> None:
         request.attempts.append(record)
@@ -70,9 +72,22 @@ class Stats:
             request.result = result
         self._requests.append(request)
 
-    def count_bill(self, client: str, bill: Bill, at: float, times: int = 1) -> None:
-        """Add a bill to the month of `at` at once, or with `times` of -1 take it back."""
-        self._ledger.add(_month_on(int(at // _DAY)), bill_counts(client, bill, times))
+    def count_bill(self, client: str, bill: Bill, at: float, paid: bool, times: int = 1) -> None:
+        """Note a bill for the day of `at`, or with `times` of -1 take it back."""
+        self._bills[int(at // _DAY), client, bill, paid] += times
+
+    def fold_bills(self) -> None:
+        while self._bills:
+            (day, client, bill, paid), times = self._bills.popitem()
+            for period in _periods_on(day) if times else ():
+                self._ledger.add(period, bill_counts(client, bill, times, paid=paid))
+
+    def credits_today(self, provider: str) -> float:
+        """As far as this process knows, without asking the store."""
+        return self._ledger.known(self.today(), f"provider\t{provider}\tcredits\t{provider}")
+
+    def today(self) -> Group:
+        return _periods_on(int(self._clock() // _DAY))[0]
 
     def count_minute(self, provider: str, counts: Mapping[str, float], at: float) -> None:
         minute = int(at // 60)
@@ -86,7 +101,9 @@ class Stats:
         for (minute, provider), counts in _by_minute(attempts, requests).items():
             self.count_minute(provider, counts, minute * 60)
         if counts := _by_month(attempts, requests):
-            self._ledger.add(self._this_month(), counts)
+            for period in _periods_on(int(self._clock() // _DAY)):
+                self._ledger.add(period, counts)
+        self.fold_bills()
         self.activity.add(requests)
         for request in requests:
             request.result = None  # An error's traceback holds the request, which makes a cycle.
@@ -118,29 +135,28 @@ class Stats:
         by_name = dict(sorted(providers.items()))
         return {"start": start, "step": step, "searches": searches, "providers": by_name}
 
-    async def spending(self, by: str, month: str) -> dict[str, Any]:
-        """One month's use, with a row for each provider, key or client."""
+    async def spending(self, by: str, period: str) -> list[dict[str, Any]]:
+        """The use of one day or month, with a row for each provider, key or client."""
         rows: dict[str, dict[str, Any]] = {}
-        totals = await self._ledger.totals(spending_counters(month))
+        totals = await self._ledger.totals(spending_counters(period))
         for name, measure, unit, amount in _fields(totals, by):
-            row = rows.setdefault(name, {"name": name, "requests": 0, "credits": {}, "cost": {}})
+            row = rows.setdefault(
+                name, {"name": name, "requests": 0, "credits": {}, "cost": {}, "paid": {}}
+            )
             if measure.startswith("saved "):
                 row = row.setdefault("saved", {"credits": {}, "cost": {}})
             if unit:
                 row.setdefault(measure.removeprefix("saved "), {})[unit] = amount
             else:
                 row[measure] = amount
-        return {"month": month, "rows": list(rows.values())}
+        return list(rows.values())
 
     async def admit_client(self, name: str) -> str | None:
         """A name that a client gave itself, made fit to show. None if the month has too many."""
         name = "-".join("".join(filter(str.isprintable, name[:_CLIENT_NAME_CHARS])).split())
-        totals = await self._ledger.totals(self._this_month())
+        totals = await self._ledger.totals(spending_counters(months(self._clock())[0]))
         clients = {row for row, *_ in _fields(totals, "client")}
         return name if name in clients or len(clients) < _MOST_CLIENTS else None
-
-    def _this_month(self) -> Group:
-        return _month_on(int(self._clock() // _DAY))
 
 
 def months(now: float) -> list[str]:
@@ -150,18 +166,28 @@ def months(now: float) -> list[str]:
     return [f"{year}-{month + 1:02}" for year, month in counted]
 
 
-def spending_counters(month: str) -> Group:
-    return Group(f"spending:{month}", MONTH_KEPT_SECONDS)
+def days(now: float) -> list[str]:
+    """The days that have usage figures, newest first, in UTC."""
+    return [time.strftime("%Y-%m-%d", time.gmtime(now - n * _DAY)) for n in range(DAYS_KEPT)]
+
+
+def spending_counters(period: str) -> Group:
+    """`period` is a month or a day, as in `2026-01` or `2026-01-31`."""
+    is_day = period.count("-") == 2
+    return Group(f"spending:{period}", DAYS_KEPT * _DAY if is_day else MONTH_KEPT_SECONDS)
 
 
 @lru_cache(maxsize=256)
-def bill_counts(client: str, bill: Bill, times: int, prefix: str = "") -> Mapping[str, float]:
+def bill_counts(
+    client: str, bill: Bill, times: int, prefix: str = "", *, paid: bool = False
+) -> Mapping[str, float]:
     """What a bill adds to the rows of its provider, its key and its client."""
     measures = {f"credits\t{bill.provider}": bill.credits}
     if bill.cost is None:
         measures[f"unpriced\t{bill.provider}"] = bill.credits
     else:
-        measures |= {f"cost\t{currency}": amount for currency, amount in bill.cost.items()}
+        for measure in ("cost", "paid") if paid else ("cost",):
+            measures |= {f"{measure}\t{currency}": amount for currency, amount in bill.cost.items()}
     return {
         f"{row}\t{prefix}{measure}": amount * times
         for row in (f"provider\t{bill.provider}", f"key\t{bill.key_id}", f"client\t{client}")
@@ -225,8 +251,9 @@ def _fields(totals: Mapping[str, float], by: str) -> Iterator[tuple[str, str, st
 
 
 @lru_cache(maxsize=1)
-def _month_on(day: int) -> Group:
-    return spending_counters(months(day * _DAY)[0])
+def _periods_on(day: int) -> tuple[Group, Group]:
+    """The counters of that day, and of its month."""
+    return spending_counters(days(day * _DAY)[0]), spending_counters(months(day * _DAY)[0])
 
 
 def _hour(number: int) -> Group:

@@ -5,15 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from searchpool.config.snapshot import BrokenKey
 from searchpool.errors import ConfigError, SearchError
 from searchpool.messages import Message, message_of
 from searchpool.models import Cost, KeyStatus, PoolStatus, ProviderStatus, Quota, SearchRequest
+from searchpool.pool.budgets import Hold
 from searchpool.pool.core import Pool
-from searchpool.pool.failure import broken_attempts, explain_failure, known_obstacle
+from searchpool.pool.failure import broken_attempts, explain_failure, held_obstacle, known_obstacle
 from searchpool.pool.keys import KeyGroup, PooledKey, rates
+from searchpool.pool.outlook import Outlook
 from searchpool.pool.request import Request
 from searchpool.pool.routing import eligible_groups
 from searchpool.pool.search import Search
@@ -22,7 +25,6 @@ from searchpool.providers.base import next_month
 from searchpool.scheduling.health import Health
 from searchpool.scheduling.quota import Balance, Meter
 from searchpool.scheduling.rate import Limit
-from searchpool.scheduling.rotation import Account
 
 _SHORTEST_TREND_SECONDS = 3600
 _LONGEST_FORECAST_SECONDS = 366 * 86_400
@@ -57,7 +59,10 @@ class Report:
         self._budgets = pool.budgets
         self._now = pool.shared.now()
         self._messages: list[str | None] = []
-        self._prices: dict[KeyGroup, float] = {}
+
+    @cached_property
+    def _outlook(self) -> Outlook:
+        return Outlook(self._pool, self._keys)
 
     def status(
         self, minutes: Sequence[Minute], config_problem: str | None, replay: Replay | None
@@ -65,6 +70,9 @@ class Report:
         snapshot, shared = self._keys.snapshot, self._shared
         failure, caveat = self._verdict() if replay is None else _replay_verdict(replay)
         warnings = [config_problem, caveat, *snapshot.warnings]
+        outlook = self._outlook
+        sentences = (outlook.billing(), *outlook.free_searches()) if replay is None else ()
+        warnings += outlook.warnings() if replay is None else ()
         if shared.problem:
             warnings.append(Message("not_shared", why=shared.problem))
             if any(self._budgets.usage(key).balance for key in self._keys.by_id.values()):
@@ -74,6 +82,10 @@ class Report:
             working=failure is None,
             problem=failure and self._said(message_of(failure)),
             keyless=snapshot.keyless,
+            may_bill=any(key.may_bill for provider in providers for key in provider.keys),
+            free_searches_left=outlook.searches_left,
+            free_searches_low=outlook.is_low,
+            outlook=sentences,
             providers=providers,
             store=shared.store.name,
             warnings=tuple(filter(None, warnings)),
@@ -85,17 +97,23 @@ class Report:
 
     def quote(self, asked: SearchRequest) -> list[Quote]:
         search = Search(self._request, asked)
-        return [self._quote(search, g) for tier in search.tiers() for g in tier if g.keys]
+        tiers, chosen, kept = search.order()
+
+        def rank(group: KeyGroup) -> tuple[bool, bool]:
+            paid = len(self._budgets.paid_keys(group, search.price)) == len(group.keys)
+            return (False, False) if group.name in chosen else (paid, group.name in kept)
+
+        return [self._quote(search, g) for tier in tiers for g in sorted(tier, key=rank) if g.keys]
 
     def _quote(self, search: Search, group: KeyGroup) -> Quote:
-        credits, keys = search.price(group), group.keys.values()
-        costs = [key.cost(credits, search.credit_price(group)) for key in keys]
+        price, keys = search.price(group), group.keys.values()
+        costs = [key.cost(price) for key in keys]
         known = [cost for cost in costs if cost is not None]
         accounts = {key.account.name: key.account for key in keys}.values()
         limits = [[*filter(None, (a.limit, a.learned_limit(self._now)))] for a in accounts]
         return Quote(
             group.name,
-            credits,
+            price.credits,
             max(known, key=lambda cost: sum(cost.values())) if known == costs else None,
             search.queries(group)[0],
             sum(min(map(_per_second, both)) for both in limits),
@@ -105,17 +123,21 @@ class Report:
 
     def _credits_left(self, group: KeyGroup) -> float | None:
         """None unless it is known for every account."""
-        by_account = self._by_account(group.keys.values())
+        keys = group.keys.values()
+        if all(self._budgets.hold_on_paying(key, group.provider.usual_price) for key in keys):
+            return (self._outlook.of_keys(keys) or Meter(0, 0)).left
+        by_account = self._by_account(keys)
         total = _total([self._usable_quota(held) for held in by_account.values()])
-        return total.left if total and len(by_account) == len(group.rates) else None
+        known = {key.account for held in by_account.values() for key, _ in held}
+        return total.left if total and len(known) == len(group.rates) else None
 
-    def _by_account(
-        self, keys: Iterable[PooledKey]
-    ) -> dict[Account, list[tuple[PooledKey, Quota]]]:
+    def _by_account(self, keys: Iterable[PooledKey]) -> dict[str, list[tuple[PooledKey, Quota]]]:
         by_account = defaultdict(list)
         for key in keys:
             if quota := self._key_quota(key):
-                by_account[key.account].append((key, quota))
+                shares = key.account in key.group.stop_at_free
+                owner = self._budgets.included(key).owner if shares else key.account.name
+                by_account[owner].append((key, quota))
         return by_account
 
     def _said(self, message: str | None) -> str | None:
@@ -136,10 +158,9 @@ class Report:
             return None, Message("unconfirmed") if doubtful else None
         now, problem = self._now, self._shared.problem
         held_back = {
-            key: problem
+            key: held_obstacle(key, now, self._hold(key) or "allowance", problem)
             for key in keys
-            if key.account in key.group.allowances and key.account.paused_until <= now
-            if problem or not self._affords_a_search(key)
+            if key.account.paused_until <= now and (self._is_uncounted(key) or self._hold(key))
         }
         obstacles = [known_obstacle(group, now, held_back) for group in groups]
         return explain_failure(obstacles, broken_attempts(groups)), None
@@ -157,15 +178,18 @@ class Report:
     def _health(self, key: PooledKey) -> Health:
         return key.group.rotation.health(key.fingerprint, self._now)
 
-    def _affords_a_search(self, key: PooledKey) -> bool:
-        """Whether the key's allowance can pay for a search that sets no option."""
-        group = key.group
-        if key.account not in group.allowances or not group.provider.searches:
-            return True
-        if group not in self._prices:
-            search = Search(self._request, SearchRequest(query="weather"), [group])
-            self._prices[group] = search.price_or_zero(group)
-        return self._budgets.affords(key, self._prices[group])
+    def _hold(self, key: PooledKey) -> Hold | None:
+        """What rules out a search that sets no option."""
+        return (
+            self._budgets.hold(key, key.group.provider.usual_price)
+            if key.group.provider.searches
+            else None
+        )
+
+    def _is_uncounted(self, key: PooledKey) -> bool:
+        """Whether the key has a cap, which cannot be kept since the store is away."""
+        has_cost_cap = key.group.config.max_monthly_cost is not None and not key.is_free
+        return bool(self._shared.problem and (has_cost_cap or self._budgets.of(key).caps))
 
     def _provider(self, name: str, minutes: Sequence[Minute]) -> ProviderStatus:
         groups = [group for group in self._keys.groups if group.name == name]
@@ -174,7 +198,9 @@ class Report:
         self._messages += (key.message for group in groups for key in group.broken_keys)
 
         by_account = self._by_account(keys)
-        total = _total([self._usable_quota(held) for held in by_account.values()])
+        # An account whose keys are all refused is left out, since its credits cannot be used.
+        usable = [h for h in by_account.values() if any(keys[k].reason != "bad_key" for k, _ in h)]
+        total, included = _total([*map(self._usable_quota, usable)]), self._outlook.of_keys(keys)
         unlabelled = [
             key
             for (key, quota), *_ in by_account.values()
@@ -187,6 +213,8 @@ class Report:
             name=name,
             keys=(*keys.values(), *broken),
             quota=total,
+            included_left=included and included.left,
+            included_limit=included and included.limit,
             quota_may_overlap=bool(unlabelled) and len(by_account) > 1,
             runs_out_at=self._forecast(total, own_minutes, renewal),
             renews_at=_moment(renewal) if renewal else None,
@@ -195,7 +223,7 @@ class Report:
 
     def _key(self, key: PooledKey) -> KeyStatus:
         rpm, burst, qps = key.group.rates[key.account.name]
-        learned = key.account.learned_limit(self._now)
+        learned, included = key.account.learned_limit(self._now), self._outlook.of_key(key)
         return KeyStatus(
             id=key.id,
             **self._state(key),
@@ -209,6 +237,9 @@ class Report:
             qps=qps,
             learned_rpm=round(60 / learned.interval, 2) if learned else None,
             quota=self._key_quota(key),
+            included_left=included and included.left,
+            included_limit=included and included.limit,
+            may_bill=self._outlook.may_bill(key),
             credits_this_month=self._budgets.spend(key).key,
             dollars_this_month=round(self._budgets.dollars(key), 6) or None,
             usage_problem=self._said(self._budgets.usage(key).problem),
@@ -216,24 +247,24 @@ class Report:
 
     def _state(self, key: PooledKey) -> dict[str, Any]:
         health, account, now = self._health(key), key.account, self._now
-        if account.paused_until > now:
-            used = Message("allowance_used", allowance=key.group.allowances[account])
-            return {
-                "state": "parked",
-                "reason": "allowance",
-                "message": self._said(used),
-                "until": _moment(account.paused_until),
-            }
-        if self._shared.problem and account in key.group.allowances:
+        is_paused = account.paused_until > now
+        if not is_paused and self._is_uncounted(key):
             uncounted = self._said(Message("cannot_count"))
             return {"state": "cooling", "reason": "outage", "message": uncounted}
-        if health.cause not in _DEAD and not self._affords_a_search(key):
-            short = Message("allowance_short", allowance=key.group.allowances[account])
+        if hold := "allowance" if is_paused else health.cause not in _DEAD and self._hold(key):
+            if hold != "allowance":
+                why = Message("held_by_cost" if hold == "cost" else "held_unpriced")
+            elif account in key.group.stop_at_free:
+                why = Message("free_credits_used", id=key.id)
+            else:
+                code = "allowance_used" if is_paused else "allowance_short"
+                why = Message(code, allowance=key.group.allowances[account])
+            until = _moment(next_month(now))
             return {
                 "state": "parked",
                 "reason": "allowance",
-                "message": self._said(short),
-                "until": _moment(next_month(now)),
+                "message": self._said(why),
+                "until": until,
             }
         if not health.cause:  # No key serves while its provider's breaker is open.
             health = key.group.health(now)
@@ -269,6 +300,8 @@ class Report:
             as_of = _moment(self._budgets.usage(key).fetched_at)
             quotas.append(_quota(balance.tightest, source="vendor", as_of=as_of, plan=balance.plan))
         allowance = self._budgets.allowance(key)
+        if allowance and self._health(key).cause == "quota":  # The vendor's word stands.
+            allowance = allowance.plus(allowance.left or 0)
         if allowance and (allowance.used or not self._shared.problem):  # 0 may mean unread.
             quotas.append(_quota(allowance, source="allowance"))
         return min(quotas, key=lambda quota: (quota.left is None, quota.left), default=None)
@@ -278,7 +311,11 @@ class Report:
         if alive := [each for each in held if self._health(each[0]).cause not in _DEAD]:
             return self._account_quota(alive)
         quota = self._account_quota(held)
-        return quota if quota.left is None else quota.model_copy(update={"left": 0})
+        return (
+            quota
+            if quota.left is None
+            else quota.model_copy(update={"left": 0, "used": quota.limit})
+        )
 
     def _account_quota(self, held: Sequence[tuple[PooledKey, Quota]]) -> Quota:
         """The account's own figures, unless its keys' caps add up to less."""

@@ -10,8 +10,8 @@ from importlib import import_module
 
 from searchpool.providers.base import AnyProvider, Reader
 
-KEYLESS_DEFAULT = "exa"
-"""The provider whose anonymous tier serves when nothing at all is set up."""
+KEYLESS_CHAIN = ("exa", "tavily", "firecrawl", "parallel", "keenable", "jina")
+"""The vendors that officially answer without a key, in the order in which they are asked."""
 
 _ADAPTERS = {
     "tavily": "tavily.Tavily",
@@ -26,6 +26,7 @@ _ADAPTERS = {
     "firecrawl": "firecrawl.Firecrawl",
     "jina": "jina.Jina",
     "linkup": "linkup.Linkup",
+    "keenable": "keenable.Keenable",
     "searxng": "searxng.Searxng",
     "cloudsway": "cloudsway.CloudsWay",
     "searchpool": "gateway.Gateway",

@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 from urllib.parse import urlsplit
 
 from searchpool.messages import Message, is_ordinary
-from searchpool.models import AttemptCode, Cost
+from searchpool.models import AttemptCode, Cost, SearchRequest
 from searchpool.providers.settings import KeyEntry, Options, Settings
 from searchpool.query.provider import (
     Capabilities,
@@ -149,6 +149,26 @@ class CredentialError(ValueError):
         self.field = field
 
 
+class Free(NamedTuple):
+    """What a vendor gives each account every month. A grant that is made only once is not."""
+
+    credits: int = 0
+    money: float = 0
+    """In place of `credits`, if the vendor gives money and its prices vary."""
+    then_billed: bool = False
+    """Past it, the vendor bills unasked. Others refuse, unless the user has arranged to pay."""
+
+
+class Price(NamedTuple):
+    """What a call takes from the vendor's quota, and what the vendor asks for that."""
+
+    credits: float
+    per_credit: float | None
+    """The list price. None if it is unknown."""
+    stated: Cost | None = None
+    """The whole call's cost, if the vendor's reply gave it."""
+
+
 class Provider(ABC, Generic[SettingsT]):
     """One vendor's search API, bound to the user's settings for it."""
 
@@ -174,8 +194,11 @@ class Provider(ABC, Generic[SettingsT]):
     key_url: ClassVar[str | None] = None
     key_hint: ClassVar[str | None] = None
     """What someone about to paste a key should know."""
-    free_monthly_credits: ClassVar[int | None] = None
-    """Offered as a new key's `monthly_allowance`, if the vendor silently bills any use above it."""
+    free: ClassVar[Free | None] = None
+    reports_included: ClassVar[bool] = False
+    """Whether its balances say what is left of the included credits. If not, the pool counts."""
+    free_plan_offer: ClassVar[str | None] = None
+    """What `cheapest_options` gain on a free plan, if they are to be offered with a first key."""
     home_language: ClassVar[str | None] = None
     """The language for which a new key is offered first place in `language_priority`."""
 
@@ -263,6 +286,23 @@ class Provider(ABC, Generic[SettingsT]):
     def credit_price(self, query: ProviderQuery | None = None) -> float | None:
         """The list price of one credit, under these settings and in this search."""
         return self.list_price
+
+    @cached_property
+    def usual_price(self) -> Price:
+        """The price of a search that sets no option."""
+        count = SearchRequest.model_fields["max_results"].default
+        query = ProviderQuery("", count, datetime.now(UTC).date())
+        try:
+            return Price(self.credits(query) or 1, self.credit_price(query))
+        except Exception:  # An adapter's bug, which a search will meet too, and report.
+            return Price(1, None)
+
+    @property
+    def free_credits(self) -> int:
+        """How many credits `free` comes to, under these settings."""
+        if self.free and self.free.money:
+            return int(round(self.free.money / (self.credit_price() or 1), 6))
+        return self.free.credits if self.free else 0
 
     def page_credit_price(self) -> float | None:
         return self.credit_price()

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
+from searchpool.providers.base import Free
 from searchpool.providers.json_api import Errors, JsonApi, base_language, chinese_script, date_span
 from searchpool.providers.replies import Record, Refusal, Reply, as_wait, unreadable
 from searchpool.providers.settings import Options, Settings
@@ -45,6 +46,7 @@ class Brave(JsonApi[BraveSettings]):
     key_variable = "BRAVE_API_KEY"
     list_price = 0.005
     key_url = "https://api-dashboard.search.brave.com/app/keys"
+    free = Free(credits=1000, then_billed=True)
     vendor_qps = 50
     capabilities = Capabilities(
         query_chars=400,

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from searchpool.models import AttemptCode
+from searchpool.providers.base import Free
 from searchpool.providers.json_api import Errors, JsonApi, date_span, given
 from searchpool.providers.replies import CHINA_TIME, Record, Refusal, Reply, as_code, as_text
 from searchpool.providers.settings import Options, Settings
@@ -63,7 +64,7 @@ class Doubao(JsonApi[DoubaoSettings]):
     }
     key_url = "https://console.volcengine.com/search-infinity/api-key"
     key_hint = _NOT_ARK
-    free_monthly_credits = 500
+    free = Free(credits=500, then_billed=True)
     home_language = "zh"
     vendor_qps = 5
 

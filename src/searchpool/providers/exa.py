@@ -13,18 +13,27 @@ from searchpool.models import Cost, priced
 from searchpool.providers.base import (
     NO_TEXT,
     Credential,
+    Free,
     HttpReply,
     HttpRequest,
     Outcome,
     PageQuery,
     PageResults,
-    Provider,
-    Reader,
     next_month,
+    parse_json,
 )
-from searchpool.providers.exa_mcp import tool_request, tool_text
-from searchpool.providers.json_api import Errors, JsonReader, given
-from searchpool.providers.replies import Record, Refusal, Reply, fault, page, unreadable
+from searchpool.providers.json_api import Errors, JsonReader, KeylessTier, given
+from searchpool.providers.mcp import ToolReply, tool_request
+from searchpool.providers.replies import (
+    Record,
+    Refusal,
+    Reply,
+    as_wait,
+    fault,
+    page,
+    retry_after,
+    unreadable,
+)
 from searchpool.providers.settings import Options, Settings
 from searchpool.query.provider import (
     Capabilities,
@@ -51,6 +60,8 @@ _PLAIN_TOOL = "web_search_exa"
 _ADVANCED_TOOL = "web_search_advanced_exa"
 _FETCH_TOOL = "web_fetch_exa"
 
+_LIMITED = "You've hit Exa's free MCP rate limit"
+_UPSTREAM_STATUS = re.compile(r"\w{1,40} error \((\d{3})\)", re.ASCII)
 _NOTHING_FOUND = "No search results found"
 _NOTHING_READ = "No content found"
 _MOST_BLOCKS = 100
@@ -98,13 +109,11 @@ class ExaSettings(ExaOptions, Settings):
     )
 
 
-class ExaAnonymous(Provider[ExaSettings], Reader):
+class ExaAnonymous(KeylessTier[ExaSettings]):
     name = "exa"
-    title = "Exa (anonymous)"
+    title = "Exa"
     options_type = ExaOptions
     settings_type = ExaSettings
-    key_variable = None
-    list_price = 0
     vendor_qps = 1
 
     @property
@@ -116,42 +125,46 @@ class ExaAnonymous(Provider[ExaSettings], Reader):
         return _capabilities(self.settings)
 
     def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        arguments: dict[str, Any] = {"query": query.text, "numResults": query.count}
-        filters = _filters(self.settings, query)
-        if filters or query.content or self.settings.summary:
-            tool, params = _ADVANCED_TOOL, {"tools": _ADVANCED_TOOL}
-            arguments |= filters | self._content_fields(query)
-        else:
-            tool, params = _PLAIN_TOOL, None
-            arguments["objective"] = query.text[:4096]
-        return tool_request(self.address, tool, arguments, params)
+        if "objective" in (arguments := self.search_fields(query)):
+            return tool_request(self.address, _PLAIN_TOOL, arguments)
+        return tool_request(self.address, _ADVANCED_TOOL, arguments, {"tools": _ADVANCED_TOOL})
 
-    def _content_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
+        asked, filters = (
+            {"query": query.text, "numResults": query.count},
+            _filters(self.settings, query),
+        )
+        if not (filters or query.content or self.settings.summary):
+            return asked | {"objective": query.text[:4096]}
         return {
+            **asked,
+            **filters,
             "textMaxCharacters": _text_chars(self.settings, query),
             "enableHighlights": self.settings.highlights,
             "highlightsMaxCharacters": _snippet_chars(query),
             "enableSummary": self.settings.summary,
         }
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        text = tool_text(reply)
+    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+        text = _tool_text(reply.http)
         if text.startswith(_NOTHING_FOUND):
             return ProviderResults([])
         if text.startswith("{"):
-            return _results(Reply(reply, text), query)
+            return _results(Reply(reply.http, parse_json(text)), query)
         if hits := _read_blocks(text):
             return ProviderResults(hits)
-        raise unreadable(reply)
+        raise unreadable(reply.http)
 
     def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
-        # Nothing marks where a page ends, so a call takes only one.
-        arguments = {"urls": [query.urls[0]], "maxCharacters": _MOST_PAGE_CHARS}
-        return tool_request(self.address, _FETCH_TOOL, arguments)
+        return tool_request(self.address, _FETCH_TOOL, self.page_fields(query))
 
-    def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
+    def page_fields(self, query: PageQuery) -> dict[str, Any]:
+        # Nothing marks where a page ends, so a call takes only one.
+        return {"urls": [query.urls[0]], "maxCharacters": _MOST_PAGE_CHARS}
+
+    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
         """A failure spends the tier's daily calls too, so it is not free."""
-        text = tool_text(reply, _PAGE_FAILED)
+        text = _tool_text(reply.http, _PAGE_FAILED)
         if head := _PAGE_HEAD.match(text):
             title = head[1].removeprefix("(no title)")
             return query.for_all(page(text[head.end() :], title, head[2]))
@@ -159,7 +172,7 @@ class ExaAnonymous(Provider[ExaSettings], Reader):
             return query.for_all(_page_fault(text.rpartition(": ")[2]))
         if text.startswith(_NOTHING_READ):
             return query.for_all(NO_TEXT)
-        raise unreadable(reply)
+        raise unreadable(reply.http)
 
 
 class Exa(JsonReader[ExaSettings]):
@@ -172,6 +185,7 @@ class Exa(JsonReader[ExaSettings]):
     discovered = True
     discovers_suffixes = True
     key_url = "https://dashboard.exa.ai/api-keys"
+    free = Free(money=10)
     vendor_qps = 10
     anonymous_tier = ExaAnonymous
     urls_per_call = 100
@@ -256,6 +270,23 @@ class Exa(JsonReader[ExaSettings]):
         identified = reply.text("tag") or (refusal.text and reply.get("requestId"))
         refusal.own = bool(identified or _OWN_WORDING.search(refusal.text))
         refusal.key_only = refusal.code == "API_KEY_BUDGET_EXCEEDED"
+
+
+def _tool_text(reply: HttpReply, expected: re.Pattern[str] | None = None) -> str:
+    """A failure raises `AttemptError`, unless its text matches `expected`."""
+    tool = ToolReply(reply)
+    if Record(tool.at("result._meta")).get("ai.exa/rateLimited") or tool.said.startswith(_LIMITED):
+        refusal, reset_ms = (
+            tool.refusal(429),
+            parse_json(reply.headers.get("x-ratelimit-reset", "")),
+        )
+        if retry_after(reply) is None and isinstance(reset_ms, int):
+            refusal.wait = as_wait(min(reset_ms, 10**15) / 1000 - reply.received_at)
+        raise refusal.as_error(reply)
+    if tool.failed and not (expected and expected.match(tool.said)):
+        upstream = _UPSTREAM_STATUS.match(tool.said)
+        raise tool.refusal(int(upstream[1]) if upstream else None).as_error(reply)
+    return tool.said
 
 
 def _capabilities(settings: ExaSettings) -> Capabilities:

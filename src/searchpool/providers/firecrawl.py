@@ -1,31 +1,42 @@
-"""Firecrawl: search, page reading and usage figures."""
+"""Firecrawl: search, page reading and usage figures. Its keyless tier is the same API."""
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 from searchpool.models import AttemptCode
-from searchpool.providers.base import PageQuery, PageResults
-from searchpool.providers.json_api import Errors, HitFields, JsonReader, JsonUsage, google_range
-from searchpool.providers.replies import Record, Refusal, Reply, fault, page, site_fault
+from searchpool.providers.base import Free, PageQuery, PageResults
+from searchpool.providers.json_api import (
+    Errors,
+    HitFields,
+    JsonReader,
+    JsonUsage,
+    KeylessTier,
+    google_range,
+)
+from searchpool.providers.replies import Record, Refusal, Reply, as_wait, fault, page, site_fault
 from searchpool.providers.settings import Settings
 from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery
+from searchpool.query.urls import as_filter, covers, locate
 from searchpool.scheduling.quota import Balance
 
 # Each page of a PDF costs a credit, so Firecrawl is told how many it may read.
 _MOST_PDF_PAGES = 50
+# Firecrawl buys these sites' pages from others. This is the highest rate that it publishes.
+_RESOLD_CREDITS = 30
+_RESOLD_SITES = as_filter(
+    ["x.com", "twitter.com", "t.co", "linkedin.com", "lnkd.in", "instagram.com", "tiktok.com"]
+)
 # Only the wording tells what a 403 is about.
 _BANNED = re.compile("account.{1,20}(?:banned|suspended)")
 _BARRED_SITE = re.compile("site.{1,30}(?:not|no longer).{1,20}supported|not support this", re.I)
 
 
-class Firecrawl(JsonReader[Settings], JsonUsage[Settings]):
+class _FirecrawlApi(JsonReader[Settings]):
     name = "firecrawl"
     title = "Firecrawl"
     default_base_url = "https://api.firecrawl.dev"
-    key_variable = "FIRECRAWL_API_KEY"
-    list_price = 0.004  # On the smallest paid plan.
-    key_url = "https://www.firecrawl.dev/app/api-keys"
     # Firecrawl states no limit for its domain lists, so these are modest.
     capabilities = Capabilities(
         query_chars=500,
@@ -44,7 +55,6 @@ class Firecrawl(JsonReader[Settings], JsonUsage[Settings]):
     hit_fields = HitFields(snippet="description")
     credits_path = "creditsUsed"
     page_route = "/v2/scrape"
-    usage_route = "/v2/team/credit-usage"
     errors = Errors(code="code", text=("error",), details="details")
 
     def credits(self, query: ProviderQuery) -> float:
@@ -61,13 +71,14 @@ class Firecrawl(JsonReader[Settings], JsonUsage[Settings]):
         }
 
     def page_credits(self, query: PageQuery) -> int:
-        return _MOST_PDF_PAGES if "pdf" in query.urls[0].lower() else 1
+        host, _ = locate(query.urls[0]) or ("", "")
+        return max(_pdf_pages(query), _RESOLD_CREDITS * covers(_RESOLD_SITES, host))
 
     def page_fields(self, query: PageQuery) -> dict[str, Any]:
         return {
             "url": query.urls[0],
             "formats": ["markdown"],
-            "parsers": [{"type": "pdf", "maxPages": self.page_credits(query)}],
+            "parsers": [{"type": "pdf", "maxPages": _pdf_pages(query)}],
             "timeout": round(self.page_seconds(query) * 1000),
             "maxAge": 0 if query.fresh else None,
         }
@@ -79,7 +90,7 @@ class Firecrawl(JsonReader[Settings], JsonUsage[Settings]):
             return query.for_all(fault(said or code), credits=0)
         self.raise_for_error(reply)
         text, about = reply.text("data.markdown"), Record(reply.at("data.metadata"))
-        failed, most = site_fault(about.get("statusCode")), self.page_credits(query)
+        failed, most = site_fault(about.get("statusCode")), _pdf_pages(query)
         if text and (pages := about.amount("totalPages") or 0) > most:
             cut = f"Only {most} of this PDF's {pages:.0f} pages were read."
             text += f"\n\n[{cut}]"
@@ -88,15 +99,37 @@ class Firecrawl(JsonReader[Settings], JsonUsage[Settings]):
         outcome = failed or page(text, about.get("title"), about.get("publishedTime"))
         return query.for_all(outcome, about.amount("creditsUsed"))
 
-    def parse_usage(self, reply: Reply) -> Balance:
-        return reply.prepaid("data.remainingCredits", plan=reply.amount("data.planCredits"))
-
     def reports_error(self, reply: Reply) -> bool:
         return reply.get("success") is False
 
     def classify(self, reply: Reply, refusal: Refusal) -> None:
         refusal.own = self.reports_error(reply) and bool(refusal.text)
+        refusal.wait = as_wait(reply.get("retry_after_seconds"))
         if reply.status == 403 and _BANNED.search(refusal.text):
             refusal.kind = AttemptCode.BAD_KEY
         elif reply.status == 403 and _BARRED_SITE.search(refusal.text):
             refusal.kind = AttemptCode.BAD_REQUEST
+
+
+class FirecrawlAnonymous(KeylessTier[Settings], _FirecrawlApi):
+    # The tier's rate is unpublished, so it gets that of a free key.
+    default_rpm = 10
+    vendor_qps = 2
+
+
+class Firecrawl(_FirecrawlApi, JsonUsage[Settings]):
+    key_variable = "FIRECRAWL_API_KEY"
+    list_price = 0.004  # On the smallest paid plan.
+    key_url = "https://www.firecrawl.dev/app/api-keys"
+    free = Free(credits=1000)
+    anonymous_tier = FirecrawlAnonymous
+    reports_included = True
+    usage_route = "/v2/team/credit-usage"
+
+    def parse_usage(self, reply: Reply) -> Balance:
+        balance = reply.prepaid("data.remainingCredits", plan=reply.amount("data.planCredits"))
+        return replace(balance, included=balance.account)
+
+
+def _pdf_pages(query: PageQuery) -> int:
+    return _MOST_PDF_PAGES if "pdf" in query.urls[0].lower() else 1

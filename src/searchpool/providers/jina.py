@@ -14,7 +14,7 @@ from searchpool.providers.base import (
     PageResults,
     parse_json,
 )
-from searchpool.providers.json_api import Errors, JsonReader, JsonUsage, google_locale
+from searchpool.providers.json_api import Errors, JsonReader, JsonUsage, KeylessTier, google_locale
 from searchpool.providers.replies import (
     Record,
     Refusal,
@@ -45,6 +45,7 @@ class _JinaReader(JsonReader[Settings]):
     """The page reader, which both tiers have."""
 
     name = "jina"
+    title = "Jina"
     default_base_url = "https://s.jina.ai"
     default_reader_url = "https://r.jina.ai"
     reads_on_another_host = True
@@ -78,18 +79,14 @@ class _JinaReader(JsonReader[Settings]):
         return _true_status(reply) != 200
 
     def classify(self, reply: Reply, refusal: Refusal) -> None:
-        # Jina answers 400 to a wrong request, and 422 to any failure to get results. On the keyless
-        # tier, there is no key to blame for a 401 or 402.
-        status, blameless = _true_status(reply), (422,) if self.key_variable else (422, 401, 402)
-        refusal.kind = AttemptCode.ERROR if status in blameless else meaning(status)
+        # Jina answers 400 to a wrong request, and 422 to any failure to get results.
+        status = _true_status(reply)
+        refusal.kind = AttemptCode.ERROR if status == 422 else meaning(status)
         refusal.own = bool(reply.amount("code") and reply.get("name"))
         refusal.wait = as_wait(reply.get("retryAfter"))
 
 
-class JinaAnonymous(_JinaReader):
-    title = "Jina (anonymous)"
-    key_variable = None
-    list_price = 0
+class JinaAnonymous(KeylessTier[Settings], _JinaReader):
     searches = False
     vendor_qps = 20 / 60
     capabilities = Capabilities()
@@ -107,7 +104,6 @@ class JinaAnonymous(_JinaReader):
 
 
 class Jina(_JinaReader, JsonUsage[Settings]):
-    title = "Jina"
     key_variable = "JINA_API_KEY"
     list_price = 0.0005
     key_url = "https://jina.ai/api-dashboard"

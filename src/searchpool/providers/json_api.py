@@ -5,12 +5,16 @@ mean. It writes `search_fields`, and overrides another method only where its ven
 """
 
 import datetime
+import time
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from searchpool.messages import Message
 from searchpool.models import AttemptCode
 from searchpool.providers.base import (
+    AttemptError,
     Credential,
     HttpReply,
     HttpRequest,
@@ -32,6 +36,9 @@ from searchpool.providers.replies import (
 from searchpool.query.provider import Hit, ProviderQuery, ProviderResults
 from searchpool.scheduling.quota import Balance
 
+_LONGEST_BURST_WAIT = 120
+"""Only the length of the wait tells a keyless tier's daily cap from its cap on bursts."""
+_UNSTATED_CAP_WAIT = 300
 _EPOCH = datetime.date(1970, 1, 1)
 _GOOGLE_SPELLING = {
     "hans": "zh-cn",
@@ -218,6 +225,41 @@ class JsonUsage(JsonApi[SettingsT], ReportsUsage):
     def parse_usage(self, reply: Reply) -> Balance:
         price = self.credit_price() if self.balance_in_money else None
         return reply.prepaid(self.balance_path, price=price or 1)
+
+
+class KeylessTier(JsonReader[SettingsT]):
+    """A vendor's access without a key. It never bills, and has no key to blame."""
+
+    key_variable = None
+    list_price = 0
+
+    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
+        with _in_our_words(reply):
+            return super().read_search(reply, query)
+
+    def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
+        with _in_our_words(reply):
+            return super().read_pages(reply, query)
+
+
+@contextmanager
+def _in_our_words(reply: HttpReply) -> Iterator[None]:
+    """A tier's refusal urges the agent to sign up or to pay, so none of its text is passed on."""
+    try:
+        yield
+    except AttemptError as error:
+        code, wait = error.code, error.retry_after
+        if code is AttemptCode.QUOTA_EXHAUSTED or (wait or 0) > _LONGEST_BURST_WAIT:
+            code, wait = AttemptCode.QUOTA_EXHAUSTED, wait or _UNSTATED_CAP_WAIT
+            until = time.strftime("%Y-%m-%d %H:%M", time.gmtime(reply.received_at + wait))
+            why = Message("tier_spent", until=until)
+        elif code is AttemptCode.RATE_LIMIT:
+            why = Message("tier_limited")
+        elif code is AttemptCode.BAD_KEY or reply.status in (401, 402, 403):
+            code, why = AttemptCode.ERROR, Message("tier_closed", status=reply.status)
+        else:
+            raise
+        raise AttemptError(code, why, retry_after=wait) from None
 
 
 def _invalid_fields(reply: Reply, path: str) -> str:

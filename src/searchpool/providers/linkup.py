@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from searchpool.providers.base import PageQuery, PageResults
+from searchpool.providers.base import Free, PageQuery, PageResults
 from searchpool.providers.json_api import Errors, HitFields, JsonReader, JsonUsage
 from searchpool.providers.replies import Record, Refusal, Reply, fault, page
 from searchpool.providers.settings import Options, Settings
@@ -32,6 +32,7 @@ class Linkup(JsonReader[LinkupSettings], JsonUsage[LinkupSettings]):
     cheapest_options: ClassVar = {"depth": "standard"}
     key_variable = "LINKUP_API_KEY"
     key_url = "https://app.linkup.so"
+    free = Free(money=20)
     # Linkup states no limit for its domain lists, so these are modest.
     capabilities = Capabilities(
         include_domains=50, exclude_domains=50, start_date=True, end_date=True, single_day=False

@@ -10,7 +10,7 @@ import string
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 from typing import Any, ClassVar, NamedTuple
 
 from searchpool.messages import Message
@@ -22,7 +22,6 @@ from searchpool.providers.base import (
     HttpReply,
     HttpRequest,
     Outcome,
-    parse_json,
 )
 from searchpool.query.provider import PageFault, PageText, status_fault
 from searchpool.scheduling.quota import Balance, Meter
@@ -96,10 +95,10 @@ class Record(dict[str, Any]):
 
 
 class Reply(Record):
-    """The JSON body of an HTTP reply, or the JSON in `inner`, a text that the reply carried."""
+    """The JSON body of an HTTP reply, or `inner`, a JSON value that the reply carried."""
 
-    def __init__(self, http: HttpReply, inner: str | None = None) -> None:
-        super().__init__(parse_json(inner or http.text))
+    def __init__(self, http: HttpReply, inner: object = None) -> None:
+        super().__init__(http.json() if inner is None else inner)
         self.http = http
         self.status = http.status
 
@@ -358,7 +357,7 @@ def _full_windows(
             same = [policies[n]]
         unlimited = calls == 0 or (same and not same[0].calls)
         if _number(state.get("r", "")) == 0 and "t" in state and not unlimited:
-            yield _number(state["t"]), same[0].seconds if same else 0
+            yield _reset(state["t"]), same[0].seconds if same else 0
 
 
 def _combined_states(reply: HttpReply) -> list[_Item]:
@@ -384,6 +383,11 @@ def _number(text: str) -> float:
     if not _NUMBER.fullmatch(text):
         raise ValueError
     return float(text)
+
+
+def _reset(text: str) -> float:
+    """A number, or an ISO 8601 moment as epoch seconds."""
+    return datetime.fromisoformat(text).timestamp() if ":" in text else _number(text)
 
 
 def _seconds_until(reset: float, now: float) -> float:

@@ -36,7 +36,6 @@ _PROXY_SCHEMES = {
     "socks4a": "socks4",
 }
 _SOCKS_PORT = 1080
-_NUMBER_TYPES = (int, float, int | None, float | None)
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _LONG_WORD = re.compile(r"[A-Za-z0-9]{16,}")
 
@@ -91,6 +90,10 @@ def _choices(annotation: object) -> Iterator[str]:
             yield argument
 
 
+def _takes_number(annotation: object) -> bool:
+    return annotation in (int, float) or any(map(_takes_number, get_args(annotation)))
+
+
 def _inherit_descriptions(schema: dict[str, Any], table: type[BaseModel]) -> None:
     """Let a provider give a setting another default without describing it again."""
     for parent in table.__mro__:
@@ -130,9 +133,7 @@ class Table(BaseModel):
         return data | {
             name: str(value)
             for name, value in data.items()
-            if isinstance(value, bool)
-            and name in fields
-            and fields[name].annotation in _NUMBER_TYPES
+            if isinstance(value, bool) and name in fields and _takes_number(fields[name].annotation)
         }
 
     @model_validator(mode="before")
@@ -183,8 +184,10 @@ class KeyEntry(Table):
     account: Label | None = Field(
         default=None, description="Keys with the same label share one limit, quota and allowance."
     )
-    monthly_allowance: int | None = Field(
-        default=None, ge=0, le=10**12, description="Credits that the key may spend in a month."
+    monthly_allowance: Annotated[int, Field(ge=0, le=10**12)] | Literal["unlimited"] | None = Field(
+        default=None,
+        description="Credits that the key may spend in a month. Default: the free ones, if the "
+        "vendor would bill for more.",
     )
     price_per_credit: float | None = Field(
         default=None,

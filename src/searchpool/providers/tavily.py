@@ -1,4 +1,4 @@
-"""Tavily: search, page extraction and usage figures."""
+"""Tavily: search, page extraction and usage figures. Its keyless tier is the same API."""
 
 import math
 from functools import cached_property
@@ -8,8 +8,15 @@ from pydantic import Field
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
-from searchpool.providers.base import Outcome, PageQuery, PageResults, next_month
-from searchpool.providers.json_api import Errors, JsonReader, JsonUsage, base_language, given
+from searchpool.providers.base import Free, Outcome, PageQuery, PageResults, next_month
+from searchpool.providers.json_api import (
+    Errors,
+    JsonReader,
+    JsonUsage,
+    KeylessTier,
+    base_language,
+    given,
+)
 from searchpool.providers.replies import (
     Record,
     Refusal,
@@ -103,17 +110,12 @@ class TavilySettings(TavilyOptions, Settings):
     pass
 
 
-class Tavily(JsonReader[TavilySettings], JsonUsage[TavilySettings]):
+class _TavilyApi(JsonReader[TavilySettings]):
     name = "tavily"
     title = "Tavily"
     options_type = TavilyOptions
     settings_type = TavilySettings
     default_base_url = "https://api.tavily.com"
-    key_variable = "TAVILY_API_KEY"
-    list_price = 0.008
-    discovered = True
-    discovers_suffixes = True
-    key_url = "https://app.tavily.com"
     counts_by_minute = True
     urls_per_call = 20
     takes_extract_options = True
@@ -135,7 +137,6 @@ class Tavily(JsonReader[TavilySettings], JsonUsage[TavilySettings]):
 
     credits_path = "usage.credits"
     page_route = "/extract"
-    usage_route = "/usage"
     errors = Errors(
         text=("detail.error", "detail", "error.message"),
         details="detail",
@@ -161,9 +162,6 @@ class Tavily(JsonReader[TavilySettings], JsonUsage[TavilySettings]):
 
     def credits(self, query: ProviderQuery) -> float:
         return 2 if self._depth in ("advanced", None) else 1
-
-    def quota_resets_at(self, now: float) -> float:
-        return next_month(now)
 
     def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
         settings = self.settings
@@ -247,13 +245,6 @@ class Tavily(JsonReader[TavilySettings], JsonUsage[TavilySettings]):
         credits = reply.amount("usage.credits") if read else 0
         return PageResults(query.paired(read + _faults(reply.records("failed_results"))), credits)
 
-    def parse_usage(self, reply: Reply) -> Balance:
-        return Balance(
-            account=_account_meter(reply.required_record("account")),
-            key=Meter(reply.amount("key.usage") or 0, reply.amount("key.limit")),
-            plan=excerpt(reply.text("account.current_plan")) or None,
-        )
-
     def classify(self, reply: Reply, refusal: Refusal) -> None:
         if capped := "_cap_reached" in refusal.code:
             refusal.kind = AttemptCode.QUOTA_EXHAUSTED
@@ -263,6 +254,45 @@ class Tavily(JsonReader[TavilySettings], JsonUsage[TavilySettings]):
         refusal.wait = as_wait(reply.at("error.retry_after_seconds"))
         # One status stands for the plan's limit and the key's; only the wording tells them apart.
         refusal.key_only = reply.status == 432 and "key" in refusal.text.lower()
+
+
+class TavilyAnonymous(KeylessTier[TavilySettings], _TavilyApi):
+    vendor_qps = 2
+    fixed_headers: ClassVar = {"X-Tavily-Access-Mode": "keyless"}
+
+
+class Tavily(_TavilyApi, JsonUsage[TavilySettings]):
+    key_variable = "TAVILY_API_KEY"
+    list_price = 0.008
+    discovered = True
+    discovers_suffixes = True
+    key_url = "https://app.tavily.com"
+    free = Free(credits=1000)
+    free_plan_offer = "Search at basic depth, which gives a free plan 1,000 searches, not 500"
+    anonymous_tier = TavilyAnonymous
+    reports_included = True
+    usage_route = "/usage"
+
+    def quota_resets_at(self, now: float) -> float:
+        return next_month(now)
+
+    def parse_usage(self, reply: Reply) -> Balance:
+        account = reply.required_record("account")
+        used, limit = account.amount("plan_usage") or 0, account.amount("plan_limit")
+        paid, paid_limit = account.amount("paygo_usage") or 0, account.amount("paygo_limit")
+        # Free accounts have no pay-as-you-go limit either, so only spending shows that it is on.
+        if limit is None or (paid and paid_limit is None):
+            whole = Meter(used + paid)
+        else:
+            whole = Meter(min(used, limit) + paid, limit + (paid_limit or 0))
+        return Balance(
+            account=whole,
+            key=Meter(reply.amount("key.usage") or 0, reply.amount("key.limit")),
+            plan=excerpt(reply.text("account.current_plan")) or None,
+            included=Meter(min(used, limit or 0), limit or 0)
+            if paid or limit is not None
+            else None,
+        )
 
 
 def _wanted(asked: bool | None, setting: bool | _Style) -> bool | _Style:
@@ -294,12 +324,3 @@ def _image(image: object) -> str | dict[str, Any]:
     if (record := Record(image)).text("url"):
         return given({name: record.text(name) for name in ("url", "title", "description")})
     return as_text(image)
-
-
-def _account_meter(account: Record) -> Meter:
-    used, limit = account.amount("plan_usage") or 0, account.amount("plan_limit")
-    paid, paid_limit = account.amount("paygo_usage") or 0, account.amount("paygo_limit")
-    # Free accounts have no pay-as-you-go limit either, so only spending shows that it is on.
-    if limit is None or (paid and paid_limit is None):
-        return Meter(used + paid)
-    return Meter(min(used, limit) + paid, limit + (paid_limit or 0))

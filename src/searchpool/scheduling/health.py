@@ -64,7 +64,7 @@ class Outcome(NamedTuple):
     outraced: bool = False
     """Cancelled because a call that started later answered first."""
     watched: bool = False
-    """A usage endpoint will tell of a top-up, so no probe need look for one."""
+    """No probe need look for a top-up: a usage endpoint will tell of it, or there can be none."""
     key_only: bool = False
     """The limit or quota is this key's own, so the rest of its account may go on."""
     owner: Owner | None = None
@@ -264,7 +264,7 @@ class Latency(NamedTuple):
     deviation: float = 0.0
     samples: float = 0
     hedges: float = _MOST_HEDGES_SAVED / 2
-    """How many hedges may be made. Each call earns `HEDGES_PER_CALL`."""
+    """How many may be made. Each call earns `HEDGES_PER_CALL`; the first few find a hung key."""
 
     @classmethod
     def decode(cls, text: str) -> Self:

@@ -11,6 +11,9 @@ from searchpool.scheduling.rate import CLOCK_SLACK
 
 REFRESH_SECONDS = 15.0
 
+TRUSTED_SECONDS = 3600.0
+"""Older figures may miss what was spent outside the pool."""
+
 _RETRY_SECONDS = 60.0
 
 
@@ -36,6 +39,8 @@ class Balance:
     key: Meter = Meter()
     """The key's own cap."""
     plan: str | None = None
+    included: Meter | None = None
+    """The part of `account` that costs nothing more, if the vendor says."""
 
     @property
     def tightest(self) -> Meter:
@@ -73,7 +78,8 @@ class Usage:
         fields = json.loads(text)
         if balance := fields["balance"]:
             meters = Meter(**balance["account"]), Meter(**balance["key"])
-            fields["balance"] = Balance(*meters, balance["plan"])
+            included = Meter(**balance["included"]) if balance.get("included") else None
+            fields["balance"] = Balance(*meters, balance["plan"], included)
         if data := fields.pop("problem_data", None):
             fields["problem"] = from_data(data, fields["problem"])
         return cls(**fields | {"spend": Spend(**fields["spend"])})
@@ -97,6 +103,13 @@ class Usage:
             self.balance.plan,
         )
 
+    def is_wanted_first(self, month: str, now: float) -> bool:
+        """Whether these figures are too old to go by, and newer ones may be had."""
+        plan = self.balance and self.balance.included
+        current = plan and self.spend.month == month and now - self.fetched_at < TRUSTED_SECONDS
+        tried_in_vain = (self.problem or not plan) and 0 <= now - self.tried_at < _RETRY_SECONDS
+        return not (current or tried_in_vain)
+
     def stale_at(self, lifetime: float, now: float) -> float:
         """When the next refresh is due."""
         if max(self.tried_at, self.refreshing_until - REFRESH_SECONDS) > now + CLOCK_SLACK:
@@ -108,7 +121,7 @@ class Usage:
 
 class Entry(NamedTuple):
     name: str
-    """The id or the variable of its entry in the settings, which may hold several keys."""
+    """Its entry's id, or else that entry's variable and label. An entry may hold several keys."""
     account: str
     counter: str
     """The fingerprint of the first secret that the entry had this month."""

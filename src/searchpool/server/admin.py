@@ -17,7 +17,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from searchpool.config.edit import Draft
-from searchpool.config.keys import add_key, clear_secret, find_key, remove_key, update_key
+from searchpool.config.keys import (
+    add_key,
+    clear_secret,
+    find_key,
+    label_apart,
+    remove_key,
+    update_key,
+)
 from searchpool.config.problems import SettingsError, StaleRevisionError, UnknownKeyError
 from searchpool.config.snapshot import Snapshot
 from searchpool.config.tokens import Cap
@@ -79,13 +86,15 @@ async def history(request: Request) -> dict[str, Any]:
 
 async def spending(request: Request) -> dict[str, Any]:
     service, asked = Service.of(request), request.query_params
-    report = await service.engine.spending(asked.get("by", "provider"), asked.get("month"))
-    return report | {"months": service.engine.months()}
+    report = await service.engine.spending(
+        asked.get("by", "provider"), asked.get("month"), asked.get("day")
+    )
+    return report | {"months": service.engine.months(), "days": service.engine.days()}
 
 
 def _described(request: Request, pool: PoolStatus) -> dict[str, Any]:
     now = datetime.fromtimestamp(Service.of(request).engine.now(), UTC)
-    described = pool.to_dict() | {"now": now, "messages": pool.messages}
+    described = pool.to_dict() | {"now": now, "messages": pool.messages, "outlook": pool.outlook}
     described |= {"breakers": pool.breakers, "cache_only": Service.of(request).engine.cache_only}
     if pool.caveat:
         described["caveat"] = pool.caveat.code
@@ -118,6 +127,7 @@ class _KeyValues(Edit):
 
 class _Addition(_KeyValues):
     provider: str
+    new_account: bool = False
 
 
 class _OneKey(Edit):
@@ -153,6 +163,8 @@ async def add_keys(request: Request) -> Description:
             fields=body.fields,
             on_skip=skipped.append,
         )
+        if body.new_account:
+            label_apart(draft, ids)
         return {"added": ids, "skipped": skipped}
 
     try:

@@ -16,7 +16,7 @@ from pydantic import Field
 from starlette.requests import Request
 
 from searchpool.config.credentials import Variables, split_keys
-from searchpool.config.edit import HIDDEN_PART, Draft, edit
+from searchpool.config.edit import HIDDEN_PART, WHOLE_TABLES, Draft, edit
 from searchpool.config.keys import list_keys
 from searchpool.config.live import LiveConfig
 from searchpool.config.problems import SettingsError, validated
@@ -213,7 +213,7 @@ def _describe_key(key: Key | BrokenKey) -> Description:
 
 def _flat(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in tables.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and prefix + name not in WHOLE_TABLES:
             yield from _flat(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
@@ -246,7 +246,11 @@ def _provider(provider: type[AnyProvider]) -> dict[str, Any]:
         "default_rpm": provider.default_rpm,
         "key_url": provider.key_url,
         "key_hint": provider.key_hint,
-        "free_monthly_credits": provider.free_monthly_credits,
+        "free_credits": provider(provider.settings_type()).free_credits,
+        "bills_past_free": bool(provider.free and provider.free.then_billed),
+        "counts_free": bool(provider.free and not provider.reports_included),
+        "free_plan_offer": provider.free_plan_offer,
+        "cheapest_options": provider.cheapest_options,
         "home_language": provider.home_language,
         "fields": fields,
         # A choice that no request may override, such as an edition, says what a key is for.

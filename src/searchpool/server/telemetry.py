@@ -148,6 +148,15 @@ class _PoolGauges(Collector):
     def collect(self) -> Iterator[Metric]:
         working = self._status.working
         yield GaugeMetricFamily("searchpool_working", "1 if search is working.", working)
+        status = self._status
+        yield GaugeMetricFamily("searchpool_may_bill", "1 if a key would pay.", status.may_bill)
+        yield GaugeMetricFamily(
+            "searchpool_free_searches_low", "1 if they are running low.", status.free_searches_low
+        )
+        if status.free_searches_left is not None:
+            yield GaugeMetricFamily(
+                "searchpool_free_searches_left", "If they have a limit.", status.free_searches_left
+            )
         keys = GaugeMetricFamily("searchpool_keys", "Keys by state.", labels=["provider", "state"])
         left = GaugeMetricFamily("searchpool_credits_left", "Where known.", labels=["provider"])
         for provider in self._status.providers:

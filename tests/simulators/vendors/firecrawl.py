@@ -1,6 +1,7 @@
-"""Firecrawl's search and scrape, with a key. Only news results have a date."""
+"""Firecrawl's search and scrape, with a key or without. Only news results have a date."""
 
 import math
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import ClassVar, Literal
@@ -11,10 +12,11 @@ from pydantic.alias_generators import to_camel
 
 from tests.simulators.calls import Call, Json, Problem, RefusalError, Reply, json_reply
 from tests.simulators.fields import Fields, Text, Url, forbid, google_days
-from tests.simulators.keys import Key
+from tests.simulators.keys import Account, Key, Limiter
 from tests.simulators.pages import Page, Search
 from tests.simulators.vendor import Problems, Routes, Vendor, present
 
+_RESOLD = re.compile(r"https?://([\w-]+\.)*(x|twitter|linkedin|instagram|tiktok)\.com/")
 _SourceName = Literal["web", "news", "images"]
 
 
@@ -69,7 +71,17 @@ class Firecrawl(Vendor):
     free_limits: ClassVar[Mapping[float, float]] = {60: 10}
     banned = Problem(403, text="Unauthorized: This account has been banned. Contact support.")
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.anonymous = Key("", Account(limiter=Limiter({86_400: 50})))
+        self._wait = 0
+
+    def identify(self, call: Call) -> Key | None:
+        keyless = call.kind != "usage" and "Authorization" not in call.headers
+        return self.anonymous if keyless else super().identify(call)
+
     def limited(self, key: Key, wait: float) -> str:
+        self._wait = math.ceil(wait)
         most = key.account.limiter.limits.get(60, 0)
         reset = datetime.now(UTC) + timedelta(seconds=wait)
         return (
@@ -109,7 +121,7 @@ class Firecrawl(Vendor):
         if (site := self.visit(ask.url)).slow:
             raise RefusalError("bad_page", Problem(408, "SCRAPE_TIMEOUT", "Scrape timed out"))
         page, parsed = site.at(ask.url), min(site.pdf_pages, ask.parsers[0].most)
-        self.charge(call, key, parsed or 1)
+        self.charge(call, key, 30 if _RESOLD.match(ask.url) else parsed or 1)
         metadata = present(
             title=page.title,
             sourceURL=ask.url,
@@ -131,6 +143,15 @@ class Firecrawl(Vendor):
         return {"success": True, "data": data}
 
     def error(self, call: Call, problem: Problem, refusal: RefusalError) -> Reply:
+        if call.key is self.anonymous and refusal.cause in ("rate_limit", "spent"):
+            is_spent = refusal.cause == "spent"
+            capped = present(
+                success=False,
+                error="Keyless limit reached. Sign up for an API key to go on.",
+                reason="credits" if is_spent else "requests",
+                retry_after_seconds=80_000 if is_spent else self._wait or None,
+            )
+            return json_reply(capped, 429)
         faults = [{"path": d["loc"][1:], "message": d["msg"]} for d in refusal.details or ()]
         text = "Invalid request body" if faults else problem.text
         more = present(code=problem.code or None, details=faults or None)

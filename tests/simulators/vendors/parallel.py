@@ -1,13 +1,25 @@
-"""Parallel's Search and Extract APIs. A credit here is a search at half a cent, or five pages."""
+"""Parallel's Search and Extract APIs, and its keyless MCP server.
+
+A credit here is a search at half a cent, or five pages.
+"""
 
 from secrets import token_hex
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from tests.simulators.calls import Call, Json, Problem, RefusalError, Reply, json_reply
+from tests.simulators.calls import (
+    Call,
+    Json,
+    Kind,
+    Problem,
+    RefusalError,
+    Reply,
+    json_reply,
+    to_json,
+)
 from tests.simulators.fields import Day, Fields, Text, Url, forbid
-from tests.simulators.keys import Key
+from tests.simulators.keys import Account, Key, Limiter
 from tests.simulators.pages import Page, Search
 from tests.simulators.vendor import Problems, Routes, Vendor
 
@@ -50,6 +62,19 @@ class _Extract(Fields):
     advanced_settings: _ExtractSettings = Field(default_factory=_ExtractSettings)
 
 
+class _SearchTool(Fields):
+    objective: Text = Field(max_length=5000)
+    search_queries: list[Annotated[Text, Field(max_length=200)]] = Field(min_length=1)
+    session_id: Text = Field(max_length=100)
+
+
+class _FetchTool(Fields):
+    urls: list[Url] = Field(min_length=1, max_length=20)
+    full_content: bool = False
+    allow_live_fetch: bool = True
+    session_id: Text = Field(max_length=100)
+
+
 class Parallel(Vendor):
     name = "parallel"
     key_header = "x-api-key"
@@ -59,7 +84,43 @@ class Parallel(Vendor):
         "bad_request": Problem(422, text="Request validation error."),
     }
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.anonymous = Key("", Account(limiter=Limiter({150: 25})))
+        # The keyless limit comes with either status.
+        self.limit_status: Literal[200, 429] = 200
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {**super().settings, "mcp_url": f"{self.origin}/mcp"}
+
+    def route(self, call: Call) -> Kind:
+        if (call.method, call.path) != ("POST", "/mcp"):
+            return super().route(call)
+        accept = call.headers.get("Accept", "")
+        forbid("application/json" not in accept or "text/event-stream" not in accept, "Accept")
+        match call.body:
+            case {"jsonrpc": "2.0", "method": "tools/call", "id": _, "params": {"name": tool}}:
+                forbid(tool not in ("web_search", "web_fetch"), f"Unknown tool: {tool}")
+                return "search" if tool == "web_search" else "extract"
+        raise RefusalError("bad_request", "Not a tool call")
+
+    def identify(self, call: Call) -> Key | None:
+        return self.anonymous if call.path == "/mcp" else super().identify(call)
+
+    def wrap(self, call: Call, answer: Json) -> Reply:
+        if call.path != "/mcp":
+            return json_reply(answer)
+        result = {"content": [{"type": "text", "text": to_json(answer)}]}
+        if call.kind == "search":  # A client must take the result in either form.
+            result["structuredContent"] = answer
+        return json_reply({"jsonrpc": "2.0", "id": call.body["id"], "result": result})
+
     def search(self, call: Call, key: Key) -> Json:
+        if key is self.anonymous:
+            tool = _SearchTool.read(call.body["params"].get("arguments"))
+            self.charge(call, key)
+            return {"results": self.find(call, Search(tool.search_queries[0]), _result)}
         ask = _Search.read(call.body)
         count, policy = ask.advanced_settings.max_results, ask.advanced_settings.source_policy
         include, exclude = policy.include_domains, policy.exclude_domains
@@ -76,8 +137,11 @@ class Parallel(Vendor):
         }
 
     def extract(self, call: Call, key: Key) -> Json:
-        ask = _Extract.read(call.body)
-        whole, results, errors = ask.advanced_settings.full_content, [], []
+        if key is self.anonymous:
+            ask = settings = _FetchTool.read(call.body["params"].get("arguments"))
+        else:
+            settings = (ask := _Extract.read(call.body)).advanced_settings
+        whole, results, errors = settings.full_content, [], []
         for url in ask.urls:
             site = self.visit(url)
             page = site.at(url)
@@ -96,6 +160,15 @@ class Parallel(Vendor):
         }
 
     def error(self, call: Call, problem: Problem, refusal: RefusalError) -> Reply:
+        if call.path == "/mcp":
+            limited = "You've hit the free-tier rate limit for Parallel MCP. Sign up for a key."
+            code, text, status = {
+                "rate_limit": (-32000, limited, self.limit_status),
+                "spent": (-32000, limited, self.limit_status),
+                "bad_request": (-32602, problem.text, 200),
+            }.get(refusal.cause, (-32603, problem.text, problem.status))
+            error = {"code": code, "message": text}
+            return json_reply({"jsonrpc": "2.0", "id": None, "error": error}, status)
         if problem.code:
             return json_reply({"code": problem.code, "message": problem.text}, problem.status)
         error: Json = {"ref_id": token_hex(8), "message": problem.text}

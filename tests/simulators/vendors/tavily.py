@@ -1,5 +1,9 @@
-"""Tavily: search, extract and usage. A spent key is 432, or 433 on pay-as-you-go."""
+"""Tavily: search, extract and usage. A spent key is 432, or 433 on pay-as-you-go.
 
+The keyless tier takes a header in place of the key, and has no usage endpoint.
+"""
+
+import math
 from collections import Counter, defaultdict
 from typing import Annotated, ClassVar, Literal
 from uuid import uuid4
@@ -8,7 +12,7 @@ from pydantic import Field
 
 from tests.simulators.calls import Call, Json, Problem, RefusalError, Reply, json_reply
 from tests.simulators.fields import Day, Fields, forbid
-from tests.simulators.keys import Key, Limiter
+from tests.simulators.keys import Account, Key, Limiter
 from tests.simulators.pages import Page, Search, past
 from tests.simulators.vendor import Problems, Routes, Vendor, bearer, present
 
@@ -98,9 +102,13 @@ class Tavily(Vendor):
     def __init__(self) -> None:
         super().__init__()
         self.usage_limiter = Limiter({600: 10})
+        self.anonymous = Key("", Account(limiter=Limiter({1: 2, 86_400: 50})))
         self._extracted: dict[Key, Counter[str]] = defaultdict(Counter)
 
     def identify(self, call: Call) -> Key | None:
+        if call.headers.get("X-Tavily-Access-Mode") == "keyless":
+            forbid("Authorization" in call.headers, "A keyless call takes no Authorization.")
+            return None if call.kind == "usage" else self.anonymous
         legacy = call.body.get("api_key") if isinstance(call.body, dict) else None
         return self.keys.get(bearer(call) or str(legacy))
 
@@ -186,10 +194,24 @@ class Tavily(Vendor):
         }
 
     def error(self, call: Call, problem: Problem, refusal: RefusalError) -> Reply:
+        if call.key is self.anonymous and refusal.cause in ("rate_limit", "spent"):
+            return _capped(824 if refusal.cause == "spent" else refusal.retry_after or 1)
         if refusal.details and "loc" in refusal.details[0]:
             return json_reply({"detail": refusal.details}, 422)
         detail = present(error=problem.text, failed_results=refusal.details)
         return json_reply({"detail": detail}, problem.status)
+
+
+def _capped(wait: float) -> Reply:
+    daily = wait > 60
+    error = {
+        "code": "daily_cap_reached" if daily else "rate_limited",
+        "message": "Keyless limit reached. Sign up for a key, or pay for this request to go on.",
+        "next_actions": [{"type": "signup", "instruction": "Ask the user to sign up."}],
+        "window": "day" if daily else "second",
+        "retry_after_seconds": math.ceil(wait),
+    }
+    return json_reply({"error": error}, 429)
 
 
 def _receipt(call: Call, ask: _Common) -> Json:

@@ -12,7 +12,7 @@ export function keyState({ state, reason }) {
     rate_limit: ["warn", t("Rate-limited"), t("It returns by itself. If this happens often, lower its rate.")],
     outage: ["warn", t("Failing"), t("It is tried again by itself. If this lasts, check the network and the proxy.")],
     quota: ["bad", t("Out of credits"), t("Top it up and test it, or add another key.")],
-    allowance: ["bad", t("Allowance used"), t("Raise its monthly allowance, or wait for next month.")],
+    allowance: ["bad", t("Held back"), t("It has reached a monthly cap. Raise that, or wait for next month.")],
     bad_key: ["bad", t("Key refused"), t("Replace its secret with one that the vendor accepts.")],
     config: ["bad", t("No usable secret"), t("Enter its secret, or delete it.")],
   }[reason ?? state];
@@ -92,6 +92,8 @@ const LABELS = {
   idle_exit_ms: "Exit when idle",
   max_in_flight: "Requests at once",
   base_url: "Endpoint",
+  max_monthly_cost: "Most to pay in a month",
+  keyless: "Keyless tiers",
   mcp_url: "Keyless endpoint",
   id: "Name",
   api_key_env: "Variable",

@@ -11,6 +11,8 @@ export function fieldType(name, schema) {
   return {
     choices,
     typed: variants.find((variant) => !choicesOf(variant).length),
+    /** A word that may be typed in place of a number. */
+    word: variants.find((variant) => variant.const)?.const,
     isSwitch: schema.type === "boolean",
     hasChoice: choices.some((choice) => choice !== null),
     unit: name.endsWith("_ms") ? timeUnit(schema.default) : { size: 1 },
@@ -33,6 +35,7 @@ export function choiceText(choice) {
 const CHOICES = { day: "Past day", week: "Past week", month: "Past month", year: "Past year", json: "JSON", sec: "SEC filings", serp: "SERP" };
 
 export function toText(value, { unit }) {
+  if (value?.constructor === Object) return Object.entries(value).flat().join(" ") || "0";
   if (Array.isArray(value)) return value.join(", ");
   return typeof value === "number" ? String(Number((value / unit.size).toPrecision(6))) : (value ?? "");
 }
@@ -44,8 +47,9 @@ export function valueText(value, type) {
 }
 
 /** `{ value }`, or else `{ problem }`. Blank text stands for the default. */
-export function fromText(text, { typed, unit, hasChoice }) {
+export function fromText(text, { typed, unit, hasChoice, word }) {
   if (!text.trim()) return hasChoice ? { problem: t("Enter a value.") } : { value: null };
+  if (text.trim().toLowerCase() === word) return { value: word };
   if (typed.type === "array") return { value: text.split(/[,，、;；\n]/).map((item) => item.trim()).filter(Boolean) };
   if (typed.type === "string") return { value: text.trim() };
 

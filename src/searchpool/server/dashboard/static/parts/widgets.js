@@ -5,7 +5,7 @@ import { number } from "../core/format.js";
 import { t } from "../core/i18n.js";
 import { icon } from "./icons.js";
 
-const LOW_SHARE = 0.15;
+const LOW_SHARE = 0.1;
 
 export function card({ title, hint, tools, ...attributes }, ...body) {
   return h(
@@ -80,8 +80,15 @@ export function meter({ left, limit }) {
   );
 }
 
-export function creditsLeft({ left, limit }) {
-  return t("{left} of {limit} left", { left: number(left), limit: number(limit) });
+/** What to show of a key or a provider: its included credits if it has any, or else its quota. */
+export function creditsOf({ included_left, included_limit, quota }) {
+  if (included_limit) return { left: included_left, limit: included_limit, included: true };
+  return quota?.limit === undefined ? null : quota;
+}
+
+export function creditsLeft({ left, limit, included }) {
+  const figures = { left: number(left), limit: number(limit) };
+  return included ? t("{left} of {limit} included left", figures) : t("{left} of {limit} paid left", figures);
 }
 
 /** A select. `options` holds pairs of a value and its text. */

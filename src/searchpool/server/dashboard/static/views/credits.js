@@ -1,9 +1,21 @@
-// Each provider's credits, and when they run out.
+// What can be billed, each provider's credits, and when they run out.
 
 import { h } from "../core/dom.js";
-import { fromNow, moment, number, sum } from "../core/format.js";
+import { fromNow, list, moment, number, sum } from "../core/format.js";
 import { t, translate } from "../core/i18n.js";
-import { button, callout, card, creditsLeft, empty, meter, providerName } from "../parts/widgets.js";
+import { icon } from "../parts/icons.js";
+import { button, callout, card, creditsLeft, creditsOf, empty, meter, providerName } from "../parts/widgets.js";
+
+/** Whether any search can be billed, how many free ones are left, and whether they last. */
+export function moneyCard(app) {
+  const { outlook, may_bill, free_searches_low } = app.status;
+  const tone = may_bill || free_searches_low ? "warn" : "good";
+  const title = may_bill ? t("Searches can be billed") : t("Nothing can be billed");
+  // The title has said this much.
+  const sentences = outlook.filter((sentence) => app.status.messages[sentence].code !== "no_bill");
+  const text = sentences.map((sentence) => h("p", {}, translate(sentence)));
+  return card({ class: `money ${tone}`, "aria-label": t("Money") }, h("header", {}, h("span", { class: "sign" }, icon(tone)), h("div", {}, h("h2", {}, title), text)));
+}
 
 export function creditsCard(app) {
   const providers = app.status.providers.filter(({ keys }) => keys.some((key) => !key.anonymous));
@@ -25,25 +37,32 @@ export function creditsCard(app) {
   );
 }
 
-function row(app, { name, keys, quota, quota_may_overlap, runs_out_at, renews_at }) {
+function row(app, provider) {
+  const { name, keys, quota, quota_may_overlap, runs_out_at, renews_at } = provider;
   const title = providerName(app.provider(name));
-  if (quota?.limit === undefined) {
+  const credits = creditsOf(provider);
+  if (!credits) {
     const used = number(quota?.used ?? sum(keys.map((key) => key.credits_this_month)));
     return h("li", {}, h("p", { class: "spread" }, title, h("span", { class: "hint" }, t("{used} used this month, no known limit", { used }))));
   }
-  const figures = { used: number(quota.used) };
-  const used = quota.source === "allowance" ? t("{used} of the allowance used", figures) : t("{used} used", figures);
+  const figures = { used: number(credits.limit - credits.left) };
+  const used = credits.included && keys.some((key) => key.may_bill) ? t("{used} used, billed past these", figures) : t("{used} used", figures);
+  const unusable = keys.filter((key) => ["bad_key", "config"].includes(key.reason));
+  const unlimited = keys.filter((key) => !creditsOf(key) && !key.anonymous && !unusable.includes(key));
+  const ids = (some) => ({ ids: list(some.map((key) => key.id)) });
   return h(
     "li",
     {},
-    h("p", { class: "spread" }, title, h("b", {}, creditsLeft(quota))),
-    meter(quota),
+    h("p", { class: "spread" }, title, h("b", {}, creditsLeft(credits))),
+    meter(credits),
     h(
       "p",
       { class: "spread hint" },
       h("span", {}, used),
       outlook(app, runs_out_at, renews_at),
     ),
+    unusable.length > 0 && h("p", { class: "hint" }, t("Not counted, since they cannot be used: {ids}", ids(unusable))),
+    unlimited.length > 0 && h("p", { class: "hint" }, t("Not counted, since they have no known limit: {ids}", ids(unlimited))),
     quota_may_overlap && h("p", { class: "hint" }, t("Keys of one account may be counted twice. Give them the same account label.")),
   );
 }

@@ -16,8 +16,13 @@ const RARER_FIELDS = ["id", "account", "qps", "burst", "price_per_credit"];
 /** The key as it was shown, so that one that has taken its name since is left alone. */
 export const which = ({ id, key_revision }) => ({ id, key_revision });
 
-export function addKey(view, provider) {
+export async function addKey(view, provider) {
   const { app } = view;
+  // A key that was deleted this month still counts for its account.
+  const spending = provider.counts_free && (await app.get("/admin/spending?by=key").catch(() => null));
+  const hasHadKeys =
+    app.settings.keys.some((key) => key.provider === provider.name && key.has_secret) ||
+    spending?.rows?.some(({ name, credits }) => credits[provider.name] && !name.endsWith("-anonymous"));
   const form = new Form(app, () => app.settings.values);
   const routing = `language_priority.${provider.home_language}`;
   const offers = {
@@ -28,8 +33,7 @@ export function addKey(view, provider) {
   const onlyReads = () => anonymous() && !provider.anonymous_searches;
   const hasAnonymous = app.settings.keys.some((key) => key.provider === provider.name && key.anonymous);
   const offer = (name, label) => checkbox(label, offers[name], (on) => (offers[name] = on));
-  const free = provider.free_monthly_credits;
-  if (free) form.set("monthly_allowance", { value: free, text: String(free) });
+  const mayBeCheaper = provider.free_plan_offer && !hasHadKeys && !Object.keys(provider.cheapest_options).some((name) => `${PROVIDERS}${provider.name}.${name}` in app.settings.values);
 
   const body = () => [
     provider.key_hint && callout("info", prose(t(provider.key_hint))),
@@ -39,16 +43,21 @@ export function addKey(view, provider) {
     !provider.default_base_url && providerField(form, provider, "base_url"),
     provider.essentials.map((name) => providerField(form, provider, name)),
     h("div", { class: "halves" }, keyField(form, "remark"), !anonymous() && rpmField(form, provider)),
-    free && keyField(form, "monthly_allowance", { help: t("{title} gives {free} searches a month free, and bills the rest. The pool stops here; leave it blank for no limit.", { title: provider.title, free: number(free) }) }),
     h(
       "details",
       { open: hasProblem(form) },
       h("summary", {}, t("More options")),
-      h("div", { class: "halves" }, [...RARER_FIELDS, ...(free ? [] : ["monthly_allowance"]), ...variables(provider, anonymous())].map((name) => keyField(form, name))),
+      h("div", { class: "halves" }, [...RARER_FIELDS, "monthly_allowance", ...variables(provider, anonymous())].map((name) => keyField(form, name))),
       provider.default_base_url && providerField(form, provider, "base_url"),
       provider.anonymous_tier && !hasAnonymous && keyField(form, "anonymous"),
     ),
     proofFields(form),
+    !anonymous() && [
+      payChoice(form, provider),
+      provider.counts_free && hasHadKeys && offer("apart", t("It is of another account than my other keys, with free credits of its own")),
+      mayBeCheaper && offer("cheaper", t(provider.free_plan_offer)),
+      app.status.keyless && offer("fallback", t("When no key can serve, use other vendors' keyless tiers")),
+    ],
     provider.home_language &&
       !app.settings.values[routing]?.includes(provider.name) &&
       offer("routing", t("Send {language} queries to {title} first", { language: languageName(provider.home_language), title: provider.title })),
@@ -59,7 +68,9 @@ export function addKey(view, provider) {
   async function save(revision) {
     const edit = settingsEdit(form, PROVIDERS);
     if (offers.routing) edit.changes[routing] = [provider.name, ...(app.settings.values[routing] ?? [])];
-    const key = keyEdit(form);
+    if (offers.cheaper) edit.changes[PROVIDERS + provider.name] = provider.cheapest_options;
+    if (offers.fallback) edit.changes.keyless = "fallback";
+    const key = { ...keyEdit(form), new_account: Boolean(offers.apart) };
     if (anonymous()) key.secret = "";
     ({ added, skipped } = await app.edit("/admin/keys/add", { provider: provider.name, ...key, ...edit }, revision));
   }
@@ -104,6 +115,7 @@ export function editKey(view, provider, key, live) {
       }),
     provider.takes_endpoint && form.secret("endpoint", t("Secret endpoint"), { placeholder: kept(key.has_endpoint), help: t("To change it, enter the API key again too.") }),
     h("div", { class: "halves" }, ["remark", "rpm", "monthly_allowance", ...RARER_FIELDS, ...variables(provider, key.anonymous)].filter(offered).map(field)),
+    !key.anonymous && payChoice(form, provider),
   ];
   const save = (revision) => app.edit("/admin/keys/update", { ...which(key), ...keyEdit(form) }, revision);
   const saved = () => {
@@ -164,6 +176,13 @@ export function lastTest({ app, tests }, id, live) {
 function facts({ settings }, { key_id, code }, live) {
   const key = settings.keys.find(({ id }) => id === key_id);
   return JSON.stringify([key?.key_revision, live.reason, code !== "OK" && [settings.revision, live.credits_this_month]]);
+}
+
+/** For a vendor that bills unasked. Unless this is ticked, the key stops at the free credits. */
+function payChoice(form, provider) {
+  const label = t("Pay for more than the {free} free searches a month", { free: number(provider.free_credits) });
+  const choose = (on) => form.set("monthly_allowance", on ? { value: "unlimited", text: "unlimited" } : { value: null, text: "" });
+  return provider.bills_past_free && checkbox(label, form.value("monthly_allowance") === "unlimited", choose);
 }
 
 function keyField(form, name, options) {

@@ -5,7 +5,7 @@ import { fromNow, latency, list, money, number } from "../core/format.js";
 import { t, translate } from "../core/i18n.js";
 import { attemptCode, keyState, learnedRate, origin } from "../core/words.js";
 import { confirm } from "../parts/dialog.js";
-import { button, callout, creditsLeft, iconButton, meter, pill, tag } from "../parts/widgets.js";
+import { button, callout, creditsLeft, creditsOf, iconButton, meter, pill, tag } from "../parts/widgets.js";
 import { editKey, lastTest, testKey, which } from "./key-dialogs.js";
 
 const MASK = "••••••••";
@@ -52,10 +52,12 @@ function rate({ rpm, qps }) {
   return list(rates.filter(Boolean));
 }
 
-function quota({ quota, credits_this_month, dollars_this_month }) {
-  if (quota?.limit !== undefined) {
-    const source = quota.source === "allowance" ? t("Allowance") : quota.plan;
-    return h("div", { class: "quota" }, meter(quota), h("p", { class: "spread hint" }, h("span", {}, creditsLeft(quota)), h("span", {}, source)));
+function quota(live) {
+  const { quota, may_bill, credits_this_month, dollars_this_month } = live;
+  const credits = creditsOf(live);
+  if (credits) {
+    const source = credits.included && may_bill ? t("Then billed") : quota?.source === "allowance" ? t("Allowance") : quota?.plan;
+    return h("div", { class: "quota" }, meter(credits), h("p", { class: "spread hint" }, h("span", {}, creditsLeft(credits)), h("span", {}, source)));
   }
   const used = credits_this_month !== undefined && t("{used} used this month", { used: number(credits_this_month) });
   return h("p", { class: "hint" }, used, dollars_this_month && ` · ${money(dollars_this_month, "USD")}`);

@@ -6,7 +6,7 @@ import { t, translate } from "../core/i18n.js";
 import { chart } from "../parts/chart.js";
 import { callout, card, empty, segments } from "../parts/widgets.js";
 import { connectCard } from "./connect.js";
-import { creditsCard } from "./credits.js";
+import { creditsCard, moneyCard } from "./credits.js";
 import { verdict } from "./verdict.js";
 
 export class Overview {
@@ -42,7 +42,8 @@ export class Overview {
     const unused = this.hours === 24 && history && !sum(Object.values(history.searches).flat());
     return [
       verdict(app),
-      app.status.warnings.map((warning) => callout("warn", translate(warning))),
+      !app.problem && app.status.outlook.length > 0 && !app.status.keyless && moneyCard(app),
+      app.status.warnings.filter((warning) => app.status.messages?.[warning]?.code !== "free_low").map((warning) => callout("warn", translate(warning))),
       unused && connectCard(this),
       h("div", { class: "heading" }, h("h2", {}, t("Traffic")), segments(t("Period"), spans, this.hours, choose)),
       history && [figures(history), charts(app, history)],

@@ -3,6 +3,7 @@
 import { h } from "../core/dom.js";
 import { t, translate } from "../core/i18n.js";
 import { Form } from "../parts/form.js";
+import { moneyCap } from "../parts/money-cap.js";
 import { proofFields, providerField, settingsEdit } from "../parts/provider-fields.js";
 import { PROVIDER_CONTROLS, inUse } from "../parts/provider-order.js";
 import { avatar, button, callout, card, prose, tag } from "../parts/widgets.js";
@@ -15,6 +16,7 @@ const READ_AT_START = ["server.host", "server.port", "server.log_format"];
 function groups() {
   return [
     [t("Routing"), ["strategy", "provider_priority", "language_priority", "fetch_priority", "default_provider", "allowed_providers"]],
+    [t("Money"), ["max_monthly_cost", "keyless"]],
     [t("Speed"), ["hedge", "request_timeout_ms", "deadline_ms", "max_wait_ms"]],
     [t("Cache"), ["cache_ttl_ms", "cache_store", "cache_max_mb", "cache_only"]],
     [t("Key health"), ["allowed_fails", "cooldown_ms", "retry_after_fallback_ms", "usage_cache_ms", "quota_reserve_credits", "quota_exhausted_cooldown_ms"]],
@@ -73,7 +75,7 @@ export class Settings {
 
   #field(name) {
     const schema = this.app.catalog.settings[name];
-    const special = PROVIDER_CONTROLS[name];
+    const special = { ...PROVIDER_CONTROLS, max_monthly_cost: moneyCap }[name];
     const control = special && ((attributes) => special(this.form, name, schema, attributes));
     return [this.form.field(name, schema, { control }), proofFields(this.form, name)];
   }

@@ -1,4 +1,4 @@
-// A month's requests, credits and money, and what the cache saved.
+// A month's or a day's requests, credits and money, and what the cache saved.
 
 import { h } from "../core/dom.js";
 import { money, number } from "../core/format.js";
@@ -6,7 +6,7 @@ import { t } from "../core/i18n.js";
 import { card, empty, providerName, segments, select, table } from "../parts/widgets.js";
 
 export class Usage {
-  asked = { by: "provider", month: "" };
+  asked = { by: "provider", month: "", day: "" };
   report;
 
   constructor(app) {
@@ -25,20 +25,25 @@ export class Usage {
 
   render() {
     if (!this.report) return h("p", { class: "empty" }, t("Loading…"));
-    const { by, month, months, rows } = this.report;
+    const { by, month, day, months, days, rows } = this.report;
     const groupings = { provider: t("Provider"), key: t("Key"), client: t("Client") };
-    const headings = [groupings[by], t("Requests"), t("Credits"), t("Cost"), t("From the cache"), t("Saved")];
+    const headings = [groupings[by], t("Requests"), t("Credits"), t("Cost"), t("Paid"), t("From the cache"), t("Saved")];
     // A narrow page has no row of headings.
     const labelled = (cell, at) => (at ? h("span", { "data-label": headings[at] }, cell) : cell);
     return card(
-      { title: t("Usage"), hint: t("Money is an estimate, from list prices or your own. Months are in UTC."), class: "listing" },
+      { title: t("Usage"), hint: t("Money is an estimate, from list prices or your own. Cost counts included credits too, and Paid does not. Dates are in UTC."), class: "listing" },
       h(
         "div",
         { class: "filters" },
         segments(t("Group by"), Object.entries(groupings), this.asked.by, (by) => this.#ask({ by })),
-        select(months.map((each) => [each, each]), this.asked.month || month, (month) => this.#ask({ month }), { "aria-label": t("Month") }),
+        select(
+          [...months, ...days].map((each) => [each, each === days[0] ? t("Today") : each]),
+          this.asked.day || this.asked.month || day || month,
+          (period) => this.#ask(days.includes(period) ? { month: "", day: period } : { month: period, day: "" }),
+          { "aria-label": t("Period") },
+        ),
       ),
-      rows.length ? table(headings, rows.map((row) => this.#cells(by, row).map(labelled)), { class: "usage" }) : empty("usage", t("Nothing was counted in this month.")),
+      rows.length ? table(headings, rows.map((row) => this.#cells(by, row).map(labelled)), { class: "usage" }) : empty("usage", t("Nothing was counted in this period.")),
     );
   }
 
@@ -51,6 +56,7 @@ export class Usage {
       number(row.requests),
       credits.join(" · ") || "0",
       spent(row),
+      spent({ ...row, cost: row.paid }),
       number(row.cached ?? 0),
       spent(row.saved ?? {}),
     ];

@@ -1,7 +1,7 @@
 // Whether search is working, and what stands in its way.
 
 import { h } from "../core/dom.js";
-import { SECOND, fromNow } from "../core/format.js";
+import { SECOND, fromNow, list } from "../core/format.js";
 import { t, translate } from "../core/i18n.js";
 import { failure, keyState, learnedRate } from "../core/words.js";
 import { icon } from "../parts/icons.js";
@@ -39,13 +39,13 @@ function judge(app, keys) {
   if (cache_only) return working ? ["warn", t("Only the cache answers")] : ["bad", t("Search is not working"), translate(problem)];
   if (!working) {
     const capped = reason === "quota" && !keys.some((key) => key.reason === "quota");
-    const text = capped ? t("Every key has used its monthly allowance. Raise it, or add another key.") : failure(reason);
+    const text = capped ? t("Every key has reached a monthly cap. Raise it, or add another key.") : failure(reason);
     return ["bad", t("Search is not working"), text, toKeys(t("Manage keys"), "primary")];
   }
   if (caveat) return ["warn", t("Search may not be working"), null, toKeys(t("Manage keys"))];
   if (keyless) {
-    const { title: provider } = app.provider(providers[0].name);
-    const text = t("You have no key yet, so searches use {provider}'s free tier, at one a second. Add a key for more.", { provider });
+    const names = providers.map(({ name }) => app.provider(name)).filter((each) => each.anonymous_searches);
+    const text = t("You have no key yet, so searches go to the free, keyless tiers of {names}. Add a key for more.", { names: list(names.map(({ title }) => title)) });
     return ["good", t("Search is working"), text, toKeys(t("Add your first key"), "primary")];
   }
   const ready = keys.filter((key) => !key.reason).length;

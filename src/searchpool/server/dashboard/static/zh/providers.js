@@ -139,4 +139,5 @@ export const PROVIDERS = {
   "The product in use. `serp` takes no filters.": "所开通的产品，SERP 不支持筛选。",
   "Smart": "Smart",
   "SERP": "SERP",
+  "Search at basic depth, which gives a free plan 1,000 searches, not 500": "使用基础搜索深度，免费套餐可搜索 1,000 次而不是 500 次",
 };

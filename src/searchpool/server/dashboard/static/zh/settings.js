@@ -101,7 +101,6 @@ export const SETTINGS = {
   "Account": "账号标签",
   "Keys with the same label share one limit, quota and allowance.": "标签相同的密钥共用速率、额度和月度上限。",
   "Monthly allowance": "月度上限",
-  "Credits that the key may spend in a month.": "该密钥每月最多消耗的额度。",
   "Price per credit": "额度单价",
   "What this key pays for a credit; 0 for a free plan.": "该密钥每点额度的价格；免费套餐填 0。",
   "What you pay for a credit, if not the list price; 0 if free.": "每点额度的实际价格，留空则按官方标价；免费填 0。",
@@ -134,4 +133,10 @@ export const SETTINGS = {
   "Retry": "重试",
   "With no other key left, try a limited or unreachable one again.": "没有其他密钥可用时，对被限流或连接失败的密钥再试一次。",
   "This provider's own limit on one attempt; 0 turns it off.": "仅对该服务商生效，0 表示不限。",
+  "Most to pay in a month": "每月费用上限",
+  "Keyless tiers": "匿名通道",
+  "Fallback": "兜底",
+  "When keyless tiers serve: with no key (auto), also if no key can (fallback), or never.": "何时使用匿名通道：没有密钥时（自动）、所有密钥都不可用时也使用（兜底），或从不使用。",
+  "The most to pay in a month, by currency; 0 never pays.": "每月最多支付的金额，按币种设置；0 表示从不付费。",
+  "Credits that the key may spend in a month. Default: the free ones, if the vendor would bill for more.": "此密钥每月可用的额度。若服务商会对超出部分计费，默认为其免费额度。",
 };
