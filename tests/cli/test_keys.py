@@ -28,9 +28,9 @@ def test_a_key_from_stdin_serves_the_next_search(cli, sim, home):
     assert cli("search", "tides", "--json").json["key_id"] == "work"
 
 
-def test_the_first_key_ends_the_anonymous_default_and_says_how_to_keep_it(cli, sim):
+def test_the_first_key_ends_the_keyless_chain_and_says_how_to_keep_it(cli, sim):
     added = cli("keys", "add", "tavily", stdin=sim.tavily.add_key().secret)
-    assert "searchpool keys add exa --anonymous" in added.out
+    assert 'keyless = "fallback"' in added.out
     assert cli("keys", "add", "exa", "--anonymous").code == 0
     sim.tavily.fail(faults.spent())
     assert cli("search", "tides", "--json").json["key_id"] == "exa-anonymous"

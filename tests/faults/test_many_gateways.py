@@ -191,3 +191,9 @@ def test_workers_share_one_limit_and_one_set_of_metrics(sim, redis_server, fleet
         families = {family.name: family for family in text_string_to_metric_families(text)}
         searches = {s.labels["outcome"]: s.value for s in families["searchpool_searches"].samples}
         assert searches == {"answered": 20, "failed": 40}
+
+
+def test_gateways_together_never_pass_the_cap_on_cost(sim, fleet):
+    key = sim.serper.add_key()
+    gateways = fleet(2, serper=[entry(key, rpm=6000)], max_monthly_cost={"USD": 0.025})
+    assert at_once(gateways, 40)[200] == len(key.searches) == 25

@@ -59,7 +59,9 @@ def within_limits(storm):
 
 
 def within_allowances(storm):
-    counted = {key.id: key.quota for provider in storm.status.providers for key in provider.keys}
+    # Where the vendor says that a key is spent, the status gives its word and not the count.
+    keys = (key for provider in storm.status.providers for key in provider.keys)
+    counted = {key.id: key.quota for key in keys if key.reason != "quota"}
     for key in storm.keys:
         account, quota = key.account, counted.get(key.id)
         billed = sum(call.billed for call in _calls(storm, account))

@@ -13,6 +13,7 @@ from searchpool.cli.terminal import can_ask, say
 from searchpool.config.edit import Draft, edit
 from searchpool.config.home import Home
 from searchpool.config.keys import list_keys, update_key
+from searchpool.config.schema import keyless_mode
 from searchpool.config.snapshot import Key, Snapshot
 from searchpool.providers.base import AnyProvider
 
@@ -126,7 +127,7 @@ def offer_cheapest_options(home: Home, kind: type[AnyProvider], before: Snapshot
 def offer_fallback(home: Home, before: Snapshot) -> None:
     """The answer is saved, so that it is asked only once."""
     after = Draft(home).snapshot()
-    if after.config.keyless or after.config.keyless_mode == "off" or after.keyless:
+    if after.config.keyless or keyless_mode(after.config) == "off" or after.keyless:
         return
     if can_ask():
         question = "When no key can serve, send the query to other vendors' keyless tiers?"

@@ -147,7 +147,7 @@ class Draft:
             if steps[-1] in table:
                 self._document = _remove(self._document, table, steps[-1])
         else:
-            put(self.table(*steps[:-1]), steps[-1], value, printable(path))
+            put(self.table(*steps[:-1]), steps[-1], 0 if value == {} else value, printable(path))
         self._forget_overriding_variable(steps)
 
     def store(self, name: str, value: str) -> None:

@@ -12,7 +12,13 @@ from urllib.parse import unquote, urlsplit
 from searchpool.config.credentials import Variables, digest, split_keys, vendor_keys
 from searchpool.config.problems import SettingsError, validated
 from searchpool.config.proxies import is_loopback, proxy_variables, proxy_warnings
-from searchpool.config.schema import ADDRESS_SETTINGS, Config, check_state_url
+from searchpool.config.schema import (
+    ADDRESS_SETTINGS,
+    Config,
+    check_state_url,
+    keyless_mode,
+    own_order,
+)
 from searchpool.config.snapshot import BrokenKey, Key, Origin, Setup, Snapshot
 from searchpool.messages import Message, message_of
 from searchpool.models import AttemptCode
@@ -48,7 +54,7 @@ def resolve(config: Config, variables: Variables) -> Snapshot:
     chain = _chain(config, entries, is_bare=is_bare)
     keyless = is_bare and any(_searches(PROVIDERS[name], tier) for name in chain)
     in_use = [name for name in order if entries[name] or name in pinned]
-    if not config.own_order:  # A team's gateway goes ahead of one's own keys.
+    if not own_order(config):  # A team's gateway goes ahead of one's own keys.
         in_use.sort(key=lambda name: not PROVIDERS[name].relays)
     entries |= {name: [*entries[name], tier] for name in chain}
 
@@ -332,11 +338,11 @@ def _chain(
     config: Config, entries: Mapping[str, Sequence[KeyEntry]], *, is_bare: bool
 ) -> tuple[str, ...]:
     """The keyless tiers to use although no entry names them."""
-    if not (config.keyless_mode == "fallback" or (config.keyless_mode == "auto" and is_bare)):
+    if not (keyless_mode(config) == "fallback" or (keyless_mode(config) == "auto" and is_bare)):
         return ()
     return tuple(
         name
-        for name in dict.fromkeys((*config.own_order, *KEYLESS_CHAIN))
+        for name in dict.fromkeys((*own_order(config), *KEYLESS_CHAIN))
         if name in KEYLESS_CHAIN and config.allows(name)
         if not any(entry.anonymous for entry in entries[name])
     )
@@ -372,7 +378,7 @@ def _is_named(provider: str, config: Config) -> bool:
 
 def _is_listed(provider: str, config: Config) -> bool:
     """Whether the user put the provider in a list of those that search."""
-    lists = config.own_order, config.allowed_providers, *config.language_priority.values()
+    lists = own_order(config), config.allowed_providers, *config.language_priority.values()
     return provider == config.default_provider or any(provider in (each or ()) for each in lists)
 
 

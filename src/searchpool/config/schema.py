@@ -316,16 +316,6 @@ class Config(Table):
         table = self.providers.get(DIRECT_READER)
         return table if isinstance(table, DirectSettings) else _DEFAULT_DIRECT
 
-    @property
-    def keyless_mode(self) -> str:
-        """Switching off the first tier is enough to keep queries from all of them."""
-        return self.keyless or ("auto" if self.allows(KEYLESS_CHAIN[0]) else "off")
-
-    @property
-    def own_order(self) -> tuple[str, ...]:
-        """`provider_priority`, if the user has set it."""
-        return self.provider_priority if "provider_priority" in self.model_fields_set else ()
-
     def allows(self, provider: str) -> bool:
         """Whether neither `allowed_providers` nor the provider's `enabled` rules it out."""
         settings = self.providers.get(provider)
@@ -348,6 +338,16 @@ class Config(Table):
                     yield f"{path}.id", Message("id_taken")
                 elif entry.id:
                     ids.add(entry.id)
+
+
+def keyless_mode(config: Config) -> str:
+    """Switching off the first tier is enough to keep queries from all of them."""
+    return config.keyless or ("auto" if config.allows(KEYLESS_CHAIN[0]) else "off")
+
+
+def own_order(config: Config) -> tuple[str, ...]:
+    """`provider_priority`, if the user has set it."""
+    return config.provider_priority if "provider_priority" in config.model_fields_set else ()
 
 
 def _provider_tables(tables: Mapping[Any, Any], problems: dict[str, str]) -> dict[str, Table]:

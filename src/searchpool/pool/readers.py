@@ -13,7 +13,7 @@ from typing import NamedTuple, cast
 
 from searchpool.concurrency import SingleFlight
 from searchpool.config.proxies import proxy_for
-from searchpool.config.schema import DIRECT_READER, Config
+from searchpool.config.schema import DIRECT_READER, Config, own_order
 from searchpool.errors import ConfigError, SearchError
 from searchpool.messages import Message, message_of, rewritten
 from searchpool.models import ALL_PROVIDERS, Attempt, AttemptCode, Bill, FailedPage, Page
@@ -185,7 +185,7 @@ class Reading:
         able = [group for group in groups if _reader(group).urls_per_call >= len(query.urls)]
         await self._balances.prepare(able)
         config = self._request.keys.config
-        order = in_order([able], (*config.fetch_priority, *config.own_order))
+        order = in_order([able], (*config.fetch_priority, *own_order(config)))
         failover = Failover(self._pool, self._request, PageCall(query), order)
         try:
             key, results = await failover.run()

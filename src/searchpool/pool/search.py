@@ -10,6 +10,7 @@ from copy import copy
 from typing import NamedTuple
 
 from searchpool.concurrency import cancel
+from searchpool.config.schema import own_order
 from searchpool.errors import SearchError
 from searchpool.messages import Message
 from searchpool.models import ALL_PROVIDERS, AttemptCode, SearchRequest, SearchResult
@@ -93,7 +94,7 @@ class Search(VendorCall[ProviderResults]):
         if self._pinned or len(self.groups) == 1:
             return in_order(tiers, ())
         config, language = self.request.keys.config, self.parsed.language
-        first = (*config.language_priority.get(language or "", ()), *config.own_order)
+        first = (*config.language_priority.get(language or "", ()), *own_order(config))
         # A query whose language is not known is most likely in English.
         others = (
             names for code, names in config.language_priority.items() if code != (language or "en")
