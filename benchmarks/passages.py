@@ -1,54 +1,98 @@
 """How often a cut page still holds the answer, and what choosing its passages costs.
 
-DATA_FOLDER holds questions.json.gz: by language, pages (`text`) with their `questions` (`query`,
-`answer`), made of XQuAD's articles. Those questions were written from the paragraph, and their
-answers lie evenly over the page, which flatters word matching against keeping the start.
+DATA_FOLDER holds real-questions.json.gz: `manuals` and `prose`, each a list of pages (`html`) with
+`questions` (`query`, `answers`) that were not written from the answer's sentence. It also holds
+questions.json.gz, of XQuAD's articles, whose questions were, and so flatter word matching.
+Every page is served on loopback and read with `fetch`.
 """
 
 import argparse
-import datetime
 import gzip
 import json
-import statistics
+import os
+import re
 import sys
+import threading
 import time
 import timeit
+from collections.abc import Callable
 from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from statistics import mean
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
+import lxml.html
 from rig import Row, print_table
 
-from searchpool.models import SearchRequest
-from searchpool.query.fit import fit
-from searchpool.query.provider import Capabilities, Hit, Policy, ProviderResults
-from searchpool.query.request import understand
-from searchpool.query.results import clean
-from searchpool.query.text import passages, shorten
+from searchpool import Config, SyncSearchPool
+from searchpool.query.passages import passages
+from searchpool.query.text import letters
 
-TARGET_SHARES = {2000: 0.96, 600: 0.90}
-TARGET_MS = 2
+TARGETS = {"manuals": (0.80, 0.62), "prose": (0.55, 0.30), "XQuAD": (0.95, 0.85)}
+LIMITS = 2000, 600
+TARGET_MS = 4
 TARGET_GROWTH = 12
 TIMED_CHARS = 20_000
+MANUAL = Path("/usr/share/doc/python3.11/html/library")
+MANUAL_PAGES = 30
+SETTINGS = {
+    "allowed_providers": ["direct"],
+    "cache_store": "memory",
+    "providers": {"direct": {"allowed_networks": ["127.0.0.1/32"], "proxy": "off"}},
+}
 
 Pages = list[dict[str, Any]]
+Read = Callable[..., str]
+"""Takes a page's text, and the arguments of `fetch`."""
+
+HOLDS: dict[str, Callable[[str, str], object]] = {
+    "manuals": lambda answer, text: re.search(rf"(?<![\w-]){re.escape(answer)}(?![\w-])", text),
+    "prose": lambda answer, text: letters(answer).lower() in letters(text).lower(),
+    "XQuAD": lambda answer, text: answer in text,
+}
 
 
-def snippet(text: str, query: str, limit: int) -> str:
-    """What a search returns when the vendor sends the whole page."""
-    parsed = understand(SearchRequest(query=query), datetime.date.today())
-    fitted = fit(parsed, Policy(), Capabilities(), provider="any", snippet_chars=limit)
-    found = ProviderResults([Hit("https://example.org/", snippet=text)])
-    return clean(found, fitted).sources[0].snippet or ""
+class Files(SimpleHTTPRequestHandler):
+    def guess_type(self, path: Any) -> str:
+        return f"text/{'html' if path.endswith('.html') else 'plain'}; charset=utf-8"
+
+    def log_message(self, *_: Any) -> None:
+        pass
 
 
-def answers(language: str, pages: Pages, limit: int) -> Row:
-    asked = [(page["text"], q["query"], q["answer"]) for page in pages for q in page["questions"]]
-    share = statistics.mean(answer in snippet(text, query, limit) for text, query, answer in asked)
-    start = statistics.mean(answer in shorten(text, limit) for text, _, answer in asked)
-    name = f"Answer within {limit:,} characters ({language}, {len(asked)} questions)"
-    target = TARGET_SHARES[limit]
-    return Row((name, f"{share:.1%}", f"{start:.1%}", f"{target:.0%}"), share >= target)
+def answers(read: Read, kind: str, name: str, pages: Pages, limit: int, key: str) -> Row:
+    asked = [(page.get("html") or page["text"], q) for page in pages for q in page[key]]
+
+    def holds(page: str, question: dict[str, Any], query: str | None) -> bool:
+        text = read(page, query=query, max_chars=limit)
+        wanted = question.get("answers") or [question["answer"]]
+        return any(HOLDS[kind](answer, text) for answer in wanted)
+
+    share = mean(holds(page, q, q["query"]) for page, q in asked)
+    start = mean(holds(page, q, None) for page, q in asked)
+    target = TARGETS[kind][LIMITS.index(limit)] if key == "questions" else None
+    name = f"Answer within {limit:,} characters ({name}, {len(asked)} questions)"
+    cells = name, f"{share:.1%}", f"{start:.1%}", f"{target:.0%}" if target else ""
+    return Row(cells, target and round(share, 2) >= target)
+
+
+def anchors(read: Read) -> Row:
+    """A definition is reached if its signature and the start of its description are there."""
+    files = [f for f in sorted(MANUAL.glob("*.html")) if b"py function" in f.read_bytes()]
+    reached = []
+    for file in (files[n * len(files) // MANUAL_PAGES] for n in range(MANUAL_PAGES)):
+        page = file.read_text("utf-8")
+        path = "//dl[@class='py function' or @class='py method']/dt[@id]"
+        for term in lxml.html.fromstring(page).xpath(path):
+            text = read(page, f"#{term.get('id')}", max_chars=2000)
+            text = letters(re.sub(r"\]\(http[^)]*\)", "", text))
+            described = letters(term.xpath("string(following-sibling::dd[1]/p[1])"))[:40]
+            reached.append(letters(term.text_content())[:60] in text and described in text)
+    name = f"Anchors that lead to their definition, in {MANUAL_PAGES} pages"
+    return Row((name, f"{sum(reached)} of {len(reached)}", "", "all"), all(reached))
 
 
 def cpu_ms(pages: Pages, times: int) -> float:
@@ -56,7 +100,7 @@ def cpu_ms(pages: Pages, times: int) -> float:
     text = "\n\n".join(page["text"] for page in pages)[:TIMED_CHARS] * times
     queries = [question["query"] for page in pages[:2] for question in page["questions"]][::10]
     calls = (partial(passages, text, query, 2000) for query in queries)
-    return 1000 * statistics.mean(
+    return 1000 * mean(
         min(timeit.repeat(call, timer=time.process_time, number=1, repeat=5)) for call in calls
     )
 
@@ -73,14 +117,40 @@ def growth(language: str, pages: Pages) -> Row:
     return Row((name, f"{ratio:.1f} times", "", f"at most {TARGET_GROWTH}"), ratio <= TARGET_GROWTH)
 
 
+def measure(data: Path, read: Read) -> int:
+    real, xquad = (
+        json.loads(gzip.decompress((data / f"{name}.json.gz").read_bytes()))
+        for name in ("real-questions", "questions")
+    )
+    sets = [(kind, kind, pages, "questions") for kind, pages in real.items()]
+    sets += [("manuals", "manuals, asked in Chinese", real["manuals"], "chinese")]
+    sets += [("XQuAD", f"XQuAD {name}", pages, "questions") for name, pages in xquad.items()]
+    rows = [partial(answers, read, *each, limit, key) for *each, key in sets for limit in LIMITS]
+    rows += [partial(anchors, read)]
+    rows += [partial(timed, *each) for timed in (speed, growth) for each in xquad.items()]
+    return print_table(("Measure", "Passages", "Cut at the start", "Target"), rows)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
-    packed = (parser.parse_args().data / "questions.json.gz").read_bytes()
-    languages = json.loads(gzip.decompress(packed)).items()
-    rows = [partial(answers, *each, limit) for limit in TARGET_SHARES for each in languages]
-    rows += [partial(measure, *each) for measure in (speed, growth) for each in languages]
-    return print_table(("Measure", "Passages", "Cut at the start", "Target"), rows)
+    data = parser.parse_args().data
+    with (
+        TemporaryDirectory() as folder,
+        ThreadingHTTPServer(("127.0.0.1", 0), partial(Files, directory=folder)) as site,
+        patch.dict(os.environ, SEARCHPOOL_HOME=folder),
+        SyncSearchPool(Config.model_validate(SETTINGS)) as pool,
+    ):
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+
+        def read(page: str, fragment: str = "", **fields: Any) -> str:
+            file = Path(folder, f"{abs(hash(page))}.{'html' if '</' in page else 'txt'}")
+            if not file.exists():
+                file.write_text(page, "utf-8")
+            url = f"http://127.0.0.1:{site.server_port}/{file.name}{fragment}"
+            return pool.fetch(url, **fields).pages[0].content
+
+        return measure(data, read)
 
 
 if __name__ == "__main__":

@@ -85,6 +85,8 @@ class SearchPool:
         urls: str | Sequence[str],
         *,
         query: str | None = None,
+        section: str | None = None,
+        outline: bool = False,
         max_chars: int | None = None,
         offset: int = 0,
         provider: str | None = None,
@@ -92,10 +94,11 @@ class SearchPool:
     ) -> FetchResult:
         """Read one page or up to 20, as Markdown. One that cannot be read is in `failed`.
 
-        With `query`, a page longer than `max_chars` gives the passages that bear on it. Without,
+        With `query`, a page longer than `max_chars` gives the passages that match it. Without,
         it gives `max_chars` from `offset` on. Only a wrong request or set-up raises.
         """
         fields = {"query": query, "max_chars": max_chars, "offset": offset, "provider": provider}
+        fields |= {"section": section, "outline": outline}
         return await self._worker().run(partial(self._fetch, urls=urls, fresh=fresh, **fields))
 
     def available(self) -> bool:
@@ -187,12 +190,15 @@ class SyncSearchPool:
         urls: str | Sequence[str],
         *,
         query: str | None = None,
+        section: str | None = None,
+        outline: bool = False,
         max_chars: int | None = None,
         offset: int = 0,
         provider: str | None = None,
         fresh: bool = False,
     ) -> FetchResult:
         fields = {"query": query, "max_chars": max_chars, "offset": offset, "provider": provider}
+        fields |= {"section": section, "outline": outline}
         return self._pool._worker().wait(
             partial(self._pool._fetch, urls=urls, fresh=fresh, **fields)
         )

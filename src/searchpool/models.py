@@ -321,6 +321,10 @@ class SearchResult(Model):
     messages: Private = ()
     """`notices` as data."""
 
+    def with_notices(self, *notices: str) -> Self:
+        messages = (*self.messages, *notices)
+        return self.model_copy(update={"notices": messages, "messages": messages})
+
 
 class FetchRequest(Request):
     """Pages to read. A null or an empty string leaves a field unset."""
@@ -333,8 +337,14 @@ class FetchRequest(Request):
     query: str | None = Field(
         default=None,
         max_length=MAX_QUERY_CHARS,
-        description="Of a long page, keep the passages that bear on this.",
+        description="Of a long page, keep the passages that match these words.",
     )
+    section: str | None = Field(
+        default=None,
+        max_length=MAX_QUERY_CHARS,
+        description="Only the part with this heading, defined term or anchor.",
+    )
+    outline: bool = Field(default=False, description="Return the outline and no text.")
     max_chars: int | None = Field(
         default=None,
         ge=1,
@@ -350,6 +360,15 @@ class FetchRequest(Request):
         return (value,) if isinstance(value, str) else value
 
 
+class OutlineEntry(Model):
+    """A heading or a defined term."""
+
+    title: str
+    level: int = Field(description="1 for the outermost.")
+    offset: int
+    chars: int = Field(description="Its length, with its subsections.")
+
+
 class Page(Model):
     """One page that was read."""
 
@@ -362,8 +381,16 @@ class Page(Model):
     provider: str
     total_chars: int = Field(description="The length of the whole text.")
     next_offset: int | None = Field(default=None, description="Where the rest starts, if any.")
+    outline: tuple[OutlineEntry, ...] | None = Field(
+        default=None, description="If asked for. A page that was cut has its upper levels."
+    )
+    partial: bool = Field(default=False, description="It had content that could not be read.")
     cached: bool = False
     fetched_at: str | None = Field(default=None, description="When a cached page was read.")
+    marks: Private = None
+    """The fields of its `Marks`, if its reader gave any."""
+    unread: Private = None
+    """The code of the message that says why it is `partial`."""
     bills: Private = ()
     """Its share of the call that read it. Each reuse of this page saves that much."""
     max_age: Private = None

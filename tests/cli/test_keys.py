@@ -93,7 +93,7 @@ SECRET = "tvly-0123456789abcdef0123"
         (["tavily", "--rpm", "inf"], SECRET, "--rpm: "),
         (["tavily", "--env", SECRET], "", "--env: Give the name of a variable"),
         (["tavily", "--base-url", "nowhere"], SECRET, "--base-url: "),
-        (["tavily", "--anonymous"], "", "--anonymous: "),
+        (["brave", "--anonymous"], "", "--anonymous: "),
         (["tavily"], f"export OPENAI_API_KEY={SECRET}", "Line 1 has a name"),
         (["tavily"], f"# mine\n\nann@example.com,hunter2,{SECRET}", "Line 3 holds"),
         (["tavily"], b"caf\xe9 " + SECRET.encode(), "UTF-8"),
@@ -111,13 +111,14 @@ def test_a_wrong_call_names_the_fix_and_changes_nothing(cli, home, arguments, st
 
 def test_in_a_terminal_the_secret_is_hidden_and_the_offers_are_asked(cli, sim, home):
     key = sim.doubao.add_key()
-    answers = [("Provider [", "doubao"), ("not shown", key.secret), ("[Y/n]", ""), ("[Y/n]", "y")]
+    answers = [("Provider [", "doubao"), ("not shown", key.secret), ("Stop there?", "")]
+    answers += [("first? [Y/n]", "y"), ("keyless tiers?", "")]
     outcome = in_terminal("keys", "add", answers=answers)
     assert outcome.code == 0
     assert key.secret not in outcome.out
     assert "Ark" in outcome.out
     assert "https://console.volcengine.com" in outcome.out
-    assert entries(home, "doubao")[0]["monthly_allowance"] == 500
+    assert "stop at 500 a month" in outcome.out
     assert settings(home)["language_priority"] == {"zh": ["doubao"]}
 
 
@@ -127,15 +128,15 @@ def test_flags_accept_the_offers(cli, sim, home):
     assert cli("keys", "add", "doubao", *flags, stdin=sim.doubao.add_key().secret).code == 0
     assert cli("search", "青岛潮汐", "--json").json["provider"] == "doubao"
     assert cli("search", "tides", "--json").json["provider"] == "tavily"
-    assert "499 of 500 left (allowance)" in cli("status").out
+    assert "499 of 500 included left" in cli("status").out
 
 
 @pytest.mark.parametrize("flags", [(), ("--no-free-allowance", "--no-language-first")])
-def test_offers_not_accepted_change_nothing_and_unanswered_ones_are_named(cli, sim, home, flags):
+def test_a_script_gets_the_safe_answers_and_is_told_of_the_offers(cli, sim, home, flags):
     out = cli("keys", "add", "doubao", *flags, stdin=sim.doubao.add_key().secret).out
-    assert "monthly_allowance" not in files(home)[0]
+    assert entries(home, "doubao")[0].get("monthly_allowance") == ("unlimited" if flags else None)
     assert "language_priority" not in files(home)[0]
-    assert ("monthly_allowance = 500" in out, "language_priority.zh" in out) == (not flags,) * 2
+    assert ("stop at 500 a month" in out, "language_priority.zh" in out) == (not flags,) * 2
 
 
 def test_an_allowance_that_was_given_is_kept(cli, sim, home):

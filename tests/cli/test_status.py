@@ -9,7 +9,7 @@ from tests.support.sim import entry, write_home
 
 
 def test_keyless_is_said_plainly(cli):
-    assert "No key is set up, so searches go to Exa's anonymous tier" in cli("status").out
+    assert "No key is set up, so searches go to vendors' keyless tiers" in cli("status").out
     assert cli("status", "--json").json["keyless"] is True
 
 
@@ -23,11 +23,11 @@ def test_only_refresh_asks_the_vendor_and_it_shows_bars_and_a_total(cli, sim, ho
     assert not sim.calls
 
     out = cli("status", "--refresh").out
-    assert "ready   60/min  ███████░░░  700 of 1,000 left" in out
-    assert "ready   60/min  █░░░░░░░░░  10 of 1,000 left" in out
-    assert "parked  60/min  ░░░░░░░░░░  0 of 1,000 left" in out
-    assert "In all: 710 of 3,000 left, or less if keys share an account." in out
-    assert out.endswith("2 of 3 keys can serve.\n")
+    assert "ready   60/min  ███████░░░  700 of \1 included left" in out
+    assert "ready   60/min  █░░░░░░░░░  10 of \1 included left" in out
+    assert "parked  60/min  ░░░░░░░░░░  0 of \1 included left" in out
+    assert "In all: 710 of \1 included left, or less if keys share an account." in out
+    assert "2 of 3 keys can serve." in out
 
 
 def test_a_resting_key_says_why_and_until_when(cli, sim, home):

@@ -33,15 +33,22 @@ def test_tokens_with_as_many_requests_show_what_each_spent(store, request, cli, 
             "requests": 3,
             "credits": {"tavily": 1},
             "cost": {"USD": 0.008},
+            "paid": {},
             "cached": 2,
             "saved": {"credits": {"tavily": 2}, "cost": {"USD": 0.016}},
         },
-        {"name": "bob", "requests": 3, "credits": {"tavily": 24}, "cost": {"USD": 0.192}},
+        {
+            "name": "bob",
+            "requests": 3,
+            "credits": {"tavily": 24},
+            "cost": {"USD": 0.192},
+            "paid": {},
+        },
     ]
     assert cli("usage", "--by", "client").out.splitlines()[:3] == [
-        "CLIENT  REQUESTS  CREDITS    COST       CACHED  SAVED",
-        "alice   3         1 tavily   0.008 USD  2       0.016 USD",
-        "bob     3         24 tavily  0.192 USD  0       0",
+        "CLIENT  REQUESTS  CREDITS    COST       PAID  CACHED  SAVED",
+        "alice   3         1 tavily   0.008 USD  0     2       0.016 USD",
+        "bob     3         24 tavily  0.192 USD  0     0       0",
     ]
 
 
@@ -49,7 +56,7 @@ def test_an_unknown_price_is_shown_as_unknown(cli, sim, home):
     write_home(home, sim, cloudsway=[sim.cloudsway.add_key()])
     assert "Estimated cost: unknown." in cli("search", "tides").out
     row = cli("usage").out.splitlines()[1]
-    assert row.split() == ["cloudsway", "1", "1", "unknown", "0", "0"]
+    assert row.split() == ["cloudsway", "1", "1", "unknown", "unknown", "0", "0"]
 
 
 def test_commands_say_what_they_cost(cli, sim, home):

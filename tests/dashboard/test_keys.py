@@ -30,7 +30,7 @@ def test_a_doubao_key_comes_with_its_allowance_and_the_chinese_queries(start, pa
     expect(page.get_by_label("Send Chinese queries to Doubao first")).to_be_checked()
     steps.confirm(page, "Add")
 
-    expect(key_row(page, "DOUBAO_SEARCH_API_KEY")).to_contain_text("499 of 500 left")
+    expect(key_row(page, "DOUBAO_SEARCH_API_KEY")).to_contain_text("499 of 500 included left")
     assert config(home)["language_priority"] == {"zh": ["doubao"]}
     steps.search(page, "潮汐的成因")
     expect(page.get_by_text("The query is in Chinese, so Doubao came first.")).to_be_visible()
@@ -52,14 +52,15 @@ def test_both_offers_can_be_declined(start, page, sim, home):
     start("Keys")
     press(page, "Add Doubao")
     field(page, "API key").fill(sim.doubao.add_key().secret)
-    field(page, "Monthly allowance").fill("")
+    page.get_by_label("Pay for more than").check()
     field(page, "Edition").select_option(label="Global")
     page.get_by_label("Send Chinese queries").uncheck()
     page.get_by_label("Test it with").uncheck()
     steps.confirm(page, "Add")
 
     doubao = config(home)["providers"]["doubao"]
-    assert (doubao["edition"], list(doubao["keys"][0])) == ("global", ["api_key_env"])
+    assert (doubao["edition"], doubao["keys"][0]["monthly_allowance"]) == ("global", "unlimited")
+    assert "language_priority" not in config(home)
     assert "language_priority" not in config(home)
     assert not sim.doubao.searches
 

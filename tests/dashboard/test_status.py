@@ -13,13 +13,13 @@ from tests.support.sim import entry
 
 def test_figures_come_unasked(start, page, sim):
     start(tavily=[sim.tavily.add_key(credits=1000)])
-    expect(section(page, "Credits")).to_contain_text("1,000 of 1,000 left", timeout=10_000)
+    expect(section(page, "Credits")).to_contain_text("1,000 of 1,000 included left", timeout=10_000)
 
 
 def test_a_used_allowance_is_to_be_raised(start, page, sim):
     served = start(tavily=[entry(sim.tavily.add_key(), id="work", monthly_allowance=2)])
     served.search()
-    expect(page.locator(".verdict header")).to_contain_text("monthly allowance. Raise it")
+    expect(page.locator(".verdict header")).to_contain_text("monthly cap. Raise it")
     go(page, "Keys")
     press(key_row(page, "work"), "Reset")
     expect(page.locator(".toast")).to_contain_text("Raise its monthly allowance")

@@ -19,9 +19,9 @@ def test_usage_by_provider_key_client_and_month(start, page, sim, home):
     def cells(name):
         return expect(page.get_by_role("row").filter(has_text=name).get_by_role("cell"))
 
-    cells("CloudsWay").to_have_text(["CloudsWay", "1", "1", "unknown", "0", "0"])
+    cells("CloudsWay").to_have_text(["CloudsWay", "1", "1", "unknown", "unknown", "0", "0"])
     press(usage, "Key")
-    cells("work").to_have_text(["work", "1", "2 Tavily", "$0.016", "1", "$0.016"])
+    cells("work").to_have_text(["work", "1", "2 Tavily", "$0.016", "0", "1", "$0.016"])
     press(usage, "Client")
     cells("alice").to_contain_text(["alice", "4", "2 Tavily", "CN¥0.02 + $0.016 + unknown"])
 

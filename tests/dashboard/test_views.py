@@ -17,10 +17,14 @@ def test_the_overview_shows_credits_their_end_and_a_failed_refresh(start, page, 
     credits = section(page, "Credits")
 
     press(credits, "Refresh now")
-    expect(credits).to_contain_text(re.compile("figures from.*600 of 1,000 left.*400 used"))
+    expect(credits).to_contain_text(
+        re.compile("figures from.*600 of 1,000 included left.*400 used")
+    )
     served.search()
     # Which comes first depends on the day of the month.
-    expect(credits).to_contain_text(re.compile(r"598 of 1,000 left.*(Runs out|Renews) in \d+"))
+    expect(credits).to_contain_text(
+        re.compile(r"598 of 1,000 included left.*(Runs out|Renews) in \d+")
+    )
     expect(section(page, "Searches by provider")).to_contain_text("Tavily1")
 
     key.fail(faults.server_error(), on="usage")

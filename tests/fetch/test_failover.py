@@ -204,3 +204,40 @@ async def test_what_is_stored_names_no_site(home, sim, site):
     assert "unheard-of" in (await fetch("https://unheard-of.example.org/")).failed[0].message
     stored = b"".join(file.read_bytes() for file in home.glob("state.db*"))
     assert (b"[site]" in stored, b"unheard-of" in stored) == (True, False)
+
+
+async def test_a_page_that_seems_to_hold_more_goes_on_or_is_marked(home, sim, site):
+    write_home(home, sim, tavily=fast(sim.tavily), direct={"proxy": site.url})
+    site.pages[URL] = '<main><h1>Tides</h1><iframe src="/table"></iframe></main>'
+    assert [(p.provider, p.partial) for p in (await fetch()).pages] == [("tavily", False)]
+    sim.tavily.fail(faults.server_error(), on="extract")
+    for fresh in True, False:
+        result = await fetch(fresh=fresh)
+        assert [(p.provider, p.partial) for p in result.pages] == [("direct", True)]
+        assert "loaded by a script or in a frame" in result.notices[0]
+
+
+async def test_a_meta_refresh_is_a_redirect_like_any_other(home, sim, site):
+    write_home(home, sim, direct={"proxy": site.url})
+    targets = {
+        "moved": URL,
+        "loop": f"{URL}/pool",
+        "pool": f"{URL}/loop",
+        "in": "http://wiki.internal/",
+    }
+    for name, target in targets.items():
+        site.pages[f"{URL}/{name}"] = f'<meta http-equiv="refresh" content="0;url={target}">Wait'
+    site.pages[URL] = "High water."
+    result = await fetch([f"{URL}/{name}" for name in ("moved", "loop", "in")], provider="direct")
+    assert [page.content for page in result.pages] == ["High water."]
+    loop, private = (failed.message for failed in result.failed)
+    assert ("more than 5 times" in loop, "not a public address" in private) == (True, True)
+
+
+async def test_githubs_page_around_a_file_gives_the_file(home, sim):
+    write_home(home, sim, tavily=fast(sim.tavily))
+    raw = "https://raw.githubusercontent.com/sea/tides/main/"
+    sim.web[f"{raw}a.py"], sim.web[f"{raw}b.py"] = WebPage(text="x = 1"), WebPage(slow=True)
+    urls = [f"https://github.com/sea/tides/blob/main/{name}" for name in ("a.py#L1", "b.py")]
+    file, around = (await fetch(urls)).pages
+    assert (file.url, file.content, around.url) == (urls[0], "x = 1", urls[1])

@@ -72,6 +72,7 @@ def test_the_blocking_pool_reads(home, sim, site):
                 "content": "Tides.",
                 "provider": "direct",
                 "total_chars": 6,
+                "partial": False,
                 "cached": False,
             }
         ]
@@ -106,7 +107,8 @@ def test_a_fetch_counts_once_against_a_token_and_keeps_to_the_paths_provider(hom
         ({"url": f"<{URL}>", "query": "null", "offset": None}, {}),
         ({"link": URL, "prompt": "tides", "maxLength": "50"}, {"query": "tides", "max_chars": 50}),
         ({"url": URL, "max_chars": 10**9, "start_index": 5}, {"max_chars": 200_000, "offset": 5}),
-        ({"url": URL, "max_chars": -1, "query": 2026}, {"query": "2026"}),
+        ({"url": URL, "max_chars": -1, "query": 2026}, {"query": "2026", "max_chars": 4000}),
+        ({"url": f"{URL}, {URL}/a b.pdf"}, {"urls": [URL, f"{URL}/a b.pdf"], "max_chars": 10_000}),
         ({"urls": f'["{URL}", "{URL}/2"]'}, {"urls": [URL, f"{URL}/2"], "max_chars": 10_000}),
     ],
 )

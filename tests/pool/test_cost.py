@@ -60,8 +60,8 @@ async def test_a_timeout_and_each_provider_of_all_are_paid_for_and_a_refusal_is_
     async with World(home, tavily=[slow, refused], exa=[key("b")], hedge=False) as world:
         assert (await world.search()).cost == {"USD": 0.023}
         assert await rows(world, "provider") == {
-            "tavily": {"requests": 0, "credits": {"tavily": 2}, "cost": {"USD": 0.016}},
-            "exa": {"requests": 1, "credits": {"exa": 1}, "cost": {"USD": 0.007}},
+            "tavily": {"requests": 0, "credits": {"tavily": 2}, "cost": {"USD": 0.016}, "paid": {}},
+            "exa": {"requests": 1, "credits": {"exa": 1}, "cost": {"USD": 0.007}, "paid": {}},
         }
     async with World(home, tavily=[key("a")], exa=[key("b")]) as world:
         assert (await world.search(provider="all")).cost == {"USD": 0.023}
@@ -97,6 +97,7 @@ async def test_a_shared_or_cached_answer_costs_nothing_and_counts_as_saved(home)
                 "requests": 1,
                 "credits": {"tavily": 2},
                 "cost": {"USD": 0.016},
+                "paid": {},
                 "cached": 2,
                 "saved": {"credits": {"tavily": 4}, "cost": {"USD": 0.032}},
             }

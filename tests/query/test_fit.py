@@ -132,7 +132,7 @@ def test_a_country_beats_a_guessed_topic():
 def test_what_a_provider_lacks_is_left_out_with_a_notice():
     result = fitted(can=BARE, topic="news", country="IT", include_content=True)
     assert (result.query.topic, result.query.country, result.query.content) == (None, None, None)
-    assert len(result.notices) == 3
+    assert len(result.notices) == 2
     assert not result.honours_request
 
 

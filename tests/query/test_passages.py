@@ -1,11 +1,24 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from searchpool.query.text import GAP, passages, shorten
+from searchpool.query.passages import GAP, LINE_GAP, passages
+from searchpool.query.text import shorten
 
 FILLER = "Boats lie at anchor. " * 50
-PIECES = [*"ab .\n|。潮ßİﷺ\0\u0301\ud800", "tide", ". ", "```\n", "|-|\n", GAP]
+PIECES = [
+    *"ab .\n|。潮ßİﷺ\0\u0301\ud800",
+    "tide",
+    ". ",
+    "```\n",
+    "|-|\n",
+    "\n# ",
+    "\n\n",
+    "--x",
+    GAP,
+]
 texts = st.text() | st.lists(st.sampled_from(PIECES), max_size=200).map("".join)
 
 
@@ -14,7 +27,7 @@ def test_pieces_are_within_the_limit_and_come_from_the_text_in_order(text, query
     kept = passages(text, query, limit)
     assert len(kept) <= limit
     at = 0
-    for piece in kept.split(GAP):
+    for piece in re.split(f"{GAP}|{LINE_GAP}", kept):
         at = text.index(piece, at) + len(piece)
 
 
@@ -33,10 +46,27 @@ def test_distant_matches_are_joined_in_page_order():
     assert passages(text, "spring tides gulls", 50) == "Gulls nest here. … Spring tides run high."
 
 
-def test_spare_room_goes_to_both_sides_of_the_match():
-    text = f"{FILLER}Just before.\n\nTides turn. Just after. {FILLER}"
-    assert passages(text, "tides", 45) == "Just before.\n\nTides turn. Just after."
-    assert len(passages(text, "tides", 600)) > 570
+def test_a_match_comes_with_its_paragraph_and_the_rest_of_the_room_stays_empty():
+    text = f"{FILLER}\n\nJust before. Tides turn. Just after.\n\n{FILLER}" * 3
+    assert passages(text, "tides", 2000) == LINE_GAP.join(
+        ["Just before. Tides turn. Just after."] * 3
+    )
+
+
+@pytest.mark.parametrize("term", ["## Updating", "**-u**, **--update**", "Vec.dedup(self)"])
+def test_a_passage_comes_with_its_heading_or_term(term):
+    text = f"{FILLER}\n\n{term}\n\n{FILLER}\n\nIt skips newer files.\n\n# Other\n\n{FILLER}"
+    assert passages(text, "skip files that are newer", 200) == f"{term}\n…\nIt skips newer files."
+
+
+def test_an_option_in_a_plain_manual_is_a_term():
+    text = f"{FILLER}\n\n   -u, --update\n        Skips newer files.\n\n   -v\n        {FILLER}"
+    assert passages(text, "newer", 99) == "-u, --update\n        Skips newer files."
+
+
+def test_the_address_of_a_link_is_not_matched():
+    text = f"{FILLER}\n\nSee [this](https://tides.example/).\n\n{FILLER}\n\nTides turn."
+    assert passages(text, "tides", 500) == "Tides turn."
 
 
 @pytest.mark.parametrize(
@@ -67,7 +97,7 @@ def test_the_matching_sentence_is_found_whole(other, wanted, query):
 def test_a_table_row_brings_its_header():
     rows = "".join(f"| Port {n} | Noon. Or so |\n" for n in range(50))
     text = f"| A | B |\n\n| Port | High |\n|---|---|\n{rows}| Dover | Six. Sharp |\n{rows}"
-    assert passages(text, "dover", 60) == "| Port | High |\n|---|---| … | Dover | Six. Sharp |"
+    assert passages(text, "dover", 60) == "| Port | High |\n|---|---|\n…\n| Dover | Six. Sharp |"
 
 
 def test_a_code_block_stays_whole():

@@ -20,8 +20,9 @@ def line(text: bytes) -> bytes:
     return b"BT /F 12 Tf 20 700 Td <%s> Tj ET" % text.hex().encode()
 
 
-def pdf(*pages: bytes, font: bytes = LATIN, trailer: bytes = b"") -> bytes:
-    return packed_pdf([zlib.compress(page) for page in pages], font, trailer)
+def pdf(*pages: bytes, font: bytes = LATIN, trailer: bytes = b"", bookmarks=()) -> bytes:
+    """`bookmarks` has a title for each of the first pages."""
+    return packed_pdf([zlib.compress(page) for page in pages], font, trailer, bookmarks)
 
 
 def bomb(mebibytes: int) -> bytes:
@@ -31,10 +32,12 @@ def bomb(mebibytes: int) -> bytes:
     return packed_pdf([first + later * (mebibytes - 1)], LATIN, b"")
 
 
-def packed_pdf(streams: list[bytes], font: bytes, trailer: bytes) -> bytes:
+def packed_pdf(streams: list[bytes], font: bytes, trailer: bytes, bookmarks=()) -> bytes:
     kids = b" ".join(b"%d 0 R" % (4 + 2 * number) for number in range(len(streams)))
+    first = 4 + 2 * len(streams)
+    outline = b"/Outlines<</First %d 0 R>>" % first if bookmarks else b""
     objects = [
-        b"<</Type/Catalog/Pages 2 0 R>>",
+        b"<</Type/Catalog/Pages 2 0 R%s>>" % outline,
         b"<</Type/Pages/Count %d/Kids[%s]>>" % (len(streams), kids),
         b"<</Title(Tide tables)>>",
     ]
@@ -43,6 +46,10 @@ def packed_pdf(streams: list[bytes], font: bytes, trailer: bytes) -> bytes:
             b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources<</Font<</F %s>>>>"
             b"/Contents %d 0 R>>" % (font, len(objects) + 2),
             b"<</Filter/FlateDecode/Length %d>>stream\n%s\nendstream" % (len(stream), stream),
+        ]
+    for n, title in enumerate(bookmarks):
+        objects += [
+            b"<</Title(%s)/Dest[%d 0 R/Fit]/Next %d 0 R>>" % (title, 4 + 2 * n, first + n + 1)
         ]
     body, index = b"%PDF-1.4\n", b"xref\n0 %d\n0000000000 65535 f \n" % (len(objects) + 1)
     for number, content in enumerate(objects, 1):

@@ -125,7 +125,9 @@ def test_the_state_and_the_tokens(
     status = admin("status")
     tavily, exa = status["providers"]
     revoked, spent, good = tavily["keys"]
-    assert (status["store"], status["warnings"]) == (store, [])
+    # Whether the free searches last depends on the day of the month.
+    warnings = [each for each in status["warnings"] if not each.startswith("Free searches")]
+    assert (status["store"], warnings) == (store, [])
     assert (revoked["reason"], revoked["message"][:22]) == ("bad_key", "HTTP 401: Unauthorized")
     assert (spent["reason"], spent["usage_problem"][:28]) == (
         "quota",

@@ -254,8 +254,8 @@ def test_usage_adds_up_the_pool_and_counts_an_account_once(pool, sim):
 
 
 def test_usage_has_no_limit_while_one_provider_has_none(pool, sim):
-    served = pool("doubao", tavily=[sim.tavily.add_key(credits=100)])
-    search(served)
+    served = pool("cloudsway", tavily=[sim.tavily.add_key(credits=100)])
+    search(served, provider="cloudsway")
     assert served.http.get("/usage").json()["key"] == {"usage": 1, "limit": None}
     assert served.http.get("/p/tavily/usage").json()["key"] == {"usage": 0, "limit": 100}
     assert error_of(served.http.get("/p/tavly/usage"))[0] == 400

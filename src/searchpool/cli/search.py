@@ -119,8 +119,13 @@ def fetch(
     urls: Annotated[list[str], typer.Argument(metavar="URL...", help="Up to 20 pages.")],
     query: Annotated[
         str | None,
-        typer.Option(metavar="TEXT", help="Of a long page, keep the passages that bear on this."),
+        typer.Option(metavar="TEXT", help="Of a long page, keep the passages that match this."),
     ] = None,
+    section: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Only the part with this heading, term or anchor."),
+    ] = None,
+    outline: Annotated[bool, typer.Option("--outline", help="List the headings instead.")] = False,
     max_chars: Annotated[
         int | None,
         typer.Option(metavar="N", help="For each page. Default: all, or 20000 with --query."),
@@ -139,7 +144,7 @@ def fetch(
     For one URL, only the page's text goes to standard output. Exits with 1 if any page failed.
     """
     fields = {"query": query, "max_chars": max_chars, "offset": offset, "provider": provider}
-    request = {"urls": urls, "fresh": fresh, **fields}
+    request = {"urls": urls, "section": section, "outline": outline, "fresh": fresh, **fields}
     result = with_engine(
         lambda engine: engine.fetch(request, Caller("cli")), cache=cache, cache_only=cache_only
     )
@@ -159,11 +164,16 @@ def fetch(
 
 
 def _show_page(page: Page, *, alone: bool) -> None:
+    from searchpool.query.excerpt import outline_text
+
     if page.title:
         say(Styled(page.title, "bold"), err=alone)
     say(Styled(page.url, "cyan"), Styled(f" (read by {page.provider})", "dim"), "\n", err=alone)
     text = "\t".join(map(safe, page.content.split("\t")))  # Code may depend on its tabs.
-    typer.echo(text.removesuffix("\n") + ("" if alone else "\n"), sys.stdout)
+    outline = safe(outline_text(page.outline or ()))
+    typer.echo((text or outline).removesuffix("\n") + ("" if alone else "\n"), sys.stdout)
+    if text and outline:
+        say(Styled(f"\nSections, for --section:\n{outline}", "dim"), err=True)
     if page.next_offset:
         rest = f"The page has {page.total_chars} characters. To go on: --offset {page.next_offset}"
         say(Styled(rest, "dim"), wrap=True, err=True)

@@ -21,7 +21,7 @@ from searchpool.models import (
 )
 from searchpool.providers import PROVIDERS
 from searchpool.providers.replies import ReportsUsage
-from searchpool.query.text import passages
+from searchpool.query.passages import passages
 from searchpool.query.urls import without_sites
 
 _EXCERPT_CELLS = 300

@@ -264,6 +264,10 @@ class Config(Table):
     max_snippet_chars: int = Field(
         default=2000, ge=1, description="A longer snippet keeps the passages that match the query."
     )
+    pay_for_content: bool = Field(
+        default=False,
+        description="For include_content, spend credits on reading pages that a search left out.",
+    )
     cache_ttl_ms: Milliseconds = Field(
         default=300_000, description="How long a result is reused; 0 turns the cache off."
     )

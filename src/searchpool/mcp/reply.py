@@ -4,19 +4,23 @@ import bisect
 import datetime
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from searchpool.mcp.tools import FETCH
+from searchpool.mcp.tools import FETCH, FetchCall
 from searchpool.messages import Message, counted, duration
 from searchpool.models import FetchResult, Page, SearchResult, Source
+from searchpool.query.excerpt import outline_text
+from searchpool.query.passages import passages
 from searchpool.query.results import join_snippets
-from searchpool.query.text import passages, shorten
+from searchpool.query.text import shorten
 from searchpool.query.urls import without_sites
 
 CUT_MARK = " […]"
 
 # Drop sources rather than cut every text to fewer characters than this.
 _SHORTEST_CUT = 120
+
+_STEPS = ("read_a_section", "more_to_read")
 
 _Keep = Callable[[str, int], str]
 
@@ -34,25 +38,34 @@ def as_text(result: SearchResult) -> str:
     return "\n\n".join(blocks)
 
 
-def pages_for_a_model(result: FetchResult, notices: tuple[str, ...]) -> FetchResult:
+def pages_for_a_model(result: FetchResult, call: FetchCall) -> FetchResult:
     """Add notices that the page is untrusted and how to read on, and drop attempts and cost."""
     untrusted = [Message("untrusted_page")] if result.pages else []
-    more = [
-        Message("more_to_read", url=json.dumps(page.url, ensure_ascii=False), offset=offset)
-        for page in result.pages
-        if (offset := page.next_offset)
-    ]
+    steps = [step for page in result.pages for step in _next_steps(page, call)]
     oldest = min((page.fetched_at for page in result.pages if page.fetched_at), default=None)
-    notes = (*untrusted, *age_notices(FETCH.name, oldest), *more, *notices, *result.notices)
+    notes = (*untrusted, *age_notices(FETCH.name, oldest), *call.notices, *result.notices, *steps)
     return result.model_copy(update={"notices": notes, "attempts": (), "cost": None})
 
 
 def pages_as_text(result: FetchResult) -> str:
-    """The notices come first, so that a page cannot pass its own text off as one of them."""
+    """Notices come first, where no page can forge one. Only the calls to make next come last."""
+    steps = [notice for notice in result.notices if getattr(notice, "code", "") in _STEPS]
+    notices = " ".join(notice for notice in result.notices if notice not in steps)
     failed = [f"Could not read {page.url}\n{page.message}" for page in result.failed]
     return "\n\n".join(
-        filter(None, [" ".join(result.notices), *failed, *map(_page_text, result.pages)])
+        filter(None, [notices, *failed, *map(_page_text, result.pages), "\n".join(steps)])
     )
+
+
+def _next_steps(page: Page, call: FetchCall) -> Iterator[Message]:
+    def arguments(**more: object) -> str:
+        return json.dumps({"url": page.url} | more, ensure_ascii=False)
+
+    if page.outline:
+        yield Message("read_a_section", arguments=arguments(section="<its title>"))
+    if page.next_offset:
+        within = {"section": section} if (section := call.fields.get("section")) else {}
+        yield Message("more_to_read", arguments=arguments(**within, offset=page.next_offset))
 
 
 def age_notices(tool: str, fetched_at: str | None) -> tuple[Message, ...]:
@@ -118,7 +131,9 @@ def _source_text(number: int, source: Source) -> str:
 def _page_text(page: Page) -> str:
     date = f" ({page.published_at[:10]})" if page.published_at else ""
     size = f"{len(page.content)} of {page.total_chars} characters"
-    return f"{page.title or 'Untitled'}{date}\n{page.url}\n{size}:\n\n{page.content}"
+    outline = f"Outline, with lengths:\n{outline_text(page.outline)}" if page.outline else ""
+    parts = f"{page.title or 'Untitled'}{date}\n{page.url}\n{size}:", page.content, outline
+    return "\n\n".join(filter(None, parts))
 
 
 def _size(result: SearchResult) -> int:

@@ -150,7 +150,7 @@ async def _web_search(pool: Pool, arguments: Fields) -> types.CallToolResult:
 
 async def _web_fetch(pool: Pool, arguments: Fields) -> types.CallToolResult:
     call = read_fetch(arguments)
-    result = pages_for_a_model(await pool.fetch(call.fields), call.notices)
+    result = pages_for_a_model(await pool.fetch(call.fields), call)
     text = pages_as_text(result)
     if not result.pages:
         return _failure(text)

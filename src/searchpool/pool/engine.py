@@ -40,6 +40,7 @@ from searchpool.state.shared import SharedState, check_writable
 from searchpool.state.sqlite import SqliteCache, SqliteStore
 
 if TYPE_CHECKING:
+    from searchpool.pool.fetch import Fetch
     from searchpool.pool.readers import Readers
     from searchpool.pool.status import Quote, Report
     from searchpool.transport import Transport
@@ -112,33 +113,41 @@ class Engine:
             self._cache(request.keys),
             wanted_search(asked, vendor_defaults=vendor_defaults),
         )
-        result = await self._serve(request, lambda: cache.get_or_make(request, wanted, ask_vendors))
+
+        async def find() -> SearchResult:
+            result = await cache.get_or_make(request, wanted, ask_vendors)
+            # Pages are read after the search is cached, since not every caller may read them.
+            if asked.include_content and (
+                unread := [s.url for s in result.sources if not s.content]
+            ):
+                fetch = self._fetch(request, FetchRequest(urls=tuple(unread), fresh=asked.fresh))
+                return await self._pool.flights.run(partial(fetch.fill, request, result))
+            return result
+
+        result = await self._serve(request, find)
         # These are added last, so that they are not cached with the result.
         if not result.cached and (warnings := await self._low_credit.due(request.keys)):
-            messages = (*result.messages, *warnings)
-            return result.model_copy(update={"notices": messages, "messages": messages})
+            return result.with_notices(*warnings)
         return result
 
     async def fetch(
-        self,
-        fields: Mapping[str, Any],
-        caller: Caller,
-        *,
-        direct: bool = True,
-        one_host: bool = False,
-        extract: PageQuery | None = None,
+        self, fields: Mapping[str, Any], caller: Caller, *, extract: PageQuery | None = None
     ) -> FetchResult:
-        """`fields` are those of a `FetchRequest`. For the options, see `Fetch`."""
+        """`fields` are those of a `FetchRequest`, and `extract` the options of Tavily's format."""
+        asked, request = parse_as(FetchRequest, fields), self._request("fetch", caller)
+        run = partial(self._fetch(request, asked, extract).run, request)
+        return await self._serve(request, partial(self._pool.flights.run, run))
+
+    def _fetch(
+        self, request: Request, asked: FetchRequest, extract: PageQuery | None = None
+    ) -> "Fetch":
         # These are imported here, so that a search does not wait for them.
         from searchpool.pool.fetch import Fetch
         from searchpool.pool.readers import Readers
         from searchpool.reader.download import DirectReader
 
-        asked, request = parse_as(FetchRequest, fields), self._request("fetch", caller)
         self._readers = self._readers or Readers(self._pool, self._balances, DirectReader())
-        fetch = Fetch(self._readers, self._cache(request.keys), asked, direct, one_host, extract)
-        run = partial(self._pool.flights.run, partial(fetch.run, request))
-        return await self._serve(request, run)
+        return Fetch(self._readers, self._cache(request.keys), asked, extract)
 
     async def test_keys(self, key_id: str | None, caller: Caller) -> list[Attempt]:
         """Make one small call with this key, or with each."""

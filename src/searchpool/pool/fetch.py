@@ -2,29 +2,32 @@
 
 import asyncio
 import zlib
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
 from searchpool.config.schema import DIRECT_READER
-from searchpool.errors import InvalidRequestError
+from searchpool.errors import CredentialMissingError, InvalidRequestError
 from searchpool.messages import Message
-from searchpool.models import PASSAGE_CHARS, FailedPage, FetchRequest, FetchResult, Page
+from searchpool.models import FailedPage, FetchRequest, FetchResult, Page, SearchResult
 from searchpool.pool.cache import Cache, Wanted
+from searchpool.pool.keys import KeyGroup
 from searchpool.pool.readers import Readers, Reading, seconds_for_pages
 from searchpool.pool.request import Request, paid
 from searchpool.pool.routing import eligible_readers
 from searchpool.providers import READERS
 from searchpool.providers.base import PageQuery
+from searchpool.query.excerpt import Excerpt
 from searchpool.query.pages import PageAddress, page_address
+from searchpool.query.passages import passages
 from searchpool.query.provider import PageFault
-from searchpool.query.text import passages
+from searchpool.query.results import MAX_CONTENT_CHARS
 from searchpool.state.shared import Group
 
 _LONG_TEXT_CHARS = 100_000
-"""Passages of a longer text are chosen on a thread, so as not to hold up the event loop."""
+"""A longer text is cut on a thread, so as not to hold up the event loop."""
 _TAVILY_CHUNKS, _TAVILY_CHUNK_CHARS = 3, 500
 _VERSION_KEPT_SECONDS = 86_400
 
@@ -33,11 +36,7 @@ class Fetch(NamedTuple):
     readers: Readers
     cache: Cache
     asked: FetchRequest
-    direct: bool
-    """Whether the caller may have pages read from this machine."""
-    one_host: bool
-    """Whether a redirect to another host goes back to the caller, to be checked by its rules."""
-    extract: PageQuery | None
+    extract: PageQuery | None = None
     """The options of Tavily's `/extract`, if the request came in that format."""
 
     async def run(self, request: Request) -> FetchResult:
@@ -45,21 +44,17 @@ class Fetch(NamedTuple):
         options = replace(
             self.extract or PageQuery(()), urls=(), fresh=asked.fresh, provider=asked.provider
         )
-        order = []
-        if not self.cache.replays:
-            order = eligible_readers(request.keys, asked.provider, options, direct=self.direct)
-        if self.one_host:  # `direct` goes first, since a vendor would follow a redirect unseen.
-            order.sort(key=bool)
+        order = [] if self.cache.replays else eligible_readers(request, asked.provider, options)
         request.start_deadline(seconds_for_pages(options, request.keys.config))
-        reading = Reading(self.readers, request, order, options, urls, one_host=self.one_host)
+        reading = Reading(self.readers, request, order, options, urls)
         wholes = await asyncio.gather(*(self._whole_page(request, reading, url) for url in urls))
 
         pages, failed, notices = [], [], list[Message]()
         for url, whole in zip(urls, wholes, strict=True):
             if isinstance(whole, Page):
-                pages.append(part := await self._part_of(whole, url))
-                notices += self._notices(part)
-                notices += await self._check_version(request, whole, part)
+                excerpt = await self._excerpt(whole, url)
+                pages.append(excerpt.page)
+                notices += excerpt.notices + await self._check_version(request, whole, excerpt.page)
             else:
                 failed.append(whole.model_copy(update={"url": url}))
         # Tavily's format has a status for a pool that cannot serve, so there it is an error.
@@ -76,13 +71,46 @@ class Fetch(NamedTuple):
             messages=messages,
         )
 
+    async def fill(self, request: Request, result: SearchResult) -> SearchResult:
+        """Add the pages' text to a search's sources, in the time that the search has left."""
+        urls, options, order = self.asked.urls, PageQuery((), fresh=self.asked.fresh), []
+        with suppress(CredentialMissingError):
+            order = eligible_readers(request, None, options)
+        if not request.keys.config.pay_for_content:
+            order = [reader for reader in order if reader is None or _is_free(reader)]
+        if not (order or self.cache.replays):
+            return result.with_notices(Message("content_not_allowed"))
+        reading = Reading(self.readers, request, order, options, urls)
+        wholes = await asyncio.gather(*(self._whole_page(request, reading, url) for url in urls))
+        pages = {
+            url: page for url, page in zip(urls, wholes, strict=True) if isinstance(page, Page)
+        }
+        texts = await asyncio.to_thread(
+            lambda: {
+                u: passages(p.content, result.query, MAX_CONTENT_CHARS) for u, p in pages.items()
+            }
+        )
+        sources = (
+            s.model_copy(update={"content": texts.get(s.url, s.content)}) for s in result.sources
+        )
+        notices = [Message(page.unread, url=url) for url, page in pages.items() if page.unread]
+        if cut := sum(page.total_chars > MAX_CONTENT_CHARS for page in pages.values()):
+            code = "cut" if cut == 1 else "cut_several"
+            notices.append(Message(code, count=cut, part="page text", limit=MAX_CONTENT_CHARS))
+        if len(pages) < len(urls):
+            notices.append(Message("content_unread", count=len(urls) - len(pages)))
+        attempts = (*result.attempts, *reading.attempts)
+        filled = {"sources": tuple(sources), "attempts": attempts, "cost": paid(attempts)}
+        return result.model_copy(update=filled).with_notices(*notices)
+
     async def _whole_page(self, request: Request, reading: Reading, url: str) -> Page | FailedPage:
         """Each URL has a cache entry of its own, whatever other URLs were asked for with it."""
         options = reading.options
         fields = asdict(replace(options, fresh=False, timeout_seconds=None))
         fields |= {"page": _page_of(url), "provider": (options.provider or "").lower()}
         # What `direct` read on a private network must not reach callers who may not use `direct`.
-        namespace = (DIRECT_READER if self.direct else "") + (" one host" if self.one_host else "")
+        caller = request.caller
+        namespace = (DIRECT_READER if caller.direct else "") + (" one host" * caller.one_host)
         given = {name: value for name, value in fields.items() if value}
         wanted = Wanted(Page, given, options.fresh, namespace, continues=self.asked.offset > 0)
         try:
@@ -90,29 +118,17 @@ class Fetch(NamedTuple):
         except InvalidRequestError as not_recorded:
             return FailedPage(url=url, message=not_recorded.message, cause=not_recorded.message)
 
-    async def _part_of(self, page: Page, url: str) -> Page:
-        query, start, limit = self.asked.query, self.asked.offset, self.asked.max_chars
-        next_offset, extract = None, self.extract
+    async def _excerpt(self, page: Page, url: str) -> Excerpt:
+        asked, extract, address = self.asked, self.extract, page_address(url)
         if extract and extract.text and not _chooses_passages(page.provider):
-            query = extract.text
             limit = (extract.chunks_per_source or _TAVILY_CHUNKS) * _TAVILY_CHUNK_CHARS
-        if not query:
-            end = start + (limit or page.total_chars)
-            text, next_offset = page.content[start:end], end if end < page.total_chars else None
-        elif len(text := page.content[start:]) > _LONG_TEXT_CHARS:
-            text = await asyncio.to_thread(passages, text, query, limit or PASSAGE_CHARS)
-        else:
-            text = passages(text, query, limit or PASSAGE_CHARS)
-        return page.model_copy(update={"url": url, "content": text, "next_offset": next_offset})
-
-    def _notices(self, part: Page) -> Iterator[Message]:
-        left = part.total_chars - self.asked.offset
-        if left <= 0:
-            yield Message("past_the_end", offset=self.asked.offset, count=part.total_chars)
-        elif self.asked.query and len(part.content) < left:
-            yield Message("passages_kept")
-        if isinstance(address := page_address(part.url), PageAddress) and address.has_route:
-            yield Message("route_not_sent", url=address.sent)
+            asked = asked.model_copy(update={"query": extract.text, "max_chars": limit})
+        address = address if isinstance(address, PageAddress) else PageAddress(url, "")
+        cut = partial(Excerpt, page.model_copy(update={"url": url}), asked, address.place)
+        excerpt = await asyncio.to_thread(cut) if page.total_chars > _LONG_TEXT_CHARS else cut()
+        if address.has_route:
+            excerpt.notices.append(Message("route_not_sent", url=address.sent))
+        return excerpt
 
     async def _check_version(self, request: Request, page: Page, part: Page) -> list[Message]:
         """Warn if the page has changed since the caller read the part before this one.
@@ -140,6 +156,11 @@ class Fetch(NamedTuple):
         untold = takewhile(lambda other: "told" not in other, given)
         unsure = any(other != version for other in untold) if given else not page.cached
         return [Message("page_may_have_changed", url=part.url)] if unsure else []
+
+
+def _is_free(reader: KeyGroup) -> bool:
+    """A team's gateway may pay for a page, even if it asks for no token."""
+    return reader.anonymous and not reader.provider.relays
 
 
 def _checksum(text: str) -> int:

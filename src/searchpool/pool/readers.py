@@ -73,8 +73,6 @@ class Reading:
         order: Order,
         options: PageQuery,
         urls: Sequence[str],
-        *,
-        one_host: bool,
     ) -> None:
         self.options = options
         self.attempts: list[Attempt] = []
@@ -82,7 +80,6 @@ class Reading:
         self._request = request
         self._order = order
         self._urls = urls
-        self._one_host = one_host
         self._flights = SingleFlight()
         self._addresses: dict[str, list[Address]] = {}
         self._next_calls: dict[tuple[KeyGroup, ...], list[str]] = {}
@@ -90,12 +87,18 @@ class Reading:
     async def read(self, url: str) -> Page | FailedPage:
         if isinstance(address := page_address(url), PageFault):
             return _failed(url, [], address.reason)
-        readers, answers = list(self._order), list[_Answer]()
-        visit = Visit(address.url, self._one_host)
+        if address.file and isinstance(file := await self._read(address.file), Page):
+            return file
+        return await self._read(address)
+
+    async def _read(self, address: PageAddress) -> Page | FailedPage:
+        """A page of which a part is missing is kept, in case no other reader gets more of it."""
+        url, readers, answers = address.url, list(self._order), list[_Answer]()
+        visit, best = Visit(url, self._request.caller.one_host), None
         advice = Message("add_reader") if readers == [None] else None
         while readers:
             if self._request.time_left() <= 0:
-                return _failed(url, answers, Message("page_deadline"))
+                return best or _failed(url, answers, Message("page_deadline"))
             if readers[0] is None:
                 answer = await self._ask_direct(visit, last=len(readers) == 1)
             else:
@@ -107,13 +110,16 @@ class Reading:
                     advice = next(filter(None, reasons.values()))
                     continue
                 answer = await self._ask_vendors(address.sent, readers)
-            if isinstance(answer.found, Page):
-                return answer.found.model_copy(update={"max_age": visit.max_age})
+            if isinstance(page := answer.found, Page):
+                if not best or page.total_chars > best.total_chars:
+                    best = page.model_copy(update={"max_age": visit.max_age})
+                    if page.unread in (None, "unread_length"):
+                        return best
+            elif isinstance(page, PageFault) and page.final:
+                return best or _failed(url, [*answers, answer])
             answers.append(answer)
-            if isinstance(answer.found, PageFault) and answer.found.final:
-                return _failed(url, answers)
             readers = [reader for reader in readers if reader not in answer.used]
-        return _failed(url, answers, advice)
+        return best or _failed(url, answers, advice)
 
     def _why_barred(self, address: PageAddress, visit: Visit, vendor: KeyGroup) -> Message | None:
         """Why this vendor may not be sent the URL, if it may not."""
@@ -130,8 +136,8 @@ class Reading:
 
     async def _look_up_hosts(self) -> None:
         """Look up every URL's host at once, so that the URLs go on together and share a call."""
-        addresses = map(page_address, self._urls)
-        hosts = list({each.host for each in addresses if not isinstance(each, PageFault)})
+        pages = [each for each in map(page_address, self._urls) if isinstance(each, PageAddress)]
+        hosts = list({each.host for page in pages for each in (page, page.file) if each})
         answers = await asyncio.gather(*map(self._pool.transport.look_up_briefly, hosts))
         self._addresses = dict(zip(hosts, answers, strict=True))
 

@@ -28,6 +28,10 @@ class Caller(NamedTuple):
     """Set if the request is one of a batch."""
     via: tuple[str, ...] = ()
     """The ids of the other pools that the request has passed through."""
+    direct: bool = True
+    """Whether the caller may have pages read from this machine."""
+    one_host: bool = False
+    """Whether a redirect to another host goes back to the caller, to be checked by its rules."""
 
     @classmethod
     def of(cls, token: "Token") -> Self:
@@ -112,6 +116,11 @@ class Request:
     @property
     def today(self) -> datetime.date:
         return datetime.date.fromtimestamp(self.began_at)
+
+    @property
+    def is_cached(self) -> bool:
+        """For a search, whatever became of the pages that were read with it."""
+        return not any(attempt.operation == "search" for attempt in self.attempts)
 
     def start_deadline(self, seconds: float) -> None:
         self.seconds, self.deadline = seconds, self.clock() + seconds

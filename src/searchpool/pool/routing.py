@@ -10,6 +10,7 @@ from searchpool.errors import CredentialMissingError, InvalidRequestError, did_y
 from searchpool.messages import Message
 from searchpool.models import ALL_PROVIDERS, SearchRequest
 from searchpool.pool.keys import KeyGroup, KeySet
+from searchpool.pool.request import Request
 from searchpool.providers import PROVIDERS, READERS, canonical_name
 from searchpool.providers.base import PageQuery, Reader
 
@@ -68,9 +69,10 @@ def eligible_groups(
 
 
 def eligible_readers(
-    keys: KeySet, asked_for: str | None, query: PageQuery, *, direct: bool
+    request: Request, asked_for: str | None, query: PageQuery
 ) -> list[KeyGroup | None]:
     """The readers that may serve, best first, with None for `direct`. Raises if there is none."""
+    keys, direct = request.keys, request.caller.direct
     config, pinned = keys.config, _pinned_reader(keys, asked_for, direct)
     groups = [group for group in keys.groups if isinstance(group.provider, Reader)]
     if pinned:
@@ -91,7 +93,10 @@ def eligible_readers(
         place = first.index(name) if name in first else len(first)
         return query.has_extract_options and not honours, place, bool(reader and reader.in_chain)
 
-    return sorted(readers, key=rank)
+    readers.sort(key=rank)
+    if request.caller.one_host:  # `direct` goes first, since a vendor follows a redirect unseen.
+        readers.sort(key=bool)
+    return readers
 
 
 def option_overrides(request: SearchRequest) -> Overrides:

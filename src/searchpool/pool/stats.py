@@ -215,7 +215,7 @@ def _by_minute(
         if isinstance(result, SearchError):
             minutes[minute, POOL]["failed"] += 1
         elif not isinstance(result, BaseException):
-            minutes[minute, POOL]["cached" if request.reuses else "answered"] += 1
+            minutes[minute, POOL]["cached" if request.is_cached else "answered"] += 1
     return minutes
 
 

@@ -43,6 +43,7 @@ from searchpool.query.provider import (
     EVERY_RANGE,
     Capabilities,
     PageFault,
+    PageText,
     ProviderQuery,
     ProviderResults,
 )
@@ -143,10 +144,12 @@ class Gateway(JsonReader[Settings]):
     def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
         if reply.status != 200:
             raise _error(reply, in_part=True)
-        pages = [
-            (one.text("url"), page(one.get("content"), one.get("title"), one.get("published_at")))
-            for one in reply.required_list("pages")
-        ]
+        pages = []
+        for one in reply.required_list("pages"):
+            found = page(one.get("content"), one.get("title"), one.get("published_at"))
+            if one.get("partial") and isinstance(found, PageText):
+                found = replace(found, unread="unread_part")
+            pages.append((one.text("url"), found))
         faults = [
             (one.text("url"), PageFault(_line(one.get("message")) or NO_TEXT.reason))
             for one in reply.required_list("failed")

@@ -133,13 +133,12 @@ class _Fitting:
         query.language = parsed.language_tag if can.language else None
         query.answer = answer if can.answer else None
         query.content = content if can.content else None
-        if not (parsed.country or parsed.language_tag or answer or content):
+        if not (parsed.country or parsed.language_tag or answer):
             return
         for name, wanted, able in (
             ("country", parsed.country, can.country),
             ("language", parsed.language_tag, can.language),
             ("include_answer", answer, can.answer),
-            ("include_content", content, can.content),
         ):
             if wanted and not able:
                 self.note(Message("field_ignored", field=name, provider=self.provider))

@@ -5,6 +5,7 @@ A wall is short, and it either bears a wall's title or tells the visitor what to
 
 import re
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from searchpool.messages import Message
 from searchpool.models import Page
@@ -19,6 +20,8 @@ _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?![0-9]+(?:[/?#]|$))", re.IGNORECASE)
 _AUTHORITY = re.compile(r"//[^/?#]*")
 # A single-page site keeps its route in the fragment.
 _PLACE_IN_PAGE = re.compile(r"#(?![/!]).*")
+_GITHUB_FILE = re.compile(r"https?://(?:www\.)?github\.com/([^/?]+/[^/?]+)/blob/([^?]+)", re.I)
+_GITHUB_RAW = "raw.githubusercontent.com"
 
 _MAX_LETTERS = 900
 _MAX_LETTERS_WITHOUT_TITLE = 500
@@ -70,6 +73,18 @@ class PageAddress(NamedTuple):
         """Whether the fragment chooses the page, and not just a place in it."""
         return bool(self.page.partition("#")[2].strip("/!"))
 
+    @property
+    def place(self) -> str:
+        """The fragment, if it marks a place in the page. Text to highlight marks none."""
+        fragment = self.url[len(self.page) + 1 :]
+        return unquote(fragment.partition(":~:")[0])
+
+    @property
+    def file(self) -> "PageAddress | None":
+        """For GitHub's page around a file, the address of the file itself."""
+        found = _GITHUB_FILE.match(self.sent)
+        return found and PageAddress(f"https://{_GITHUB_RAW}/{found[1]}/{found[2]}", _GITHUB_RAW)
+
 
 def page_address(asked_for: str) -> PageAddress | PageFault:
     url = asked_for if _SCHEME.match(asked_for) else f"https://{asked_for.removeprefix('//')}"
@@ -98,6 +113,9 @@ def clean_page(found: PageText | PageFault, url: str, provider: str) -> Page | P
         published_at=iso_date(found.published),
         provider=provider,
         total_chars=len(text),
+        partial=bool(found.unread),
+        marks=found.marks,
+        unread=found.unread,
         extras=found.extras,
     )
 

@@ -1,9 +1,9 @@
 """What a provider declares, the query that it gets, and the results and pages that it returns."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from searchpool.messages import Message
 from searchpool.models import MAX_RESULTS, Cost, SearchRequest, TimeRange, Topic
@@ -121,6 +121,17 @@ class ProviderResults:
     extras: dict[str, Any] | None = None
 
 
+class Marks(NamedTuple):
+    """What a reader knows of a page's structure that its text does not show."""
+
+    anchors: Mapping[str, int] = {}
+    """The offset in the text of each place that a URL's fragment can name."""
+    terms: Sequence[tuple[int, int, int]] = ()
+    """For each term, in order: where it starts, where it ends, and where its definition ends."""
+    is_source: bool = False
+    """The text is code or data, in which `#` starts no heading."""
+
+
 @dataclass(frozen=True, slots=True)
 class PageText:
     text: str
@@ -129,6 +140,11 @@ class PageText:
     """As the page or the vendor wrote it."""
     extras: dict[str, Any] | None = None
     """Vendor fields that only Tavily's format hands on."""
+    marks: Marks | None = field(default=None, compare=False)
+    unread: str | None = None
+    """The code of a message that says what the page had and the text lacks."""
+    moved_to: str | None = None
+    """Where the page sends its visitors, if it does nothing else."""
 
 
 @dataclass(frozen=True, slots=True)

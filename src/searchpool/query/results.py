@@ -9,8 +9,9 @@ from searchpool.messages import Message
 from searchpool.models import Source
 from searchpool.query.dates import iso_date, possible_days
 from searchpool.query.fit import Fitted
+from searchpool.query.passages import passages
 from searchpool.query.provider import Hit, ProviderResults
-from searchpool.query.text import passages, plain, shorten
+from searchpool.query.text import plain, shorten
 from searchpool.query.urls import canonical_url, covers, locate, path_of
 
 MAX_TITLE_CHARS = 300

@@ -16,7 +16,7 @@ from queue import SimpleQueue
 from typing import IO
 
 from searchpool.messages import Message, from_data, to_data
-from searchpool.query.provider import PageFault, PageText
+from searchpool.query.provider import Marks, PageFault, PageText
 
 MAX_CHARS = 4_000_000
 MEMORY_MEBIBYTES = 1024
@@ -27,7 +27,6 @@ IDLE_SECONDS = 60
 TOO_COMPLEX = PageFault(Message("page_too_complex", mebibytes=MEMORY_MEBIBYTES))
 DAMAGED = PageFault(Message("page_damaged"))
 
-_CUT = f"\n\n[Only the first {MAX_CHARS:,} characters were read.]"
 _MAX_FRAME_BYTES = 32 * 2**20
 _MAX_LABEL_CHARS = 500
 
@@ -104,7 +103,12 @@ def encode(page: PageText | PageFault) -> bytes:
     else:
         labels = {"title": page.title, "published": page.published}
         fields = {name: str(label)[:_MAX_LABEL_CHARS] for name, label in labels.items() if label}
-        fields["text"] = page.text[:MAX_CHARS] + _CUT * (len(page.text) > MAX_CHARS)
+        fields |= {
+            "text": page.text[:MAX_CHARS],
+            "marks": page.marks,
+            "unread": "unread_length" if len(page.text) > MAX_CHARS else page.unread,
+            "moved_to": page.moved_to,
+        }
     return json.dumps(fields, ensure_ascii=False).encode(errors="replace")
 
 
@@ -112,4 +116,4 @@ def decode(frame: bytes) -> PageText | PageFault:
     fields = json.loads(frame)
     if "reason" in fields:
         return PageFault(from_data(fields["message"], fields["reason"]), fields["final"])
-    return PageText(fields["text"], fields.get("title"), fields.get("published"))
+    return PageText(**fields | {"marks": fields["marks"] and Marks(*fields["marks"])})

@@ -60,7 +60,7 @@ _LONGEST_HEADER = 64 * 1024
 """Some sites' Content-Security-Policy exceeds aiohttp's default limit of 8 kB."""
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; searchpool)",
-    "Accept": "text/html, text/markdown;q=0.9, */*;q=0.8",
+    "Accept": "text/markdown, text/html;q=0.9, */*;q=0.8",
 }
 _LEFT_AS_WRITTEN = "%/:?#[]@!$&'()*+,;="
 _NO_REUSE = re.compile(r"\bno-(store|cache)\b(?!=)")
@@ -88,6 +88,8 @@ class Visit:
     """What the URL's own host resolved to."""
     max_age: float | None = None
     """For how many seconds the site lets a copy be reused, if it says."""
+    hops: list[URL] = field(default_factory=list)
+    """The URLs that have answered so far."""
 
 
 class Route(NamedTuple):
@@ -109,14 +111,23 @@ class DirectReader:
         self, visit: Visit, snapshot: Snapshot, seconds: float, deadline: float
     ) -> PageText | PageFault:
         """The site may take `seconds`. Waiting in our own queues may go on until `deadline`."""
-        settings, clock = snapshot.config.direct, running_clock().time
+        settings = snapshot.config.direct
         proxy = partial(proxy_for, provider_proxy=settings.proxy, snapshot=snapshot)
         route = Route([*map(ip_network, settings.allowed_networks)], proxy)
+        found: PageText | PageFault = PageText("", moved_to=visit.url)
+        while isinstance(found, PageText) and found.moved_to:
+            found = await self._read(found.moved_to, visit, route, seconds, deadline)
+        return found
+
+    async def _read(
+        self, location: str, visit: Visit, route: Route, seconds: float, deadline: float
+    ) -> PageText | PageFault:
+        clock = running_clock().time
         async with AsyncExitStack() as held:
             try:
                 async with Timeout(deadline - clock()):
                     await held.enter_async_context(self._room)
-                    file = await self._downloader.download(visit, route, seconds)
+                    file = await self._downloader.download(visit, route, seconds, location)
             except TimeoutError:
                 return PageFault(Message("page_deadline"), final=True)
             except ConfigError as error:
@@ -141,17 +152,22 @@ class Downloader:
     def __init__(self) -> None:
         self._sites: WeakValueDictionary[str, _Site] = WeakValueDictionary()
 
-    async def download(self, visit: Visit, route: Route, seconds: float) -> File | PageFault:
+    async def download(
+        self, visit: Visit, route: Route, seconds: float, location: str | None = None
+    ) -> File | PageFault:
         """The site may take `seconds`, not counting our own queue for connections to it."""
         try:
-            return await self._follow(visit, route, seconds)
+            return await self._follow(location or visit.url, visit, route, seconds)
         except TimeoutError:
             return PageFault(Message("no_reply", seconds=f"{seconds:.3g}"))
 
-    async def _follow(self, visit: Visit, route: Route, seconds: float) -> File | PageFault:
+    async def _follow(
+        self, location: str, visit: Visit, route: Route, seconds: float
+    ) -> File | PageFault:
         clock = running_clock().time
-        ends_at, location, base = clock() + seconds, visit.url, None
-        for _ in range(MAX_REDIRECTS + 1):
+        ends_at = clock() + seconds
+        while len(visit.hops) <= MAX_REDIRECTS:
+            base = visit.hops[-1] if visit.hops else None
             try:
                 url = destination(str(base or ""), location)
             except ValueError:
@@ -177,9 +193,10 @@ class Downloader:
                 async with Timeout(ends_at - clock()):
                     found = await _get(url, proxy, reachable(host, answers, route.allowed), visit)
                 site.answered_at = clock()
+            visit.hops.append(url)
             if not isinstance(found, str):
                 return found
-            location, base = found, url
+            location = found
         return PageFault(Message("page_redirects", count=MAX_REDIRECTS))
 
 

@@ -13,27 +13,28 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
-from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 from lxml.etree import ErrorLevels, fromstring, strip_tags
-from lxml.html import HtmlElement, HTMLParser, tostring
+from lxml.html import HtmlElement, HTMLParser
 
 from searchpool.messages import Message
 from searchpool.query.pages import is_bot_wall
 from searchpool.query.provider import PageFault, PageText
+from searchpool.query.text import letters
 from searchpool.reader.child import TOO_COMPLEX
+from searchpool.reader.markdown import MAX_DEPTH, to_markdown
 from searchpool.reader.tidy import (
     HEADINGS,
+    PLACE,
     absolute,
     classes,
     drop,
-    drop_unseen,
     holds,
-    letters,
     resolve_links,
     simplify_listings,
     simplify_tables,
     size,
 )
+from searchpool.reader.unseen import place_streamed_parts, reveal
 
 # Trafilatura's downloader, which is never used here, warns that it lacks PySocks.
 with warnings.catch_warnings(action="ignore"):
@@ -50,20 +51,12 @@ _LINKED_DATE = re.compile(r'"datePublished"\s*:\s*"([^"]+)"')
 _LINKED_TYPE = re.compile(r'"@type"\s*:[\s\[]*"(\w*NewsArticle|Article|BlogPosting)"')
 _THREAD = re.compile(r"\b(DiscussionForumPosting|QAPage)\b")
 
-# Parsing and converting
-_MAX_DEPTH = 900
-_OPTIONS = ConversionOptions(
-    extract_metadata=False,
-    compact_tables=True,
-    autolinks=False,
-    bullets="-",
-    sup_symbol="^",
-    max_depth=_MAX_DEPTH + 10,
-    preprocessing=PreprocessingOptions(enabled=False),
-)
-_KEPT_ATTRIBUTES = {"href", "colspan", "rowspan", "start"}
+# Parsing
 # Browsers keep parsing after these end tags, and lxml refuses control characters.
-_IGNORED = re.compile(r"</(?:body|html)\s*>|[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", re.I)
+_IGNORED = re.compile(
+    r"</(?:body|html)\s*>|[\x00-\x08\x0b\x0c\x0e-\x1f\ufdd0\ufdd1\ufffe\uffff]", re.IGNORECASE
+)
+_REFRESH = re.compile(r"""\s*[0-5](?:\.\d*)?\s*[;,]\s*(?:url\s*=\s*)?['"]?([^'"]*)""", re.I)
 
 # Finding the main content
 _MENU_ROLES = ("navigation", "banner", "contentinfo", "search", "dialog")
@@ -78,6 +71,7 @@ _BLOCKS = {
     *("p", "div", "li", "dt", "dd", "table", "pre", "blockquote", "figure", "figcaption", "body"),
     *("main", "article", "section", "header", "footer", "aside", "form", "center", *HEADINGS),
 }
+_NOTE_MARK = re.compile(r"\[?(\d{1,3}|[*†‡]{1,3})\]?")
 _SENTENCE = 25
 """How many letters are compared at a time. Shorter texts would match by chance."""
 
@@ -96,6 +90,17 @@ _PLACEHOLDER = re.compile(r"(loading|pleasewait|redirecting|(正在)?(加载|跳
 _MAX_EMPTY_PAGE_CHARS = 3000
 _MAX_EMPTY_PAGE_SIZE = 250
 
+# Pages of which a part is missing
+_STILL_LOADING = (
+    ".//main//*[@aria-busy='true'][string-length(normalize-space()) < 50]"
+    " | .//main//template[starts-with(@id, 'B:')]"
+)
+_ELSEWHERE = (
+    "//frame | //main//iframe | //article//iframe | //embed | //object[@data]"
+    " | //script[@id='__NEXT_DATA__' or @id='__NUXT_DATA__'][string-length() > 5000]"
+)
+_THIN_PAGE_SIZE = 500
+
 
 @dataclass(frozen=True, slots=True)
 class _Metadata:
@@ -111,22 +116,33 @@ def read_html(html: str, url: str) -> PageText | PageFault:
     if root is None:
         return PageText("")
     # Past their limits, both libraries would silently drop the rest of the page.
-    if parser.error_log.filter_from_level(ErrorLevels.FATAL) or root.xpath("/*" * _MAX_DEPTH):
+    if parser.error_log.filter_from_level(ErrorLevels.FATAL) or root.xpath("/*" * MAX_DEPTH):
         return TOO_COMPLEX
     about = _metadata(root)
     base = absolute(root.xpath("string(//base/@href)").strip(), url) or url
     has_scripts = bool(root.xpath("//script[not(contains(@type, 'json'))] | //noscript"))
     body = _body(root)
-    drop_unseen(body)
+    moved_to, is_elsewhere = _refresh_target(root), bool(root.xpath(_ELSEWHERE))
+    place_streamed_parts(body)
+    is_loading = bool(body.xpath(_STILL_LOADING))
+    hidden = reveal(body)
+    if moved_to and size(body) < _LONG_ARTICLE and (target := absolute(moved_to, base)) != url:
+        return PageText("", moved_to=target or moved_to)
     if not holds(body, "pre") and is_bot_wall(about.title, _plain(body)):
         return PageFault(Message("page_bot_wall"))
     if _needs_scripts(body, has_scripts=has_scripts):
         return PageFault(Message("page_needs_scripts"))
     simplify_listings(body)
     simplify_tables(body)
-    resolve_links(body, base)
-    text = _markdown(_main_content(body, about))
-    return PageText(text, about.title, about.published)
+    resolve_links(body, base, url)
+    read = size(content := _with_footnotes(body, about))
+    unread = None
+    if hidden > max(read, _THIN_PAGE_SIZE):
+        unread = "unread_hidden"
+    elif is_loading or (is_elsewhere and read < _THIN_PAGE_SIZE):
+        unread = "unread_scripted"
+    text, marks = to_markdown(content)
+    return PageText(text, about.title, about.published, marks=marks, unread=unread)
 
 
 def _metadata(root: HtmlElement) -> _Metadata:
@@ -168,17 +184,38 @@ def _plain(body: HtmlElement) -> str:
     return "\n".join(filter(None, map(str.strip, body.itertext())))
 
 
-def _markdown(content: HtmlElement) -> str:
-    drop(e for e in content.iter("li", "a", *HEADINGS) if not e.text_content().strip())
-    for signature in content.iter("dt"):
-        strip_tags(signature, "em", "i")  # Markdown's asterisks would mix with those of `*args`.
-    for element in content.iter():
-        # Given other attributes, the converter would hide or decorate elements by its own rules.
-        if element.tag != "code":
-            for name in set(element.attrib) - _KEPT_ATTRIBUTES:
-                del element.attrib[name]
-    html = tostring(content, encoding="unicode", with_tail=False)
-    return (convert(html, _OPTIONS).content or "").strip()
+def _refresh_target(root: HtmlElement) -> str | None:
+    """Where a `<meta>` refresh leads. A page that waits long before it is meant to be read."""
+    for tag in root.xpath("//meta[@http-equiv][not(ancestor::noscript)]"):
+        refresh = _REFRESH.match(tag.get("content", ""))
+        if refresh and tag.get("http-equiv").lower() == "refresh":
+            return refresh[1].strip() or None
+    return None
+
+
+def _with_footnotes(body: HtmlElement, about: _Metadata) -> HtmlElement:
+    """The main content, and after it the notes that it refers to and that stand elsewhere."""
+    by_id = {element.get("id"): element for element in body.xpath(".//*[@id]")}
+    notes = {
+        link: note if note.tag in _BLOCKS else note.getparent()
+        for link in body.xpath(f".//*[@{PLACE}]")
+        if _NOTE_MARK.fullmatch(link.text_content().strip())
+        and (note := by_id.get(link.get(PLACE))) is not None
+    }
+    content = _main_content(body, about)
+    inside = {content, *content.iter(), *content.iterancestors()}
+    for link, note in notes.items():
+        if link in inside and note not in inside and size(note) < _LONG_ARTICLE:
+            inside.update(note.iter())
+            note.tag, note.tail = "div", None
+            if (
+                not note.text_content()
+                .strip(" \n[")
+                .startswith(mark := link.text_content().strip("[] "))
+            ):
+                note.text = f"[{mark}] {note.text or ''}"
+            content.append(note)
+    return content
 
 
 def _main_content(body: HtmlElement, about: _Metadata) -> HtmlElement:
@@ -194,7 +231,9 @@ def _main_content(body: HtmlElement, about: _Metadata) -> HtmlElement:
     if article.size <= (_SHORT_ARTICLE if certain else min(_LONG_ARTICLE, size(main) / 2)):
         return _without_menus(main)
     headline = next(main.iter("h1"), None)
-    structures = main.iter("pre") if certain else main.iter("pre", "table", "dl")
+    # On a page that is no article, what stands beside the headline matters too, such as a price.
+    structures = [*main.iter("pre")] if certain else [*main.iter("pre", "table", "dl")]
+    structures += [headline] if headline is not None and not about.is_article else []
     root = _common_ancestor([*article.prose, *structures])
     if holds(root, "pre") or not about.is_article:
         _without_menus(root)

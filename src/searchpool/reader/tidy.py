@@ -1,31 +1,20 @@
-"""Tidying an HTML tree before it is converted: hidden parts, links, code listings and tables."""
+"""Tidying an HTML tree before it is converted: links, code listings and tables."""
 
 import re
 from collections.abc import Iterable
 from itertools import islice
-from urllib.parse import urljoin
+from urllib.parse import unquote, urljoin
 
-from lxml.etree import SubElement, strip_elements
+from lxml.etree import SubElement
 from lxml.html import HtmlElement
+
+from searchpool.query.text import letters
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 
-_NOT_LETTERS = re.compile(r"[\W_]+")
-
-# Hidden parts
-_NO_TEXT = (
-    *("script", "style", "template", "title", "meta", "link", "svg", "canvas", "iframe", "object"),
-    *("video", "audio", "img", "select", "textarea", "dialog", "noembed", "noframes"),
-)
-_HIDING_STYLE = re.compile(r"(?<![\w-])(display\s*:\s*none|visibility\s*:\s*hidden)", re.IGNORECASE)
-_HIDING_CLASSES = {"hidden", "d-none", "sr-only", "visually-hidden", "screen-reader-text"}
-_SHOWN_WHEN_WIDE = re.compile(r"\b(sm|md|lg|xl)[:-](block|flex|grid|inline|table)")
-# WeChat's articles and React's streamed parts are hidden only until a script runs.
-_SHOWN_ON_LOAD = re.compile(r"js_content|S:[0-9a-f]+")
-_CONTROLS = {"headerlink", "hash-link", "header-anchor", "mw-editsection", "hljs-button"}
-_MAX_NOTICE_SIZE = 500
-
 # Links
+PLACE = "data-place"
+"""The attribute in which a link within the page keeps the anchor that it led to."""
 _PERMALINK_MARKS = "¶§#🔗⚓\ufe0f\u200b\xa0 \t\r\n"
 _SCHEMES = ("http:", "https:", "ftp:", "mailto:")
 _MAX_URL_CHARS = 4000
@@ -57,10 +46,6 @@ _MAX_PADDING = 20
 """Markdown pads every row to the widest. A table may grow to this many cells for each real one."""
 
 
-def letters(text: str) -> str:
-    return _NOT_LETTERS.sub("", text)
-
-
 def size(element: HtmlElement) -> int:
     """The amount of text, in bytes of letters, so that a Chinese character counts as three."""
     return len(letters(element.text_content()).encode())
@@ -81,63 +66,32 @@ def drop(elements: Iterable[HtmlElement]) -> None:
             element.drop_tree()
 
 
-def _replace(element: HtmlElement, tag: str, text: str) -> None:
+def replace(element: HtmlElement, tag: str, text: str) -> None:
+    """Keep only the element's place and its anchor."""
+    anchor = element.get("id")
     element.clear(keep_tail=True)
     element.tag, element.text = tag, text
+    if anchor:
+        element.set("id", anchor)
 
 
-def drop_unseen(body: HtmlElement) -> None:
-    for formula in list(body.iter("math")):
-        source = formula.get("alttext") or formula.findtext(".//annotation")
-        _replace(formula, "span", f"${source.strip()}$" if source else formula.text_content())
-    for image in body.iterfind(".//a//img[@alt]"):
-        # A link that holds only an image takes the image's description as its text.
-        if (link := image.getparent()) is not None and not link.text_content().strip():
-            link.text = image.get("alt")
-    strip_elements(body, *_NO_TEXT, with_tail=False)
-    drop(filter(_unseen, body.iterdescendants()))
-    for element in body.iter("noscript", "summary", "button"):
-        element.tag = "span" if element.tag == "button" else "div"
-
-
-def _unseen(element: HtmlElement) -> bool:
-    if element.tag == "noscript":
-        # A short <noscript> only asks for scripts. Forums send the whole page in a long one.
-        return size(element) < _MAX_NOTICE_SIZE
-    if element.tag == "button":
-        return not _is_whole_heading(element)
-    if not element.attrib:
-        return False
-    names = classes(element)
-    hidden = (
-        element.get("hidden") not in (None, "until-found")
-        or _HIDING_STYLE.search(element.get("style", ""))
-        or (element.get("aria-hidden") == "true" and not holds(element, "main", "h1"))
-        or (_HIDING_CLASSES.intersection(names) and not _SHOWN_WHEN_WIDE.search(" ".join(names)))
-    )
-    if hidden:
-        # The other tabs of a manual hold the same example for other languages or systems.
-        return element.get("role") != "tabpanel" and not _SHOWN_ON_LOAD.fullmatch(
-            element.get("id", "")
-        )
-    return bool(_CONTROLS.intersection(names)) and not _is_whole_heading(element)
-
-
-def _is_whole_heading(element: HtmlElement) -> bool:
-    return any(size(heading) == size(element) > 0 for heading in element.iterancestors(*HEADINGS))
-
-
-def resolve_links(body: HtmlElement, base: str) -> None:
+def resolve_links(body: HtmlElement, base: str, url: str) -> None:
+    """Make links absolute. One that leads within the page loses its address, and keeps its text."""
     for link in list(body.iter("a")):
         href, text = link.get("href", "").strip(), link.text_content().strip()
-        if "#" in href and not text.strip(_PERMALINK_MARKS):
-            link.drop_tree()
-            continue
-        to_itself = href.startswith("#") and any(True for _ in link.iterancestors(*HEADINGS))
-        target = absolute(href, base) if href and text and not to_itself else None
+        anchor = link.get("id") or link.get("name")
         link.attrib.clear()
-        if not target:
+        if anchor:
+            link.set("id", anchor)
+        target = absolute(href, base) if href and text else None
+        page, _, place = (target or "").partition("#")
+        if "#" in href and not text.strip(_PERMALINK_MARKS):
+            replace(link, "span", "")
+        elif not target:
             link.tag = "span"
+        elif (page == url or href[0] == "#") and place[:1] not in ("/", "!"):
+            link.tag = "span"
+            link.set(PLACE, unquote(place))
         elif holds(link, "pre", "table", *HEADINGS):
             _link_heading(link, target)
         else:
@@ -175,7 +129,7 @@ def simplify_listings(body: HtmlElement) -> None:
             version.tag = "pre"
     for block in body.xpath(".//pre[not(ancestor::pre)]"):
         language, text = _language(block), _text(block)
-        _replace(block, "pre" if text.strip() else "div", "")
+        replace(block, "pre" if text.strip() else "div", "")
         code = SubElement(block, "code", {"class": f"language-{language}"} if language else {})
         code.text = text
 

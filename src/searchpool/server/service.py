@@ -113,6 +113,8 @@ class Call(NamedTuple):
     def _admitted(self) -> Caller:
         """The caller, for a request that is about to reach the engine."""
         caller = self.caller
+        one_host = caller.name in _AGENTS_WITH_SITE_RULES
+        caller = caller._replace(direct=self.may_fetch_directly, one_host=one_host)
         if header := dict(self.scope["headers"]).get(_VIA):
             caller = caller._replace(via=tuple(header.decode("latin-1").split(",")))
             if pool_id(self.snapshot) in caller.via or len(caller.via) > _MOST_HOPS:
@@ -144,10 +146,7 @@ class Call(NamedTuple):
         """`fields` are those of the native request."""
         if pinned := self.pinned(fields.get("provider")):
             fields = {**fields, "provider": pinned}
-        direct, one_host = self.may_fetch_directly, self.caller.name in _AGENTS_WITH_SITE_RULES
-        return await self.service.engine.fetch(
-            fields, self._admitted(), direct=direct, one_host=one_host, extract=extract
-        )
+        return await self.service.engine.fetch(fields, self._admitted(), extract=extract)
 
     def pinned(self, asked_for: object = None) -> str | None:
         """The provider in the path's prefix. A request that asks for another is refused."""

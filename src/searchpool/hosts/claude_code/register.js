@@ -74,16 +74,27 @@ async function search($, e, { input, verdict }) {
   return { result: { query, results, searchCount: 1, durationSeconds: ms / 1000 } };
 }
 
+// A prompt is an instruction. One that is about the whole page has no words to look for.
+const WANTS_ALL = /^\W*$|\b(summar|overview|whole\b|(entire|full|complete) (page|text|content|article|doc))|总结|概括|全文/i;
+
 async function read($, e, { input, verdict }) {
   const { url, prompt } = input;
   const deny = await refusal($, e.tool, verdict, `Read ${JSON.stringify(url)}?`, new URL(url).host);
   if (deny) return { deny };
 
   // WebFetch has no argument for skipping the cache.
-  const query = prompt.replace(/^\s*fresh:/i, "");
-  const { error, text, data, ms } = await callPool($, "web_fetch", { url, query, fresh: query !== prompt });
+  const asked = prompt.replace(/^\s*fresh:/i, "");
+  const query = WANTS_ALL.test(asked) ? "" : asked;
+  const { error, text, data, ms } = await callPool($, "web_fetch", { url, query, fresh: asked !== prompt, max_chars: query ? 8000 : 20000 });
   if (error) return { deny: error };
-  const result = data.pages[0].cached ? `To set fresh, start the prompt with "fresh:". ${text}` : text;
+  const [{ cached, outline }] = data.pages;
+  // The reply ends with calls of web_fetch, which this agent does not have.
+  const page = text.replace(/\n*(\nTo read [^\n]*, call web_fetch with [^\n]*)+$/, "");
+  const result = [
+    cached && 'To set fresh, start the prompt with "fresh:". ',
+    page,
+    outline?.length && '\n\nTo read on from a section, add #<its title> to the URL, with the prompt "whole".',
+  ].filter(Boolean).join("");
   const bytes = new TextEncoder().encode(result).length;
   return { result: { url, result, bytes, code: 200, codeText: "OK", durationMs: ms } };
 }

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from searchpool.errors import SearchError
 from searchpool.models import MAX_URLS, Domains, Page, Source
 from searchpool.providers.exa import ExaOptions
-from searchpool.query.text import passages
+from searchpool.query.passages import passages
 from searchpool.server.formats.base import (
     CamelBody,
     Endpoint,

@@ -96,7 +96,7 @@ export class App {
   provider(name) {
     const at = this.catalog.providers.findIndex((provider) => provider.name === name);
     const about = this.catalog.providers[at];
-    return { ...about, name, title: t(about?.title ?? (name === "direct" ? "This machine" : name)), color: `var(--series-${Math.max(at, 0) % 14})` };
+    return { ...about, name, title: t(about?.title ?? (name === "direct" ? "This machine" : name)), color: `var(--series-${Math.max(at, 0) % 16})` };
   }
 
   get(path) {

@@ -85,6 +85,7 @@ const LABELS = {
   quota_reserve_credits: "Credit reserve",
   quota_exhausted_cooldown_ms: "Longest rest of a spent key",
   max_snippet_chars: "Snippet length",
+  pay_for_content: "Pay to read results",
   cache_ttl_ms: "Cache lifetime",
   cache_max_mb: "Cache size in MB",
   hedge: "Hedge slow attempts",

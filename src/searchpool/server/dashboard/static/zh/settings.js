@@ -139,4 +139,6 @@ export const SETTINGS = {
   "When keyless tiers serve: with no key (auto), also if no key can (fallback), or never.": "何时使用匿名通道：没有密钥时（自动）、所有密钥都不可用时也使用（兜底），或从不使用。",
   "The most to pay in a month, by currency; 0 never pays.": "每月最多支付的金额，按币种设置；0 表示从不付费。",
   "Credits that the key may spend in a month. Default: the free ones, if the vendor would bill for more.": "此密钥每月可用的额度。若服务商会对超出部分计费，默认为其免费额度。",
+  "Pay to read results": "付费读取搜索结果",
+  "For include_content, spend credits on reading pages that a search left out.": "使用 include_content 时，消耗额度读取搜索未返回正文的网页。",
 };
