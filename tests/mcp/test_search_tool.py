@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 
 from searchpool.errors import InvalidRequestError
-from searchpool.mcp.tools import SEARCH, read_search
+from searchpool.mcp.tools import FETCH, SEARCH, read_search
 from searchpool.models import SearchRequest
 
 
@@ -13,11 +13,13 @@ def test_the_schema_uses_the_requests_own_field_names():
     assert set(SEARCH.schema["properties"]) - set(SearchRequest.model_fields) == {"max_chars"}
 
 
-def test_the_schema_is_flat_valid_and_small():
-    jsonschema.Draft202012Validator.check_schema(SEARCH.schema)
-    text = json.dumps(SEARCH.schema)
+def test_the_schemas_are_flat_valid_and_small():
+    for tool in SEARCH, FETCH:
+        jsonschema.Draft202012Validator.check_schema(tool.schema)
+    text = json.dumps([SEARCH.schema, FETCH.schema])
     assert not [word for word in ("anyOf", "$ref", '"format"', '"null"') if word in text]
-    assert len(text + SEARCH.description) < 2000
+    # At four characters a token, this is under 1,000 tokens.
+    assert len(text + SEARCH.description + FETCH.description) < 3400
 
 
 @pytest.mark.parametrize(

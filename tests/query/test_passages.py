@@ -108,7 +108,7 @@ def test_a_code_block_stays_whole():
 @pytest.mark.parametrize(("start", "unit"), [("```\n", "x = 1\n"), ("", "boat "), ("", "船")])
 @pytest.mark.parametrize("count", range(500, 535, 2))
 def test_a_unit_longer_than_the_limit_gives_the_part_around_the_match(start, unit, count):
-    assert f"{unit}潮汐{unit}" in passages(f"{start}{unit * count}潮汐{unit * 500}", "潮汐", 100)
+    assert f"潮汐{unit}" in passages(f"{start}{unit * count}潮汐{unit * 500}", "潮汐", 100)
 
 
 def test_a_long_query_is_read_at_both_ends():

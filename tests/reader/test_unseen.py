@@ -2,6 +2,7 @@
 
 import pytest
 
+from searchpool.query.structure import Structure
 from searchpool.reader.document import to_text
 from searchpool.reader.html import read_html
 from tests.reader import pdfs
@@ -140,3 +141,22 @@ def test_bookmarks_become_headings_and_pages_anchors():
     page = to_text(body, "application/pdf", URL)
     assert page.text == "# 1 Spring\n\n# Neap\n\nLow water"
     assert page.text[page.marks.anchors["page=2"] :].startswith("# Neap")
+
+
+def test_a_note_a_table_of_contents_and_a_comment_are_not_in_the_outline():
+    contents = '<dl><dt><a href="#spring">Spring</a></dt></dl>'
+    page = read(
+        f'{contents}<div class="note"><h3>Note</h3><p>Mind</p></div><h2 id="spring">Spring</h2>'
+    )
+    printed = to_text(pdfs.pdf(pdfs.line(b"# a comment")), "application/pdf", URL)
+    structure = Structure(page.text, page.marks)
+    assert [*map(structure.title, structure.sections)] == ["Tides", "Spring"]
+    assert Structure(printed.text, printed.marks).sections == []
+
+
+def test_a_table_of_one_column_can_define_terms():
+    rows = "".join(f"<tr><td><p>{name}(x)</p><p>What it does</p>" for name in ("a", "b", "c"))
+    page = read(f"<table>{rows}</table>")
+    structure = Structure(page.text, page.marks)
+    [part] = structure.find("b")
+    assert page.text[part.start : part.stop] == "b(x)\n\nWhat it does\n\n"

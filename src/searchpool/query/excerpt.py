@@ -22,6 +22,7 @@ class Excerpt:
     def __init__(self, whole: Page, asked: FetchRequest, fragment: str = "") -> None:
         self._whole, self._asked = whole, asked
         self._limit = asked.max_chars or (PASSAGE_CHARS if asked.query else whole.total_chars)
+        self._namesakes: tuple[OutlineEntry, ...] = ()
         self.notices: list[Message] = []
         if whole.unread:
             self.notices.append(Message(whole.unread, url=whole.url))
@@ -45,7 +46,7 @@ class Excerpt:
         if asked.outline:
             return {"content": "", "outline": self._whole_outline(part)}
         if len(part) <= limit:
-            return {"content": text[part.start : part.stop]}
+            return {"content": text[part.start : part.stop], "outline": self._namesakes or None}
         place = self._place(fragment) if fragment and not (asked.offset or asked.section) else None
         if asked.query:
             if not (passages := self._passages(asked.query, part, place)):
@@ -62,7 +63,9 @@ class Excerpt:
     def _section(self, name: str) -> range | None:
         # An offset chooses among the sections of one name, and goes on within a long one.
         found = [part for part in self._structure.find(name) if part.stop > self._asked.offset]
-        if offsets := tuple(str(part.start) for part in found[1 : _OTHERS_NAMED + 1]):
+        if others := [part.start for part in found[1 : _OTHERS_NAMED + 1]]:
+            entries, _ = self._structure.outline(others, None)
+            self._namesakes, offsets = tuple(entries), tuple(map(str, others))
             self.notices.append(Message("other_sections", name=_shown(name), offsets=offsets))
         return found[0] if found else None
 

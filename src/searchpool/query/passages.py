@@ -28,9 +28,9 @@ LINE_GAP = "\n…\n"
 _K1, _B = 1.2, 0.6
 _HEAD_WEIGHT = 2
 """A heading's score counts so many times for the text right under it, and less further down."""
-_CONTEXT_WEIGHT = 0.2
+_CONTEXT_WEIGHT = 0.1
 """A unit gains this share of the scores of the units beside it in its paragraph."""
-_LEAD_WEIGHT = 0.3
+_LEAD_WEIGHT = 0.25
 """A page sums itself up at its start, which gains this share."""
 _REACH = 500
 """Over so many characters, what a heading or the page's start adds falls to half."""

@@ -7,7 +7,7 @@ where an anchor is, comes beside the text as `Marks`.
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -34,8 +34,8 @@ _BLOCK = r"""(?mx) ^ (?:
     | (?P<row> [ \t]*+ \| .*+ (?: \n [ \t]*+ \| [-:| ]++ $ )? )
     | (?P<option> (?P<indent> [ \t]*+) [*`]{0,3}+ --?[^\W_] .{0,200}+ (?<![.。])
         (?= \n\n | \n (?P=indent) [ \t] ) )
-    | (?P<signature> [*`_]{0,3}+ (?: \w++ [*_]?+ \ )?+ [\w.:*`]++ \( .{0,600}+ (?<![.。:])
-        (?= \n\n ) )
+    | (?P<signature> [*`_]{0,3}+ (?: \w++ [*_]?+ \ )?+ [\w.:*`]++ \( (?!['"0-9]) .{0,600}+
+        (?<![.。:]) (?= \n\n ) )
     | (?P<text> [ \t]*+ \S .*+
         (?: \n [ \t]*+ (?! [|]|```|~~~|\#{1,6}\ |(?:[-*]|[0-9]++\.)\ ) \S .*+ )*+ )
 )"""
@@ -102,7 +102,7 @@ class Structure:
             or self.anchored(name.removeprefix("#"))
             or titled(lambda title: name.endswith("()") and name[:-1] in title)
             or titled(lambda title: name[0] != "-" and bare and letters(title).casefold() == bare)
-            or titled(lambda title: re.search(word, title.partition("(")[0]))
+            or titled(lambda title: re.search(word, re.sub(r"\([^()]*\)?", " ", title)))
             or titled(lambda title: len(bare) > 1 and name.casefold() in title.casefold())
         )
 
@@ -124,7 +124,7 @@ class Structure:
         section = section or block.section
         return [range(block.start, section.end if section else len(self.text))]
 
-    def outline(self, part: range, limit: int | None) -> tuple[list[OutlineEntry], bool]:
+    def outline(self, part: Container[int], limit: int | None) -> tuple[list[OutlineEntry], bool]:
         """The sections that start in `part`, and whether lower levels were left out to fit."""
         entries = [
             OutlineEntry(title=title, level=len(s.path), offset=s.start, chars=s.end - s.start)

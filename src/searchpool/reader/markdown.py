@@ -14,7 +14,7 @@ from lxml.html import HtmlElement, tostring
 
 from searchpool.query.provider import Marks
 from searchpool.query.text import printable
-from searchpool.reader.tidy import HEADINGS, drop
+from searchpool.reader.tidy import HEADINGS, PLACE, classes, drop, size
 
 MAX_DEPTH = 900
 
@@ -29,6 +29,7 @@ _OPTIONS = ConversionOptions(
     preprocessing=PreprocessingOptions(enabled=False),
 )
 _KEPT_ATTRIBUTES = {"href", "colspan", "rowspan", "start"}
+_NOTE_BOXES = {"note", "tip", "warning", "caution", "important", "admonition", "callout", "alert"}
 _MARKER = re.compile("\ufdd0([0-9]+)\ufdd1")
 _MOST_ANCHORS = 50_000
 _LONGEST_ANCHOR = 200
@@ -37,6 +38,10 @@ _LONGEST_ANCHOR = 200
 def to_markdown(content: HtmlElement) -> tuple[str, Marks]:
     for signature in content.iter("dt"):
         strip_tags(signature, "em", "i")  # Markdown's asterisks would mix with those of `*args`.
+    # The title of a note or a warning would otherwise head all that follows the box.
+    for title in content.iter(*HEADINGS[1:]):
+        if (box := title.getparent()) is not None and _NOTE_BOXES.intersection(classes(box)):
+            title.tag = "p"
     markers = _Markers(content)
     drop(e for e in content.iter("li", "a", *HEADINGS) if not e.text_content().strip())
     for element in content.iter():
@@ -107,9 +112,15 @@ def _terms(content: HtmlElement) -> Iterator[tuple[HtmlElement, HtmlElement, Htm
                 yield names[0], names[-1], last
                 names, last = [], None
             if child.text_content().strip():
-                if child.tag == "dt":
+                if child.tag == "dd":
+                    last = child if names else None
+                elif not _is_in_contents(child):
                     names.append(child)
-                elif names:
-                    last = child
         if names:
             yield names[0], names[-1], names[-1] if last is None else last
+
+
+def _is_in_contents(name: HtmlElement) -> bool:
+    """An entry in a table of contents is only a link within the page, and has no anchor itself."""
+    links = name.xpath(f".//*[@{PLACE}]")
+    return sum(map(size, links)) == size(name) > 0 and not name.xpath("descendant-or-self::*/@id")

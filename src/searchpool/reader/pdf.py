@@ -63,14 +63,16 @@ def _bookmarks(document: pypdfium2.PdfDocument) -> defaultdict[int | None, list[
 
 def _with_headings(text: str, bookmarks: list[tuple[int, str]]) -> str:
     """Make a heading of the line with each bookmark's title. Without such a line, add one."""
-    lines, at = text.split("\n"), 0
+    # A space keeps a line of the page's own, such as a comment in code, from being a heading.
+    lines, at = text.replace("\n#", "\n #").split("\n"), 0
+    lines[0] = " " * text.startswith("#") + lines[0]
     for level, title in bookmarks:
         wanted = _unnumbered(title)
         found = next((n for n in range(at, len(lines)) if _unnumbered(lines[n]) == wanted), None)
         if found is None:
             lines.insert(found := at, title)
         lines[found], at = f"\n{'#' * level} {lines[found].strip()}\n", found + 1
-    return "\n".join(lines).strip()
+    return "\n".join(lines).strip("\n")
 
 
 def _unnumbered(title: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, takewhile
 from urllib.parse import unquote, urljoin
 
 from lxml.etree import SubElement
@@ -42,6 +42,7 @@ _WRAPPERS = 5
 
 # Tables
 _PLAUSIBLE_SPAN = re.compile(r"[1-9][0-9]?")
+_TERM_SIZE = 200
 _MAX_PADDING = 20
 """Markdown pads every row to the widest. A table may grow to this many cells for each real one."""
 
@@ -187,8 +188,23 @@ def simplify_tables(body: HtmlElement) -> None:
             for cell in next(iter(rows.values())):
                 cell.tag = "th"
         else:
+            for cell in cells if len(cells) == len(rows) > 2 else ():
+                _mark_term(cell)
             for part in table, *table.iterchildren("thead", "tbody", "tfoot"), *rows, *cells:
                 part.tag = "div"
+
+
+def _mark_term(cell: HtmlElement) -> None:
+    """In a table of one column, a cell's first paragraphs may name what the others describe."""
+    parts = list(cell)
+    if cell.tag == "td" and len(parts) > 1 and parts[0].tag == "p" and size(parts[0]) < _TERM_SIZE:
+        look, entry = parts[0].get("class"), SubElement(cell, "dl")
+        names = [*takewhile(lambda part: look and part.get("class") == look, parts[:-1])]
+        for name in names or parts[:1]:
+            name.tag = "dt"
+            entry.append(name)
+        described = parts[len(entry) :]
+        SubElement(entry, "dd").extend(described)
 
 
 def _holds_data(table: HtmlElement, rows: list[list[HtmlElement]]) -> bool:

@@ -243,5 +243,6 @@ def _is_control(element: HtmlElement) -> bool:
 
 def _text_around(element: HtmlElement) -> str:
     """The bare text that stands right before and right after it."""
-    before = element.xpath("string(preceding-sibling::node()[1][self::text()])")
-    return f"{before} {element.tail or ''}"
+    before, parent = element.getprevious(), element.getparent()
+    first = before.tail if before is not None else parent is not None and parent.text
+    return f"{first or ''} {element.tail or ''}"
