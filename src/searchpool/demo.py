@@ -34,7 +34,7 @@ from searchpool.pool.engine import Engine
 from searchpool.pool.keys import KeySet
 from searchpool.pool.request import Caller
 from searchpool.pool.stats import POOL, Stats, log_attempt
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from searchpool.providers.base import HttpReply, HttpRequest, PageQuery, PageResults, Price
 from searchpool.query.provider import Hit, PageText, ProviderQuery, ProviderResults
 from searchpool.query.request import parse_request
@@ -151,7 +151,7 @@ def _made_up_replies() -> Iterator[None]:
         return Balance(meter := Meter(*reply.json()), included=meter)
 
     with ExitStack() as patches:
-        for provider in PROVIDERS.values():
+        for provider in BUILT_IN.values():
             for adapter in filter(None, (provider, provider.anonymous_tier)):
                 for read in read_search, read_pages, read_usage:
                     patches.enter_context(patch.object(adapter, read.__name__, read, create=True))
@@ -186,7 +186,7 @@ async def _write_past(live: LiveConfig) -> None:
     for key_id, (credits, dollars) in _CREDITS_AND_DOLLARS_THIS_MONTH.items():
         key = keys.find(key_id)
         price = Price(credits, key.group.provider.credit_price(), priced(1, dollars, "USD") or None)
-        if reservation := await pool.budgets.reserve(key, price, may_pay=True):
+        if reservation := await pool.budgets.reserve(key, price, Caller("ci"), may_pay=True):
             pool.budgets.settle(reservation, price)
             bill = Bill(key.group.name, key_id, credits, key.cost(price))
             pool.stats.count_bill("ci", bill, shared.now(), reservation.paid)

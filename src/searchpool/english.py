@@ -33,6 +33,9 @@ SENTENCES = {
     "domains_filtered_here": "{provider} cannot apply {field} in full, so its results were "
     "filtered afterwards.",
     "dropped": "Dropped {count:result} {why}.",
+    "blocked": "from a blocked domain",
+    "answer_withheld": "Left out the vendor's answer, which may rest on a blocked domain.",
+    "private_left_out": "Left out your private domains. Search them without any public one.",
     "no_address": "without a web address",
     "outside_domains": "outside the domain filter",
     "outside_period": "outside the time filter",
@@ -98,6 +101,13 @@ SENTENCES = {
     "reply_cut": "the reply was cut short or badly compressed",
     "not_http": "the reply is not HTTP; check base_url",
     "unreadable": "HTTP {status}, but not this API's reply: {text}",
+    "unmatched": "The path in {setting} matched nothing.",
+    "reply_shape": "The reply has: {shape}",
+    "result_shape": "A result has: {shape}",
+    "test_found_nothing": "Nothing was found, so the paths in fields were not checked. Try another "
+    "--query. The reply has: {shape}",
+    "plugin_broken": "The plugin {kind} cannot be loaded ({why}). Upgrade its package, or remove "
+    "its table from config.toml.",
     "out_of_files": "this process cannot open a connection ({why}); raise `ulimit -n`, or make "
     "fewer searches at once",
     "bug": "a bug in searchpool raised {error}; please report it, with the log",
@@ -130,6 +140,9 @@ SENTENCES = {
     "page_not_public": "{host} is not a public address; to read it, add its network to "
     "allowed_networks under [providers.direct]",
     "page_private": "{host} is not a public address, so it is never sent to a vendor.",
+    "page_own_domain": "{host} is a private provider's, so it is never sent to a vendor.",
+    "blocked_for_all": "this domain is ruled out by the setting blocked_domains",
+    "blocked_for_token": "this domain is ruled out by the blocked domains of the token {name}",
     "page_unknown_host": "{host} is not known to be a public name, so it was not sent to a vendor. "
     "{fix}",
     "page_secret": "The URL may hold a secret, so it was not sent to a vendor. {fix}",
@@ -167,6 +180,7 @@ SENTENCES = {
     "is_spent": "is out of quota",
     "is_held_back": "has used its monthly_allowance",
     "has_used_free": "has used its free credits",
+    "would_pass_token": "would pass the token's monthly cost cap",
     "would_pass_cost": "has no included credit left, and paying would pass max_monthly_cost",
     "has_no_price": "has no known price, which max_monthly_cost needs",
     "is_past_keyless": "has reached its keyless limit",
@@ -194,6 +208,7 @@ SENTENCES = {
     "`searchpool keys add`.",
     "allow_paying": "They renew next month. If the user wants to pay for more, they can run "
     "`searchpool keys edit {id} --monthly-allowance unlimited`.",
+    "raise_token_cost": "Ask the gateway's admin to raise the token's monthly cost cap.",
     "raise_cost": "It renews next month. Raise max_monthly_cost, or add a key with "
     "`searchpool keys add`.",
     "set_price": "Set its price_per_credit, to 0 if it costs you nothing.",
@@ -216,6 +231,16 @@ SENTENCES = {
     "cause": "{why:sentence}",
     "token_rate": "The token {name} has reached its cap of {rpm} requests a minute, which frees "
     "up in {seconds} s. To raise it, change the token's rpm in tokens.json.",
+    "token_providers": "The token {name} may not use {provider}. It is limited to these providers: "
+    "{names:, }.",
+    "token_cost": "The token {name} has a monthly cost cap of {cap}. This request would pass it, "
+    "or has no known price. Ask the gateway's admin to raise it.",
+    "token_has_no_limits": "{name} is one of the owner's own tokens, which have no limits. Create "
+    "a token for the client.",
+    "private_search": "These are the private domains of {provider}, so no other provider may "
+    "search them. Leave provider out.",
+    "only_private": "Only private providers are set up. Name one, as in --provider {provider}, or "
+    "limit the search to its domains.",
     "token_budget": "The token {name} has reached its cap of {budget} requests a month, which "
     "resets on {day} at 00:00 UTC. To raise it, change the token's monthly_budget in tokens.json.",
     "token_uncounted": "The monthly_budget of the token {name} cannot be counted, since the "
@@ -315,6 +340,17 @@ SENTENCES = {
     "file_busy": "Another process is still changing {file}. Try again.",
     "unknown_setting": "Unknown setting. {hint}",
     "unknown_provider": "Unknown provider. {hint}",
+    "unknown_table": "Unknown provider. {hint} For a provider of your own, set kind.",
+    "unknown_kind": "Unknown kind, and no installed plugin has that name. {hint}",
+    "name_taken": "This name is taken by a built-in provider. Give the table another name.",
+    "own_name_form": "Name it with up to 40 letters a-z, digits, - and _, starting with a letter.",
+    "path_form": "This is no JMESPath. Write one like hits.hits, and put unusual names in double "
+    "quotes.",
+    "address_has_template": "Give the address alone. Put its query string in params or request.",
+    "header_form": "A header is plain ASCII, and its only placeholder is {key}.",
+    "unknown_placeholder": "Unknown placeholder. {hint}",
+    "no_place_for_query": "Put {query} in a value of request.",
+    "no_place_for_key": "Put {key} where the key is sent, such as in a value of headers.",
     "unknown_reader": "Not a provider that reads pages. {hint}",
     "unknown_key": "No key has that id. {hint}",
     "no_keys_yet": "No key is set up yet. To add one, run: searchpool keys add",

@@ -389,6 +389,8 @@ class Page(Model):
     fetched_at: str | None = Field(default=None, description="When a cached page was read.")
     marks: Private = None
     """The fields of its `Marks`, if its reader gave any."""
+    visited: Private = ()
+    """The addresses that reading it led to, as far as they are known."""
     unread: Private = None
     """The code of the message that says why it is `partial`."""
     bills: Private = ()

@@ -1,6 +1,6 @@
 import pytest
 
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from tests.support.sim import entry
 
 
@@ -45,7 +45,7 @@ def test_every_provider_can_be_added_tested_and_removed(start, sim):
 
         assert admin.post("keys/test", id=key_id)["attempts"][0]["code"] == "OK", name
         assert admin.post("keys/remove", id=key_id)["removed"] == key_id
-    assert {name for name in PROVIDERS if sim[name].searches} == set(PROVIDERS)
+    assert {name for name in BUILT_IN if sim[name].searches} == set(BUILT_IN)
 
 
 def test_a_blank_secret_is_kept_and_a_new_one_replaces_it(start, sim):

@@ -2,13 +2,13 @@ import pytest
 
 from searchpool.config.key_paste import pasted_endpoint, pasted_keys
 from searchpool.config.problems import SettingsError
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 
 ONE, TWO = "tvly-dev-0123456789abcdefghij", "c2VjcmV0LWtleS1udW1iZXItdHdv=="
 
 
 def read(form):
-    return pasted_keys(form.replace("K1", ONE).replace("K2", TWO), PROVIDERS["tavily"])
+    return pasted_keys(form.replace("K1", ONE).replace("K2", TWO), BUILT_IN["tavily"])
 
 
 @pytest.mark.parametrize(
@@ -64,6 +64,6 @@ def test_what_may_be_no_key_is_refused_by_its_line(form, line):
 
 
 def test_an_endpoint_loses_its_variable_and_keeps_its_query():
-    kind, url = PROVIDERS["cloudsway"], "https://search.example/a/smart?b=c"
+    kind, url = BUILT_IN["cloudsway"], "https://search.example/a/smart?b=c"
     assert pasted_endpoint(f'{kind.endpoint_variable}="{url}"', kind) == url
     assert pasted_endpoint(url, kind) == url

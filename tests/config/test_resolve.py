@@ -3,7 +3,7 @@ import pytest
 from searchpool.config import resolve
 from searchpool.errors import ConfigError
 from searchpool.models import AttemptCode
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 
 PAIR = {"CLOUDS_WAY_SEARCH_KEY": "key", "CLOUDS_WAY_SEARCH_ENDPOINT": "token"}
 
@@ -55,7 +55,7 @@ def test_a_thousand_keys_load_with_ids_of_their_own(files):
     assert len(files.write(f"providers.exa.keys = [{entries}]").secrets()) == 1000
 
 
-@pytest.mark.parametrize("kind", [kind for kind in PROVIDERS.values() if kind.discovered])
+@pytest.mark.parametrize("kind", [kind for kind in BUILT_IN.values() if kind.discovered])
 def test_each_usual_variable_is_found_by_its_name(files, kind):
     for variable in filter(None, (kind.key_variable, kind.endpoint_variable)):
         files.environ = {variable: "k"}
@@ -63,7 +63,7 @@ def test_each_usual_variable_is_found_by_its_name(files, kind):
 
 
 def test_no_adapter_is_looked_up_unless_something_names_it(files, monkeypatch):
-    monkeypatch.setattr(resolve, "PROVIDERS", dict.fromkeys(PROVIDERS) | {"exa": PROVIDERS["exa"]})
+    monkeypatch.setattr(resolve, "BUILT_IN", dict.fromkeys(BUILT_IN) | {"exa": BUILT_IN["exa"]})
     files.write("hedge = false", "EXA_API_KEY=k", SEARCHPOOL_HOME="x")
     assert files.secrets() == {"EXA_API_KEY": "k"}
 

@@ -6,7 +6,7 @@ import pytest
 from searchpool.config.problems import SettingsError
 from searchpool.config.schema import Config
 from searchpool.errors import ConfigError
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from searchpool.providers.settings import Settings
 
 
@@ -87,7 +87,7 @@ def test_an_error_in_a_file_names_the_file(files):
     assert str(refusal.value) == f"{files.config}: hegde: Unknown setting. Did you mean hedge?"
 
 
-@pytest.mark.parametrize("table", [Config, *(p.settings_type for p in PROVIDERS.values())])
+@pytest.mark.parametrize("table", [Config, *(p.settings_type for p in BUILT_IN.values())])
 def test_every_setting_has_a_description(table):
     schema = table.model_json_schema()
     parts = [schema, *schema.get("$defs", {}).values()]
@@ -101,9 +101,9 @@ def test_reading_builds_only_the_validators_in_use_and_loads_no_editor(files):
 import sys
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 LiveConfig(Home.find(), environ={}).current()
-own = {n: p.settings_type for n, p in PROVIDERS.items() if p.settings_type.__name__ != "Settings"}
+own = {n: p.settings_type for n, p in BUILT_IN.items() if p.settings_type.__name__ != "Settings"}
 print(*(name for name, table in own.items() if table.__pydantic_complete__))
 print(*({"tomlkit", "filelock"} & set(sys.modules)))
 """

@@ -3,7 +3,7 @@ import tomllib
 
 from playwright.sync_api import expect
 
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from tests.dashboard import steps
 from tests.dashboard.steps import field, key_row, press
 from tests.simulators import Simulator
@@ -16,9 +16,9 @@ def config(home):
 
 def test_every_provider_is_offered(start, page):
     start("Keys")
-    expect(page.locator(".tile h3")).to_have_text([kind.title for kind in PROVIDERS.values()])
+    expect(page.locator(".tile h3")).to_have_text([kind.title for kind in BUILT_IN.values()])
     links = page.get_by_role("link", name="Get an API key")
-    urls = [kind.key_url for kind in PROVIDERS.values() if kind.key_url]
+    urls = [kind.key_url for kind in BUILT_IN.values() if kind.key_url]
     assert [link.get_attribute("href") for link in links.all()] == urls
 
 

@@ -108,3 +108,30 @@ def test_a_token_is_created_used_and_revoked(start, page, sim):
     press(page, "Revoke laptop")
     steps.confirm(page, "Revoke")
     assert served.search(headers=headers).status_code == 401
+
+
+def test_a_tokens_rules_are_set_and_lifted_and_an_own_provider_is_offered(start, page, sim):
+    own = {"wiki": {"kind": "searxng", "domains": ["corp.example"], **sim.searxng.settings}}
+    served = start("Keys", exa=[sim.exa.add_key()], own=own)
+    expect(page.locator("#provider-wiki")).to_contain_text("Private: corp.example")
+    go(page, "Activity")
+    press(page, "Create token")
+    field(page, "Name").fill("ann")
+    field(page, "Providers").select_option(label="Only these…")
+    page.get_by_role("checkbox", name="wiki").uncheck()
+    field(page, "Cost in a month").select_option(label="Up to…")
+    field(page, "USD").fill("2")
+    field(page, "Blocked domains").fill("Example.org")
+    press(page, "Create")
+    headers = bearer(page.get_by_role("textbox", name="Your new token").input_value())
+    steps.confirm(page, "Done")
+    assert served.search(headers=headers, provider="wiki").status_code == 403
+    assert served.search(headers=headers).is_success
+    tokens = section(page, "Client tokens")
+    expect(tokens).to_contain_text(re.compile(r"Only Exa.*Never example.org.*0.007 / \$2.00"))
+
+    press(page, "Edit ann")
+    field(page, "Providers").select_option(label="All providers")
+    steps.confirm(page, "Save")
+    assert served.search(headers=headers, provider="wiki").is_success
+    expect(tokens).to_contain_text("Never example.org")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from searchpool.errors import InvalidRequestError
 from searchpool.models import SearchRequest
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from searchpool.providers.tavily import TavilyOptions
 from searchpool.server.formats.tavily import ExtractBody
 from searchpool.server.service import parse_json
@@ -78,10 +78,10 @@ def test_any_one_field_spoiled(format):
             check(search(format, BASES[format] | {name: value}))
 
 
-@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize("provider", BUILT_IN)
 def test_any_one_option_of_a_provider_spoiled(provider):
     its_variants = {name: each for name, each in EVERY_PROVIDER.items() if each.name == provider}
-    for name in [*PROVIDERS[provider].options_type.model_fields, "\x1b[2J"]:
+    for name in [*BUILT_IN[provider].options_type.model_fields, "\x1b[2J"]:
         for value in ODDITIES:
             options = {provider: {name: value}}
             check(search("mcp", {"query": "tides", "provider_options": options}, its_variants))
@@ -107,7 +107,7 @@ def test_any_query(query):
         ({"include_domains": ["例子.cn"] * 201}, "include_domains: At most 200 entries"),
         ({"exclude_domains": ["例." * 32 + "cn"]}, "exclude_domains: '例.例."),
         (
-            {"provider_options": {p: {"exclude_domains": ["a.com"] * 99} for p in PROVIDERS}},
+            {"provider_options": {p: {"exclude_domains": ["a.com"] * 99} for p in BUILT_IN}},
             "provider_options: Give at most 500 values",
         ),
         ({"\x1b[2J\n": 1}, "Unknown field \\x1b[2J\\n. Use one of"),

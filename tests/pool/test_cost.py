@@ -10,7 +10,7 @@ from searchpool.errors import InvalidRequestError
 from searchpool.models import Cost, SearchRequest, Tally, format_spend, priced
 from searchpool.pool.budgets import BatchBudget
 from searchpool.pool.request import Caller
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from searchpool.query.provider import ProviderQuery
 from tests.support.world import HANG, World, fake_time, key
 
@@ -38,7 +38,7 @@ async def rows(world, by, month=None):
     ],
 )
 def test_list_prices(name, settings, count, cost):
-    provider = PROVIDERS[name](PROVIDERS[name].settings_type(**settings))
+    provider = BUILT_IN[name](BUILT_IN[name].settings_type(**settings))
     query = ProviderQuery("tides", count, datetime.date(2026, 5, 10))
     assert priced(provider.credits(query), provider.credit_price(query), provider.currency) == cost
 

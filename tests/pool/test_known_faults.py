@@ -6,12 +6,12 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from searchpool import SearchPool, SearchResult
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from tests.simulators import Page, faults
 from tests.support.sim import write_home
 from tests.support.world import World, busiest, codes, fake_time, key
 
-TIERS = [*PROVIDERS, "exa_mcp"]
+TIERS = [*BUILT_IN, "exa_mcp"]
 
 
 def set_up(home, sim, tier):

@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from searchpool.providers import KEYLESS_CHAIN, PROVIDERS
+from searchpool.providers import BUILT_IN, KEYLESS_CHAIN
 from searchpool.providers.base import (
     AnyProvider,
     AttemptError,
@@ -25,7 +25,7 @@ CREDENTIAL = Credential("the-secret", "thetoken")
 URL = "https://example.org/a"
 
 # Each provider, and each edition or tier whose requests or replies differ.
-VARIANTS = {name: (name, {}) for name in PROVIDERS} | {
+VARIANTS = {name: (name, {}) for name in BUILT_IN} | {
     **{f"{name}-anonymous": (name, {}) for name in KEYLESS_CHAIN if name != "jina"},
     "exa-anonymous-advanced": ("exa", {"summary": True}),
     "doubao-global": ("doubao", {"edition": "global"}),
@@ -33,14 +33,14 @@ VARIANTS = {name: (name, {}) for name in PROVIDERS} | {
     "zhipu-sogou": ("zhipu", {"search_engine": "search_pro_sogou"}),
     "zhipu-quark": ("zhipu", {"search_engine": "search_pro_quark"}),
 }
-READERS = {name: (name, {}) for name, kind in PROVIDERS.items() if issubclass(kind, Reader)} | {
+READERS = {name: (name, {}) for name, kind in BUILT_IN.items() if issubclass(kind, Reader)} | {
     f"{name}-anonymous": (name, {}) for name in KEYLESS_CHAIN
 }
 
 
 def build(variant, **settings):
     name, own = (VARIANTS | READERS)[variant]
-    kind = PROVIDERS[name].anonymous_tier if "anonymous" in variant else PROVIDERS[name]
+    kind = BUILT_IN[name].anonymous_tier if "anonymous" in variant else BUILT_IN[name]
     return kind(kind.settings_type(**own | settings))
 
 

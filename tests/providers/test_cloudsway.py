@@ -1,7 +1,7 @@
 import pytest
 
 from searchpool.models import AttemptCode
-from searchpool.providers import canonical_name
+from searchpool.providers import BUILT_IN
 from searchpool.providers.base import AttemptError, Credential
 from tests.providers.harness import ask, build, read, refusal, sent
 
@@ -14,7 +14,7 @@ async def search_at(line, endpoint, **fields):
 
 
 def test_felo_is_its_other_name():
-    assert canonical_name("Felo") == "cloudsway"
+    assert BUILT_IN.canonical("Felo") == "cloudsway"
 
 
 def test_it_waits_30_seconds_and_does_not_retry():

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from searchpool.providers.settings import Settings
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "providers.md").read_text("utf-8")
 SECTIONS = dict(part.split("\n", 1) for part in MANUAL.split("\n## ")[1:])
 
-every_provider = pytest.mark.parametrize("provider", PROVIDERS.values(), ids=PROVIDERS)
+every_provider = pytest.mark.parametrize("provider", BUILT_IN.values(), ids=BUILT_IN)
 
 
 @every_provider

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from searchpool.providers.base import Credential
 from tests.providers.harness import ask, build
 
@@ -15,7 +15,7 @@ def variable(name):
     return os.environ.get(name) or pytest.skip(f"{name} is not set")
 
 
-@pytest.mark.parametrize("variant", [*PROVIDERS, "doubao-global", "exa-anonymous"])
+@pytest.mark.parametrize("variant", [*BUILT_IN, "doubao-global", "exa-anonymous"])
 async def test_the_real_vendor_gives_results(transport, variant):
     settings = {"base_url": variable("SEARXNG_BASE_URL")} if variant == "searxng" else {}
     if variant == "exa-anonymous":

@@ -3,21 +3,21 @@
 import subprocess
 import sys
 
-from searchpool.providers import PROVIDERS, READERS
+from searchpool.providers import BUILT_IN
 
 LOOK_UP_SERPER = """
 import sys
-from searchpool.providers import PROVIDERS, READERS, canonical_name
+from searchpool.providers import BUILT_IN
 
-assert canonical_name("Serper") in READERS and "nobody" not in PROVIDERS
-print(*(name for name in PROVIDERS if f"searchpool.providers.{name}" in sys.modules))
+assert BUILT_IN.reads(BUILT_IN.canonical("Serper")) and "nobody" not in BUILT_IN
+print(*(name for name in BUILT_IN if f"searchpool.providers.{name}" in sys.modules))
 """
 
 
 def test_the_registry_agrees_with_the_adapters():
-    assert list(PROVIDERS) == [provider.name for provider in PROVIDERS.values()]
-    readers = [name for name, each in PROVIDERS.items() if hasattr(each, "read_pages")]
-    assert (list(READERS), len(READERS)) == (readers, len(readers))
+    assert list(BUILT_IN) == [provider.name for provider in BUILT_IN.values()]
+    readers = [name for name, each in BUILT_IN.items() if hasattr(each, "read_pages")]
+    assert list(filter(BUILT_IN.reads, BUILT_IN)) == readers
 
 
 def test_looking_up_one_provider_imports_no_other():

@@ -20,7 +20,7 @@ from searchpool.config.schema import Config, DirectSettings, ServerSettings
 from searchpool.config.tokens import Tokens
 from searchpool.mcp.tools import FETCH, SEARCH
 from searchpool.models import FetchRequest, SearchOptions, SearchRequest
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from searchpool.providers.settings import KeyEntry, Settings
 from searchpool.server.app import routes
 from tests.simulators import faults
@@ -101,7 +101,7 @@ def test_settings():
         f"variable {STATE_URL_VARIABLE}",
     ]
     common = Settings.model_json_schema()["properties"]
-    for name, provider in PROVIDERS.items():
+    for name, provider in BUILT_IN.items():
         lines += (f"providers.{spelling}" for spelling in (name, *provider.aliases))
         lines += described(f"providers.{name}.", provider.settings_type, common)
         variables = provider.key_variable, provider.endpoint_variable
@@ -119,12 +119,12 @@ def test_routes():
 def test_fingerprints():
     """A key's name in the shared state. Were it to change, every allowance would start afresh."""
     key = {"api_key": "made-up-secret"}
-    providers = {name: {"keys": [key]} for name in PROVIDERS} | {
+    providers = {name: {"keys": [key]} for name in BUILT_IN} | {
         "exa": {"keys": [key, {"anonymous": True}]},
         "searxng": {"base_url": "http://127.0.0.1:9"},
         "searchpool": {"base_url": "http://127.0.0.1:9", "keys": [key]},
     }
-    variables = Variables({PROVIDERS["cloudsway"].endpoint_variable: "madeuptoken"}, {})
+    variables = Variables({BUILT_IN["cloudsway"].endpoint_variable: "madeuptoken"}, {})
     setups = resolve(Config(providers=providers), variables).setups.values()
     keys = [key for setup in setups for key in setup.keys]
     assert_pinned("fingerprints", (f"{key.provider} {key.fingerprint}" for key in keys))

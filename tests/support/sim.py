@@ -32,14 +32,16 @@ def write_home(home, sim, **settings):
         write_home(home, sim, exa=[{"anonymous": True}], searxng={})
         write_home(home, sim, doubao={"keys": [key], "edition": "global"})
 
-    `direct` is off unless its table is given, so that no site is asked for a page. The gateway
-    needs no token unless `server` says so. `server=DEFAULT_ACCESS` leaves that setting out.
+    `own` has whole tables by name. `direct` is off unless its table is given, so that no site is
+    asked for a page. The gateway needs no token unless `server` says so.
+    `server=DEFAULT_ACCESS` leaves that setting out.
     The secrets are named `SIM_TAVILY_1`, `SIM_TAVILY_2` and so on, which are the default ids too.
     """
     server = {"require_token": False} | settings.get("server", {})
     settings["server"] = {name: value for name, value in server.items() if value is not None}
     named = {name: settings.pop(name) for name in list(settings) if name in sim.vendors}
     providers, secrets = {"direct": settings.pop("direct", {"enabled": False})}, {}
+    providers |= settings.pop("own", {})
     for name, given in ({name: {} for name in UNNAMED} | named).items():
         table = sim[name].settings | (given if isinstance(given, dict) else {"keys": given})
         if "keys" in table:

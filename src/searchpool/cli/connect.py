@@ -12,7 +12,8 @@ from searchpool.cli.terminal import can_ask, say, warn
 from searchpool.config.edit import Draft, edit
 from searchpool.config.home import Home
 from searchpool.config.keys import list_keys
-from searchpool.config.schema import known_provider
+from searchpool.config.live import LiveConfig
+from searchpool.config.schema import known_provider, providers_of
 from searchpool.errors import ConfigError
 from searchpool.hosts import HOSTS, find_host
 from searchpool.hosts.base import Context, Host
@@ -166,7 +167,7 @@ def _pinned(host: Host, provider: str | None) -> str | None:
                 f"{host.title} cannot be pinned alone. "
                 "To pin every search, set default_provider in config.toml."
             )
-        return known_provider(provider)
+        return known_provider(provider, providers_of(LiveConfig(Home.find()).current().config))
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--provider") from None
 

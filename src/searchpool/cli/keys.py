@@ -16,16 +16,23 @@ from searchpool.config.edit import Draft, edit
 from searchpool.config.files import MAX_FILE_BYTES, decode
 from searchpool.config.home import Home
 from searchpool.config.key_paste import content_lines, pasted_keys
-from searchpool.config.keys import add_key, find_key, label_apart, list_keys, remove_key, update_key
+from searchpool.config.keys import (
+    add_key,
+    find_key,
+    label_apart,
+    list_keys,
+    provider_to_add,
+    remove_key,
+    update_key,
+)
 from searchpool.config.problems import SettingsError, validated
 from searchpool.config.resolve import bind, key_revision
-from searchpool.config.schema import known_provider
+from searchpool.config.schema import providers_of
 from searchpool.config.snapshot import BrokenKey, Key, Snapshot
 from searchpool.errors import ConfigError
 from searchpool.models import AttemptCode, Tally, format_spend, priced
 from searchpool.pool.engine import Engine
 from searchpool.pool.request import Caller
-from searchpool.providers import PROVIDERS
 from searchpool.providers.base import AnyProvider
 from searchpool.providers.settings import KeyEntry
 
@@ -108,7 +115,7 @@ def add(
     home = Home.find()
     # Report wrong settings and flags before the user goes to fetch a secret.
     before = Draft(home).snapshot()
-    kind = _chosen_provider(provider)
+    kind = _chosen_provider(Draft(home), provider)
     skipped: list[str] = []
     with _naming_flags():
         validated(KeyEntry, fields)
@@ -177,7 +184,7 @@ def edit_key(
     """
     fields, home = _entry_fields(context), Home.find()
     key = find_key(Draft(home), name)
-    kind = PROVIDERS[key.provider]
+    kind = providers_of(Draft(home).config())[key.provider]
     if anonymous and not key.entry.anonymous:
         raise ConfigError(
             f"That would lose the secret. Run: searchpool keys add {kind.name} --anonymous"
@@ -248,9 +255,15 @@ def remove(
 
 
 @keys.command("test")
-def try_out(key_id: OneOrAll = None, as_json: AsJson = False) -> None:
+def try_out(
+    key_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="A key, or a provider. Default: all.")
+    ] = None,
+    query: Annotated[str, typer.Option(metavar="TEXT", help="What to search for.")] = "",
+    as_json: AsJson = False,
+) -> None:
     """Try keys with one small search each, which the vendor counts."""
-    attempts = with_engine(lambda engine: engine.test_keys(key_id, Caller("cli")))
+    attempts = with_engine(lambda engine: engine.test_keys(key_id, Caller("cli"), query))
     if as_json:
         print_json({"attempts": [attempt.to_dict() for attempt in attempts]})
     else:
@@ -276,17 +289,15 @@ def reset(key_id: OneOrAll = None) -> None:
     with_engine(work)
 
 
-def _chosen_provider(name: str | None) -> type[AnyProvider]:
+def _chosen_provider(draft: Draft, name: str | None) -> type[AnyProvider]:
     if name is None:
-        choices = ", ".join(PROVIDERS)
+        choices = ", ".join(known := providers_of(draft.config()))
         if not can_ask():
             raise ConfigError(f"Name the provider, as in: searchpool keys add PROVIDER ({choices})")
         say(f"Providers: {choices}", wrap=True, err=True)
-        name = typer.prompt("Provider", default=next(iter(PROVIDERS)), err=True)
-    try:
-        return PROVIDERS[known_provider(name)]
-    except ValueError as error:
-        raise ConfigError(str(error)) from None
+        name = typer.prompt("Provider", default=next(iter(known)), err=True)
+    with _naming_flags():
+        return provider_to_add(draft, name)
 
 
 def _entry_fields(context: typer.Context) -> dict[str, Any]:
@@ -375,6 +386,8 @@ def _say_what_follows(kind: type[AnyProvider], added: list[str], after: Snapshot
         _say_price(after.setups[name].provider, keyed[0])
     if tier and not tier.searches and any(entry.anonymous for entry in entries):
         say(f"It only reads pages: {kind.title} searches only with a key.", wrap=True)
+    elif domains := after.setups[name].provider.settings.domains:
+        say(f"It serves searches that name it, or are limited to {', '.join(domains)}.", wrap=True)
     elif config.default_provider != name and (config.default_provider or unnamed):
         say(f"It serves only searches that name it, as with --provider {name}.", wrap=True)
     elif kind.relays and len(in_use) > 1:
@@ -393,7 +406,7 @@ def _say_price(provider: AnyProvider, entry: KeyEntry) -> None:
 def _describe(key: Key | BrokenKey, snapshot: Snapshot) -> dict[str, Any]:
     shown = {"rpm", "burst", "qps", "account", "monthly_allowance", "remark", "anonymous"}
     fields = key.entry.model_dump(include=shown, exclude_none=True)
-    tier = PROVIDERS[key.provider].anonymous_tier
+    tier = providers_of(snapshot.config)[key.provider].anonymous_tier
     if key.entry.anonymous and tier and tier.vendor_qps:
         fields["rpm"] = min(key.entry.rpm, tier.default_rpm or tier.vendor_qps * 60)
     setup = snapshot.setups.get(key.provider)

@@ -1,5 +1,8 @@
 """`searchpool tokens`. Scripts run `tokens show`, so the other subcommands import lazily."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -9,13 +12,31 @@ from searchpool.cli.terminal import Part, Styled, print_json, say, table, warn
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.config.own_tokens import OWNER, own_tokens
-from searchpool.config.tokens import Tokens
+from searchpool.config.problems import SettingsError
+from searchpool.config.tokens import Limits, Tokens
+from searchpool.models import format_cost
 from searchpool.pool.engine import Engine
 from searchpool.server.auth import tokens_required
 
-app = typer.Typer(help="Show your own token, and create, list and revoke those of clients.")
+app = typer.Typer(help="Show your own token, and create, edit, list and revoke those of clients.")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Who or what holds the token.")]
+# Numbers are taken as text, so that an empty one can lift a limit.
+Rpm = Annotated[str | None, typer.Option(metavar="N", help="At most so many requests a minute.")]
+Budget = Annotated[str | None, typer.Option(metavar="N", help="At most so many requests a month.")]
+MonthlyCost = Annotated[
+    list[str] | None,
+    typer.Option(metavar="USD=N", help="At most this much a month, at the pool's prices. Repeats."),
+]
+Providers = Annotated[
+    list[str] | None,
+    typer.Option("--provider", metavar="NAME", help="It may use only these providers. Repeats."),
+]
+Blocked = Annotated[
+    list[str] | None,
+    typer.Option("--block-domain", metavar="DOMAIN", help="It never sees this domain. Repeats."),
+]
+_FLAGS = {"providers": "--provider", "blocked_domains": "--block-domain"}
 
 
 @app.command()
@@ -26,21 +47,19 @@ def show() -> None:
 
 @app.command()
 def create(
+    context: typer.Context,
     name: Name,
-    rpm: Annotated[
-        int | None,
-        typer.Option(min=1, max=10**9, metavar="N", help="At most so many requests a minute."),
-    ] = None,
-    monthly_budget: Annotated[
-        int | None,
-        typer.Option(min=1, max=10**9, metavar="N", help="At most so many requests a month."),
-    ] = None,
+    rpm: Rpm = None,
+    monthly_budget: Budget = None,
+    monthly_cost: MonthlyCost = None,
+    providers: Providers = None,
+    blocked_domains: Blocked = None,
 ) -> None:
-    """Print a new token, once. It has no cap unless you give one."""
-
+    """Print a new token, once. It has no limit unless you give one."""
     home = Home.find()
     settings = LiveConfig(home).current().config.server
-    say(Tokens(home).create(name, rpm=rpm, monthly_budget=monthly_budget))
+    with _naming_flags():
+        say(Tokens(home).create(name, **_limits(context)))
     say("Give this to the client as its API key. It cannot be shown again.", err=True)
     if not tokens_required(settings, settings.host):
         warn(
@@ -49,16 +68,34 @@ def create(
         )
 
 
+@app.command()
+def edit(
+    context: typer.Context,
+    name: Name,
+    rpm: Rpm = None,
+    monthly_budget: Budget = None,
+    monthly_cost: MonthlyCost = None,
+    providers: Providers = None,
+    blocked_domains: Blocked = None,
+) -> None:
+    """Change a token's limits. Each flag replaces one, and an empty one, as in --rpm=, lifts it."""
+    if not (limits := _limits(context)):
+        raise typer.BadParameter("Give a flag, such as --rpm.")
+    with _naming_flags():
+        Tokens(Home.find()).edit(name, **limits)
+    say(f"Saved {name}. It applies from the next request on.")
+
+
 @app.command("list")
 def list_tokens(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Show each token's caps, and its use this month."""
+    """Show each token's limits, and its use this month."""
     tokens = with_engine(_described)
     if as_json:
         print_json({"tokens": tokens})
     elif tokens:
-        heads = "NAME", "CREATED", "A MINUTE", "THIS MONTH"
+        heads = "NAME", "CREATED", "A MINUTE", "THIS MONTH", "COST", "RULES"
         table([[Styled(head, "dim") for head in heads], *map(_row, tokens)])
     else:
         say("There are no tokens yet. Run `searchpool tokens show` or `tokens create NAME`.")
@@ -72,12 +109,50 @@ def revoke(name: Name) -> None:
     say(f"Revoked {name}." + " `searchpool tokens show` prints a new one." * (name == OWNER))
 
 
+def _limits(context: typer.Context) -> dict[str, object]:
+    """The limits that the flags set. An empty flag gives None, which is no limit."""
+    limits: dict[str, Any] = {}
+    for name in Limits.model_fields:
+        if isinstance(given := context.params[name], str):
+            limits[name] = given.strip() or None
+        elif given:
+            limits[name] = [
+                item for text in given for item in re.findall(r"[^,，、\s]+", text)
+            ] or None
+    if amounts := limits.get("monthly_cost"):
+        pairs = (item.partition("=")[::2] for item in amounts)
+        limits["monthly_cost"] = 0 if amounts == ["0"] else dict(pairs)
+    return limits
+
+
+@contextmanager
+def _naming_flags() -> Iterator[None]:
+    try:
+        yield
+    except SettingsError as error:
+        path, why = next(iter(error.problems.items()))
+        name = path.partition(".")[0]
+        why = "Write it as USD=5, or as 0." if name == "monthly_cost" else why
+        raise typer.BadParameter(
+            why, param_hint=_FLAGS.get(name, f"--{name}".replace("_", "-"))
+        ) from None
+
+
 async def _described(engine: Engine) -> list[dict[str, Any]]:
     tokens = Tokens(engine.live.home).all()
-    return [token.described(await engine.used_this_month(token.id)) for token in tokens]
+    return [token.described(*await engine.used_this_month(token.id)) for token in tokens]
 
 
 def _row(token: dict[str, Any]) -> list[Part]:
     budget = f" of {token['monthly_budget']:,}" if "monthly_budget" in token else ""
-    rate = f"{token['rpm']:,}" if "rpm" in token else "no cap"
-    return [token["name"], token["created_at"][:10], rate, f"{token['used_this_month']:,}{budget}"]
+    cap = f" of {format_cost(token['monthly_cost'])}" if "monthly_cost" in token else ""
+    rules = [f"only {', '.join(token['providers'])}"] if "providers" in token else []
+    rules += [f"not {', '.join(token['blocked_domains'])}"] if token.get("blocked_domains") else []
+    return [
+        token["name"],
+        token["created_at"][:10],
+        f"{token['rpm']:,}" if "rpm" in token else "no cap",
+        f"{token['used_this_month']:,}{budget}",
+        format_cost(token["cost_this_month"]) + cap,
+        "; ".join(rules),
+    ]

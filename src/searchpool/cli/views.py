@@ -19,7 +19,7 @@ from searchpool.models import (
     Source,
     format_cost,
 )
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from searchpool.providers.replies import ReportsUsage
 from searchpool.query.passages import passages
 from searchpool.query.urls import without_sites
@@ -279,7 +279,7 @@ def _outlook(provider: ProviderStatus) -> Iterator[str]:
 
 
 def _lacks_figures(provider: ProviderStatus) -> bool:
-    return issubclass(PROVIDERS[provider.name], ReportsUsage) and any(
+    return issubclass(BUILT_IN.get(provider.name, object), ReportsUsage) and any(
         key.state == "ready" and not (key.quota or key.usage_problem or key.anonymous)
         for key in provider.keys
     )

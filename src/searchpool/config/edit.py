@@ -30,11 +30,11 @@ from searchpool.config.files import (
 from searchpool.config.home import Home
 from searchpool.config.problems import SettingsError, StaleRevisionError
 from searchpool.config.resolve import STATE_URL_VARIABLE, all_keys, bind, resolve
-from searchpool.config.schema import Config, parse_config, parse_toml
+from searchpool.config.schema import Config, parse_config, parse_toml, providers_of
 from searchpool.config.snapshot import Key, Snapshot
 from searchpool.errors import ConfigError, printable
 from searchpool.messages import Message, message_of
-from searchpool.providers import PROVIDERS, canonical_name
+from searchpool.providers import BUILT_IN
 from searchpool.providers.settings import DIRECT, Settings, check_variable_name
 
 WHOLE_TABLES = ("max_monthly_cost",)
@@ -166,8 +166,8 @@ class Draft:
         """The table at a path. A provider's is found under whichever name the user gave it."""
         table: Any = self._document
         for depth, step in enumerate(steps):
-            if steps[:depth] == ("providers",) and (provider := canonical_name(step)):
-                step = next((name for name in table if canonical_name(name) == provider), provider)
+            if steps[:depth] == ("providers",) and (provider := _identity(step)):
+                step = next((name for name in table if _identity(name) == provider), provider)
             if step not in table:
                 if not create:
                     return {}
@@ -217,8 +217,8 @@ class Draft:
     def _forget_overriding_variable(self, steps: list[str]) -> None:
         """A stored variable outranks the config, and would leave the change without effect."""
         match steps:
-            case ["providers", name, setting] if provider := canonical_name(name):
-                self.forget(PROVIDERS[provider].setting_variables.get(setting, ""))
+            case ["providers", name, setting] if provider := BUILT_IN.canonical(name):
+                self.forget(BUILT_IN[provider].setting_variables.get(setting, ""))
             case ["state_url"]:
                 self.forget(STATE_URL_VARIABLE)
 
@@ -234,24 +234,23 @@ def _routes(config: Config, variables: Variables) -> dict[Route, str]:
         if not usable and name not in config.providers:
             continue
         settings = (
-            bind(PROVIDERS[name], config, variables).settings
+            bind(providers_of(config)[name], config, variables).settings
             if keys
             else cast("Settings", config.providers[name])
         )
         proxy = settings.proxy or config.proxy
         proxy_setting = f"providers.{name}.proxy" if settings.proxy else "proxy"
-        if proxy and proxy != DIRECT:
-            for setting, part in _hidden_parts(settings):
-                found[part, name, proxy_setting, proxy] = f"providers.{name}.{setting}"
+        path = f"providers.{name}"
+        ways = {f"{path}.base_url": settings.base_url, proxy_setting: proxy, path: settings.route()}
+        held = {part: f"{path}.{setting}" for setting, part in _hidden_parts(settings)}
         for key in usable:
             secret, endpoint = key.credential.secret, key.credential.endpoint
-            ways = {f"providers.{name}.base_url": settings.base_url, proxy_setting: proxy}
-            for setting, value in ways.items():
-                for part in (secret, endpoint):
-                    if part and value and value != DIRECT:
-                        found[part, name, setting, value] = key.id
+            held |= dict.fromkeys(filter(None, (secret, endpoint)), key.id)
             if endpoint:
                 found[secret, name, "endpoint", endpoint] = key.id
+        for setting, value in ways.items():
+            if value and value != DIRECT:
+                found |= {(part, name, setting, value): holder for part, holder in held.items()}
     return found
 
 
@@ -259,6 +258,7 @@ def _hidden_parts(settings: Settings) -> Iterator[tuple[str, str]]:
     for setting, value in settings:
         if value and setting.endswith("_url"):
             yield from ((setting, part) for part in HIDDEN_PART.findall(value))
+    yield from settings.written_secrets()
 
 
 def _check_routes(
@@ -352,4 +352,4 @@ def _with_comments(new: Array, old: Array) -> Array:
 
 def _identity(item: str) -> str:
     """What to match an item by. The dashboard sends canonical names, and the file may differ."""
-    return canonical_name(item) or item.lower()
+    return BUILT_IN.canonical(item) or item.lower()

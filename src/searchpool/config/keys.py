@@ -40,12 +40,12 @@ from searchpool.config.resolve import (
     marked,
     uses,
 )
-from searchpool.config.schema import known_provider, unusable_settings
+from searchpool.config.schema import known_provider, providers_of, unusable_settings
 from searchpool.config.snapshot import BrokenKey, Key
 from searchpool.errors import ConfigError, did_you_mean
 from searchpool.messages import Message, message_of
 from searchpool.models import AttemptCode
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN, plugin_names
 from searchpool.providers.base import AnyProvider, Credential, CredentialError
 from searchpool.providers.settings import KeyEntry
 
@@ -138,8 +138,8 @@ class KeyList:
 
 def key_lists(draft: Draft) -> dict[str, KeyList]:
     lists: dict[str, KeyList] = {}
-    for name, (entries, keys) in all_keys(draft.config(), draft.variables).items():
-        lists[name] = KeyList(draft, PROVIDERS[name], entries, keys, lists)
+    for name, (entries, keys) in all_keys(config := draft.config(), draft.variables).items():
+        lists[name] = KeyList(draft, providers_of(config)[name], entries, keys, lists)
     return lists
 
 
@@ -172,12 +172,10 @@ def add_key(
     variable, or belong to a provider that takes no key. If only some of the keys are in the pool
     already, `on_skip` gets a message about each of them.
     """
-    try:
-        name = known_provider(provider)
-    except ValueError as error:
-        raise SettingsError({"provider": str(error)}) from None
+    name = provider_to_add(draft, provider).name
     keys = key_lists(draft)[name]
-    kind = keys.provider
+    if problem := (kind := keys.provider).problem:
+        raise ConfigError(problem)
     secrets, endpoint = _read_pasted(keys, secret, endpoint)
     if not keys.is_written:  # Do not write out an entry that only reports a missing variable.
         for key in keys.keys:
@@ -187,8 +185,7 @@ def add_key(
     entry = _with_fields(entry, _checked_changes(keys, entry, fields or {}, secrets, endpoint))
     if base_url is not None:
         draft.set(f"providers.{name}.base_url", base_url)
-    is_own_server = kind.relays or not kind.key_variable
-    if is_own_server and not bind(kind, draft.config(), draft.variables).address:
+    if not (kind.endpoint_variable or bind(kind, draft.config(), draft.variables).address):
         raise SettingsError({"base_url": Message("enter_address", title=kind.title)})
     first_new = len(keys.entries)
     if entry.anonymous or not kind.key_variable:
@@ -199,6 +196,16 @@ def add_key(
             if each in known:
                 on_skip(Message("key_skipped", number=number, count=len(secrets), id=known[each]))
     return _ids_at(draft, name, slice(first_new, None))
+
+
+def provider_to_add(draft: Draft, name: str) -> type[AnyProvider]:
+    """An installed plugin gets a table in the draft, since only the settings can have it loaded."""
+    if not providers_of(draft.config()).canonical(name) and name in plugin_names():
+        draft.set(f"providers.{name}.kind", name)
+    try:
+        return (known := providers_of(draft.config()))[known_provider(name, known)]
+    except ValueError as error:
+        raise SettingsError({"provider": str(error)}) from None
 
 
 def label_apart(draft: Draft, key_ids: Iterable[str]) -> None:
@@ -470,7 +477,7 @@ def _checked_changes(
     new = _with_fields(KeyEntry(), fields)
     changes = {n: fields[n] for n in fields if getattr(new, n, None) != getattr(old, n, None)}
     problems = {name: "This cannot be set here." for name in _MANAGED_FIELDS if name in fields}
-    unusable = unusable_settings(new, kind.name)
+    unusable = unusable_settings(new, kind)
     if endpoint and not kind.endpoint_variable:
         unusable.append("endpoint")
     problems |= dict.fromkeys(unusable, f"{kind.title} has no use for it. Leave it out.")
@@ -497,7 +504,7 @@ def _checked_changes(
 
 def _gives_a_setting(variable: str) -> bool:
     """A "key" stored under such a name could send the real keys through a proxy."""
-    own = (name for provider in PROVIDERS.values() for name in provider.setting_variables.values())
+    own = (name for provider in BUILT_IN.values() for name in provider.setting_variables.values())
     return variable in (STATE_URL_VARIABLE, *own) or bool(proxy_variables({variable: "set"}))
 
 

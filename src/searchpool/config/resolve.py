@@ -1,6 +1,6 @@
 """Turns settings and variables into a `Snapshot` of providers and their keys, with no I/O.
 
-`PROVIDERS[name]` imports an adapter, so it is used only for a provider that `_is_mentioned`.
+Looking a provider up imports its adapter, so that is done only for one that `_is_mentioned`.
 """
 
 import re
@@ -14,15 +14,17 @@ from searchpool.config.problems import SettingsError, validated
 from searchpool.config.proxies import is_loopback, proxy_variables, proxy_warnings
 from searchpool.config.schema import (
     ADDRESS_SETTINGS,
+    DIRECT_READER,
     Config,
     check_state_url,
     keyless_mode,
     own_order,
+    providers_of,
 )
 from searchpool.config.snapshot import BrokenKey, Key, Origin, Setup, Snapshot
 from searchpool.messages import Message, message_of
 from searchpool.models import AttemptCode
-from searchpool.providers import KEYLESS_CHAIN, PROVIDERS
+from searchpool.providers import KEYLESS_CHAIN, Registry
 from searchpool.providers.base import AnyProvider, Credential, CredentialError
 from searchpool.providers.settings import KeyEntry, check_variable_name
 
@@ -46,23 +48,23 @@ _PASSWORDS = (re.compile(r"^(?:\w+://|(?!\w+://))[^:]*:(.+)@"), re.compile(r"[?&
 
 def resolve(config: Config, variables: Variables) -> Snapshot:
     """What searches see. Raises `SettingsError` if a variable gives a setting a wrong value."""
-    order = dict.fromkeys((*config.provider_priority, *PROVIDERS))
+    order = dict.fromkeys((*config.provider_priority, *(known := providers_of(config))))
     entries = {name: _entries(name, config, variables) for name in order}
     pinned = _pinned(config)
-    can_search = any(_searches(PROVIDERS[n], entry) for n in order for entry in entries[n])
+    can_search = any(_searches(known[n], entry) for n in order for entry in entries[n])
     is_bare, tier = not (pinned or can_search), KeyEntry.model_construct(anonymous=True)
     chain = _chain(config, entries, is_bare=is_bare)
-    keyless = is_bare and any(_searches(PROVIDERS[name], tier) for name in chain)
+    keyless = is_bare and any(_searches(known[name], tier) for name in chain)
     in_use = [name for name in order if entries[name] or name in pinned]
     if not own_order(config):  # A team's gateway goes ahead of one's own keys.
-        in_use.sort(key=lambda name: not PROVIDERS[name].relays)
+        in_use.sort(key=lambda name: not known[name].relays)
     entries |= {name: [*entries[name], tier] for name in chain}
 
     finder = _KeyFinder(config, variables)
     setups = {}
     for name in dict.fromkeys((*in_use, *chain)):
         if config.allows(name):
-            provider = bind(PROVIDERS[name], config, variables)
+            provider = bind(known[name], config, variables)
             keys = finder.keys(provider, entries[name]) or [_empty_list(provider)]
             setups[name] = Setup(
                 provider,
@@ -82,10 +84,11 @@ def resolve(config: Config, variables: Variables) -> Snapshot:
         for setting, value in table
         if isinstance(value, str) and setting.endswith(ADDRESS_SETTINGS)
     ]
-    secrets = finder.secrets.union(_passwords([*addresses, *proxies.values()])) - {""}
+    written = (part for s in setups.values() for _, part in s.provider.settings.written_secrets())
+    secrets = finder.secrets.union(_passwords([*addresses, *proxies.values()]), written) - {""}
     warnings = (
         *_secrets_in_config(config),
-        *_unused_keys(entries, variables),
+        *_unused_keys(known, entries, variables),
         *_unencrypted(setups.values()),
         *proxy_warnings(proxies),
     )
@@ -97,11 +100,11 @@ def all_keys(
 ) -> dict[str, tuple[list[KeyEntry], list[Key | BrokenKey]]]:
     """Every provider's entries and keys, even if it is off. The ids are those of a snapshot."""
     finder = _KeyFinder(config, variables)
-    order = dict.fromkeys((*config.provider_priority, *PROVIDERS))
+    order = dict.fromkeys((*config.provider_priority, *(known := providers_of(config))))
     found = {}
     for name in sorted(order, key=config.allows, reverse=True):
         entries = list(_entries(name, config, variables))
-        keys = finder.keys(bind(PROVIDERS[name], config, variables), entries) if entries else []
+        keys = finder.keys(bind(known[name], config, variables), entries) if entries else []
         found[name] = entries, keys
     return found
 
@@ -131,7 +134,8 @@ def relevant_variables(config: Config, variables: Variables) -> Variables:
     """`variables` with only that part of the environment on which `resolve` depends."""
     environ, names = variables.environ, {STATE_URL_VARIABLE, *listed_variables(config)}
     names.update(name for name in environ if name.lower().endswith("_proxy"))
-    for kind in (PROVIDERS[name] for name in PROVIDERS if _is_mentioned(name, config, variables)):
+    known = providers_of(config)
+    for kind in (known[name] for name in known if _is_mentioned(name, config, variables)):
         names.update(variables.names_starting(kind.key_variable) if kind.key_variable else ())
         names.update(filter(None, (kind.endpoint_variable, *kind.setting_variables.values())))
     return Variables(variables.stored, {name: environ[name] for name in names if name in environ})
@@ -143,7 +147,7 @@ def listed_variables(config: Config) -> list[str]:
         variable
         for name, settings in config.providers.items()
         for entry in settings.keys or ()
-        for variable in entry_variables(PROVIDERS[name], entry)
+        for variable in entry_variables(providers_of(config)[name], entry)
     ]
 
 
@@ -305,8 +309,9 @@ class _KeyFinder:
         self, provider: AnyProvider, entry: KeyEntry, has_secret: bool, has_endpoint: bool
     ) -> str | None:
         """What to tell the user, if a part of the credential is not there."""
-        kind = type(provider)
-        if (kind.key_variable is None or kind.relays) and not provider.address:
+        if problem := (kind := type(provider)).problem:
+            return problem
+        if not (provider.address or kind.endpoint_variable):
             return (
                 f"{kind.title} has no address. Set providers.{kind.name}.base_url in config.toml."
             )
@@ -355,7 +360,7 @@ def _entries(name: str, config: Config, variables: Variables) -> Sequence[KeyEnt
         return table.keys
     if not _is_mentioned(name, config, variables):
         return []
-    provider = PROVIDERS[name]
+    provider = providers_of(config)[name]
     is_named = _is_named(name, config) and not provider.discovered and config.allows(name)
     # An address or a proxy may be meant for the keyless tier, so it asks for no key.
     only_reached = (
@@ -412,7 +417,7 @@ def _searches(provider: type[AnyProvider], entry: KeyEntry) -> bool:
 
 def _pinned(config: Config) -> set[str]:
     """The providers that searches have to use. If one lacks a key, that is an error."""
-    allowed = [name for name in config.allowed_providers or () if name in PROVIDERS]
+    allowed = [name for name in config.allowed_providers or () if name != DIRECT_READER]
     return set(filter(None, (config.default_provider, *(allowed if len(allowed) == 1 else ()))))
 
 
@@ -445,15 +450,15 @@ def _secrets_in_config(config: Config) -> Iterator[str]:
             yield Message("secret_in_config", provider=name)
 
 
-def _unused_keys(entries: Mapping[str, Sequence[KeyEntry]], variables: Variables) -> Iterator[str]:
+def _unused_keys(
+    known: Registry, entries: Mapping[str, Sequence[KeyEntry]], variables: Variables
+) -> Iterator[str]:
     """Warn of stored variables that are named like a provider's key, but that no entry reads."""
-    used = {
-        v for n in entries for entry in entries[n] for v in entry_variables(PROVIDERS[n], entry)
-    }
+    used = {v for n in entries for entry in entries[n] for v in entry_variables(known[n], entry)}
     for variable, value in variables.stored.items():
         if variable not in used and vendor_keys(value):
             for name in entries:
-                if _is_named_for(name, variable) and PROVIDERS[name].key_variable:
+                if _is_named_for(name, variable) and known[name].key_variable:
                     yield Message("variable_unused", variable=variable, provider=name)
 
 

@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
@@ -21,8 +22,19 @@ from pydantic import (
 from searchpool.config.problems import SettingsError, nearest_name, settings_problems, validated
 from searchpool.errors import ConfigError, Location, did_you_mean, printable
 from searchpool.messages import Message, message_of
-from searchpool.providers import KEYLESS_CHAIN, PROVIDERS, READERS, canonical_name
-from searchpool.providers.settings import KeyEntry, Label, Milliseconds, Proxy, Settings, Table
+from searchpool.models import ALL_PROVIDERS
+from searchpool.providers import BUILT_IN, KEYLESS_CHAIN, OWN_NAME, Registry, kinds, own_adapter
+from searchpool.providers.base import AnyProvider
+from searchpool.providers.settings import (
+    Domain,
+    KeyEntry,
+    Label,
+    Milliseconds,
+    Proxy,
+    Settings,
+    Table,
+)
+from searchpool.query.urls import as_filter
 
 T = TypeVar("T")
 
@@ -40,24 +52,33 @@ _CURRENCY = re.compile("[A-Za-z]{3}")
 _LANGUAGE = re.compile(r"[a-z]{2,3}")
 
 
-def known_provider(name: str) -> str:
+_being_checked: ContextVar[Registry] = ContextVar("registry", default=BUILT_IN)
+"""The providers of the settings that are being checked, since their lists may name any of them."""
+
+
+def known_provider(name: str, registry: Registry) -> str:
     """The canonical form of a provider's name. Raises `ValueError` if there is no such provider."""
-    if canonical := canonical_name(name):
+    if canonical := registry.canonical(name):
         return canonical
-    raise ValueError(Message("unknown_provider", hint=did_you_mean(name, PROVIDERS)))
+    raise ValueError(Message("unknown_provider", hint=did_you_mean(name, registry)))
 
 
-def known_reader(name: str) -> str:
+def known_reader(name: str, registry: Registry) -> str:
     """The canonical name of a provider that reads pages. Raises `ValueError` for any other."""
-    canonical = canonical_name(name) or name.strip().lower()
-    if canonical != DIRECT_READER and canonical not in READERS:
-        hint = did_you_mean(name, (DIRECT_READER, *READERS))
+    canonical = registry.canonical(name) or name.strip().lower()
+    if canonical != DIRECT_READER and not registry.reads(canonical):
+        hint = did_you_mean(name, (DIRECT_READER, *filter(registry.reads, registry)))
         raise ValueError(Message("unknown_reader", hint=hint))
     return canonical
 
 
-def _provider_or_direct(name: str) -> str:
-    return DIRECT_READER if name.strip().lower() == DIRECT_READER else known_provider(name)
+def provider_or_direct(name: str, registry: Registry) -> str:
+    is_direct = name.strip().lower() == DIRECT_READER
+    return DIRECT_READER if is_direct else known_provider(name, registry)
+
+
+def _one_of(check: Callable[[str, Registry], str]) -> AfterValidator:
+    return AfterValidator(lambda name: check(name, _being_checked.get()))
 
 
 def check_state_url(url: str) -> str:
@@ -128,15 +149,16 @@ def _check_origin(text: str) -> str:
 
 Origin = Annotated[Label, AfterValidator(_check_origin)]
 HostName = Annotated[Label, AfterValidator(_check_host_name)]
-ProviderName = Annotated[str, AfterValidator(known_provider)]
+ProviderName = Annotated[str, _one_of(known_provider)]
 Names = Annotated[
     tuple[T, ...],
     BeforeValidator(_as_names),
     AfterValidator(lambda names: tuple(dict.fromkeys(names))),
 ]
 ProviderNames = Names[ProviderName]
-ReaderNames = Names[Annotated[str, AfterValidator(known_reader)]]
-AnyNames = Names[Annotated[str, AfterValidator(_provider_or_direct)]]
+ReaderNames = Names[Annotated[str, _one_of(known_reader)]]
+AnyNames = Names[Annotated[str, _one_of(provider_or_direct)]]
+Domains = Annotated[tuple[Domain, ...], BeforeValidator(_as_list)]
 Network = Annotated[str, AfterValidator(_check_network)]
 CacheStore = Annotated[str, Field(min_length=1), AfterValidator(_check_cache_store)]
 Language = Annotated[str, AfterValidator(_check_language)]
@@ -218,6 +240,9 @@ class Config(Table):
     )
     allowed_providers: AnyNames | None = Field(
         default=None, description="No provider outside this list receives anything."
+    )
+    blocked_domains: Domains = Field(
+        default=(), description="No client gets a result or a page from these domains."
     )
     keyless: Literal["auto", "fallback", "off"] | None = Field(
         default=None,
@@ -302,15 +327,18 @@ class Config(Table):
     def _report_every_problem(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(data, Mapping):
             return handler(data)
-        data, problems = dict(data), dict[str, str]()
+        data, problems, registry = dict(data), dict[str, str](), BUILT_IN
         if isinstance(data.get("providers"), Mapping):
-            data["providers"] = _provider_tables(data["providers"], problems)
+            data["providers"], registry = _provider_tables(data["providers"], problems)
+        outer = _being_checked.set(registry)
         try:
             config = handler(data)
         except ValidationError as error:
             problems |= settings_problems(error, cls, (), _hint)
         else:
             problems |= dict(config._contradictions())
+        finally:
+            _being_checked.reset(outer)
         if problems:
             raise SettingsError(problems)
         return config
@@ -335,9 +363,8 @@ class Config(Table):
         for name, settings in self.providers.items():
             for position, entry in enumerate(settings.keys or ()):
                 path = f"providers.{name}.keys.{position}"
-                for setting in unusable_settings(entry, name):
-                    title = PROVIDERS[name].title
-                    yield f"{path}.{setting}", f"{title} has no use for it. Remove it."
+                for setting in unusable_settings(entry, provider := providers_of(self)[name]):
+                    yield f"{path}.{setting}", f"{provider.title} has no use for it. Remove it."
                 if entry.id in ids:
                     yield f"{path}.id", Message("id_taken")
                 elif entry.id:
@@ -354,30 +381,65 @@ def own_order(config: Config) -> tuple[str, ...]:
     return config.provider_priority if "provider_priority" in config.model_fields_set else ()
 
 
-def _provider_tables(tables: Mapping[Any, Any], problems: dict[str, str]) -> dict[str, Table]:
+def providers_of(config: Config) -> Registry:
+    """The built-in providers, and those that these settings add."""
+    tables = (
+        each for each in config.providers.items() if each[0] not in (*BUILT_IN, DIRECT_READER)
+    )
+    own = ((name, _own_adapter(name, vars(table))) for name, table in tables)
+    return Registry({name: adapter for name, adapter in own if adapter})
+
+
+def private_domains(config: Config) -> dict[str, frozenset[str]]:
+    """By provider, even if it is switched off: its searches must not go to another then."""
+    tables = config.providers.items()
+    return {n: as_filter(t.domains) for n, t in tables if isinstance(t, Settings) and t.domains}
+
+
+def _provider_tables(
+    tables: Mapping[Any, Any], problems: dict[str, str]
+) -> tuple[dict[str, Table], Registry]:
     """Check each table against its provider's own type, so that no other validator is built."""
     checked: dict[str, Table] = {}
+    registry = Registry(own := {})
     for written, table in tables.items():
-        path = f"providers.{printable(written)}"
+        path, name = f"providers.{printable(written)}", str(written).strip().lower()
+        data = table.model_dump(exclude_unset=True) if isinstance(table, Table) else table
         try:
-            name = _provider_or_direct(str(written))
+            if adapter := _own_adapter(name, data):
+                own[name] = adapter
+            name = provider_or_direct(str(written), registry)
         except ValueError as error:
             problems[path] = message_of(error)
             continue
         if name in checked:
             problems[path] = f"This is a second table for {name}. Merge the two."
-        settings_type = DirectSettings if name == DIRECT_READER else PROVIDERS[name].settings_type
-        data = table.model_dump(exclude_unset=True) if isinstance(table, Table) else table
+        settings_type = DirectSettings if name == DIRECT_READER else registry[name].settings_type
         try:
             checked[name] = validated(settings_type, data, at=("providers", name), hint=_hint)
         except SettingsError as error:
             problems |= error.problems
-    return checked
+    return checked, registry
 
 
-def unusable_settings(entry: KeyEntry, name: str) -> list[str]:
+def _own_adapter(name: str, table: object) -> type[AnyProvider] | None:
+    """None for a built-in provider's table. One with no `kind` may have a plugin's name."""
+    kind = str(table.get("kind") or "").strip().lower() if isinstance(table, Mapping) else ""
+    if name in (DIRECT_READER, ALL_PROVIDERS) or BUILT_IN.canonical(name):
+        if kind and (BUILT_IN.canonical(kind) or "") != BUILT_IN.canonical(name):
+            raise ValueError(Message("name_taken"))
+        return None
+    if kind and not OWN_NAME.fullmatch(name):
+        raise ValueError(Message("own_name_form"))
+    if adapter := own_adapter(name, kind or name, table):
+        return adapter
+    if kind:
+        raise ValueError(Message("unknown_kind", hint=did_you_mean(kind, kinds())))
+    raise ValueError(Message("unknown_table", hint=did_you_mean(name, BUILT_IN)))
+
+
+def unusable_settings(entry: KeyEntry, provider: type[AnyProvider]) -> list[str]:
     """The fields that an entry sets, but that its provider has no use for."""
-    provider = PROVIDERS[name]
     needs = {
         "anonymous": provider.anonymous_tier,
         "api_key": provider.key_variable,
@@ -392,9 +454,9 @@ def _hint(table: type[BaseModel], location: Location) -> str:
     name = str(location[-1])
     if name == "provider":
         return "Write [providers.NAME], or pin one with default_provider."
-    if name in PROVIDERS:
+    if name in BUILT_IN:
         return f"Write [providers.{name}]."
-    if any(name in (kind.key_variable, kind.endpoint_variable) for kind in PROVIDERS.values()):
+    if any(name in (kind.key_variable, kind.endpoint_variable) for kind in BUILT_IN.values()):
         return Message("belongs_in_credentials")
     places: dict[type[Table], str] = {
         Config: Message("belongs_at_top"),

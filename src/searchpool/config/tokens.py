@@ -8,7 +8,7 @@ import hashlib
 import logging
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -21,9 +21,12 @@ from searchpool.config.files import locked, read_text, write_atomically
 from searchpool.config.home import Home
 from searchpool.config.live import LiveFile
 from searchpool.config.own_tokens import OWNER, OwnToken, OwnTokens
+from searchpool.config.problems import SettingsError, validated
+from searchpool.config.schema import Domains, Money, parse_config, provider_or_direct, providers_of
 from searchpool.errors import ConfigError, InvalidRequestError, did_you_mean, explain
-from searchpool.messages import Message
-from searchpool.models import Model
+from searchpool.messages import Message, message_of
+from searchpool.models import Cost, Model
+from searchpool.query.urls import as_filter
 
 Cap = Annotated[int, Field(ge=1, le=10**9)]
 
@@ -33,25 +36,38 @@ _REVOKED_KEPT = 1000
 log = logging.getLogger(__name__)
 
 
-class Token(Model):
+class Limits(Model):
+    """What a client may use and see. None is no limit."""
+
     # A cap that is misspelt in the file must not pass for no cap.
     model_config = ConfigDict(extra="forbid")
 
+    rpm: Cap | None = None
+    monthly_budget: Cap | None = None
+    monthly_cost: Money | None = None
+    providers: tuple[str, ...] | None = Field(default=None, min_length=1)
+    blocked_domains: Domains | None = None
+
+
+class Token(Limits):
     name: str
     sha256: str = Field(repr=False)
     created_at: datetime.datetime
-    rpm: Cap | None = None
-    monthly_budget: Cap | None = None
+
+    @property
+    def rules(self) -> tuple[frozenset[str] | None, frozenset[str]]:
+        """The providers that it may use, and the domains that it may not see."""
+        return _as_sets(self.providers, self.blocked_domains)
 
     @property
     def id(self) -> str:
         """Its use is counted under this, so that a new token of the same name starts afresh."""
         return self.sha256[:16]
 
-    def described(self, used_this_month: int) -> dict[str, Any]:
+    def described(self, used_this_month: int, cost: Cost) -> dict[str, Any]:
         """What the owner is shown of it."""
         fields = self.model_dump(mode="json", exclude={"sha256"}, exclude_none=True)
-        return fields | {"used_this_month": used_this_month}
+        return fields | {"used_this_month": used_this_month, "cost_this_month": cost}
 
 
 class Found(NamedTuple):
@@ -97,10 +113,12 @@ class Tokens:
         """The name of each valid token, by id."""
         return {token.id: token.name for token in self.all()}
 
-    def create(
-        self, name: str, *, rpm: int | None = None, monthly_budget: int | None = None
-    ) -> str:
-        """Returns the token itself, which cannot be had again."""
+    def editable(self) -> set[str]:
+        """The names of the clients' tokens. The owner's own have no limits."""
+        return {token.name for token in self._read().tokens}
+
+    def create(self, name: str, **limits: object) -> str:
+        """Returns the token itself, which cannot be had again. `limits` are those of `Limits`."""
         if not _NAME.fullmatch(name):
             raise InvalidRequestError(Message("token_name_form"))
         secret = TOKEN_PREFIX + secrets.token_hex(24)
@@ -108,8 +126,7 @@ class Tokens:
             name=name,
             sha256=_hash(secret),
             created_at=datetime.datetime.now(datetime.UTC).replace(microsecond=0),
-            rpm=rpm,
-            monthly_budget=monthly_budget,
+            **self._checked(limits),
         )
         with locked(self.file):
             if name == OWNER:
@@ -120,11 +137,20 @@ class Tokens:
             self._write((*stored.tokens, token), stored.revoked)
         return secret
 
+    def edit(self, name: str, **limits: object) -> None:
+        """Replace these limits, or with None lift them. The token and its counts stay."""
+        changes = self._checked(limits)
+        with locked(self.file):
+            self._check_known(name)
+            if name not in self.editable():
+                raise InvalidRequestError(Message("token_has_no_limits", name=name))
+            stored = self._read()
+            tokens = (t.model_copy(update=changes) if t.name == name else t for t in stored.tokens)
+            self._write(tokens, stored.revoked)
+
     def revoke(self, name: str) -> None:
         with locked(self.file):
-            if name not in (names := self.names().values()):
-                hint = did_you_mean(name, names) if names else Message("no_tokens")
-                raise InvalidRequestError(Message("unknown_token", hint=hint))
+            self._check_known(name)
             own_tokens.revoke(self._home, name)
             stored = self._read()
             if named := [token for token in stored.tokens if token.name == name]:
@@ -143,6 +169,24 @@ class Tokens:
         # A broken file has no value, and the edit may have been meant to remove a token.
         found = reading.value.get(digest) if reading.value else None
         return found or _own_by_hash(tuple(self.own().by_name.items())).get(digest)
+
+    def _check_known(self, name: str) -> None:
+        if name not in (names := self.names().values()):
+            hint = did_you_mean(name, names) if names else Message("no_tokens")
+            raise InvalidRequestError(Message("unknown_token", hint=hint))
+
+    def _checked(self, limits: Mapping[str, object]) -> dict[str, Any]:
+        """Raises `SettingsError`, which names each wrong one."""
+        checked = validated(Limits, limits)
+        fields = {name: getattr(checked, name) for name in limits}
+        if checked.providers:
+            known = providers_of(parse_config(read_text(file := self._home.config_file), file))
+            try:
+                names = [provider_or_direct(name, known) for name in checked.providers]
+            except ValueError as error:
+                raise SettingsError({"providers": message_of(error)}) from None
+            fields["providers"] = tuple(dict.fromkeys(names))
+        return fields
 
     def _read(self) -> _TokenFile:
         return _parse(read_text(self.file), self.file)
@@ -179,6 +223,13 @@ def _own_by_hash(by_name: tuple[tuple[str, OwnToken], ...]) -> dict[str, Found]:
         token = Token(name=name, sha256=_hash(own.secret), created_at=created_at)
         found[token.sha256] = Found(token, own.revoked, own.fetch)
     return found
+
+
+@lru_cache(maxsize=256)
+def _as_sets(
+    providers: tuple[str, ...] | None, domains: tuple[str, ...] | None
+) -> tuple[frozenset[str] | None, frozenset[str]]:
+    return None if providers is None else frozenset(providers), as_filter(domains or ())
 
 
 def _hash(secret: str) -> str:

@@ -371,7 +371,7 @@ class Balancer:
         """In their first order."""
         self.held_back: dict[PooledKey, Obstacle] = {}
         """The keys that a budget ruled out."""
-        self._call = call
+        self._call, self._caller = call, request.caller
         self._shared, self._health, self._budgets = pool.shared, pool.health, pool.budgets
         self._deadline = request.deadline
         self._wait_left = math.inf if batch else request.keys.config.max_wait_ms / 1000
@@ -414,7 +414,8 @@ class Balancer:
         claims: Claims = {}
         may_pay = key.fingerprint in self._paid_keys(key.group)
         # Check the budgets by the counts last read, so as not to book a slot in vain.
-        if key in self.held_back or (key.account in key.group.allowances and self._is_held(key)):
+        has_cap = key.account in key.group.allowances or self._caller.monthly_cost is not None
+        if key in self.held_back or (has_cap and self._is_held(key)):
             return None
         try:
             # Claim a probe before its slot, or each request that lost the claim would waste one.
@@ -485,7 +486,9 @@ class Balancer:
         return paid
 
     def _is_held(self, key: PooledKey) -> bool:
-        if hold := self._budgets.hold(key, self._call.price_or_zero(key.group)):
+        price = self._call.price_or_zero(key.group)
+        fits = self._budgets.token_affords(self._caller, key, price)
+        if hold := self._budgets.hold(key, price) if fits else "token":
             self._hold_back(key, hold)
         return hold is not None
 
@@ -586,7 +589,7 @@ class Balancer:
             return None
         departure = key.account.departures.add(asyncio.get_running_loop().time())
         try:
-            reservation = await self._budgets.reserve(key, price, may_pay=may_pay)
+            reservation = await self._budgets.reserve(key, price, self._caller, may_pay=may_pay)
         finally:
             if batch and not reservation:
                 batch.settle(price.credits, 0)

@@ -65,8 +65,7 @@ def read_request(request: object, options: Mapping[str, Any]) -> SearchRequest:
     if not isinstance(fields, Mapping):
         raise InvalidRequestError('Give a query, or a request such as {"query": "tide tables"}.')
     own = {name: value for name, value in fields.items() if name != "id" and value is not None}
-    option_overrides(checked := parse_request({**options, **own}))
-    return checked
+    return parse_request({**options, **own})
 
 
 class Batch:
@@ -84,7 +83,7 @@ class Batch:
             raise InvalidRequestError("Give a list of queries or requests, not a single one.")
         if max_credits is not None and not max_credits >= 0:
             raise InvalidRequestError("max_credits must be 0 or more.")
-        shared = read_request("any query", options)
+        option_overrides(engine.keys(), shared := read_request("any query", options))
         self.budget = BatchBudget(math.inf if max_credits is None else max_credits)
         self.finished: deque[SearchOutcome] = deque()
         self._engine = engine

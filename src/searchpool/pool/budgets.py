@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from searchpool.config.resolve import WAS, marked
 from searchpool.errors import RefusalError, SearchError, UnavailableError
 from searchpool.messages import Message
-from searchpool.models import FREE, Tally
+from searchpool.models import FREE, Cost, Tally, total
 from searchpool.pool.included import Included, included_credits
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.pool.request import Caller
@@ -38,8 +38,8 @@ from searchpool.state.store import ROUNDING, Cap
 ALL_KEYS = "all keys"
 """The counter to which every call adds. Earlier releases did not, which `migration` relies on."""
 
-Hold = Literal["allowance", "cost", "unpriced"]
-"""What rules a call out: the key's allowance, `max_monthly_cost`, or its price being unknown."""
+Hold = Literal["allowance", "cost", "unpriced", "token"]
+"""What rules a call out: an allowance, `max_monthly_cost`, an unknown price, or a token's cap."""
 
 _DAY = 86_400
 _SORTED_SECONDS = 1.0
@@ -103,6 +103,7 @@ class Reservation:
     others: Mapping[str, float]
     paid: bool
     """Its credits are not included ones."""
+    token_id: str | None
 
 
 class _Terms(NamedTuple):
@@ -116,7 +117,7 @@ class _Terms(NamedTuple):
 
 
 class Budgets:
-    """The monthly budgets: of keys in credits, of the pool in money, and of tokens in requests."""
+    """The monthly budgets: credits for keys, money for the pool, requests and money for tokens."""
 
     def __init__(self, shared: SharedState, ledger: Ledger) -> None:
         self._shared = shared
@@ -178,7 +179,18 @@ class Budgets:
         fits = (amount <= self.room(cost_cap(limits, c)) + ROUNDING for c, amount in cost.items())
         return None if all(fits) else "cost"
 
-    async def reserve(self, key: PooledKey, price: Price, *, may_pay: bool) -> Reservation | None:
+    def token_affords(self, caller: Caller, key: PooledKey, price: Price) -> bool:
+        """Whether a call fits the caller's cap in money, as far as this process knows."""
+        if caller.monthly_cost is None or (cost := key.cost(price)) is None:
+            return caller.monthly_cost is None
+        caps = _token_caps(caller, cost)
+        return all(
+            x <= self.room(cap) + ROUNDING for x, cap in zip(cost.values(), caps, strict=True)
+        )
+
+    async def reserve(
+        self, key: PooledKey, price: Price, caller: Caller, *, may_pay: bool
+    ) -> Reservation | None:
         """None if a cap rules the call out, or cannot be checked without the store."""
         group, limits = key.group, key.group.config.max_monthly_cost
         if key.account in group.allowances:
@@ -187,7 +199,7 @@ class Budgets:
         if paid and (not may_pay or self.hold_on_paying(key, price)):
             self._sort_again()
             return None
-        budget, others = own, self._other_amounts(key, price, paid=paid)
+        budget, others = own, self._other_amounts(key, price, caller.token_id, paid=paid)
         if paid and limits is not None:
             budget = own._replace(
                 caps=(*own.caps, *(cost_cap(limits, c) for c in key.cost(price) or ()))
@@ -195,12 +207,14 @@ class Budgets:
         elif (included.bills or limits is not None) and not (paid or key.is_free):
             budget = own._replace(caps=(*own.caps, *included.all_caps))
             others[f"pending {own.counters[0]}"] = price.credits
+        if token_caps := _token_caps(caller, key.cost(price)):
+            budget = budget._replace(caps=(*budget.caps, *token_caps))
         reserved = await budget.reserve(price.credits, others)
-        if reserved is None and not own.caps and limits is None:
+        if reserved is None and not (own.caps or token_caps) and limits is None:
             # Only the order of the keys hangs on this cap, so a store that is away stops nothing.
             reserved = await (budget := own).reserve(price.credits, others)
         if reserved:
-            reservation = Reservation(key, budget, price.credits, others, paid)
+            reservation = Reservation(key, budget, price.credits, others, paid, caller.token_id)
             self._unsettled.add(reservation)
             return reservation
         self._sort_again()
@@ -212,7 +226,7 @@ class Budgets:
         key, held = reservation.key, reservation.others
         self._unsettled.discard(reservation)
         reservation.budget.settle(reservation.credits, price.credits)
-        spent = self._other_amounts(key, price, paid=reservation.paid)
+        spent = self._other_amounts(key, price, reservation.token_id, paid=reservation.paid)
         if price.stated and "USD" in price.stated:
             spent[f"dollars {key.fingerprint}"] = price.stated["USD"]
         if spent != held:
@@ -311,8 +325,12 @@ class Budgets:
             raise RefusalError(429, why, reason="quota", retry_after_ms=wait_ms)
         return budget
 
-    async def requests_this_month(self, token_id: str) -> int:
-        return int((await self._ledger.totals(self.month(token_counters))).get(token_id, 0))
+    async def used_by(self, token_id: str) -> tuple[int, Cost]:
+        """A token's requests this month, and what its calls cost."""
+        requests = (await self._ledger.totals(self.month(token_counters))).get(token_id, 0)
+        counters, prefix = await self._ledger.totals(self.month()), _token_counter(token_id, "")
+        money = {n.removeprefix(prefix): x for n, x in counters.items() if n.startswith(prefix)}
+        return int(requests), total([money])
 
     async def is_first_use(self, name: str, seconds: float) -> bool:
         """While the store is away, this knows only of the uses in this process."""
@@ -357,15 +375,20 @@ class Budgets:
         for terms in self._known_terms.values():
             terms.paid_at.clear()
 
-    def _other_amounts(self, key: PooledKey, price: Price, *, paid: bool) -> dict[str, float]:
+    def _other_amounts(
+        self, key: PooledKey, price: Price, token_id: str | None, *, paid: bool
+    ) -> dict[str, float]:
         """What a call adds to the counters of free credits and of money."""
         included, currency = self.included(key), key.group.provider.currency
         amounts = {included.counter: price.credits} if included.counter else {}
         if included.money:
             listed = price.credits * (price.per_credit or 0)
             amounts[included.money.fields[0]] = (price.stated or FREE).get(currency, listed)
-        if paid:
-            amounts |= {f"paid {c}": amount for c, amount in (key.cost(price) or {}).items()}
+        for currency, amount in (key.cost(price) or FREE).items() if paid or token_id else ():
+            if paid:
+                amounts[f"paid {currency}"] = amount
+            if token_id:  # Also without a cap, since one may be set during the month.
+                amounts[_token_counter(token_id, currency)] = amount
         return amounts
 
     async def _grant_grace(self, group: KeyGroup) -> None:
@@ -457,6 +480,16 @@ def _is_counted(group: KeyGroup) -> bool:
 
 def cost_cap(limits: Mapping[str, float], currency: str) -> Cap:
     return Cap((f"paid {currency}",), limits.get(currency, 0))
+
+
+def _token_caps(caller: Caller, cost: Cost | None) -> list[Cap]:
+    if (limits := caller.monthly_cost) is None:
+        return []
+    return [Cap((_token_counter(caller.token_id, c),), limits.get(c, 0)) for c in cost or ()]
+
+
+def _token_counter(token_id: str | None, currency: str) -> str:
+    return f"token {token_id} {currency}"
 
 
 def _grace_record(provider: str) -> str:

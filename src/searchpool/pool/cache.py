@@ -49,6 +49,7 @@ _SETTINGS_IN_KEY = {
     "fetch_priority",
     "default_provider",
     "allowed_providers",
+    "blocked_domains",
     "max_snippet_chars",
 }
 _PROVIDER_SETTINGS_NOT_IN_KEY = {"keys", "proxy", "retry", "request_timeout_ms", "price_per_credit"}
@@ -132,13 +133,15 @@ class Cache:
 
         Raises `InvalidRequestError` if only the cache may answer, and it cannot.
         """
-        cache_keys, caller = _keys_to_try(wanted, request.keys.snapshot), request.caller
+        cache_keys, caller = _keys_to_try(request, wanted), request.caller
         flight_id = (
             cache_keys[0],
             request.keys,
             request.today,
             caller.batch,
             caller.via,
+            # A client that has reached its own cap must not pass that refusal on to another.
+            caller.monthly_cost is not None and caller.token_id,
             wanted.continues,
         )
         (answer, stored_at), joined = await self._flights.share(
@@ -151,7 +154,7 @@ class Cache:
         return cast("A", answer)
 
     async def has(self, request: Request, wanted: Wanted) -> bool:
-        return bool(await self._find(request, wanted, _keys_to_try(wanted, request.keys.snapshot)))
+        return bool(await self._find(request, wanted, _keys_to_try(request, wanted)))
 
     async def manage(self, step: Callable[[CacheStore], Awaitable[T]]) -> T:
         """Run a step for which the stand-in in memory will not do."""
@@ -341,12 +344,13 @@ def _marked_as_cached(answer: SearchResult | Page, stored_at: float) -> Answer:
     return answer.model_copy(update=marks)
 
 
-def _keys_to_try(wanted: Wanted, snapshot: Snapshot) -> list[str]:
+def _keys_to_try(request: Request, wanted: Wanted) -> list[str]:
     """The request's key, for which neither the order nor the case of its domains matters.
 
     Older recordings hashed the domains as written. A hash cannot be migrated, so that key follows.
     """
-    settings, written = _settings_hash(snapshot, wanted.namespace), wanted.fields
+    rules, written = (request.caller.providers, request.caller.blocked), wanted.fields
+    settings = _settings_hash(request.keys.snapshot, wanted.namespace, *rules)
     sorted_domains = written | {
         name: tuple(sorted({domain.lower() for domain in written[name]}))
         for name in ("include_domains", "exclude_domains")
@@ -356,9 +360,11 @@ def _keys_to_try(wanted: Wanted, snapshot: Snapshot) -> list[str]:
     return [_hash(fields) + settings for fields in spellings]
 
 
-@lru_cache(maxsize=4)
-def _settings_hash(snapshot: Snapshot, namespace: str) -> str:
-    """A hash of the settings that affect an answer. Keys and rates do not."""
+@lru_cache(maxsize=64)
+def _settings_hash(
+    snapshot: Snapshot, namespace: str, providers: frozenset[str] | None, blocked: frozenset[str]
+) -> str:
+    """A hash of the settings and client's rules that affect an answer. Keys and rates do not."""
     config, setups = snapshot.config, snapshot.setups
     tables = config.providers | {name: setup.provider.settings for name, setup in setups.items()}
     settings = config.model_dump(mode="json", include=_SETTINGS_IN_KEY, exclude_defaults=True)
@@ -366,6 +372,8 @@ def _settings_hash(snapshot: Snapshot, namespace: str) -> str:
         left_out = _PROVIDER_SETTINGS_NOT_IN_KEY
         if own := table.model_dump(mode="json", exclude=left_out, exclude_defaults=True):
             settings[name] = own
+    if providers is not None or blocked:
+        settings["client rules"] = providers and sorted(providers), sorted(blocked)
     return _hash({namespace: settings})[:_SETTINGS_CHARS]
 
 

@@ -15,6 +15,7 @@ from searchpool.errors import ConfigError, InvalidRequestError, SearchError, Una
 from searchpool.models import (
     ALL_PROVIDERS,
     Attempt,
+    Cost,
     FetchRequest,
     FetchResult,
     PoolStatus,
@@ -29,10 +30,11 @@ from searchpool.pool.core import Pool
 from searchpool.pool.keys import KeySet
 from searchpool.pool.outlook import LowCreditNotices
 from searchpool.pool.request import Caller, Operation, Request
-from searchpool.pool.routing import eligible_groups, pinned_provider
+from searchpool.pool.routing import check_allowed, pinned_provider, usual_groups
 from searchpool.pool.search import Search, wanted_search
 from searchpool.pool.stats import GROUPINGS, Observer, days, log_attempt, months
 from searchpool.providers.base import PageQuery
+from searchpool.query.blocking import screened
 from searchpool.query.request import parse_as
 from searchpool.scheduling.rate import CLOCK_SLACK
 from searchpool.state import open_store
@@ -116,6 +118,11 @@ class Engine:
 
         async def find() -> SearchResult:
             result = await cache.get_or_make(request, wanted, ask_vendors)
+            # A replay ignores the settings, so the rules are checked on whatever comes out.
+            if caller.providers is not None:
+                check_allowed(caller, *(bill.provider for bill in result.bills))
+            if blocked := request.blocked:
+                result = screened(result, blocked)
             # Pages are read after the search is cached, since not every caller may read them.
             if asked.include_content and (
                 unread := [s.url for s in result.sources if not s.content]
@@ -149,12 +156,12 @@ class Engine:
         self._readers = self._readers or Readers(self._pool, self._balances, DirectReader())
         return Fetch(self._readers, self._cache(request.keys), asked, extract)
 
-    async def test_keys(self, key_id: str | None, caller: Caller) -> list[Attempt]:
-        """Make one small call with this key, or with each."""
+    async def test_keys(self, key_id: str | None, caller: Caller, query: str = "") -> list[Attempt]:
+        """Make one small call with this key, with each of this provider, or with each of all."""
         from searchpool.pool.key_test import test_keys
 
         request = self._request("test", caller)
-        test = partial(test_keys, self._pool, self._balances, request, key_id)
+        test = partial(test_keys, self._pool, self._balances, request, key_id, query)
         return await self._serve(request, partial(self._pool.flights.run, test))
 
     def refused(self, client: str, error: SearchError) -> None:
@@ -189,8 +196,7 @@ class Engine:
         try:
             if self.cache_only:
                 return True
-            keys = self.keys()
-            groups = eligible_groups(keys, keys.config.default_provider)
+            groups = usual_groups(self.keys())
         except SearchError:
             return False
         return any(group.keys for group in groups)
@@ -305,8 +311,9 @@ class Engine:
         await self._synced_keys()
         return await self._pool.stats.admit_client(name)
 
-    async def used_this_month(self, token_id: str) -> int:
-        return await self._pool.budgets.requests_this_month(token_id)
+    async def used_this_month(self, token_id: str) -> tuple[int, Cost]:
+        """A token's requests, and what they cost."""
+        return await self._pool.budgets.used_by(token_id)
 
     async def is_first_use(self, name: str, seconds: float) -> bool:
         """True only for the first to ask about this name within `seconds`, in any process."""

@@ -1,18 +1,20 @@
 """Getting one answer from the pool's keys: make an attempt, record it, and fail over."""
 
 import asyncio
+import math
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar, Generic, Protocol, TypeVar
 
-from searchpool.errors import SearchError
+from searchpool.errors import RefusalError, SearchError
 from searchpool.messages import Message, message_of, rewritten, without_queries
-from searchpool.models import Attempt, AttemptCode, Bill, Cost
+from searchpool.models import Attempt, AttemptCode, Bill, Cost, format_cost
 from searchpool.pool.balancer import WHEN_HEALTHY, Balancer, Lease
 from searchpool.pool.core import Pool
 from searchpool.pool.failure import (
+    TOKEN_SPENT,
     Obstacle,
     broken_attempts,
     explain_failure,
@@ -300,8 +302,15 @@ class Failover(Generic[T]):
         if only_relays and isinstance(self._relayed_error, SearchError):
             return passed_on(self._relayed_error, self.attempts)
         now, waiting = self._balancer.now(), self._balancer.candidates.too_far_off
+        obstacles, caller = self.obstacles(self.groups), self._request.caller
+        if not self.attempts and all(each.trouble is TOKEN_SPENT for each in obstacles):
+            why = Message(
+                "token_cost", name=caller.name, cap=format_cost(caller.monthly_cost or {})
+            )
+            wait_ms = math.ceil(obstacles[0].seconds * 1000)
+            return RefusalError(429, why, reason="quota", retry_after_ms=wait_ms)
         return explain_failure(
-            self.obstacles(self.groups),
+            obstacles,
             self.attempts,
             free_in=waiting.at - now if waiting else None,
             out_of_time=self._balancer.time_left() <= 0,

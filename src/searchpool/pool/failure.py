@@ -38,6 +38,7 @@ _TOO_DEAR = Trouble("quota", Message("has_too_little"), "ask_for_less")
 _FREE_USED = Trouble("quota", Message("has_used_free"), "allow_paying")
 _OVER_COST = Trouble("quota", Message("would_pass_cost"), "raise_cost")
 _UNPRICED = Trouble("quota", Message("has_no_price"), "set_price")
+TOKEN_SPENT = Trouble("quota", Message("would_pass_token"), "raise_token_cost")
 _TIER_SPENT = Trouble("quota", Message("is_past_keyless"), "wait_for_tier")
 _TIER_BUSY = Trouble("busy", Message("is_limited"), "wait_for_tier")
 _UNCOUNTED = Trouble("outage", Message("cannot_count"), "mend_store")
@@ -127,7 +128,7 @@ def held_obstacle(
         detail = Message("clause", text=store_problem)
         return Obstacle(key.group, _UNCOUNTED, REJOIN_SECONDS, detail)
     if hold != "allowance":
-        trouble = _OVER_COST if hold == "cost" else _UNPRICED
+        trouble = {"cost": _OVER_COST, "unpriced": _UNPRICED, "token": TOKEN_SPENT}[hold]
     elif key.account in key.group.stop_at_free:
         trouble = _FREE_USED
     else:

@@ -9,16 +9,15 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from searchpool.config.schema import DIRECT_READER
-from searchpool.errors import CredentialMissingError, InvalidRequestError
+from searchpool.errors import CredentialMissingError, InvalidRequestError, RefusalError
 from searchpool.messages import Message
 from searchpool.models import FailedPage, FetchRequest, FetchResult, Page, SearchResult
 from searchpool.pool.cache import Cache, Wanted
 from searchpool.pool.keys import KeyGroup
 from searchpool.pool.readers import Readers, Reading, seconds_for_pages
 from searchpool.pool.request import Request, paid
-from searchpool.pool.routing import eligible_readers
-from searchpool.providers import READERS
-from searchpool.providers.base import PageQuery
+from searchpool.pool.routing import check_allowed, eligible_readers
+from searchpool.providers.base import PageQuery, Reader
 from searchpool.query.excerpt import Excerpt
 from searchpool.query.pages import PageAddress, page_address
 from searchpool.query.passages import passages
@@ -52,7 +51,7 @@ class Fetch(NamedTuple):
         pages, failed, notices = [], [], list[Message]()
         for url, whole in zip(urls, wholes, strict=True):
             if isinstance(whole, Page):
-                excerpt = await self._excerpt(whole, url)
+                excerpt = await self._excerpt(request, whole, url)
                 pages.append(excerpt.page)
                 notices += excerpt.notices + await self._check_version(request, whole, excerpt.page)
             else:
@@ -74,7 +73,7 @@ class Fetch(NamedTuple):
     async def fill(self, request: Request, result: SearchResult) -> SearchResult:
         """Add the pages' text to a search's sources, in the time that the search has left."""
         urls, options, order = self.asked.urls, PageQuery((), fresh=self.asked.fresh), []
-        with suppress(CredentialMissingError):
+        with suppress(CredentialMissingError, RefusalError):
             order = eligible_readers(request, None, options)
         if not request.keys.config.pay_for_content:
             order = [reader for reader in order if reader is None or _is_free(reader)]
@@ -113,14 +112,26 @@ class Fetch(NamedTuple):
         namespace = (DIRECT_READER if caller.direct else "") + (" one host" * caller.one_host)
         given = {name: value for name, value in fields.items() if value}
         wanted = Wanted(Page, given, options.fresh, namespace, continues=self.asked.offset > 0)
+        if rule := request.why_blocked(_page_of(url)):
+            return _refused(url, rule)
         try:
-            return await self.cache.get_or_make(request, wanted, partial(reading.read, url))
-        except InvalidRequestError as not_recorded:
-            return FailedPage(url=url, message=not_recorded.message, cause=not_recorded.message)
+            page = await self.cache.get_or_make(request, wanted, partial(reading.read, url))
+            if isinstance(page, FailedPage):
+                return page
+            # A replay ignores the settings, so the rules are checked on whatever comes out.
+            check_allowed(caller, page.provider)
+        except (InvalidRequestError, RefusalError) as error:
+            return FailedPage(url=url, message=error.message, cause=error.message)
+        rule = next(filter(None, map(request.why_blocked, page.visited)), None)
+        return _refused(url, rule) if rule else page
 
-    async def _excerpt(self, page: Page, url: str) -> Excerpt:
+    async def _excerpt(self, request: Request, page: Page, url: str) -> Excerpt:
         asked, extract, address = self.asked, self.extract, page_address(url)
-        if extract and extract.text and not _chooses_passages(page.provider):
+        if (
+            extract
+            and extract.text
+            and not _chooses_passages(request.keys.known.get(page.provider))
+        ):
             limit = (extract.chunks_per_source or _TAVILY_CHUNKS) * _TAVILY_CHUNK_CHARS
             asked = asked.model_copy(update={"query": extract.text, "max_chars": limit})
         address = address if isinstance(address, PageAddress) else PageAddress(url, "")
@@ -158,6 +169,11 @@ class Fetch(NamedTuple):
         return [Message("page_may_have_changed", url=part.url)] if unsure else []
 
 
+def _refused(url: str, rule: Message) -> FailedPage:
+    cause = Message("sentences", items=(rule,))
+    return FailedPage(url=url, message=cause, cause=cause)
+
+
 def _is_free(reader: KeyGroup) -> bool:
     """A team's gateway may pay for a page, even if it asks for no token."""
     return reader.anonymous and not reader.provider.relays
@@ -172,5 +188,5 @@ def _page_of(url: str) -> str:
     return url if isinstance(address, PageFault) else address.page
 
 
-def _chooses_passages(provider: str) -> bool:
-    return provider in READERS and READERS[provider].takes_extract_options
+def _chooses_passages(provider: type | None) -> bool:
+    return provider is not None and issubclass(provider, Reader) and provider.takes_extract_options

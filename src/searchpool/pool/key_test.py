@@ -9,28 +9,32 @@ from searchpool.pool.balances import Balances
 from searchpool.pool.core import Pool
 from searchpool.pool.failover import Failover
 from searchpool.pool.failure import untried
-from searchpool.pool.keys import PooledKey
+from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.pool.readers import PageCall, seconds_for_pages
 from searchpool.pool.request import Request
 from searchpool.pool.routing import Order
 from searchpool.pool.search import Search
-from searchpool.providers.base import PageQuery
+from searchpool.providers.base import HttpReply, PageQuery
+from searchpool.query.provider import ProviderResults
+from searchpool.query.request import parse_request
 
 _TESTS_AT_ONCE = 8
-_SEARCH = SearchRequest(query="weather", max_results=1, include_answer=False, verbatim=True)
+_SEARCH = {"max_results": 1, "include_answer": False, "verbatim": True}
 _PAGE = PageQuery(("https://example.com/",), timeout_seconds=10)
 
 
 async def test_keys(
-    pool: Pool, balances: Balances, request: Request, key_id: str | None
+    pool: Pool, balances: Balances, request: Request, key_id: str | None, query: str
 ) -> list[Attempt]:
-    """Test one key, or all."""
+    """Test one key, one provider's, or all."""
+    asked, keys = parse_request(_SEARCH | {"query": query.strip() or "weather"}), request.keys
     if request.keys.config.max_monthly_cost is not None:
         await balances.ask_first(request.keys.groups)
-    if key_id is None:
-        attempts = await _test_all(pool, request)
+    groups = [group for group in keys.groups if key_id in (None, group.name)]
+    if key_id is None or (groups and key_id not in keys.by_id):
+        attempts = await _test_all(pool, request, asked, groups)
     else:
-        attempts = [await _test(pool, request, request.keys.find(key_id))]
+        attempts = [await _test(pool, request, asked, keys.find(key_id))]
     passed = [request.keys.find(a.key_id) for a in attempts if a.code is AttemptCode.OK]
     for key in passed:
         await pool.health.passed_test(key)
@@ -39,29 +43,42 @@ async def test_keys(
     return attempts
 
 
-async def _test_all(pool: Pool, request: Request) -> list[Attempt]:
+async def _test_all(
+    pool: Pool, request: Request, asked: SearchRequest, groups: list[KeyGroup]
+) -> list[Attempt]:
     """A key that cannot be tried is no error here: its attempt says why."""
-    keys, slots = request.keys, asyncio.Semaphore(_TESTS_AT_ONCE)
-    if not keys.groups:
+    slots = asyncio.Semaphore(_TESTS_AT_ONCE)
+    if not groups:
         raise CredentialMissingError("No key is in use. To add one, run: searchpool keys add")
 
     async def test(key: PooledKey) -> Attempt:
         try:
             async with slots:
-                return await _test(pool, request, key)
+                return await _test(pool, request, asked, key)
         except UnavailableError as error:
             return untried(key.group, key.id, AttemptCode.CANCELLED, f"Not tried: {error.message}")
 
-    broken = [untried(g, k.id, k.code, k.message) for g in keys.groups for k in g.broken_keys]
-    return [*await asyncio.gather(*map(test, keys.by_id.values())), *broken]
+    broken = [untried(g, k.id, k.code, k.message) for g in groups for k in g.broken_keys]
+    return [*await asyncio.gather(*(test(key) for g in groups for key in g.keys.values())), *broken]
 
 
-async def _test(pool: Pool, request: Request, key: PooledKey) -> Attempt:
+async def _test(pool: Pool, request: Request, asked: SearchRequest, key: PooledKey) -> Attempt:
     group, request = key.group, replace(request)  # Each key gets a deadline of its own.
     if not group.provider.searches:  # Any verdict on a page shows that the tier answers.
         request.start_deadline(seconds_for_pages(_PAGE, group.config))
         return await Failover(pool, request, PageCall(_PAGE), Order([[group]])).try_key(key)
     request.start_deadline(group.config.deadline_ms / 1000)
-    search = Search(request, _SEARCH, [group])
+    search = _Trial(request, asked, [group])
     search.options = {group.name: dict(group.provider.cheapest_options)}
-    return await Failover(pool, request, search, Order([[group]])).try_key(key)
+    attempt = await Failover(pool, request, search, Order([[group]])).try_key(key)
+    remark = search.remark and key.redact(search.remark)
+    return attempt.model_copy(update={"message": remark, "cause": remark}) if remark else attempt
+
+
+class _Trial(Search):
+    remark: str | None = None
+
+    def read(self, group: KeyGroup, reply: HttpReply) -> ProviderResults:
+        found = super().read(group, reply)
+        self.remark = group.provider.describe(reply)
+        return found

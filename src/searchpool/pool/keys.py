@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence, Set
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from searchpool.concurrency import running_clock
 from searchpool.config.credentials import digest
 from searchpool.config.proxies import proxy_for
 from searchpool.config.resolve import pool_id
+from searchpool.config.schema import private_domains, providers_of
 from searchpool.config.snapshot import BrokenKey, Key, Snapshot
 from searchpool.errors import (
     ConfigError,
@@ -19,9 +21,17 @@ from searchpool.errors import (
 )
 from searchpool.messages import MASK, redact, rewritten, spellings_to_mask
 from searchpool.models import AttemptCode, Cost, priced
-from searchpool.providers.base import AnyProvider, AttemptError, HttpReply, HttpRequest, Price
+from searchpool.providers.base import (
+    AnyProvider,
+    AttemptError,
+    HttpReply,
+    HttpRequest,
+    Price,
+    Session,
+)
 from searchpool.providers.replies import ReportsUsage
 from searchpool.providers.settings import KeyEntry
+from searchpool.query.urls import as_filter
 from searchpool.scheduling.health import HEALTHY, Health, Rules
 from searchpool.scheduling.rate import LearnedRate, Limit
 from searchpool.scheduling.rotation import Account, Rotation
@@ -65,7 +75,14 @@ class PooledKey:
 
     async def send(self, transport: "Transport", request: HttpRequest, seconds: float) -> HttpReply:
         """Send, and mask the credential in the reply before any of it is cut or passed on."""
-        reply = await transport.send(request, proxy=self.group.proxy(request.url), timeout=seconds)
+        send = partial(transport.send, proxy=self.group.proxy(request.url))
+        if request.exchange:
+            ends_at = (clock := running_clock().time)() + seconds
+            reply = await request.exchange(
+                lambda each: send(each, timeout=ends_at - clock()), request, self._session
+            )
+        else:
+            reply = await send(request, timeout=seconds)
         for spelling in self._spellings:
             reply.body = reply.body.replace(spelling, MASK.encode())
         return reply
@@ -74,6 +91,10 @@ class PooledKey:
         """Mask every secret that a call with this key could have brought to light."""
         secrets = (*self.credential.secrets(), *self.group.other_secrets)
         return rewritten(cause, partial(redact, secrets=secrets))
+
+    @cached_property
+    def _session(self) -> Session:
+        return Session()
 
     @cached_property
     def _spellings(self) -> list[bytes]:
@@ -167,6 +188,9 @@ class KeySet:
         self.groups = _groups(snapshot)
         self.search_groups = [group for group in self.groups if group.provider.searches]
         self.by_id = {key.id: key for group in self.groups for key in group.keys.values()}
+        self.known = providers_of(self.config)
+        self.blocked = as_filter(self.config.blocked_domains)
+        self.private_domains = private_domains(self.config)
         self.is_new = True
         self._shared = shared
         self._loaders: dict[str, Callable[[], None]] = {}

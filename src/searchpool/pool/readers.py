@@ -34,6 +34,7 @@ from searchpool.providers.base import (
     Reader,
 )
 from searchpool.query.addresses import Address, exposure, may_hold_secret
+from searchpool.query.blocking import is_within
 from searchpool.query.pages import PageAddress, clean_page, page_address
 from searchpool.query.provider import PageFault
 from searchpool.reader.download import DirectReader, Visit
@@ -87,14 +88,16 @@ class Reading:
     async def read(self, url: str) -> Page | FailedPage:
         if isinstance(address := page_address(url), PageFault):
             return _failed(url, [], address.reason)
-        if address.file and isinstance(file := await self._read(address.file), Page):
-            return file
+        file = address.file
+        is_open = file and not (self._request.why_blocked(file.url) or self._is_private(address))
+        if file and is_open and isinstance(page := await self._read(file), Page):
+            return page
         return await self._read(address)
 
     async def _read(self, address: PageAddress) -> Page | FailedPage:
         """A page of which a part is missing is kept, in case no other reader gets more of it."""
         url, readers, answers = address.url, list(self._order), list[_Answer]()
-        visit, best = Visit(url, self._request.caller.one_host), None
+        visit, best = Visit(url, self._request.caller.one_host, self._request.why_blocked), None
         advice = Message("add_reader") if readers == [None] else None
         while readers:
             if self._request.time_left() <= 0:
@@ -123,6 +126,8 @@ class Reading:
 
     def _why_barred(self, address: PageAddress, visit: Visit, vendor: KeyGroup) -> Message | None:
         """Why this vendor may not be sent the URL, if it may not."""
+        if self._is_private(address):
+            return Message("page_own_domain", host=address.host)
         host, answers = address.host, visit.addresses + self._addresses[address.host]
         found = exposure(host, answers, proxied=self._is_proxied(address, vendor))
         if found == "private":
@@ -133,6 +138,10 @@ class Reading:
         if found == "unknown":
             return Message("page_unknown_host", host=host, fix=on_purpose)
         return Message("page_secret", fix=on_purpose) if may_hold_secret(address.url) else None
+
+    def _is_private(self, address: PageAddress) -> bool:
+        owned = self._request.keys.private_domains.values()
+        return any(is_within(domains, address.url) for domains in owned)
 
     async def _look_up_hosts(self) -> None:
         """Look up every URL's host at once, so that the URLs go on together and share a call."""

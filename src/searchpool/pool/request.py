@@ -1,11 +1,13 @@
 """One request to the pool: who asks, by when, and the calls that were made for it."""
 
 import datetime
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
+from searchpool.messages import Message
 from searchpool.models import FREE, Attempt, AttemptCode, Bill, Cost, total
+from searchpool.query.blocking import is_within
 from searchpool.scheduling.health import Outcome
 
 if TYPE_CHECKING:
@@ -21,9 +23,14 @@ class Caller(NamedTuple):
     name: str
     """The name of a client's token, or else of the program that asks, such as `cli`."""
     token_id: str | None = None
-    """If set, requests are counted under this id and held to `rpm` and `monthly_budget`."""
+    """If set, requests are counted under this id and held to the caps below."""
     rpm: int | None = None
     monthly_budget: int | None = None
+    monthly_cost: Mapping[str, float] | None = None
+    providers: frozenset[str] | None = None
+    """The only ones that it may use."""
+    blocked: frozenset[str] = frozenset()
+    """The domains that it may not see."""
     batch: "BatchBudget | None" = None
     """Set if the request is one of a batch."""
     via: tuple[str, ...] = ()
@@ -35,7 +42,11 @@ class Caller(NamedTuple):
 
     @classmethod
     def of(cls, token: "Token") -> Self:
-        return cls(token.name, token.id, token.rpm, token.monthly_budget)
+        caps = token.rpm, token.monthly_budget, token.monthly_cost
+        return cls(token.name, token.id, *caps, *token.rules)
+
+    def may_use(self, provider: str) -> bool:
+        return self.providers is None or provider in self.providers
 
 
 class AttemptRecord(NamedTuple):
@@ -116,6 +127,19 @@ class Request:
     @property
     def today(self) -> datetime.date:
         return datetime.date.fromtimestamp(self.began_at)
+
+    @property
+    def blocked(self) -> frozenset[str]:
+        """The domains that the settings or the caller's token block."""
+        return self.keys.blocked | self.caller.blocked
+
+    def why_blocked(self, url: str) -> Message | None:
+        """The rule that keeps this URL from the caller, if one does."""
+        if is_within(self.keys.blocked, url):
+            return Message("blocked_for_all")
+        if is_within(self.caller.blocked, url):
+            return Message("blocked_for_token", name=self.caller.name)
+        return None
 
     @property
     def is_cached(self) -> bool:

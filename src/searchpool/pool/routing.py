@@ -1,18 +1,27 @@
 """Which providers may see a request, and in what order."""
 
 from collections.abc import Container, Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 from pydantic import ValidationError
 
 from searchpool.config.schema import DIRECT_READER, known_reader
-from searchpool.errors import CredentialMissingError, InvalidRequestError, did_you_mean, explain
+from searchpool.errors import (
+    CredentialMissingError,
+    InvalidRequestError,
+    RefusalError,
+    did_you_mean,
+    explain,
+)
 from searchpool.messages import Message
 from searchpool.models import ALL_PROVIDERS, SearchRequest
 from searchpool.pool.keys import KeyGroup, KeySet
-from searchpool.pool.request import Request
-from searchpool.providers import PROVIDERS, READERS, canonical_name
+from searchpool.pool.request import Caller, Request
+from searchpool.providers import OWN_NAME
 from searchpool.providers.base import PageQuery, Reader
+from searchpool.query.request import ParsedRequest
+from searchpool.query.urls import Sites, covers, not_this, only_these, read_sites
 
 Overrides = dict[str, dict[str, object]]
 
@@ -46,18 +55,22 @@ def pinned_provider(keys: KeySet, asked_for: str | None) -> str | None:
     """The one provider to use, or `all`, or None for the usual order."""
     if asked_for is None:
         return keys.config.default_provider
-    if asked_for.lower() == ALL_PROVIDERS:
+    if (name := asked_for.lower()) == ALL_PROVIDERS:
         return ALL_PROVIDERS
+    # A team's gateway may have providers of its own, whose names only it knows.
+    has_relay = any(group.provider.relays for group in keys.groups)
+    if has_relay and OWN_NAME.fullmatch(name) and not keys.known.canonical(name):
+        return _allowed(keys, name)
     usable = {group.name for group in keys.search_groups} | {ALL_PROVIDERS}
-    return _allowed(keys, _known(asked_for, "provider", usable))
+    return _allowed(keys, _known(keys, asked_for, "provider", usable))
 
 
 def eligible_groups(
     keys: KeySet, pinned: str | None, language: str | None = None
 ) -> list[KeyGroup]:
-    """The groups that may serve, best first. Raises if there is none."""
+    """The groups that may serve a search of the public web, best first. Raises if there is none."""
     if pinned == ALL_PROVIDERS:
-        groups = [group for group in keys.search_groups if not group.provider.private]
+        groups = [group for group in _public(keys) if not group.provider.private]
         groups = [group for group in groups if keys.snapshot.keyless or not group.in_chain]
     elif pinned:
         groups = _named(keys, keys.search_groups, pinned)
@@ -66,6 +79,79 @@ def eligible_groups(
     if not groups:
         raise CredentialMissingError(_nobody_can_serve(keys, pinned))
     return groups
+
+
+def usual_groups(keys: KeySet) -> list[KeyGroup]:
+    """Those of a search that sets nothing. A pool with only private providers works too."""
+    only_private = not (keys.config.default_provider or _public(keys))
+    return (only_private and keys.search_groups) or eligible_groups(
+        keys, keys.config.default_provider
+    )
+
+
+def groups_for(request: Request, parsed: ParsedRequest, pinned: str | None) -> list[KeyGroup]:
+    """The groups that may serve this search for its caller, best first. Raises if there is none."""
+    keys, caller = request.keys, request.caller
+    named = pinned if parsed.request.provider and pinned != ALL_PROVIDERS else None
+    if owners := _owners(keys, parsed):
+        if named and named not in owners:
+            raise RefusalError(403, Message("private_search", provider=owners[0]))
+        if not (
+            groups := [g for g in keys.search_groups if g.name in ([named] if named else owners)]
+        ):
+            raise CredentialMissingError(_nobody_can_serve(keys, named or owners[0]))
+    else:
+        groups = eligible_groups(keys, pinned, parsed.language)
+    if caller.providers is None:
+        return groups
+    if named:
+        check_allowed(caller, named)
+    if not (permitted := [group for group in groups if caller.may_use(group.name)]):
+        check_allowed(caller, groups[0].name)
+    return permitted
+
+
+def check_allowed(caller: Caller, *providers: str) -> None:
+    """Raises `RefusalError` unless the caller's token may use them all."""
+    for provider in providers:
+        if not caller.may_use(provider):
+            names = tuple(sorted(caller.providers or ()))
+            why = Message("token_providers", name=caller.name, provider=provider, names=names)
+            raise RefusalError(403, why)
+
+
+def without_private_domains(keys: KeySet, parsed: ParsedRequest) -> ParsedRequest:
+    """For a search of both public and private sites: vendors are asked only for the public ones."""
+    private = frozenset().union(*keys.private_domains.values())
+    sites = read_sites(parsed.query) or Sites(parsed.query)
+    if not any(covers(private, each) for each in (*parsed.include_domains, *sites.include)):
+        return parsed
+    typed = tuple(each for each in sites.include if not covers(private, each))
+    terms = [only_these(typed)] if typed else []
+    query = " ".join([sites.rest, *terms, *map(not_this, sites.exclude)])
+    return replace(
+        parsed,
+        query=query,
+        sites=parsed.sites and read_sites(query),
+        include_domains=tuple(d for d in parsed.include_domains if not covers(private, d)),
+        notices=(*parsed.notices, Message("private_left_out")),
+    )
+
+
+def _owners(keys: KeySet, parsed: ParsedRequest) -> list[str]:
+    """The private providers to whose domains the search is limited, by a list or by `site:`."""
+    if not (private := keys.private_domains):
+        return []
+    sites = read_sites(parsed.query)  # Even a search that is taken verbatim must not leak.
+    for limit in parsed.include_domains, sites.include if sites else ():
+        owners = [[name for name in private if covers(private[name], each)] for each in limit]
+        if limit and all(owners):
+            return list(dict.fromkeys(name for names in owners for name in names))
+    return []
+
+
+def _public(keys: KeySet) -> list[KeyGroup]:
+    return [group for group in keys.search_groups if group.name not in keys.private_domains]
 
 
 def eligible_readers(
@@ -79,39 +165,44 @@ def eligible_readers(
         groups = _named(keys, groups, pinned)
     elif config.keyless != "fallback" and not all(group.in_chain for group in groups):
         groups = [group for group in groups if not group.in_chain]
-    if not pinned and config.default_provider in READERS:
+    if not pinned and keys.known.reads(config.default_provider):
         groups = [g for g in groups if g.name in (config.default_provider, *config.fetch_priority)]
     readers: list[KeyGroup | None] = [*groups]
     if direct and config.allows(DIRECT_READER) and pinned in (None, DIRECT_READER):
         readers.append(None)
     if not readers:
         raise CredentialMissingError(_nobody_can_read(keys, pinned))
+    names = [reader.name if reader else DIRECT_READER for reader in readers]
+    if pinned or not any(map(request.caller.may_use, names)):
+        check_allowed(request.caller, pinned or names[0], names[0])
+    readers = [r for r, name in zip(readers, names, strict=True) if request.caller.may_use(name)]
 
     def rank(reader: KeyGroup | None) -> tuple[bool, int, bool]:
         name, first = reader.name if reader else DIRECT_READER, config.fetch_priority
-        honours = reader is not None and READERS[name].takes_extract_options
+        honours = reader is not None and cast("Reader", reader.provider).takes_extract_options
         place = first.index(name) if name in first else len(first)
         return query.has_extract_options and not honours, place, bool(reader and reader.in_chain)
 
     readers.sort(key=rank)
-    if request.caller.one_host:  # `direct` goes first, since a vendor follows a redirect unseen.
+    if request.caller.one_host or request.blocked:
+        # `direct` goes first, since a vendor may follow a redirect unseen.
         readers.sort(key=bool)
     return readers
 
 
-def option_overrides(request: SearchRequest) -> Overrides:
+def option_overrides(keys: KeySet, request: SearchRequest) -> Overrides:
     """The request's `provider_options` by canonical name, checked whoever ends up serving."""
     overrides: Overrides = {}
     entries = 0
     for asked_for, options in request.provider_options.items():
-        name = _known(asked_for, "provider_options")
+        name = _known(keys, asked_for, "provider_options")
         entries += sum(len(v) if isinstance(v, list | tuple) else 1 for v in options.values())
         if entries > _MOST_OPTION_ENTRIES:
             why = (
                 f"Give at most {_MOST_OPTION_ENTRIES} values in all, counting each entry of a list"
             )
             raise InvalidRequestError(Message("about", field="provider_options", why=why))
-        options_type = PROVIDERS[name].options_type
+        options_type = keys.known[name].options_type
         try:
             options_type.model_validate(options)
         except ValidationError as error:
@@ -124,15 +215,20 @@ def option_overrides(request: SearchRequest) -> Overrides:
 def _named(keys: KeySet, groups: Sequence[KeyGroup], name: str) -> list[KeyGroup]:
     """The named provider's groups. If it is not set up here, a team's gateway may have it."""
     is_set_up = any(group.name == name and not group.in_chain for group in keys.groups)
-    elsewhere = name in PROVIDERS and not is_set_up and keys.config.allows(name)
+    elsewhere = (
+        name != DIRECT_READER
+        and name not in keys.private_domains
+        and not is_set_up
+        and keys.config.allows(name)
+    )
     return [g for g in groups if g.name == name or (elsewhere and g.provider.relays)]
 
 
 def _in_usual_order(keys: KeySet, first: Sequence[str]) -> list[KeyGroup]:
-    alone = len({group.name for group in keys.search_groups if not group.in_chain}) == 1
+    alone = len({group.name for group in _public(keys) if not group.in_chain}) == 1
     groups = [
         group
-        for group in keys.search_groups
+        for group in _public(keys)
         if not group.provider.private
         or alone
         or group.name in first
@@ -149,11 +245,11 @@ def _pinned_reader(keys: KeySet, asked_for: str | None, direct: bool) -> str | N
     if asked_for is None or asked_for.lower() == ALL_PROVIDERS:
         return None
     try:
-        name = known_reader(asked_for)
+        name = known_reader(asked_for, keys.known)
     except ValueError:
         usable = {group.name for group in keys.groups if isinstance(group.provider, Reader)}
         usable |= {DIRECT_READER} if direct and keys.config.allows(DIRECT_READER) else set()
-        known = DIRECT_READER, *READERS
+        known = DIRECT_READER, *filter(keys.known.reads, keys.known)
         advice = did_you_mean(asked_for, known, usable) if usable else "Leave provider out."
         raise InvalidRequestError(f"provider: Not a provider that reads pages. {advice}") from None
     return _allowed(keys, name)
@@ -172,17 +268,20 @@ def _nobody_can_read(keys: KeySet, pinned: str | None) -> str:
     if pinned not in (None, DIRECT_READER):
         return _nobody_can_serve(keys, pinned)
     fix = "direct_off_in_gateway" if keys.config.allows(DIRECT_READER) else "direct_off"
-    return Message(fix) if pinned else Message("no_reader", names=(*READERS,), fix=Message(fix))
+    names = tuple(filter(keys.known.reads, keys.known))
+    return Message(fix) if pinned else Message("no_reader", names=names, fix=Message(fix))
 
 
-def _known(asked_for: str, field: str, usable: Iterable[str] | None = None) -> str:
-    if name := canonical_name(asked_for):
+def _known(keys: KeySet, asked_for: str, field: str, usable: Iterable[str] | None = None) -> str:
+    if name := keys.known.canonical(asked_for):
         return name
-    advice = did_you_mean(asked_for, {*PROVIDERS, *(usable or ())}, usable)
+    advice = did_you_mean(asked_for, {*keys.known, *(usable or ())}, usable)
     raise InvalidRequestError(f"{field}: no such provider. {advice}")
 
 
 def _nobody_can_serve(keys: KeySet, pinned: str | None) -> str:
+    if pinned in (None, ALL_PROVIDERS) and keys.search_groups and not _public(keys):
+        return Message("only_private", provider=keys.search_groups[0].name)
     if pinned == ALL_PROVIDERS and (groups := keys.search_groups):
         return f"{groups[0].name} is private and never part of `all`. Leave provider out."
     if pinned is None or pinned == ALL_PROVIDERS:
@@ -193,9 +292,11 @@ def _nobody_can_serve(keys: KeySet, pinned: str | None) -> str:
     settings = keys.config.providers.get(pinned)
     if settings and not settings.enabled:
         return f"{pinned} is turned off. Set providers.{pinned}.enabled = true in config.toml."
+    if not keys.config.allows(pinned):
+        return f"{pinned} is not in allowed_providers."
     if pinned in keys.snapshot.setups:
         return f"{pinned}'s keyless tier only reads pages. Run `searchpool keys add {pinned}`."
-    provider = PROVIDERS[pinned]
+    provider = keys.known[pinned]
     variables = " and ".join(filter(None, (provider.key_variable, provider.endpoint_variable)))
     or_set = f", or set {variables}" if provider.discovered else ""
     return f"{pinned} is not set up. Run `searchpool keys add {pinned}`{or_set}."

@@ -7,11 +7,12 @@ import asyncio
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import NamedTuple
 
 from searchpool.concurrency import cancel
 from searchpool.config.schema import own_order
-from searchpool.errors import SearchError
+from searchpool.errors import RefusalError, SearchError
 from searchpool.messages import Message
 from searchpool.models import ALL_PROVIDERS, AttemptCode, SearchRequest, SearchResult
 from searchpool.pool.cache import Wanted
@@ -22,14 +23,16 @@ from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.pool.request import Request, paid
 from searchpool.pool.routing import (
     Order,
-    eligible_groups,
+    groups_for,
     in_order,
     option_overrides,
     pinned_provider,
+    without_private_domains,
 )
-from searchpool.providers import canonical_name
+from searchpool.providers import BUILT_IN
 from searchpool.providers.base import AnyProvider, Credential, HttpReply, HttpRequest, Price
 from searchpool.providers.settings import Settings
+from searchpool.query.blocking import blocked_notices, is_within
 from searchpool.query.dates import RANGE_DAYS
 from searchpool.query.fit import Fitted, fit
 from searchpool.query.provider import ProviderResults
@@ -70,9 +73,14 @@ class Search(VendorCall[ProviderResults]):
         keys = request.keys
         self.request = request
         self.parsed = understand(asked, request.today)
-        self.options = option_overrides(asked)
+        self.options = option_overrides(keys, asked)
         self._pinned = pinned_provider(keys, asked.provider)
-        self.groups = groups or eligible_groups(keys, self._pinned, self.parsed.language)
+        self.groups = groups or groups_for(request, self.parsed, self._pinned)
+        if keys.private_domains and self.groups[0].name not in keys.private_domains:
+            self.parsed = without_private_domains(keys, self.parsed)
+        if blocked := request.blocked:
+            _refuse_if_blocked(request, self.parsed)
+        self._blocked = blocked
         self.logged_query = asked.query if keys.config.log_queries else None
         self._vendor_defaults = vendor_defaults
         self._without_guesses = False
@@ -124,9 +132,13 @@ class Search(VendorCall[ProviderResults]):
                 provider = provider.with_options(options)
             if self._vendor_defaults:
                 provider = provider.with_vendor_defaults
+            policy = provider.policy
+            if self._blocked:
+                excluded = (*policy.exclude_domains, *sorted(self._blocked))
+                policy = replace(policy, exclude_domains=excluded)
             fitted = fit(
                 self.parsed,
-                provider.policy,
+                policy,
                 provider.capabilities,
                 provider=group.name,
                 snippet_chars=group.config.max_snippet_chars,
@@ -184,6 +196,11 @@ class Search(VendorCall[ProviderResults]):
     async def _ask(self, failover: Failover[ProviderResults]) -> _Answer:
         key, found = await failover.run()
         _, fitted = self._fit(key.group)
+        hits = [hit for hit in found.hits if not is_within(self._blocked, hit.url)]
+        if dropped := len(found.hits) - len(hits):
+            # The vendor's answer may rest on a page that the caller must not see.
+            found.notices += blocked_notices(dropped, withheld=bool(found.answer))
+            found.hits, found.answer = hits, None
         return _Answer(key, found, fitted, clean(found, fitted))
 
     async def _answer_or_error(
@@ -250,7 +267,7 @@ def wanted_search(asked: SearchRequest, *, vendor_defaults: bool = False) -> Wan
         if (value := getattr(asked, name)) not in (None, (), {}, _DEFAULTS.get(name))
     }
     if asked.provider:
-        fields["provider"] = canonical_name(asked.provider) or asked.provider.lower()
+        fields["provider"] = BUILT_IN.canonical(asked.provider) or asked.provider.lower()
     if vendor_defaults:
         fields["vendor_defaults"] = True
     return Wanted(SearchResult, fields, asked.fresh)
@@ -264,6 +281,13 @@ def is_dated(parsed: ParsedRequest, providers: Iterable[Settings]) -> bool:
         or _DAY_WORDS.search(parsed.query)
         or any(settings.time_range in RANGE_DAYS for settings in providers)
     )
+
+
+def _refuse_if_blocked(request: Request, parsed: ParsedRequest) -> None:
+    limit = parsed.include_domains or (parsed.sites.include if parsed.sites else ())
+    rules = [request.why_blocked(f"https://{domain.lstrip('.')}") for domain in limit]
+    if rules and rules[0] and all(rules):
+        raise RefusalError(403, Message("sentences", items=(rules[0],)))
 
 
 def _may_do_better_elsewhere(answer: _Answer) -> bool:

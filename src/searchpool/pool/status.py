@@ -18,7 +18,7 @@ from searchpool.pool.failure import broken_attempts, explain_failure, held_obsta
 from searchpool.pool.keys import KeyGroup, PooledKey, rates
 from searchpool.pool.outlook import Outlook
 from searchpool.pool.request import Request
-from searchpool.pool.routing import eligible_groups
+from searchpool.pool.routing import usual_groups
 from searchpool.pool.search import Search
 from searchpool.pool.stats import Minute
 from searchpool.providers.base import next_month
@@ -148,7 +148,7 @@ class Report:
     def _verdict(self) -> tuple[SearchError | None, Message | None]:
         """Why search is not working, or else any doubt that it is. Both follow the keys' states."""
         try:
-            groups = eligible_groups(self._keys, self._keys.config.default_provider)
+            groups = usual_groups(self._keys)
         except SearchError as error:
             return error, None
         keys = [key for group in groups for key in group.keys.values()]

@@ -4,13 +4,14 @@ An adapter declares what its vendor can do, builds requests and reads replies. I
 pool sends each `HttpRequest`, and hands back the `HttpReply`.
 """
 
+import asyncio
 import json
 import logging
 import traceback
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
@@ -51,6 +52,8 @@ class HttpRequest:
     """A limit on connecting, for a call that may take long once it is connected."""
     reply_bytes: int | None = None
     """A limit on the reply's size, in place of the usual one."""
+    exchange: "Callable[[Send, HttpRequest, Session], Awaitable[HttpReply]] | None" = None
+    """Sends the request, for a protocol that needs other messages before it."""
 
 
 @dataclass(slots=True, repr=False)
@@ -69,6 +72,17 @@ class HttpReply:
     def json(self) -> Any:
         """The body as JSON, or None if it is anything else."""
         return parse_json(self.text)
+
+
+Send = Callable[[HttpRequest], Awaitable[HttpReply]]
+
+
+class Session:
+    """What a server has told one key to send with its later requests."""
+
+    def __init__(self) -> None:
+        self.headers: dict[str, str] | None = None
+        self.opening = asyncio.Lock()
 
 
 def parse_json(text: str) -> Any:
@@ -223,8 +237,16 @@ class Provider(ABC, Generic[SettingsT]):
     anonymous_tier: ClassVar["type[Provider[Any]] | None"] = None
     """The adapter for `anonymous = true` entries. It takes the same settings, at a fixed rate."""
 
+    problem: ClassVar[str | None] = None
+    """Why it cannot be used at all, as for a plugin that failed to load."""
+
     def __init__(self, settings: SettingsT) -> None:
         self.settings = settings
+
+    @classmethod
+    def takes_key(cls, table: object) -> bool:
+        """Whether an instance with this table, which is not checked yet, needs a key."""
+        return cls.key_variable is not None
 
     @classmethod
     def read_variable(cls, setting: str, text: str) -> object:
@@ -255,7 +277,7 @@ class Provider(ABC, Generic[SettingsT]):
 
     @cached_property
     def policy(self) -> Policy:
-        return self.settings.policy()
+        return replace(self.settings.policy(), domains=self.settings.domains)
 
     @cached_property
     def base_url(self) -> str:
@@ -278,6 +300,10 @@ class Provider(ABC, Generic[SettingsT]):
     @abstractmethod
     def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
         """The results in a reply of any status and content. Raises only `AttemptError`."""
+
+    def describe(self, reply: HttpReply) -> str | None:
+        """What a key's test should say of a good reply."""
+        return None
 
     def credits(self, query: ProviderQuery) -> float:
         """What a search is expected to cost, in the unit of the vendor's quota."""
@@ -380,8 +406,15 @@ class PageQuery:
                 alike[likeness(address)][1].append(address)
             for urls, addresses in alike.values():
                 if len(urls) == len(addresses) == 1:
-                    pages[urls[0]] = left.pop(addresses[0])
+                    pages[urls[0]] = found_at(addresses[0], left.pop(addresses[0]))
         return {url: pages.get(url, NO_TEXT) for url in self.urls}
+
+
+def found_at(url: object, outcome: Outcome) -> Outcome:
+    """Note the address that the vendor says it read, which may be where a redirect led."""
+    if isinstance(outcome, PageText) and isinstance(url, str):
+        return replace(outcome, visited=(*outcome.visited, url))
+    return outcome
 
 
 def _plain_spelling(url: str) -> str:

@@ -19,6 +19,7 @@ from searchpool.providers.base import (
     Outcome,
     PageQuery,
     PageResults,
+    found_at,
     next_month,
     parse_json,
 )
@@ -359,7 +360,8 @@ def _page(result: Record, query: PageQuery) -> Outcome:
         "favicon": favicon if query.include_favicon else None,
     }
     text = _passages(result)
-    return page(text, result.get("title"), result.get("publishedDate"), given(pictures))
+    found = page(text, result.get("title"), result.get("publishedDate"), given(pictures))
+    return found_at(result.get("url"), found)
 
 
 def _passages(result: Record) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from searchpool.models import AttemptCode
-from searchpool.providers.base import Free, PageQuery, PageResults
+from searchpool.providers.base import Free, PageQuery, PageResults, found_at
 from searchpool.providers.json_api import (
     Errors,
     HitFields,
@@ -97,7 +97,7 @@ class _FirecrawlApi(JsonReader[Settings]):
             if most == 1:  # Its URL gave no sign of a PDF. Another reader may give it whole.
                 failed = fault(cut)
         outcome = failed or page(text, about.get("title"), about.get("publishedTime"))
-        return query.for_all(outcome, about.amount("creditsUsed"))
+        return query.for_all(found_at(about.get("url"), outcome), about.amount("creditsUsed"))
 
     def reports_error(self, reply: Reply) -> bool:
         return reply.get("success") is False

@@ -12,6 +12,7 @@ from searchpool.providers.base import (
     HttpRequest,
     PageQuery,
     PageResults,
+    found_at,
     parse_json,
 )
 from searchpool.providers.json_api import Errors, JsonReader, JsonUsage, KeylessTier, google_locale
@@ -73,6 +74,7 @@ class _JinaReader(JsonReader[Settings]):
         outcome = site_fault(warned and int(warned[1])) or page(
             data.get("content"), data.get("title"), data.get("publishedTime")
         )
+        outcome = found_at(data.get("url"), outcome)
         return query.for_all(outcome, _credits_billed(reply) if self.key_variable else None)
 
     def reports_error(self, reply: Reply) -> bool:

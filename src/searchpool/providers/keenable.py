@@ -2,7 +2,14 @@
 
 from typing import Any, ClassVar
 
-from searchpool.providers.base import Credential, Free, HttpRequest, PageQuery, PageResults
+from searchpool.providers.base import (
+    Credential,
+    Free,
+    HttpRequest,
+    PageQuery,
+    PageResults,
+    found_at,
+)
 from searchpool.providers.json_api import Errors, HitFields, JsonReader, KeylessTier
 from searchpool.providers.replies import Refusal, Reply, as_wait, fault, page
 from searchpool.providers.settings import Settings
@@ -54,7 +61,8 @@ class _KeenableApi(JsonReader[Settings]):
             reason = reply.text("message") or code
             return query.for_all(fault(reason, final=code == "page_not_found"), credits=0)
         self.raise_for_error(reply)
-        return query.for_all(page(reply.required_text("content"), reply.get("title")))
+        outcome = page(reply.required_text("content"), reply.get("title"))
+        return query.for_all(found_at(reply.get("url"), outcome))
 
     def classify(self, reply: Reply, refusal: Refusal) -> None:
         refusal.own = bool(reply.text("code") and refusal.text)

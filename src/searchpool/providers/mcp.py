@@ -1,13 +1,17 @@
 """Calling one tool of a remote MCP server, over streamable HTTP."""
 
 import re
-from itertools import islice
+from dataclasses import replace
+from itertools import count, islice
 from typing import Any
 
-from searchpool.providers.base import HttpReply, HttpRequest, parse_json
+from searchpool.providers.base import HttpReply, HttpRequest, Send, Session, parse_json
 from searchpool.providers.replies import Record, Refusal, meaning
 
 _HEADERS = {"Accept": "application/json, text/event-stream"}
+_PROTOCOL = "2025-06-18"
+_SESSION_ID = "mcp-session-id"
+_ids = count(1)
 _BAD_PARAMS = -32602
 _MOST_EVENTS = 100
 _EVENT_DATA = re.compile(r"(?:^data:.*\n?)+", re.MULTILINE)
@@ -17,8 +21,41 @@ def tool_request(
     url: str, tool: str, arguments: dict[str, Any], params: dict[str, str] | None = None
 ) -> HttpRequest:
     call = {"name": tool, "arguments": arguments}
-    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
+    body = {"jsonrpc": "2.0", "id": next(_ids), "method": "tools/call", "params": call}
     return HttpRequest("POST", url, _HEADERS, params, body)
+
+
+async def in_session(send: Send, call: HttpRequest, session: Session) -> HttpReply:
+    """Make the call in the key's session. That is opened first, and again if it has ended."""
+    for is_last in False, True:
+        async with session.opening:
+            if is_new := session.headers is None:
+                opened = await _open_session(send, call)
+                if isinstance(opened, HttpReply):
+                    return opened
+                session.headers = opened
+            headers = session.headers or {}
+        reply = await send(replace(call, headers={**call.headers, **headers}))
+        if is_new or is_last or not (_SESSION_ID in headers and reply.status in (400, 404)):
+            break
+        if session.headers is headers:
+            session.headers = None
+    return reply
+
+
+async def _open_session(send: Send, call: HttpRequest) -> dict[str, str] | HttpReply:
+    """The headers of the new session, or else the server's refusal."""
+    client = {"name": "searchpool", "version": "1"}
+    hello = {"protocolVersion": _PROTOCOL, "capabilities": {}, "clientInfo": client}
+    message = {"jsonrpc": "2.0", "id": next(_ids), "method": "initialize", "params": hello}
+    reply = await send(replace(call, json=message, on_sent=None))
+    if (answer := ToolReply(reply)).failed:
+        return reply
+    headers = {"mcp-protocol-version": answer.text("result.protocolVersion") or _PROTOCOL}
+    headers |= {_SESSION_ID: reply.headers[_SESSION_ID]} if _SESSION_ID in reply.headers else {}
+    ready = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    await send(replace(call, json=ready, headers={**call.headers, **headers}, on_sent=None))
+    return headers
 
 
 class ToolReply(Record):

@@ -65,6 +65,12 @@ def normalize_proxy(address: str) -> str:
     return f"{scheme}://{parts.netloc}"
 
 
+def check_address(url: str) -> str:
+    if not (parts := _split_url(url)) or parts.scheme not in ("http", "https"):
+        raise ValueError(Message("address_form"))
+    return url
+
+
 def _split_url(url: str) -> SplitResult | None:
     """The parts of `url`, if it has a host, a valid port and no stray characters."""
     try:
@@ -227,7 +233,9 @@ class Options(Table):
         default=(), description="Domains to leave out of the results."
     )
 
-    @field_validator("include_domains", "exclude_domains", mode="before")
+    @field_validator(
+        "include_domains", "exclude_domains", "domains", mode="before", check_fields=False
+    )
     @classmethod
     def _one_domain_is_a_list(cls, value: object) -> object:
         return (value,) if isinstance(value, str) and "." in value else value
@@ -239,6 +247,12 @@ class Options(Table):
 class Settings(Options):
     """A provider's whole table: its options, and how it is reached."""
 
+    kind: str | None = Field(
+        default=None, description="For a name of your own: json, mcp, a built-in or a plugin."
+    )
+    domains: tuple[Domain, ...] = Field(
+        default=(), description="Your own sites. Searches of them go only here, and no others do."
+    )
     enabled: bool = Field(default=True, description="Whether the provider may be used at all.")
     base_url: str | None = Field(default=None, description="The address of the provider's API.")
     proxy: Proxy | None = Field(
@@ -265,11 +279,17 @@ class Settings(Options):
     def _check_url(cls, url: str | None, info: ValidationInfo) -> str | None:
         if url is None:
             return None
-        parts = _split_url(url)
-        if not parts or parts.scheme not in ("http", "https"):
-            raise ValueError(Message("address_form"))
+        check_address(url)
         if info.field_name != "base_url":
             return url
         if "?" in url:
             raise ValueError(Message("address_has_query"))
         return url.rstrip("/")
+
+    def route(self) -> str:
+        """The settings, other than the address and the proxy, that decide where a secret goes."""
+        return self.kind or ""
+
+    def written_secrets(self) -> Iterator[tuple[str, str]]:
+        """Each setting that seems to have a secret written into it, with that secret."""
+        return iter(())

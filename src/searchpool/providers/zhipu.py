@@ -11,7 +11,7 @@ from pydantic import Field
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
-from searchpool.providers.base import PageQuery, PageResults
+from searchpool.providers.base import PageQuery, PageResults, found_at
 from searchpool.providers.json_api import Errors, HitFields, JsonReader, one_range
 from searchpool.providers.replies import CHINA_TIME, Refusal, Reply, as_wait, fault, page
 from searchpool.providers.settings import Options, Settings
@@ -120,7 +120,7 @@ class Zhipu(JsonReader[ZhipuSettings]):
         self.raise_for_error(reply)
         read = reply.required_record("reader_result")
         outcome = page(read.get("content"), read.get("title"), read.get("publishedTime"))
-        return query.for_all(outcome)
+        return query.for_all(found_at(read.get("url"), outcome))
 
     def reports_error(self, reply: Reply) -> bool:
         return bool(self.error_code(reply))

@@ -115,6 +115,7 @@ class _Fitting:
         sites, query = self.parsed.sites, self.query
         if (
             sites
+            and (self.capabilities.site_operator or not self.policy.domains)
             and (include, exclude) == (sites.include, sites.exclude)
             and not (query.include_domains or query.exclude_domains)
             and self._within_limits(self.parsed.query) == self.parsed.query
@@ -210,6 +211,9 @@ class _Fitting:
         """Fill the provider's lists, and return operators for what they cannot hold."""
         fitted, query, can = self.fitted, self.query, self.capabilities
         fitted.allowed, fitted.blocked = as_filter(include), as_filter(exclude)
+        if self.policy.domains and all(covers(fitted.allowed, d) for d in self.policy.domains):
+            can_filter = can.include_domains or can.site_operator
+            include = include if can_filter else ()  # It finds nothing outside them anyway.
         # Some vendors fail on lists that contradict each other.
         if still_allowed := tuple(d for d in include if not covers(fitted.blocked, d)):
             include = still_allowed

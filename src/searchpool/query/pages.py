@@ -116,6 +116,7 @@ def clean_page(found: PageText | PageFault, url: str, provider: str) -> Page | P
         partial=bool(found.unread),
         marks=found.marks,
         unread=found.unread,
+        visited=found.visited,
         extras=found.extras,
     )
 

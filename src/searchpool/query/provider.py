@@ -58,6 +58,8 @@ class Policy:
     """A date is a fixed start date."""
     include_domains: Switch | tuple[str, ...] = "auto"
     exclude_domains: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+    """All that a private provider can find lies in these."""
 
 
 @dataclass(slots=True)
@@ -143,6 +145,8 @@ class PageText:
     marks: Marks | None = field(default=None, compare=False)
     unread: str | None = None
     """The code of a message that says what the page had and the text lacks."""
+    visited: tuple[str, ...] = field(default=(), compare=False)
+    """The addresses that reading it led to, as far as the reader says."""
     moved_to: str | None = None
     """Where the page sends its visitors, if it does nothing else."""
 

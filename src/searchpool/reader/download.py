@@ -12,7 +12,7 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from ipaddress import ip_network
 from typing import NamedTuple
@@ -84,6 +84,8 @@ class Visit:
     url: str
     one_host: bool = False
     """If true, a redirect to another host is reported, and not followed."""
+    why_blocked: Callable[[str], str | None] = lambda _: None
+    """The rule that forbids a URL, if one does."""
     addresses: list[Address] = field(default_factory=list)
     """What the URL's own host resolved to."""
     max_age: float | None = None
@@ -117,7 +119,8 @@ class DirectReader:
         found: PageText | PageFault = PageText("", moved_to=visit.url)
         while isinstance(found, PageText) and found.moved_to:
             found = await self._read(found.moved_to, visit, route, seconds, deadline)
-        return found
+        visited = tuple(str(url) for url in visit.hops[1:])
+        return replace(found, visited=visited) if isinstance(found, PageText) else found
 
     async def _read(
         self, location: str, visit: Visit, route: Route, seconds: float, deadline: float
@@ -172,6 +175,8 @@ class Downloader:
                 url = destination(str(base or ""), location)
             except ValueError:
                 return PageFault(Message("page_bad_redirect"))
+            if rule := visit.why_blocked(str(url)):
+                return PageFault(rule, final=True)
             if base and visit.one_host and _bare_host(url) != _bare_host(base):
                 return PageFault(Message("page_moved", url=str(url)[:MAX_URL_CHARS]), final=True)
 

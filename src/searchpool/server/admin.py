@@ -11,7 +11,7 @@ from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -27,7 +27,6 @@ from searchpool.config.keys import (
 )
 from searchpool.config.problems import SettingsError, StaleRevisionError, UnknownKeyError
 from searchpool.config.snapshot import Snapshot
-from searchpool.config.tokens import Cap
 from searchpool.errors import ConfigError, InvalidRequestError, SearchError
 from searchpool.messages import Message, message_of, to_data
 from searchpool.models import HOURS_KEPT, Attempt, Model, PoolStatus, SearchRequest
@@ -212,15 +211,18 @@ class _Named(Table):
     name: str
 
 
-class _NewToken(_Named):
-    rpm: Cap | None = None
-    monthly_budget: Cap | None = None
+class _Limited(_Named):
+    """A token's name, and its `Limits`, which `Tokens` checks."""
+
+    model_config = ConfigDict(extra="allow")
 
 
 async def list_tokens(request: Request) -> dict[str, Any]:
     service = Service.of(request)
+    editable = await asyncio.to_thread(service.tokens.editable)
     tokens = [
-        token.described(await service.engine.used_this_month(token.id))
+        token.described(*await service.engine.used_this_month(token.id))
+        | {"editable": token.name in editable}
         for token in await asyncio.to_thread(service.tokens.all)
     ]
     return {"tokens": tokens, "required": service.access.tokens_required(request.scope)}
@@ -228,8 +230,14 @@ async def list_tokens(request: Request) -> dict[str, Any]:
 
 async def create_token(request: Request) -> dict[str, str]:
     """The only reply that holds the token."""
-    body, tokens = await read_as(_NewToken, request), Service.of(request).tokens
+    body, tokens = await read_as(_Limited, request), Service.of(request).tokens
     return {"token": await asyncio.to_thread(tokens.create, **dict(body))}
+
+
+async def edit_token(request: Request) -> dict[str, str]:
+    body, tokens = await read_as(_Limited, request), Service.of(request).tokens
+    await asyncio.to_thread(tokens.edit, **dict(body))
+    return {"saved": body.name}
 
 
 async def revoke_token(request: Request) -> dict[str, str]:
@@ -304,6 +312,7 @@ _ACTING: dict[str, Handler] = {
     "keys/test": test_keys,
     "keys/reset": reset_keys,
     "tokens/create": create_token,
+    "tokens/edit": edit_token,
     "tokens/revoke": revoke_token,
 }
 

@@ -19,7 +19,7 @@ from searchpool.messages import Message
 from searchpool.models import FetchResult, SearchResult
 from searchpool.pool.engine import Engine
 from searchpool.pool.request import Caller
-from searchpool.providers import canonical_name
+from searchpool.providers import BUILT_IN
 from searchpool.providers.base import VIA_HEADER, PageQuery
 from searchpool.query.request import parse_request
 from searchpool.server.auth import SNAPSHOT, Access
@@ -152,7 +152,9 @@ class Call(NamedTuple):
         """The provider in the path's prefix. A request that asks for another is refused."""
         pinned: str | None = self.scope.get(PINNED)
         if pinned and isinstance(asked_for, str) and asked_for.strip():
-            names = {canonical_name(name) or name.lower() for name in (pinned, asked_for.strip())}
+            names = {
+                BUILT_IN.canonical(name) or name.lower() for name in (pinned, asked_for.strip())
+            }
             if len(names) > 1:
                 raise InvalidRequestError(
                     "provider: the URL's /p/ names another. Leave provider out."

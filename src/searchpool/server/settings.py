@@ -27,12 +27,13 @@ from searchpool.config.schema import (
     Config,
     DirectSettings,
     ServerSettings,
+    providers_of,
 )
 from searchpool.config.snapshot import BrokenKey, Key, Snapshot
 from searchpool.errors import ConfigError, printable
 from searchpool.messages import Message, message_of
-from searchpool.providers import PROVIDERS, READERS
-from searchpool.providers.base import AnyProvider
+from searchpool.providers import BUILT_IN
+from searchpool.providers.base import AnyProvider, Reader
 from searchpool.providers.settings import KeyEntry, Settings, Table
 from searchpool.server.auth import tokens_required
 from searchpool.server.service import Service, parse_json, read_body
@@ -42,6 +43,9 @@ Description = dict[str, Any]
 
 _KEY_SECRETS = frozenset({"api_key", "removed", "stored_only"})
 """The fields of a key's entry that hold a secret or guard one. No reply has them."""
+
+_NOT_SHOWN = ("keys", "kind", "headers", "params", "request", "fields")
+"""These are tables, or must match one, and some may have a secret written into them."""
 
 _HOST = re.compile(r"[\w.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*(%\w+)?", re.IGNORECASE)
 
@@ -167,36 +171,38 @@ def _describe_files(live: LiveConfig, _snapshot: Snapshot, _problem: str | None)
     try:
         return _describe(Draft(live.home, live.environ))
     except ConfigError as error:
-        return {"problem": message_of(error), "values": {}, "keys": []}
+        return {"problem": message_of(error), "values": {}, "keys": [], "own_providers": []}
 
 
 def _describe(draft: Draft) -> Description:
     config = draft.snapshot().config
     tables = config.model_dump(mode="json", exclude_unset=True, exclude={"providers"})
+    known = providers_of(config)
     tables["providers"] = {
-        name: settings.model_dump(mode="json", exclude_unset=True, exclude={"keys"})
-        for name in (*PROVIDERS, DIRECT_READER)
+        name: settings.model_dump(mode="json", exclude_unset=True, exclude=set(_NOT_SHOWN))
+        for name in (*known, DIRECT_READER)
         if (settings := _in_effect(name, config, draft.variables))
     }
     return {
         "revision": draft.revision,
         "files": {"config": draft.home.config_file, "credentials": draft.home.credentials_file},
         "values": {path: _masked(path, value) for path, value in _flat(tables)},
-        "keys": [_describe_key(key) for key in list_keys(draft)],
+        "keys": [_describe_key(known[key.provider], key) for key in list_keys(draft)],
+        "own_providers": [_provider(provider) for provider in known.own.values()],
     }
 
 
 def _in_effect(name: str, config: Config, variables: Variables) -> Table | None:
     """A table with the settings that variables give, unless one of those variables is invalid."""
     settings = config.providers.get(name)
-    if name in PROVIDERS:
+    if name in BUILT_IN:
         with suppress(ConfigError):
-            settings = bind(PROVIDERS[name], config, variables).settings
+            settings = bind(BUILT_IN[name], config, variables).settings
     return settings
 
 
-def _describe_key(key: Key | BrokenKey) -> Description:
-    provider, entry = PROVIDERS[key.provider], key.entry
+def _describe_key(provider: type[AnyProvider], key: Key | BrokenKey) -> Description:
+    entry = key.entry
     return {
         "id": key.id,
         "key_revision": key_revision(key),
@@ -222,7 +228,7 @@ def _flat(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 @cache
 def _catalog() -> dict[str, Any]:
     return {
-        "providers": [_provider(provider) for provider in PROVIDERS.values()],
+        "providers": [_provider(provider) for provider in BUILT_IN.values()],
         "settings": _fields(Config, "providers", "server"),
         "direct": _fields(DirectSettings),
         "server": _fields(ServerSettings),
@@ -230,8 +236,9 @@ def _catalog() -> dict[str, Any]:
     }
 
 
+@cache
 def _provider(provider: type[AnyProvider]) -> dict[str, Any]:
-    fields = _fields(provider.settings_type, "keys")
+    fields = _fields(provider.settings_type, *_NOT_SHOWN)
     usual = {*Settings.model_fields, *provider.options_type.model_fields}
     return {
         "name": provider.name,
@@ -241,12 +248,12 @@ def _provider(provider: type[AnyProvider]) -> dict[str, Any]:
         "anonymous_tier": provider.anonymous_tier is not None,
         "anonymous_searches": bool(provider.anonymous_tier and provider.anonymous_tier.searches),
         "private": provider.private,
-        "reads": provider.name in READERS,
+        "reads": issubclass(provider, Reader),
         "default_base_url": provider.default_base_url,
         "default_rpm": provider.default_rpm,
         "key_url": provider.key_url,
         "key_hint": provider.key_hint,
-        "free_credits": provider(provider.settings_type()).free_credits,
+        "free_credits": provider(provider.settings_type()).free_credits if provider.free else 0,
         "bills_past_free": bool(provider.free and provider.free.then_billed),
         "counts_free": bool(provider.free and not provider.reports_included),
         "free_plan_offer": provider.free_plan_offer,

@@ -31,14 +31,14 @@ from searchpool.hosts.dsh.layers import (
     profile_layers,
     read_layer,
 )
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from searchpool.providers.settings import check_variable_name
 
 _FIELDS = ("id", "rpm", "remark")
 _SOURCES = ("apiKeyEnv", "apiKey")
 _CAMEL_CASE = re.compile(r"[a-z]{1,20}([A-Z][a-z]{1,20}){1,5}")
 
-_DOUBAO = PROVIDERS["doubao"]
+_DOUBAO = BUILT_IN["doubao"]
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _PLAIN = (str, int, float, datetime.date)
 _FIGURES = "Quota figures are fetched afresh."
@@ -96,7 +96,7 @@ class Report:
     def describe(self, *, done: bool) -> Iterator[str]:
         verb = "Imported" if done else "Would import"
         for key_id, provider in self.keys.items():
-            yield f"{verb} the {PROVIDERS[provider].title} key {key_id}"
+            yield f"{verb} the {BUILT_IN[provider].title} key {key_id}"
         for path in self.settings:
             yield f"{verb} the setting {path}"
         if not self.found:
@@ -264,7 +264,7 @@ def _read_mapping(file: Path) -> dict[Any, Any]:
 
 
 def _read_key(provider: str, entry: object, credentials: Mapping[str, str]) -> _OldKey:
-    if provider not in PROVIDERS:
+    if provider not in BUILT_IN:
         raise ConfigError("Unknown provider.")
     if not isinstance(entry, dict):
         raise ConfigError("Write the entry as `- apiKeyEnv: NAME`.")
@@ -278,7 +278,7 @@ def _read_key(provider: str, entry: object, credentials: Mapping[str, str]) -> _
         raise ConfigError("apiKeyEnv should name a variable. For a key, run: searchpool keys add")
     unknown = [_printable(name) for name in entry if name not in _FIELDS + _SOURCES]
     # A misspelt apiKeyEnv must not turn a key into the anonymous tier.
-    if not variable and (literal or unknown or not PROVIDERS[provider].anonymous_tier):
+    if not variable and (literal or unknown or not BUILT_IN[provider].anonymous_tier):
         raise ConfigError("The entry has no apiKeyEnv.")
     fields = {name: entry[name] for name in _FIELDS if entry.get(name) not in (None, "")}
     # YAML reads a remark such as 2026 as a number.
@@ -343,9 +343,9 @@ def _current(draft: Draft, path: str) -> tuple[object, bool]:
     """A setting's validated value, ignoring this shell's variables, and whether the user set it."""
     table: BaseModel = draft.config()
     match path.split("."):
-        case ["providers", provider, name] if provider in PROVIDERS:
+        case ["providers", provider, name] if provider in BUILT_IN:
             stored = Variables(draft.variables.stored, {})
-            table = bind(PROVIDERS[provider], draft.config(), stored).settings
+            table = bind(BUILT_IN[provider], draft.config(), stored).settings
         case [name] if name in Config.model_fields and name not in ("providers", "server"):
             pass
         case _:

@@ -12,7 +12,7 @@ from searchpool.config.own_tokens import proof
 from searchpool.config.schema import DIRECT_READER
 from searchpool.errors import InvalidRequestError, SearchError, explain_details, unknown_field
 from searchpool.models import FetchRequest, FetchResult, SearchRequest, SearchResult
-from searchpool.providers import PROVIDERS
+from searchpool.providers import BUILT_IN
 from searchpool.server.formats.base import Endpoint, Format
 from searchpool.server.service import Call
 
@@ -47,8 +47,8 @@ def check_types(fields: Mapping[str, Any]) -> None:
     _check_strictly(SearchRequest, fields)
     by_provider = fields.get("provider_options")
     for name, options in by_provider.items() if isinstance(by_provider, dict) else ():
-        if name in PROVIDERS:
-            _check_strictly(PROVIDERS[name].options_type, options, f"provider_options.{name}.")
+        if name in BUILT_IN:
+            _check_strictly(BUILT_IN[name].options_type, options, f"provider_options.{name}.")
 
 
 def _check_strictly(model: type[BaseModel], fields: Mapping[str, Any], prefix: str = "") -> None:
@@ -85,7 +85,11 @@ async def _openapi(call: Call) -> dict[str, Any]:
 
     required = call.service.access.tokens_required(call.scope)
     direct = call.may_fetch_directly and call.snapshot.config.allows(DIRECT_READER)
-    return document(call.snapshot.setups, direct=direct, tokens_required=required)
+    return document(
+        {n: type(s.provider) for n, s in call.snapshot.setups.items()},
+        direct=direct,
+        tokens_required=required,
+    )
 
 
 async def _metrics(call: Call) -> Response:

@@ -4,7 +4,7 @@ What the request's schema allows is accepted, except for a rule that no schema c
 must be in order. Some other spellings of a domain, country or language are understood as well.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from typing import Any
 
@@ -26,7 +26,7 @@ from searchpool.models import (
     SearchRequest,
     SearchResult,
 )
-from searchpool.providers import PROVIDERS, READERS
+from searchpool.providers.base import AnyProvider, Reader
 
 _SCHEMAS = "#/components/schemas/"
 _LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
@@ -70,8 +70,12 @@ class _WithoutNulls(GenerateJsonSchema):
         return False
 
 
-def document(providers: Collection[str], *, direct: bool, tokens_required: bool) -> dict[str, Any]:
-    readers = [name for name in providers if name in READERS] + [DIRECT_READER] * direct
+def document(
+    providers: Mapping[str, type[AnyProvider]], *, direct: bool, tokens_required: bool
+) -> dict[str, Any]:
+    readers = [name for name, each in providers.items() if issubclass(each, Reader)] + [
+        DIRECT_READER
+    ] * direct
     schemas = {"SearchRequest": _search_schema(providers), "FetchRequest": _fetch_schema(readers)}
     for model in SearchResult, FetchResult, Error:
         schemas[model.__name__] = schema = _schema_of(model)
@@ -111,8 +115,8 @@ def _fetch_schema(readers: Collection[str]) -> dict[str, Any]:
     return schema
 
 
-def _search_schema(providers: Collection[str]) -> dict[str, Any]:
-    options = {name: _options_schema(name) for name in providers}
+def _search_schema(providers: Mapping[str, type[AnyProvider]]) -> dict[str, Any]:
+    options = {name: _options_schema(providers[name]) for name in providers}
     domains = _one_or_many({"type": "string", "pattern": f"^(-?{_DOMAIN})?$"}, maxItems=MAX_DOMAINS)
     values: dict[str, dict[str, Any]] = {
         "max_results": {"type": "number"},
@@ -144,8 +148,8 @@ def _request_schema(model: type[Request], values: dict[str, dict[str, Any]]) -> 
     return schema
 
 
-def _options_schema(provider: str) -> dict[str, Any]:
-    schema = PROVIDERS[provider].options_type.model_json_schema()
+def _options_schema(provider: type[AnyProvider]) -> dict[str, Any]:
+    schema = provider.options_type.model_json_schema()
     domain = {"type": "string", "pattern": f"^{_DOMAIN}$"}
     for name, field in schema["properties"].items():
         for choice in field.get("anyOf", [field]):

@@ -93,9 +93,14 @@ export class App {
     return Date.parse(time) - Date.now() - this.#clockOffset;
   }
 
+  /** The built-in providers, and then those that the settings add. */
+  get providers() {
+    return [...this.catalog.providers, ...this.settings.own_providers];
+  }
+
   provider(name) {
-    const at = this.catalog.providers.findIndex((provider) => provider.name === name);
-    const about = this.catalog.providers[at];
+    const at = this.providers.findIndex((provider) => provider.name === name);
+    const about = this.providers[at];
     return { ...about, name, title: t(about?.title ?? (name === "direct" ? "This machine" : name)), color: `var(--series-${Math.max(at, 0) % 16})` };
   }
 

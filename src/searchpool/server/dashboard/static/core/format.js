@@ -21,6 +21,9 @@ export const number = (value) => format(Intl.NumberFormat, { maximumFractionDigi
 export const money = (amount, currency) =>
   format(Intl.NumberFormat, { style: "currency", currency, maximumFractionDigits: amount < 1 ? 6 : 2 }).format(amount);
 
+/** Amounts by currency, as in "$5 + CN¥20". */
+export const amounts = (cost) => Object.entries(cost).map(([currency, amount]) => money(amount, currency)).join(" + ") || "0";
+
 export const percent = (share) =>
   format(Intl.NumberFormat, { style: "percent", maximumFractionDigits: 1, roundingMode: "floor" }).format(share);
 

@@ -101,6 +101,8 @@ const LABELS = {
   endpoint_env: "Endpoint's variable",
   rpm: "Requests a minute",
   qps: "Requests a second",
+  domains: "Private domains",
+  monthly_cost: "Cost in a month",
   monthly_budget: "Requests a month",
   auth_level: "Authority level",
   safesearch: "Safe search",

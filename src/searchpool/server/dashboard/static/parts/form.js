@@ -14,6 +14,7 @@ const EXAMPLES = {
   state_url: "redis://127.0.0.1:6379/0",
   allowed_hosts: "search.example.com",
   allowed_origins: "https://chat.example.com",
+  blocked_domains: "example.com, example.org",
   exclude_domains: "example.com, example.org",
   preferred_domains: "example.com, example.org",
 };

@@ -50,7 +50,7 @@ export const PROVIDER_CONTROLS = {
 /** The providers that are set up, and those of `also`. */
 export function inUse(app, also = []) {
   const names = [...also, ...app.status.providers.map(({ name }) => name), ...app.settings.keys.map((key) => key.provider)];
-  return app.catalog.providers.filter(({ name }) => names.includes(name)).map(({ name }) => app.provider(name));
+  return app.providers.filter(({ name }) => names.includes(name)).map(({ name }) => app.provider(name));
 }
 
 function order(form, path, usual, attributes, providers = inUse(form.app)) {

@@ -28,7 +28,7 @@ export class Keys {
     const { keys, problem } = app.settings;
     if (problem) return callout("bad", t("The files cannot be edited here until this is corrected:"), h("p", {}, problem));
     const used = [...new Set(keys.map((key) => key.provider))];
-    const others = app.catalog.providers.filter(({ name }) => !used.includes(name));
+    const others = app.providers.filter(({ name }) => !used.includes(name));
     return [
       keys.length > 1 && this.#heading(),
       used.map((name) => this.#card(app.provider(name))),
@@ -58,6 +58,7 @@ export class Keys {
     const states = app.status.providers.find(({ name }) => name === provider.name)?.keys ?? [];
     const path = `providers.${provider.name}.enabled`;
     const enabled = app.settings.values[path] ?? true;
+    const domains = app.settings.values[`providers.${provider.name}.domains`];
     const turn = (on) => app.act(path, () => app.edit("/admin/settings", { changes: { [path]: on && null } }));
     const row = (key) => keyRow(this, provider, key, states.find(({ id }) => id === key.id) ?? { state: "off" });
     return card(
@@ -66,7 +67,7 @@ export class Keys {
         "header",
         {},
         avatar(provider),
-        h("div", {}, h("h2", {}, provider.title, provider.private && tag(t("Used only when named or alone"))), keyLink(provider)),
+        h("div", {}, h("h2", {}, provider.title, provider.private && tag(t("Used only when named or alone")), domains?.length > 0 && tag(t("Private: {domains}", { domains: domains.join(", ") }))), keyLink(provider)),
         toggle(enabled, turn, { "aria-label": t("Use {title}", provider), title: t("Use {title}", provider) }),
         provider.takes_key && button(t("Add key"), { symbol: "add", onclick: () => addKey(this, provider) }),
       ),

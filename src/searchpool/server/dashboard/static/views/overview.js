@@ -70,7 +70,7 @@ function figures({ searches, providers }) {
 function charts(app, { start, step, searches, providers }) {
   const times = searches.answered.map((_, at) => (start + at * step) * SECOND);
   const seriesOf = (count, read) =>
-    app.catalog.providers
+    app.providers
       .filter(({ name }) => sum(providers[name]?.[count] ?? []))
       .map(({ name }) => ({ ...app.provider(name), ...read(providers[name]) }));
   const counted = (values) => ({ values, summary: number(sum(values)) });

@@ -9,14 +9,14 @@ import { PROVIDER_CONTROLS, inUse } from "../parts/provider-order.js";
 import { avatar, button, callout, card, prose, tag } from "../parts/widgets.js";
 
 /** How a provider is reached, which comes after how it searches. */
-const REACHING = ["enabled", "base_url", "mcp_url", "proxy", "retry", "request_timeout_ms", "price_per_credit"];
+const REACHING = ["domains", "enabled", "base_url", "mcp_url", "proxy", "retry", "request_timeout_ms", "price_per_credit"];
 const READ_AT_START = ["server.host", "server.port", "server.log_format"];
 
 /** A setting that is in none of these goes under the last. */
 function groups() {
   return [
-    [t("Routing"), ["strategy", "provider_priority", "language_priority", "fetch_priority", "default_provider", "allowed_providers"]],
-    [t("Money"), ["max_monthly_cost", "keyless"]],
+    [t("Routing"), ["strategy", "provider_priority", "language_priority", "fetch_priority", "default_provider", "allowed_providers", "blocked_domains"]],
+    [t("Money"), ["max_monthly_cost", "pay_for_content", "keyless"]],
     [t("Speed"), ["hedge", "request_timeout_ms", "deadline_ms", "max_wait_ms"]],
     [t("Cache"), ["cache_ttl_ms", "cache_store", "cache_max_mb", "cache_only"]],
     [t("Key health"), ["allowed_fails", "cooldown_ms", "retry_after_fallback_ms", "usage_cache_ms", "quota_reserve_credits", "quota_exhausted_cooldown_ms"]],

@@ -1,28 +1,42 @@
 // The gateway's clients: their tokens, caps and use.
 
 import { h } from "../core/dom.js";
-import { day, number } from "../core/format.js";
+import { amounts, day, list, number } from "../core/format.js";
 import { t } from "../core/i18n.js";
 import { copyable } from "../parts/copyable.js";
 import { confirm, openDialog } from "../parts/dialog.js";
 import { Form } from "../parts/form.js";
+import { moneyCap } from "../parts/money-cap.js";
+import { PROVIDER_CONTROLS } from "../parts/provider-order.js";
 import { button, callout, card, prose, table } from "../parts/widgets.js";
 
 const CAP = { anyOf: [{ type: "integer", minimum: 1 }, { type: "null" }] };
 
 export function tokensCard(app, { tokens, required, problem }) {
-  function row({ name, created_at, rpm, monthly_budget, used_this_month }) {
-    const used = number(used_this_month);
+  function row(token) {
+    const { name, created_at, rpm, monthly_budget, used_this_month, monthly_cost, cost_this_month, providers, blocked_domains } = token;
+    const outOf = (used, cap) => (cap ? `${used} / ${cap}` : used);
+    const rules = [
+      rpm && t("{rpm} a minute", { rpm: number(rpm) }),
+      providers && t("Only {names}", { names: list(providers.map((each) => app.provider(each).title)) }),
+      blocked_domains?.length && t("Never {names}", { names: list(blocked_domains) }),
+    ].filter(Boolean);
     return [
       h("b", {}, name),
       day(created_at),
-      rpm ? t("{rpm} a minute", { rpm: number(rpm) }) : h("span", { class: "hint" }, t("No cap")),
-      monthly_budget ? `${used} / ${number(monthly_budget)}` : used,
-      button(t("Revoke"), { kind: "small", "aria-label": t("Revoke {name}", { name }), onclick: () => revoke(app, name, required) }),
+      rules.length ? rules.map((rule) => h("div", {}, rule)) : h("span", { class: "hint" }, t("No cap")),
+      outOf(number(used_this_month), monthly_budget && number(monthly_budget)),
+      outOf(amounts(cost_this_month), monthly_cost && amounts(monthly_cost)),
+      h(
+        "span",
+        { class: "actions" },
+        token.editable && button(t("Edit"), { kind: "small", "aria-label": t("Edit {name}", { name }), onclick: () => edit(app, token) }),
+        button(t("Revoke"), { kind: "small", "aria-label": t("Revoke {name}", { name }), onclick: () => revoke(app, name, required) }),
+      ),
     ];
   }
   if (problem) return card({ title: t("Client tokens") }, callout("bad", t("No client token is accepted until this is mended:"), " ", problem));
-  const headings = [t("Name"), t("Created"), t("Rate"), t("Requests this month"), ""];
+  const headings = [t("Name"), t("Created"), t("Limits"), t("Requests this month"), t("Cost this month"), ""];
   return card(
     {
       class: "listing",
@@ -35,9 +49,31 @@ export function tokensCard(app, { tokens, required, problem }) {
   );
 }
 
+function limits(form) {
+  const placeholder = t("No cap");
+  const special = (name, title, control, help) => form.field(name, { title }, { help, control: (attributes) => control(form, name, null, attributes) });
+  return [
+    h("div", { class: "halves" }, form.field("rpm", CAP, { placeholder }), form.field("monthly_budget", CAP, { placeholder })),
+    special("monthly_cost", "", moneyCap, t("At the pool's prices, free credits included.")),
+    special("providers", "Providers", PROVIDER_CONTROLS.allowed_providers, t("The client may use no other.")),
+    form.field("blocked_domains", { type: "array", title: "Blocked domains" }, { help: t("The client gets no result or page from these.") }),
+  ];
+}
+
+function edit(app, token) {
+  const form = new Form(app, () => token);
+  openDialog(app, {
+    title: t("Edit {name}", token),
+    action: t("Save"),
+    form,
+    body: () => limits(form),
+    save: () => app.post("/admin/tokens/edit", { name: token.name, ...form.changes() }),
+    saved: () => app.refresh(),
+  });
+}
+
 function create(app) {
   const form = new Form(app);
-  const placeholder = t("No cap");
   let token;
   openDialog(app, {
     title: t("Create token"),
@@ -45,7 +81,7 @@ function create(app) {
     form,
     body: () => [
       form.field("name", { type: "string", title: "Name" }, { help: t("Who or what holds it, such as laptop.") }),
-      h("div", { class: "halves" }, form.field("rpm", CAP, { placeholder }), form.field("monthly_budget", CAP, { placeholder })),
+      limits(form),
     ],
     async save() {
       ({ token } = await app.post("/admin/tokens/create", { name: "", ...form.changes() }));
