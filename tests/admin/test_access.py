@@ -54,9 +54,10 @@ def test_a_token_is_shown_once_counted_and_revoked(start, sim):
     listed = admin.get("tokens")
 
     own, ci = listed["tokens"]
-    assert own.keys() == {"name", "created_at", "used_this_month"}
+    assert own.keys() == {"name", "created_at", "used_this_month", "cost_this_month", "editable"}
     assert (ci["name"], ci["used_this_month"], listed["required"]) == ("ci", 1, True)
-    assert ci.keys() == {"name", "created_at", "monthly_budget", "used_this_month"}
+    assert ci.keys() == own.keys() | {"monthly_budget"}
+    assert (own["editable"], ci["editable"]) == (False, True)
     admin.post("tokens/revoke", name="ci")
     assert admin.served.search(headers=bearer(token)).status_code == 401
 

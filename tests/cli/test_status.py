@@ -23,10 +23,10 @@ def test_only_refresh_asks_the_vendor_and_it_shows_bars_and_a_total(cli, sim, ho
     assert not sim.calls
 
     out = cli("status", "--refresh").out
-    assert "ready   60/min  ███████░░░  700 of \1 included left" in out
-    assert "ready   60/min  █░░░░░░░░░  10 of \1 included left" in out
-    assert "parked  60/min  ░░░░░░░░░░  0 of \1 included left" in out
-    assert "In all: 710 of \1 included left, or less if keys share an account." in out
+    assert "ready   60/min  ███████░░░  700 of 1,000 included left" in out
+    assert "ready   60/min  █░░░░░░░░░  10 of 1,000 included left" in out
+    assert "parked  60/min  ░░░░░░░░░░  0 of 1,000 included left" in out
+    assert "In all: 710 of 3,000 included left, or less if keys share an account." in out
     assert "2 of 3 keys can serve." in out
 
 

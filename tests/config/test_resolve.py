@@ -1,6 +1,6 @@
 import pytest
 
-from searchpool.config import resolve
+from searchpool import providers
 from searchpool.errors import ConfigError
 from searchpool.models import AttemptCode
 from searchpool.providers import BUILT_IN
@@ -63,9 +63,11 @@ def test_each_usual_variable_is_found_by_its_name(files, kind):
 
 
 def test_no_adapter_is_looked_up_unless_something_names_it(files, monkeypatch):
-    monkeypatch.setattr(resolve, "BUILT_IN", dict.fromkeys(BUILT_IN) | {"exa": BUILT_IN["exa"]})
+    exa, loaded = BUILT_IN["exa"], set()
+    monkeypatch.setattr(providers, "_load", lambda path: loaded.add(path) or exa)
     files.write("hedge = false", "EXA_API_KEY=k", SEARCHPOOL_HOME="x")
     assert files.secrets() == {"EXA_API_KEY": "k"}
+    assert loaded == {providers._ADAPTERS["exa"]}
 
 
 def test_a_client_token_is_never_a_vendor_key(files):

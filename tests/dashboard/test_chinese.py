@@ -55,9 +55,13 @@ def chinese(page, *names):
     return texts
 
 
-def test_every_text_of_the_page_and_its_forms(served, page):
-    catalog = served.admin.get("/admin/catalog").json()
+def test_every_text_of_the_page_and_its_forms(start, page):
+    address = {"base_url": "http://127.0.0.1:9", "request": {"q": "{query}"}, "results": "@"}
+    own = {"wiki": {"kind": "json"} | address, "tools": {"kind": "mcp", "tool": "find"} | address}
+    admin = start(own=own).admin
+    catalog = admin.get("/admin/catalog").json()
     providers = [provider for provider in catalog["providers"] if provider["name"] in TRANSLATED]
+    providers += admin.get("/admin/settings").json()["own_providers"]
     tables = [catalog["settings"], catalog["server"], catalog["direct"], catalog["key"]]
     tables += [provider["fields"] for provider in providers]
     texts = {

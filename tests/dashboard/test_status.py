@@ -22,7 +22,7 @@ def test_a_used_allowance_is_to_be_raised(start, page, sim):
     expect(page.locator(".verdict header")).to_contain_text("monthly cap. Raise it")
     go(page, "Keys")
     press(key_row(page, "work"), "Reset")
-    expect(page.locator(".toast")).to_contain_text("Raise its monthly allowance")
+    expect(page.locator(".toast")).to_contain_text("monthly cap. Raise that")
 
 
 def test_an_open_breaker_is_shown_and_a_silent_gateway_is_not_known(start, page, sim):

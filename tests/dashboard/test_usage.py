@@ -27,5 +27,5 @@ def test_usage_by_provider_key_client_and_month(start, page, sim, home):
 
     field(page, "Language").select_option(index=1)
     cells("alice").to_contain_text(["alice", "¥0.02 + US$0.016 + 未知"])
-    field(page, "月份").select_option(index=12)
-    expect(section(page, "用量")).to_contain_text("该月没有用量记录。")
+    field(page, "统计时段").select_option(index=12)
+    expect(section(page, "用量")).to_contain_text("这段时间没有用量。")

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from searchpool.hosts import HOSTS
 from tests.dashboard import steps
-from tests.dashboard.steps import field, press, section
+from tests.dashboard.steps import field, go, press, section
 from tests.simulators import Page, WebPage, faults
 from tests.support.gateway import bearer
 from tests.support.sim import entry

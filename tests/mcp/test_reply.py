@@ -51,13 +51,13 @@ def test_ten_huge_results_fill_the_budget_with_cuts_marked_and_urls_whole(unit):
     assert cut.notices[-1].startswith("Cut to fit 20000 characters")
 
 
-@pytest.mark.parametrize("near", ["Boats lie at anchor. ", '"a"\t"b"\n'])
-def test_cut_texts_keep_their_passages_even_if_those_take_more_room_in_json(near):
-    text = "See a.com, a site. " * 500 + f"{near * 200}Tides turn at six.\n{near * 200}"
+@pytest.mark.parametrize("match", ["Tides turn at six. ", '"Tides"\t"turn".\n'])
+def test_cut_texts_keep_their_passages_even_if_those_take_more_room_in_json(match):
+    text = "See a.com, a site. " * 500 + "\n\n" + match * 200
     sources = [Source(url=f"https://a.com/{n}", snippet=text, content=text) for n in range(5)]
     cut = within_budget(result_of(*sources, query="tides site:a.com"), 10_000)
     assert 8500 < max(sizes(cut)) <= 10_000
-    assert as_text(cut).count("Tides turn at six.") == 10
+    assert "a site" not in as_text(cut)
 
 
 def test_short_texts_stay_whole_and_leave_their_share_to_the_long():

@@ -4,12 +4,14 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from types import SimpleNamespace
 
 from searchpool.errors import InvalidRequestError
 from searchpool.mcp.reply import as_text, within_budget
 from searchpool.mcp.tools import DEFAULT_CHARS, read_search
 from searchpool.models import SearchResult
 from searchpool.pool.routing import option_overrides
+from searchpool.providers import BUILT_IN
 from searchpool.providers.base import AttemptError, PageQuery, Reader
 from searchpool.query.fit import fit
 from searchpool.query.pages import PageAddress, page_address
@@ -23,6 +25,7 @@ from tests.providers.harness import CREDENTIAL, VARIANTS, build
 
 TODAY = date(2026, 9, 16)
 EVERY_PROVIDER = {variant: build(variant) for variant in VARIANTS}
+NO_OWN_PROVIDERS = SimpleNamespace(known=BUILT_IN)
 
 
 def _native(fields):
@@ -53,7 +56,7 @@ def search(format, fields, providers=EVERY_PROVIDER):
     """From a client's fields to each vendor's request. Returns the refusal, if there is one."""
     try:
         request = FORMATS[format](parse_json(json.dumps(fields).encode()))
-        parsed, overrides = understand(request, TODAY), option_overrides(request)
+        parsed, overrides = understand(request, TODAY), option_overrides(NO_OWN_PROVIDERS, request)
     except InvalidRequestError as refusal:
         return refusal
     for provider in providers.values():

@@ -16,7 +16,7 @@ from searchpool.models import MAX_QUERY_CHARS
 from searchpool.providers.base import Reader
 from searchpool.query.dates import iso_date
 from searchpool.query.intent import read_intent
-from searchpool.query.text import passages
+from searchpool.query.passages import passages
 from searchpool.query.urls import MAX_URL_CHARS, ascii_host, locate, normalize_domain, read_sites
 from tests.parsers import pieces
 from tests.parsers.pipeline import (

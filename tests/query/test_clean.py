@@ -109,7 +109,7 @@ def test_a_cut_snippet_and_page_text_keep_their_passages_but_an_answer_its_start
     found = ProviderResults([Hit(URL, snippet=page, content=page)], answer=page)
     result = cleaned(found, "tides site:a.com")
     (source,) = result.sources
-    assert source.snippet == "Boats lie at anchor. " * 3 + "Tides turn at six.…"
+    assert source.snippet == "Tides turn at six.…"
     assert source.content.endswith("Tides turn at six.…")
     assert "Tides" not in result.answer
     assert "Cut 1 snippet to 100 characters." in result.notices

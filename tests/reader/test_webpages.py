@@ -60,7 +60,7 @@ def test_a_manual_keeps_its_structure_and_loses_its_menus():
         ("<a href=/a><img alt=Logo src=x></a>", "[Logo](https://site.example/a)"),
         ("<a href=/a><h2>Card</h2><p>Text</a>", "## [Card](https://site.example/a)\n\nText"),
         ("<table><tr><td><h2>Layout</h2><td>Text</table>", "## Layout\n\nText"),
-        ("<p>A<i hidden>x</i><i style='display: none'>y</i><button>Copy</button>B", "AB"),
+        ("<p>A<i hidden>x</i><i style='display: none'>y</i>B</p><button>Copy</button>", "AB"),
         ("<p>A</p><div role=tabpanel hidden>On Windows</div>", "A\n\nOn Windows"),
         ("<div id=js_content style='visibility: hidden'>正文</div>", "正文"),
         ("<p><math alttext='x^2'><mi>x</mi><mn>2</mn></math>", "$x^2$"),

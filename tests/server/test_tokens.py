@@ -293,7 +293,13 @@ def test_the_commands_create_list_and_revoke(configure, gateway, capsys):
     assert run(["tokens", "create", "小王", "--monthly-budget", "1000"]) == 0
     token = capsys.readouterr().out.strip()
     assert gateway().search(headers=bearer(token)).is_success
-    assert set(listed()[0]) == {"name", "created_at", "monthly_budget", "used_this_month"}
+    assert set(listed()[0]) == {
+        "name",
+        "created_at",
+        "monthly_budget",
+        "used_this_month",
+        "cost_this_month",
+    }
     eventually(lambda: listed()[0]["used_this_month"] == 1)
     assert run(["tokens", "list"]) == 0
     assert "1 of 1,000" in capsys.readouterr().out

@@ -37,7 +37,7 @@ COMMANDS = {
         "Serve Tavily, Exa, Firecrawl, Serper, Jina Reader, Moonshot, SearXNG and MCP clients.",
     ),
     "stop": ("serve:stop", "Stop the gateway, once it has answered the searches that it has."),
-    "tokens": ("tokens:app", "Show your own token, and create, list and revoke those of clients."),
+    "tokens": ("tokens:app", "Show your own token, and manage those of clients."),
     "import": (
         "connect:import_commands",
         "Bring over the keys and settings of other search plugins.",

@@ -18,7 +18,7 @@ from searchpool.models import format_cost
 from searchpool.pool.engine import Engine
 from searchpool.server.auth import tokens_required
 
-app = typer.Typer(help="Show your own token, and create, edit, list and revoke those of clients.")
+app = typer.Typer(help="Show your own token, and manage those of clients.")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Who or what holds the token.")]
 # Numbers are taken as text, so that an empty one can lift a limit.

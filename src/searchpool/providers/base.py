@@ -28,6 +28,7 @@ from searchpool.query.provider import (
     ProviderQuery,
     ProviderResults,
 )
+from searchpool.query.text import printable
 
 VIA_HEADER = "searchpool-via"
 """On a request to a gateway: the ids of the pools that it has passed through."""
@@ -413,7 +414,7 @@ class PageQuery:
 def found_at(url: object, outcome: Outcome) -> Outcome:
     """Note the address that the vendor says it read, which may be where a redirect led."""
     if isinstance(outcome, PageText) and isinstance(url, str):
-        return replace(outcome, visited=(*outcome.visited, url))
+        return replace(outcome, visited=(*outcome.visited, printable(url)))
     return outcome
 
 

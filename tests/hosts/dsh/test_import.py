@@ -241,24 +241,24 @@ def test_a_doubao_key_comes_with_its_offers(dsh, home, imported, monkeypatch, in
     dsh.write(".credentials.yaml", "DOUBAO_SEARCH_API_KEY: doubao-secret-1")
     if in_shell_too:
         monkeypatch.setenv("DOUBAO_SEARCH_API_KEY", "doubao-secret-1")
-    imported("--free-allowance", "--language-first")
-    assert doubao_offers(home) == (500, ["doubao"])
+    imported("--no-free-allowance", "--language-first")
+    assert doubao_offers(home) == ("unlimited", ["doubao"])
 
 
 def test_with_nobody_to_ask_the_offers_are_named_once_and_not_taken(dsh, home, imported):
     dsh.write(".credentials.yaml", "DOUBAO_SEARCH_API_KEY: doubao-secret-1")
     printed = imported()
-    assert "monthly_allowance = 500" in printed
+    assert "stop at 500 a month" in printed
     assert "language_priority.zh" in printed
     assert doubao_offers(home) == (None, [])
-    assert "monthly_allowance" not in imported()
+    assert "500" not in imported()
 
 
 def test_connect_asks_about_the_import_and_then_about_its_doubao_key(dsh, home):
     dsh.write(".credentials.yaml", "DOUBAO_SEARCH_API_KEY: doubao-secret-1")
-    answers = [("Import the keys", "y"), ("Stop there?", "y"), ("first?", "y")]
+    answers = [("Import the keys", "y"), ("Stop there?", "n"), ("first?", "y")]
     assert in_terminal("connect", "dsh", answers=answers).code == 0
-    assert doubao_offers(home) == (500, ["doubao"])
+    assert doubao_offers(home) == ("unlimited", ["doubao"])
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_a_key_saved_here_serves_the_next_search_until_the_pool_is_off(
                 section.get_by_role("tab", name=tab).click()
                 expect(section.get_by_role("tabpanel")).to_contain_text(shown)
             section.get_by_role("button", name="Refresh now").click()
-            expect(section).to_contain_text(re.compile(r"\d of [\d,]+ left"))
+            expect(section).to_contain_text(re.compile(r"\d of [\d,]+ included left"))
             section.get_by_role("switch", name="Search through the pool").click()
             expect(section).to_contain_text("DeepSeek's own service")
             close_settings(page)

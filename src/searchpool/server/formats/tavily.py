@@ -94,7 +94,7 @@ async def _usage(call: Call) -> dict[str, Any]:
     reply = write_usage(await engine.usage(call.pinned()))
     if call.client:
         token = call.client.token
-        used = await engine.used_this_month(token.id)
+        used, _ = await engine.used_this_month(token.id)
         reply["key"] = {"usage": used, "limit": token.monthly_budget}
     return reply
 

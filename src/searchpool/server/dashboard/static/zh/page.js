@@ -298,7 +298,6 @@ export const PAGE = {
   "Your own token is named local. To see it, run `searchpool tokens show`.": "你自己的令牌名为 local。运行 `searchpool tokens show` 即可查看。",
   "Create token": "创建令牌",
   "Created": "创建时间",
-  "Rate": "速率",
   "Requests this month": "本月请求数",
   "No cap": "不限",
   "Who or what holds it, such as laptop.": "用于区分使用者或设备，如 laptop。",
