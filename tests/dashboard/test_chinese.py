@@ -69,7 +69,8 @@ def test_every_text_of_the_page_and_its_forms(start, page):
         *page.evaluate(FORM_TEXTS, [field for table in tables for field in table.items()]),
         *filter(None, (p[name] for p in providers for name in ("key_hint", "free_plan_offer"))),
     }
-    texts = {text for text in texts if not text.startswith("search")}  # Zhipu's engines.
+    # Zhipu's engines and HTTP's methods are names.
+    texts = {text for text in texts if not text.startswith(("search", "GET", "POST"))}
     known = chinese(page, "page", "settings", "providers")
 
     assert texts - known.keys() == set()
