@@ -188,17 +188,17 @@ class LowCreditNotices:
         self._pool = pool
         self._basis: object = None
         self._searches_to_skip = 0
+        self._looked_at = 0
 
     async def due(self, keys: KeySet) -> Sequence[Message]:
         """Call this after each search that a vendor has answered."""
         shared, basis = self._pool.shared, (id(keys), self._pool.budgets.balance_changes)
         self._searches_to_skip -= 1
-        if (self._searches_to_skip > 0 and basis == self._basis) or self._is_recent(
-            shared.record(_NOTICED_AT)
-        ):
-            return ()
         # The outlook looks at every key, so it is not worked out for every search.
-        outlook = Outlook(self._pool, keys)
+        too_soon = self._searches_to_skip > 0 or int(shared.now()) == self._looked_at
+        if (too_soon and basis == self._basis) or self._is_recent(shared.record(_NOTICED_AT)):
+            return ()
+        outlook, self._looked_at = Outlook(self._pool, keys), int(shared.now())
         self._basis, self._searches_to_skip = basis, max(len(keys.by_id), _SEARCHES_BETWEEN_LOOKS)
         if not (warnings := tuple(outlook.warnings())):
             return ()

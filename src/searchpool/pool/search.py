@@ -196,7 +196,8 @@ class Search(VendorCall[ProviderResults]):
     async def _ask(self, failover: Failover[ProviderResults]) -> _Answer:
         key, found = await failover.run()
         _, fitted = self._fit(key.group)
-        hits = [hit for hit in found.hits if not is_within(self._blocked, hit.url)]
+        blocked = self._blocked
+        hits = [h for h in found.hits if not is_within(blocked, h.url)] if blocked else found.hits
         if dropped := len(found.hits) - len(hits):
             # The vendor's answer may rest on a page that the caller must not see.
             found.notices += blocked_notices(dropped, withheld=bool(found.answer))
