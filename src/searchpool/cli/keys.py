@@ -410,7 +410,7 @@ def _describe(key: Key | BrokenKey, snapshot: Snapshot) -> dict[str, Any]:
     if key.entry.anonymous and tier and tier.vendor_qps:
         fields["rpm"] = min(key.entry.rpm, tier.default_rpm or tier.vendor_qps * 60)
     setup = snapshot.setups.get(key.provider)
-    if setup and not key.entry.anonymous and (free := setup.provider.free) and free.then_billed:
+    if setup and not key.entry.anonymous and setup.provider.bills_past_free():
         fields.setdefault("monthly_allowance", setup.provider.free_credits)
     return {
         "id": key.id,

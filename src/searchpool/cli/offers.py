@@ -37,7 +37,7 @@ _LANGUAGE_NAMES = {"zh": "Chinese"}
 
 def is_new_account(home: Home, kind: type[AnyProvider], count: int, *, capped: bool) -> bool:
     """Whether `count` new keys each have credits of their own, apart from all others."""
-    if not (capped or (kind.free and not kind.reports_included)):
+    if not (capped or kind.counts_free()):
         return False
     keys = [k for k in list_keys(Draft(home)) if isinstance(k, Key) and k.provider == kind.name]
     if count == 1 and not any(key.credential.secret for key in keys):
@@ -70,7 +70,7 @@ def make_offers(
 def settle_allowance(
     home: Home, provider: AnyProvider, key_ids: Sequence[str], stop: bool | None
 ) -> None:
-    if not (provider.free and provider.free.then_billed):
+    if not provider.bills_past_free():
         return
     credits = f"{provider.free_credits:,}"
     fact = f"{provider.title} bills what goes past {credits} free searches a month."

@@ -17,6 +17,7 @@ from searchpool.models import (
     ProviderStatus,
     SearchResult,
     Source,
+    figure,
     format_cost,
 )
 from searchpool.providers import BUILT_IN
@@ -191,14 +192,14 @@ def why_not_ready(key: KeyStatus) -> str | None:
 
 
 def rate(rpm: float, qps: float | None = None) -> str:
-    return f"{_number(rpm)}/min" + (f", {_number(qps)}/s" if qps else "")
+    return f"{figure(rpm)}/min" + (f", {figure(qps)}/s" if qps else "")
 
 
 def _learned_rate_note(key: KeyStatus) -> str | None:
     if key.learned_rpm is None:
         return None
     rpm = key.learned_rpm
-    learned = rate(round(rpm, 1)) if rpm < key.rpm else f"{_number(round(rpm / 60, 1))}/s"
+    learned = rate(round(rpm, 1)) if rpm < key.rpm else f"{figure(round(rpm / 60, 1))}/s"
     return f"Slowed to {learned}, learned from the vendor's 429s. It rises again by itself."
 
 
@@ -233,7 +234,7 @@ def _bar(meter: tuple[float, float] | None) -> Part:
 
 
 def _credits(status: KeyStatus | ProviderStatus) -> str:
-    left, limit = map(_number, _meter(status) or ())
+    left, limit = map(figure, _meter(status) or ())
     return f"{left} of {limit} {'included' if status.included_limit else 'paid'} left"
 
 
@@ -241,7 +242,7 @@ def _what_follows(key: KeyStatus) -> str:
     quota = key.quota if key.quota and key.quota.source == "allowance" else None
     if key.included_limit and key.may_bill:
         return (
-            f", then billed for up to {_number(quota.limit or 0)} in all"
+            f", then billed for up to {figure(quota.limit or 0)} in all"
             if quota
             else ", then billed"
         )
@@ -251,7 +252,7 @@ def _what_follows(key: KeyStatus) -> str:
 def _spending(key: KeyStatus) -> str:
     if key.dollars_this_month:
         return f"${key.dollars_this_month:,.3f} this month"
-    return f"{_number(key.credits_this_month)} used this month" if key.credits_this_month else ""
+    return f"{figure(key.credits_this_month)} used this month" if key.credits_this_month else ""
 
 
 def _heading_facts(provider: ProviderStatus) -> str:
@@ -291,7 +292,3 @@ def _when(moment: datetime) -> str:
         return "at the next search"
     form = "at %H:%M:%S" if wait < timedelta(hours=12) else "on %Y-%m-%d"
     return f"in {duration(wait.total_seconds())}, {moment.astimezone().strftime(form)}"
-
-
-def _number(value: float) -> str:
-    return f"{value:,.2f}".rstrip("0").rstrip(".")

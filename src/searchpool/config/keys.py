@@ -354,10 +354,8 @@ def _separate(keys: KeyList, entry: KeyEntry, secret: str) -> KeyEntry:
 def _spend_marks(keys: KeyList, key: Key | BrokenKey) -> tuple[str, ...]:
     """The `WAS` marks that let a key keep this month's spend when its name or secret changes."""
     fingerprints = marked(key.entry, WAS)
-    bills = keys.provider.free and keys.provider.free.then_billed
-    if isinstance(key, Key) and (
-        bills or any(e.monthly_allowance is not None for e in keys.entries)
-    ):
+    has_allowance = any(entry.monthly_allowance is not None for entry in keys.entries)
+    if isinstance(key, Key) and (has_allowance or keys.provider.bills_past_free()):
         fingerprints.append(key.fingerprint)
     return tuple(WAS + fingerprint for fingerprint in dict.fromkeys(fingerprints))
 

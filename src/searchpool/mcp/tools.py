@@ -275,7 +275,8 @@ def _one_query(value: object) -> object:
 
 def _urls(value: object) -> list[object]:
     """Accept a list, as such or as text. Each URL may be in quotes or angle brackets."""
-    if isinstance(text := value, str) and not isinstance(value := parse_json(text), list):
-        value = _BETWEEN_URLS.split(text.strip())
+    if isinstance(value, str):
+        listed = parse_json(value)
+        value = listed if isinstance(listed, list) else _BETWEEN_URLS.split(value.strip())
     urls = value if isinstance(value, list) else [value]
     return [url.strip(" \n\"'`<>") if isinstance(url, str) else url for url in urls]

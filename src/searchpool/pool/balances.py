@@ -44,12 +44,13 @@ class Balances:
 
     async def prepare(self, groups: Sequence[KeyGroup]) -> None:
         """Call this before a request goes to these groups."""
-        if groups[0].config.max_monthly_cost is not None:
-            await self.ask_first(groups)
+        await self.ask_first(groups)
         self.refresh_stale(groups)
 
-    async def ask_first(self, groups: Iterable[KeyGroup]) -> None:
-        """Wait for the figures that tell which credits are included, as a cap on cost needs."""
+    async def ask_first(self, groups: Sequence[KeyGroup]) -> None:
+        """Under a cap on cost, wait for the figures that tell which credits are included."""
+        if not groups or groups[0].config.max_monthly_cost is None:
+            return
         now, month, usage = self._shared.now(), self._budgets.month().name, self._budgets.usage
         unsure = [
             key

@@ -21,7 +21,7 @@ from searchpool.models import FREE, Cost, Tally, total
 from searchpool.pool.included import Included, included_credits
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.pool.request import Caller
-from searchpool.providers.base import Price, next_month
+from searchpool.providers.base import Price, next_month, utc_day
 from searchpool.scheduling.quota import Balance, Entries, Entry, Meter, Spend, Usage
 from searchpool.scheduling.rate import Limit
 from searchpool.scheduling.rotation import Account
@@ -176,17 +176,13 @@ class Budgets:
             return None
         if (cost := key.cost(price)) is None:
             return "unpriced"
-        fits = (amount <= self.room(cost_cap(limits, c)) + ROUNDING for c, amount in cost.items())
-        return None if all(fits) else "cost"
+        return None if self._fits(cost, [cost_cap(limits, c) for c in cost]) else "cost"
 
     def token_affords(self, caller: Caller, key: PooledKey, price: Price) -> bool:
         """Whether a call fits the caller's cap in money, as far as this process knows."""
         if caller.monthly_cost is None or (cost := key.cost(price)) is None:
             return caller.monthly_cost is None
-        caps = _token_caps(caller, cost)
-        return all(
-            x <= self.room(cap) + ROUNDING for x, cap in zip(cost.values(), caps, strict=True)
-        )
+        return self._fits(cost, _token_caps(caller, cost))
 
     async def reserve(
         self, key: PooledKey, price: Price, caller: Caller, *, may_pay: bool
@@ -299,7 +295,7 @@ class Budgets:
         for group in counted:
             if group.allowances:
                 await self._save_entries(group)
-            if group.provider.free and group.provider.free.then_billed:
+            if group.provider.bills_past_free():
                 await self._grant_grace(group)
             for account in group.allowances:
                 self._pause_if_spent(group, account)
@@ -319,7 +315,7 @@ class Budgets:
                 raise RefusalError(503, why, reason="outage")
         if not reserved:
             reset = next_month(now := self._shared.now())
-            day = time.strftime("%Y-%m-%d", time.gmtime(reset))
+            day = utc_day(reset)
             why = Message("token_budget", name=caller.name, budget=limit, day=day)
             wait_ms = math.ceil((reset - now) * 1000)
             raise RefusalError(429, why, reason="quota", retry_after_ms=wait_ms)
@@ -370,6 +366,11 @@ class Budgets:
         may_be_paid = [key for key in keys if included[key].may_pay_past and not key.is_free]
         terms = self._known_terms[group] = _Terms(basis, budgets, included, may_be_paid, {})
         return terms
+
+    def _fits(self, cost: Cost, caps: Sequence[Cap]) -> bool:
+        """`caps` has one cap for each currency of the cost, in its order."""
+        pairs = zip(cost.values(), caps, strict=True)
+        return all(amount <= self.room(cap) + ROUNDING for amount, cap in pairs)
 
     def _sort_again(self) -> None:
         for terms in self._known_terms.values():

@@ -183,7 +183,7 @@ def explain_failure(
     troubles = [(attempt.provider, _trouble_of(attempt)) for attempt in refusals]
     troubles += [(o.group.name, o.trouble) for o in others if o.seconds > 0 or not refusals]
 
-    if all(each.group.anonymous and not each.group.provider.relays for each in obstacles):
+    if all(each.group.is_keyless_tier for each in obstacles):
         troubles = [(name, _WITHOUT_A_KEY.get(trouble, trouble)) for name, trouble in troubles]
 
     kind, verdict = _verdict(refusals, [trouble for _, trouble in troubles], free_in)

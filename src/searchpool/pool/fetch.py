@@ -13,7 +13,6 @@ from searchpool.errors import CredentialMissingError, InvalidRequestError, Refus
 from searchpool.messages import Message
 from searchpool.models import FailedPage, FetchRequest, FetchResult, Page, SearchResult
 from searchpool.pool.cache import Cache, Wanted
-from searchpool.pool.keys import KeyGroup
 from searchpool.pool.readers import Readers, Reading, seconds_for_pages
 from searchpool.pool.request import Request, paid
 from searchpool.pool.routing import check_allowed, eligible_readers
@@ -22,7 +21,7 @@ from searchpool.query.excerpt import Excerpt
 from searchpool.query.pages import PageAddress, page_address
 from searchpool.query.passages import passages
 from searchpool.query.provider import PageFault
-from searchpool.query.results import MAX_CONTENT_CHARS
+from searchpool.query.results import MAX_CONTENT_CHARS, cut_notice
 from searchpool.state.shared import Group
 
 _LONG_TEXT_CHARS = 100_000
@@ -76,7 +75,7 @@ class Fetch(NamedTuple):
         with suppress(CredentialMissingError, RefusalError):
             order = eligible_readers(request, None, options)
         if not request.keys.config.pay_for_content:
-            order = [reader for reader in order if reader is None or _is_free(reader)]
+            order = [reader for reader in order if reader is None or reader.is_keyless_tier]
         if not (order or self.cache.replays):
             return result.with_notices(Message("content_not_allowed"))
         reading = Reading(self.readers, request, order, options, urls)
@@ -94,8 +93,7 @@ class Fetch(NamedTuple):
         )
         notices = [Message(page.unread, url=url) for url, page in pages.items() if page.unread]
         if cut := sum(page.total_chars > MAX_CONTENT_CHARS for page in pages.values()):
-            code = "cut" if cut == 1 else "cut_several"
-            notices.append(Message(code, count=cut, part="page text", limit=MAX_CONTENT_CHARS))
+            notices.append(cut_notice(cut, "page text", MAX_CONTENT_CHARS))
         if len(pages) < len(urls):
             notices.append(Message("content_unread", count=len(urls) - len(pages)))
         attempts = (*result.attempts, *reading.attempts)
@@ -172,11 +170,6 @@ class Fetch(NamedTuple):
 def _refused(url: str, rule: Message) -> FailedPage:
     cause = Message("sentences", items=(rule,))
     return FailedPage(url=url, message=cause, cause=cause)
-
-
-def _is_free(reader: KeyGroup) -> bool:
-    """A team's gateway may pay for a page, even if it asks for no token."""
-    return reader.anonymous and not reader.provider.relays
 
 
 def _checksum(text: str) -> int:

@@ -215,7 +215,7 @@ class HealthTracker:
                 outcome = outcome._replace(retry_after=reset - now)
             usage = self._budgets.usage(key)
             watched = key.group.trusts_usage and usage.shows_limit and not usage.problem
-            outcome = outcome._replace(watched=watched or _is_keyless_tier(key))
+            outcome = outcome._replace(watched=watched or key.group.is_keyless_tier)
         elif outcome.code is AttemptCode.BAD_KEY and not key.account.learned.per_second:
             stored = self._stored(key)
             # The record of its 429s is about to be replaced, and with no rate a burst would follow.
@@ -321,10 +321,6 @@ class HealthTracker:
 def is_claimed(health: Health, claim: Health | None) -> bool:
     """Whether the probe in `health` is still the one that `claim` started."""
     return claim is not None and health.probing_until == claim.probing_until
-
-
-def _is_keyless_tier(key: PooledKey) -> bool:
-    return key.group.anonymous and not key.group.provider.relays
 
 
 def _after_hedge(text: str) -> str:

@@ -28,8 +28,7 @@ async def test_keys(
 ) -> list[Attempt]:
     """Test one key, one provider's, or all."""
     asked, keys = parse_request(_SEARCH | {"query": query.strip() or "weather"}), request.keys
-    if request.keys.config.max_monthly_cost is not None:
-        await balances.ask_first(request.keys.groups)
+    await balances.ask_first(keys.groups)
     groups = [group for group in keys.groups if key_id in (None, group.name)]
     if key_id is None or (groups and key_id not in keys.by_id):
         attempts = await _test_all(pool, request, asked, groups)

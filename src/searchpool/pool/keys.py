@@ -115,6 +115,8 @@ class KeyGroup:
         anonymous: bool = False,
     ) -> None:
         self.provider, self.name, self.anonymous = provider, provider.name, anonymous
+        self.is_keyless_tier = anonymous and not provider.relays
+        """A team's gateway that asks for no token is anonymous too, but it may pay."""
         self.in_chain = anonymous and provider.name in snapshot.chain
         """It is a keyless tier that no entry names, and so serves only when nothing else can."""
         self.config = config = snapshot.config
@@ -171,10 +173,10 @@ class KeyGroup:
         account = Account(name, Limit.of(*self.rates[name]), fingerprints)
         for key in keys:
             self.keys.setdefault(key.fingerprint, PooledKey(key, self, account))
-        stated, free = {entry.monthly_allowance for entry in entries}, self.provider.free
+        stated = {entry.monthly_allowance for entry in entries}
         if amounts := [each for each in stated if isinstance(each, int)]:
             self.allowances[account] = min(amounts)
-        elif free and free.then_billed and "unlimited" not in stated:
+        elif self.provider.bills_past_free() and "unlimited" not in stated:
             self.allowances[account] = self.provider.free_credits
             self.stop_at_free.add(account)
         return account

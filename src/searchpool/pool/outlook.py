@@ -17,7 +17,7 @@ from searchpool.pool.budgets import cost_cap
 from searchpool.pool.core import Pool
 from searchpool.pool.keys import KeyGroup, KeySet, PooledKey
 from searchpool.pool.routing import eligible_groups
-from searchpool.providers.base import next_month
+from searchpool.providers.base import next_month, utc_day
 from searchpool.scheduling.quota import Meter
 
 _DAY = 86_400
@@ -35,7 +35,7 @@ class Outlook:
         groups: list[KeyGroup] = []
         with suppress(SearchError):
             groups = eligible_groups(keys, keys.config.default_provider)
-        self._groups = [g for g in groups if g.provider.relays or not g.anonymous]
+        self._groups = [group for group in groups if not group.is_keyless_tier]
 
         meters = {group: self.of_keys(group.keys.values()) for group in self._groups}
         counted = [(m, g.provider.usual_price.credits) for g, m in meters.items() if m and m.limit]
@@ -119,7 +119,7 @@ class Outlook:
 
     def free_searches(self) -> Iterator[Message]:
         """How many are left, and whether they last."""
-        renewal = _day(self._renews_at)
+        renewal = utc_day(self._renews_at)
         if self._is_unlimited or not self._groups:
             yield Message("free_unlimited") if self._groups else Message("free_keyless")
         elif not self._total:
@@ -129,7 +129,7 @@ class Outlook:
         else:
             yield Message("free_left", left=figure(self._left), total=figure(self._total))
             if self._runs_out_at < self._renews_at:
-                yield Message("free_runs_out", day=_day(self._runs_out_at), renewal=renewal)
+                yield Message("free_runs_out", day=utc_day(self._runs_out_at), renewal=renewal)
             else:
                 yield Message("free_lasts", renewal=renewal)
 
@@ -142,7 +142,7 @@ class Outlook:
                 yield Message(
                     "stops_next_month",
                     provider=group.name,
-                    day=_day(self._renews_at),
+                    day=utc_day(self._renews_at),
                     id=paying[0].id,
                 )
             elif (meter := self.of_keys(keys)) and 0 < (meter.left or 0) < _LOW_SHARE * (
@@ -215,7 +215,3 @@ class LowCreditNotices:
 def _sum(meters: Iterable[Meter]) -> Meter:
     used, limits = zip(*((meter.used, meter.limit or 0) for meter in meters), strict=True)
     return Meter(round(sum(used), 6), sum(limits))
-
-
-def _day(moment: float) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(moment))

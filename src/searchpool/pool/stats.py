@@ -17,6 +17,7 @@ from searchpool.errors import NO_VERDICT, RefusalError, SearchError
 from searchpool.models import DIGITS, HOURS_KEPT, AttemptCode, Bill, SearchResult
 from searchpool.pool.activity import Activity
 from searchpool.pool.request import AttemptRecord, Request
+from searchpool.providers.base import utc_day
 from searchpool.state.shared import MONTH_KEPT_SECONDS, Group, Ledger
 
 POOL = "*"
@@ -168,7 +169,7 @@ def months(now: float) -> list[str]:
 
 def days(now: float) -> list[str]:
     """The days that have usage figures, newest first, in UTC."""
-    return [time.strftime("%Y-%m-%d", time.gmtime(now - n * _DAY)) for n in range(DAYS_KEPT)]
+    return [utc_day(now - n * _DAY) for n in range(DAYS_KEPT)]
 
 
 def spending_counters(period: str) -> Group:
@@ -253,7 +254,7 @@ def _fields(totals: Mapping[str, float], by: str) -> Iterator[tuple[str, str, st
 @lru_cache(maxsize=1)
 def _periods_on(day: int) -> tuple[Group, Group]:
     """The counters of that day, and of its month."""
-    return spending_counters(days(day * _DAY)[0]), spending_counters(months(day * _DAY)[0])
+    return spending_counters(utc_day(day * _DAY)), spending_counters(months(day * _DAY)[0])
 
 
 def _hour(number: int) -> Group:

@@ -250,6 +250,15 @@ class Provider(ABC, Generic[SettingsT]):
         return cls.key_variable is not None
 
     @classmethod
+    def bills_past_free(cls) -> bool:
+        return cls.free is not None and cls.free.then_billed
+
+    @classmethod
+    def counts_free(cls) -> bool:
+        """Whether it has free credits that the pool must count, since the vendor does not say."""
+        return cls.free is not None and not cls.reports_included
+
+    @classmethod
     def read_variable(cls, setting: str, text: str) -> object:
         """Convert the text of one of `setting_variables` to the setting's value."""
         return text
@@ -353,6 +362,11 @@ def next_month(now: float) -> float:
     today = datetime.fromtimestamp(now, UTC)
     year, month = divmod(today.year * 12 + today.month, 12)
     return datetime(year, month + 1, 1, tzinfo=UTC).timestamp()
+
+
+def utc_day(moment: float) -> str:
+    """As in `2026-01-31`."""
+    return datetime.fromtimestamp(moment, UTC).date().isoformat()
 
 
 @dataclass(frozen=True, slots=True)

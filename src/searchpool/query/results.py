@@ -71,6 +71,10 @@ def join_snippets(sources: Iterable[Source]) -> str:
     )
 
 
+def cut_notice(count: int, part: str, limit: int) -> Message:
+    return Message("cut" if count == 1 else "cut_several", count=count, part=part, limit=limit)
+
+
 class _Cleaning:
     """The checks on one reply, and a tally of what they dropped and cut."""
 
@@ -147,8 +151,7 @@ class _Cleaning:
             return []
         dropped, cut = Counter(self._dropped).items(), Counter(self._cut).items()
         return [Message("dropped", count=n, why=Message(reason)) for reason, n in dropped] + [
-            Message("cut" if n == 1 else "cut_several", count=n, part=noun, limit=limit)
-            for (noun, limit), n in cut
+            cut_notice(n, noun, limit) for (noun, limit), n in cut
         ]
 
     def _located(self, hit: Hit) -> tuple[str, str] | None:
