@@ -1,10 +1,11 @@
-"""`searchpool doctor` and its checks. Each check takes the home and yields findings."""
+"""`searchpool doctor` and its checks. Each check yields findings."""
 
 import asyncio
 import os
 import shlex
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -23,7 +24,7 @@ from searchpool.errors import ConfigError
 from searchpool.hosts.base import Context
 from searchpool.hosts.checks import check_host, connected_hosts
 from searchpool.messages import counted, redact
-from searchpool.models import AttemptCode
+from searchpool.models import AttemptCode, PoolStatus
 from searchpool.pool.engine import Engine
 from searchpool.providers.base import AnyProvider, AttemptError, HttpRequest
 from searchpool.transport import Transport
@@ -48,9 +49,9 @@ def doctor(as_json: AsJson = False) -> None:
     """Check the files, keys and network, without spending a credit."""
     home, findings = Home.find(), list[tuple[str, _Finding]]()
     unreadable = set[str]()
-    for subject, check in _CHECKS.items():
+    for subject, check in _checks(home).items():
         try:
-            found = list(check(home))
+            found = list(check())
         except ConfigError as error:
             # Invalid settings fail every check that reads them, so report them only once.
             found = [] if error.message in unreadable else [_Finding("problem", error.message)]
@@ -95,8 +96,7 @@ def _check_settings(home: Home) -> Iterator[_Finding]:
         yield _Finding("warning", warning)
 
 
-def _check_keys(_: Home) -> Iterator[_Finding]:
-    pool = with_engine(Engine.status, quiet=True)
+def _check_keys(pool: PoolStatus) -> Iterator[_Finding]:
     if pool.caveat:
         yield _Finding("warning", pool.caveat)
     if replays(pool):
@@ -115,8 +115,7 @@ def _check_keys(_: Home) -> Iterator[_Finding]:
         yield _Finding("problem", f"No key can serve. {pool.problem}")
 
 
-def _check_money(_: Home) -> Iterator[_Finding]:
-    pool = with_engine(Engine.status, quiet=True)
+def _check_money(pool: PoolStatus) -> Iterator[_Finding]:
     if pool.outlook and not pool.keyless:
         yield _Finding("ok", " ".join(pool.outlook[: 1 if pool.free_searches_low else None]))
     for warning in pool.messages:
@@ -124,7 +123,7 @@ def _check_money(_: Home) -> Iterator[_Finding]:
             yield _Finding("warning", warning)
 
 
-def _check_state(_: Home) -> Iterator[_Finding]:
+def _check_state() -> Iterator[_Finding]:
     pool = with_engine(Engine.status, quiet=True)
     problems = [_Finding("problem", m) for m in pool.messages if m.code == "not_shared"]
     yield from problems or [_Finding("ok", f"Limits are shared through {pool.store}.")]
@@ -164,15 +163,17 @@ def _check_hosts(home: Home) -> Iterator[_Finding]:
             yield _Finding("ok", f"{host.title} is connected.")
 
 
-_CHECKS: dict[str, Callable[[Home], Iterable[_Finding]]] = {
-    "files": _check_files,
-    "settings": _check_settings,
-    "keys": _check_keys,
-    "money": _check_money,
-    "state": _check_state,
-    "network": _check_network,
-    "hosts": _check_hosts,
-}
+def _checks(home: Home) -> dict[str, Callable[[], Iterable[_Finding]]]:
+    status = cache(lambda: with_engine(Engine.status, quiet=True))
+    return {
+        "files": lambda: _check_files(home),
+        "settings": lambda: _check_settings(home),
+        "keys": lambda: _check_keys(status()),
+        "money": lambda: _check_money(status()),
+        "state": _check_state,
+        "network": lambda: _check_network(home),
+        "hosts": lambda: _check_hosts(home),
+    }
 
 
 def _misnamed(file: Path) -> Path | None:

@@ -114,8 +114,9 @@ def add(
         fields["anonymous"] = True
     home = Home.find()
     # Report wrong settings and flags before the user goes to fetch a secret.
-    before = Draft(home).snapshot()
-    kind = _chosen_provider(Draft(home), provider)
+    saved = Draft(home)
+    before = saved.snapshot()
+    kind = _chosen_provider(saved, provider)
     skipped: list[str] = []
     with _naming_flags():
         validated(KeyEntry, fields)
@@ -183,8 +184,8 @@ def edit_key(
     read from a hidden prompt or from stdin.
     """
     fields, home = _entry_fields(context), Home.find()
-    key = find_key(Draft(home), name)
-    kind = providers_of(Draft(home).config())[key.provider]
+    key = find_key(before := Draft(home), name)
+    kind = providers_of(before.config())[key.provider]
     if anonymous and not key.entry.anonymous:
         raise ConfigError(
             f"That would lose the secret. Run: searchpool keys add {kind.name} --anonymous"

@@ -228,13 +228,13 @@ class Draft:
 
 def _routes(config: Config, variables: Variables) -> dict[Route, str]:
     """Each address or proxy of the user's own that a secret goes to, with the id of its key."""
-    found = {}
+    found, known = {}, providers_of(config)
     for name, (_, keys) in all_keys(config, variables).items():
         usable = [key for key in keys if isinstance(key, Key)]
         if not usable and name not in config.providers:
             continue
         settings = (
-            bind(providers_of(config)[name], config, variables).settings
+            bind(known[name], config, variables).settings
             if keys
             else cast("Settings", config.providers[name])
         )

@@ -138,8 +138,9 @@ class KeyList:
 
 def key_lists(draft: Draft) -> dict[str, KeyList]:
     lists: dict[str, KeyList] = {}
-    for name, (entries, keys) in all_keys(config := draft.config(), draft.variables).items():
-        lists[name] = KeyList(draft, providers_of(config)[name], entries, keys, lists)
+    known = providers_of(config := draft.config())
+    for name, (entries, keys) in all_keys(config, draft.variables).items():
+        lists[name] = KeyList(draft, known[name], entries, keys, lists)
     return lists
 
 
@@ -200,10 +201,12 @@ def add_key(
 
 def provider_to_add(draft: Draft, name: str) -> type[AnyProvider]:
     """An installed plugin gets a table in the draft, since only the settings can have it loaded."""
-    if not providers_of(draft.config()).canonical(name) and name in plugin_names():
+    known = providers_of(draft.config())
+    if not known.canonical(name) and name in plugin_names():
         draft.set(f"providers.{name}.kind", name)
+        known = providers_of(draft.config())
     try:
-        return (known := providers_of(draft.config()))[known_provider(name, known)]
+        return known[known_provider(name, known)]
     except ValueError as error:
         raise SettingsError({"provider": str(error)}) from None
 

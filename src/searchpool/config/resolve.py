@@ -49,7 +49,7 @@ _PASSWORDS = (re.compile(r"^(?:\w+://|(?!\w+://))[^:]*:(.+)@"), re.compile(r"[?&
 def resolve(config: Config, variables: Variables) -> Snapshot:
     """What searches see. Raises `SettingsError` if a variable gives a setting a wrong value."""
     order = dict.fromkeys((*config.provider_priority, *(known := providers_of(config))))
-    entries = {name: _entries(name, config, variables) for name in order}
+    entries = {name: _entries(name, known, config, variables) for name in order}
     pinned = _pinned(config)
     can_search = any(_searches(known[n], entry) for n in order for entry in entries[n])
     is_bare, tier = not (pinned or can_search), KeyEntry.model_construct(anonymous=True)
@@ -103,7 +103,7 @@ def all_keys(
     order = dict.fromkeys((*config.provider_priority, *(known := providers_of(config))))
     found = {}
     for name in sorted(order, key=config.allows, reverse=True):
-        entries = list(_entries(name, config, variables))
+        entries = list(_entries(name, known, config, variables))
         keys = finder.keys(bind(known[name], config, variables), entries) if entries else []
         found[name] = entries, keys
     return found
@@ -143,11 +143,12 @@ def relevant_variables(config: Config, variables: Variables) -> Variables:
 
 def listed_variables(config: Config) -> list[str]:
     """The variables that `keys` lists read, once for each use."""
+    known = providers_of(config)
     return [
         variable
         for name, settings in config.providers.items()
         for entry in settings.keys or ()
-        for variable in entry_variables(providers_of(config)[name], entry)
+        for variable in entry_variables(known[name], entry)
     ]
 
 
@@ -353,14 +354,16 @@ def _chain(
     )
 
 
-def _entries(name: str, config: Config, variables: Variables) -> Sequence[KeyEntry]:
+def _entries(
+    name: str, known: Registry, config: Config, variables: Variables
+) -> Sequence[KeyEntry]:
     """A provider's entries. If the settings ask for it and none is found, it gets a default one."""
     table = config.providers.get(name)
     if table and table.keys is not None:
         return table.keys
     if not _is_mentioned(name, config, variables):
         return []
-    provider = providers_of(config)[name]
+    provider = known[name]
     is_named = _is_named(name, config) and not provider.discovered and config.allows(name)
     # An address or a proxy may be meant for the keyless tier, so it asks for no key.
     only_reached = (

@@ -359,11 +359,11 @@ class Config(Table):
             yield "allowed_providers", Message("none_allowed")
         elif (pinned := self.default_provider) and not self.allows(pinned):
             yield "default_provider", Message("pin_ruled_out", provider=pinned)
-        ids: set[str] = set()
+        ids, known = set[str](), providers_of(self)
         for name, settings in self.providers.items():
             for position, entry in enumerate(settings.keys or ()):
                 path = f"providers.{name}.keys.{position}"
-                for setting in unusable_settings(entry, provider := providers_of(self)[name]):
+                for setting in unusable_settings(entry, provider := known[name]):
                     yield f"{path}.{setting}", f"{provider.title} has no use for it. Remove it."
                 if entry.id in ids:
                     yield f"{path}.id", Message("id_taken")

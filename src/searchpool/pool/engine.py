@@ -265,14 +265,12 @@ class Engine:
         """The use of one month or day, by provider, key or client."""
         from searchpool.pool.migration import migrate
 
-        keys, kept = await self._synced_keys(), self.months()
+        keys, kept = await self._synced_keys(), self.days() if day else self.months()
         if by not in GROUPINGS:
             raise InvalidRequestError("by: Give provider, key or client.")
         if day:
-            if (day := self.days()[0] if day.lower() == "today" else day) not in self.days():
-                raise InvalidRequestError(
-                    f"day: Give today, or one from {self.days()[-1]} to {self.days()[0]}."
-                )
+            if (day := kept[0] if day.lower() == "today" else day) not in kept:
+                raise InvalidRequestError(f"day: Give today, or one from {kept[-1]} to {kept[0]}.")
             if month:
                 raise InvalidRequestError("Give a month or a day, not both.")
         elif (month := month or kept[0]) not in kept:
