@@ -205,7 +205,9 @@ async def test_a_recording_that_cannot_be_used_is_kept_and_nothing_is_paid_for(h
 
 def test_a_full_disk_fails_no_search_that_is_only_cached(home, sim):
     write_home(home, sim, exa=[sim.exa.add_key()])
-    limited = ["sh", "-c", 'ulimit -f 8 && exec "$@"', "sh", *COMMAND]
+    # Python would cut its bytecode files short at the limit, and so break every later test.
+    script = 'ulimit -f 8 && export PYTHONDONTWRITEBYTECODE=1 && exec "$@"'
+    limited = ["sh", "-c", script, "sh", *COMMAND]
     outcome = searchpool("search", "tides", command=limited)
     assert (outcome.code, "cached in memory only" in outcome.err) == (0, True)
 
