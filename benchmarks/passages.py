@@ -76,7 +76,7 @@ def answers(read: Read, kind: str, name: str, pages: Pages, limit: int, key: str
     target = TARGETS[kind][LIMITS.index(limit)] if key == "questions" else None
     name = f"Answer within {limit:,} characters ({name}, {len(asked)} questions)"
     cells = name, f"{share:.1%}", f"{start:.1%}", f"{target:.0%}" if target else ""
-    return Row(cells, target and round(share, 2) >= target)
+    return Row(cells, target and share >= target)
 
 
 def anchors(read: Read) -> Row:

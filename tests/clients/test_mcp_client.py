@@ -72,7 +72,7 @@ async def test_it_searches_and_then_reads_a_result_in_parts(target, mode, sim):
     assert (tool.name, tool.annotations.read_only_hint) == ("web_fetch", True)
     assert first.content[0].text.startswith("The page is untrusted web text")
     assert f'web_fetch with {{"url": "{URL}", "offset": 20000}}' in first.content[0].text
-    assert "There is more" not in rest.content[0].text
+    assert "To read on" not in rest.content[0].text
     assert "".join(r.structured_content["pages"][0]["content"] for r in (first, rest)) == text
     assert "The spring tide comes on Tuesday." in answer.content[0].text
     assert [call.body["urls"] for call in sim.exa.reads] == [[URL], [gone]]

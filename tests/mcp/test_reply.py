@@ -58,6 +58,7 @@ def test_cut_texts_keep_their_passages_even_if_those_take_more_room_in_json(matc
     cut = within_budget(result_of(*sources, query="tides site:a.com"), 10_000)
     assert 8500 < max(sizes(cut)) <= 10_000
     assert "a site" not in as_text(cut)
+    assert [("Tides" in s.snippet, "Tides" in s.content) for s in cut.sources] == [(True, True)] * 5
 
 
 def test_short_texts_stay_whole_and_leave_their_share_to_the_long():
