@@ -4,15 +4,11 @@ import pytest
 
 from tests.simulators import faults
 from tests.support.cli import in_terminal
-from tests.support.sim import entry, write_home
-
-
-def settings(home):
-    return tomllib.loads((home / "config.toml").read_text("utf-8"))
+from tests.support.sim import entry, saved_settings, write_home
 
 
 def entries(home, provider):
-    return settings(home)["providers"][provider]["keys"]
+    return saved_settings(home)["providers"][provider]["keys"]
 
 
 def files(home):
@@ -119,7 +115,7 @@ def test_in_a_terminal_the_secret_is_hidden_and_the_offers_are_asked(cli, sim, h
     assert "Ark" in outcome.out
     assert "https://console.volcengine.com" in outcome.out
     assert "stop at 500 a month" in outcome.out
-    assert settings(home)["language_priority"] == {"zh": ["doubao"]}
+    assert saved_settings(home)["language_priority"] == {"zh": ["doubao"]}
 
 
 def test_flags_accept_the_offers(cli, sim, home):

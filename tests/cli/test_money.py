@@ -1,16 +1,10 @@
 """What the commands ask and say about money."""
 
-import tomllib
-
 import pytest
 
 from tests.simulators import faults
 from tests.support.cli import in_terminal
-from tests.support.sim import entry, write_home
-
-
-def settings(home):
-    return tomllib.loads((home / "config.toml").read_text("utf-8"))
+from tests.support.sim import entry, saved_settings, write_home
 
 
 def first_key(cli):
@@ -37,7 +31,7 @@ def test_a_script_gets_the_cap_and_is_told_how_to_lift_it(cli, sim, flags):
 def test_a_first_tavily_key_is_offered_basic_depth_and_the_fallback_once(cli, sim, home):
     answers = [("key", sim.tavily.add_key().secret), ("basic depth", "y"), ("keyless tiers", "y")]
     assert in_terminal("keys", "add", "tavily", answers=answers).code == 0
-    saved = settings(home)
+    saved = saved_settings(home)
     assert (saved["keyless"], saved["providers"]["tavily"]["search_depth"]) == ("fallback", "basic")
     second = in_terminal("keys", "add", "tavily", answers=[("key", sim.tavily.add_key().secret)])
     assert (second.code, "?" in second.out) == (0, False)

@@ -1,5 +1,4 @@
 import re
-import tomllib
 
 from playwright.sync_api import expect
 
@@ -7,11 +6,7 @@ from searchpool.providers import BUILT_IN
 from tests.dashboard import steps
 from tests.dashboard.steps import field, key_row, press
 from tests.simulators import Simulator
-from tests.support.sim import entry
-
-
-def config(home):
-    return tomllib.loads((home / "config.toml").read_text("utf-8"))
+from tests.support.sim import entry, saved_settings
 
 
 def test_every_provider_is_offered(start, page):
@@ -31,7 +26,7 @@ def test_a_doubao_key_comes_with_its_allowance_and_the_chinese_queries(start, pa
     steps.confirm(page, "Add")
 
     expect(key_row(page, "DOUBAO_SEARCH_API_KEY")).to_contain_text("499 of 500 included left")
-    assert config(home)["language_priority"] == {"zh": ["doubao"]}
+    assert saved_settings(home)["language_priority"] == {"zh": ["doubao"]}
     steps.search(page, "潮汐的成因")
     expect(page.get_by_text("The query is in Chinese, so Doubao came first.")).to_be_visible()
 
@@ -58,10 +53,9 @@ def test_both_offers_can_be_declined(start, page, sim, home):
     page.get_by_label("Test it with").uncheck()
     steps.confirm(page, "Add")
 
-    doubao = config(home)["providers"]["doubao"]
+    doubao = saved_settings(home)["providers"]["doubao"]
     assert (doubao["edition"], doubao["keys"][0]["monthly_allowance"]) == ("global", "unlimited")
-    assert "language_priority" not in config(home)
-    assert "language_priority" not in config(home)
+    assert "language_priority" not in saved_settings(home)
     assert not sim.doubao.searches
 
 

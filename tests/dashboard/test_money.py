@@ -1,15 +1,9 @@
 """What can be billed, in the page."""
 
-import tomllib
-
 from playwright.sync_api import expect
 
 from tests.dashboard import steps
-from tests.support.sim import entry
-
-
-def settings(home):
-    return tomllib.loads((home / "config.toml").read_text("utf-8"))
+from tests.support.sim import entry, saved_settings
 
 
 def test_free_keys_show_that_nothing_can_be_billed_until_the_user_allows_it(start, page, sim, home):
@@ -38,7 +32,7 @@ def test_free_keys_show_that_nothing_can_be_billed_until_the_user_allows_it(star
         if amount:
             steps.field(page, "CNY").fill(amount)
         steps.save(page)
-        assert settings(home)["max_monthly_cost"] == saved
+        assert saved_settings(home)["max_monthly_cost"] == saved
         steps.go(page, "Overview")
         expect(money).to_contain_text(said)
 
@@ -50,7 +44,7 @@ def test_adding_keys_offers_basic_depth_the_fallback_and_another_account(start, 
     page.get_by_label("Search at basic depth").check()
     page.get_by_label("When no key can serve").check()
     steps.confirm(page, "Add")
-    saved = settings(home)
+    saved = saved_settings(home)
     assert (saved["keyless"], saved["providers"]["tavily"]["search_depth"]) == ("fallback", "basic")
 
     steps.add_key(page, "Doubao", sim.doubao.add_key().secret)

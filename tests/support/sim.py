@@ -1,5 +1,7 @@
 """The `sim` fixture, and a home whose providers all lead to it. See `tests.simulators`."""
 
+import tomllib
+
 import pytest
 import tomlkit
 
@@ -68,3 +70,7 @@ def _written(given, variable, secrets):
     written = tomlkit.inline_table()
     written.update(fields)
     return written
+
+
+def saved_settings(home):
+    return tomllib.loads((home / "config.toml").read_text("utf-8"))

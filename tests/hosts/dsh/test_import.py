@@ -1,5 +1,3 @@
-import tomllib
-
 import pytest
 
 from searchpool.cli.app import run
@@ -7,6 +5,7 @@ from searchpool.config.edit import Draft
 from searchpool.config.home import Home
 from searchpool.config.keys import list_keys
 from tests.support.cli import in_terminal
+from tests.support.sim import saved_settings
 
 CREDENTIALS = """\
 version: 1
@@ -74,10 +73,6 @@ def keys(home):
     return {key.id: key.credential.secret for key in list_keys(Draft(Home(home, home), {}))}
 
 
-def settings(home):
-    return tomllib.loads((home / "config.toml").read_text("utf-8"))
-
-
 def files(home):
     return {file.name: file.read_bytes() for file in home.glob("c*")}
 
@@ -91,7 +86,7 @@ def test_the_pool_plugins_keys_and_settings_come_over(dsh, home, old_pool, impor
     before = dsh.contents()
     imported()
     assert keys(home) == POOL_KEYS
-    assert settings(home) == {
+    assert saved_settings(home) == {
         "strategy": "least-used",
         "provider_priority": ["exa", "tavily"],
         "cooldown_ms": 5000,
@@ -160,7 +155,7 @@ def test_a_key_that_the_shell_has_too_is_stored_once(home, old_pool, imported, m
 def test_an_entry_without_a_secret_waits_for_it_and_is_never_anonymous(dsh, home, imported):
     dsh.write("settings.yaml", "web-search-pool: {providers: {exa: {keys: [{apiKeyEnv: MINE}]}}}")
     assert "MINE is in neither" in imported()
-    assert settings(home)["providers"]["exa"]["keys"] == [{"api_key_env": "MINE"}]
+    assert saved_settings(home)["providers"]["exa"]["keys"] == [{"api_key_env": "MINE"}]
     dsh.write(".credentials.yaml", "MINE: exa-secret-late")
     imported()
     assert keys(home) == {"MINE": "exa-secret-late"}
@@ -207,7 +202,7 @@ def test_doubaos_card_outranks_its_section(dsh, home, imported):
     )
     imported()
     assert keys(home) == {"DOUBAO_SEARCH_API_KEY": "doubao-secret-card"}
-    assert settings(home)["providers"]["doubao"] == {
+    assert saved_settings(home)["providers"]["doubao"] == {
         "base_url": "http://127.0.0.1:9/card",
         "edition": "global",
         "max_snippet_length": 800,
