@@ -122,6 +122,6 @@ def _tavily_reply() -> dict[str, object]:
         "images": [],
         "results": results,
         "response_time": 0.42,
-        "usage": {"credits": 2},
+        "usage": {"credits": 1},
         "request_id": "123e4567-e89b-12d3-a456-426614174000",
     }
