@@ -154,9 +154,9 @@ class SingleFlight:
             flight.ended.set()  # A task that is cancelled before it starts runs nothing.
 
 
-async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
+async def cancel(tasks: Iterable[asyncio.Task[Any] | None]) -> None:
     """Cancel whichever of `tasks` still run, and wait until they have cleaned up."""
-    if running := [task for task in tasks if task.cancel()]:
+    if running := [task for task in tasks if task and task.cancel()]:
         await asyncio.gather(*running, return_exceptions=True)
         # Take each cancellation out of its task. It holds frames that hold the task, in a cycle.
         for task in running:

@@ -10,7 +10,7 @@ SearchError
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -58,8 +58,10 @@ _UNION_MEMBER = re.compile(r".*\[.*|(constrained-)?(bool|int|float|str)")
 class SearchError(Exception):
     """A search failed. The message gives the provider, the cause and the next step."""
 
-    code: ClassVar[str] = "WEB_PROVIDER_ERROR"
+    code = "WEB_PROVIDER_ERROR"
     reason: Reason = "outage"
+    http_status = 503
+    """The status with which the gateway reports this error."""
 
     def __init__(
         self,
@@ -75,11 +77,6 @@ class SearchError(Exception):
         self.retry_after_ms = retry_after_ms
         self.attempts = tuple(attempts)
 
-    @property
-    def http_status(self) -> int:
-        """The status with which the gateway reports this error."""
-        return 503
-
     def to_dict(self) -> dict[str, Any]:
         """The JSON form."""
         error: dict[str, Any] = {"code": self.code, "reason": self.reason, "message": self.message}
@@ -94,10 +91,7 @@ class InvalidRequestError(SearchError):
 
     code = "WEB_INVALID_REQUEST"
     reason = "request"
-
-    @property
-    def http_status(self) -> int:
-        return 400
+    http_status = 400
 
 
 class CredentialMissingError(SearchError):
@@ -114,7 +108,7 @@ class UnavailableError(SearchError):
     reason = "busy"
 
     @property
-    def http_status(self) -> int:
+    def http_status(self) -> int:  # type: ignore[override]
         return 503 if self.retry_after_ms is None else 429
 
 
@@ -122,7 +116,7 @@ class ProviderError(SearchError):
     """Attempts were made and all failed."""
 
     @property
-    def http_status(self) -> int:
+    def http_status(self) -> int:  # type: ignore[override]
         codes = {attempt.code for attempt in self.attempts} - NO_VERDICT
         return 429 if codes == {AttemptCode.RATE_LIMIT} else 502
 
@@ -150,15 +144,8 @@ class RefusalError(SearchError):
         retry_after_ms: int | None = None,
     ) -> None:
         super().__init__(message, reason=reason, retry_after_ms=retry_after_ms)
-        self._status = status
-
-    @property
-    def code(self) -> str:  # type: ignore[override]
-        return "WEB_INVALID_REQUEST" if self.reason == "request" else "WEB_PROVIDER_UNAVAILABLE"
-
-    @property
-    def http_status(self) -> int:
-        return self._status
+        self.code = (InvalidRequestError if reason == "request" else UnavailableError).code
+        self.http_status = status
 
 
 def did_you_mean(name: str, known: Iterable[str], usable: Iterable[str] | None = None) -> str:

@@ -197,16 +197,15 @@ class Candidates:
         may_pay: bool = True,
     ) -> Choice | None:
         soon = now + max(0.0, min(within, self.patience))
-        wanted, kept, reluctant = list[Choice](), list[Choice](), list[Choice]()
+        wanted: list[Choice] = []
+        kept: list[Choice] = []
+        reluctant: list[Choice] = []
         for group in tier:
             if not self._is_open_to(group, now):
                 continue
             paid_keys = paid_in(group)
-            included = (
-                []
-                if len(paid_keys) == len(group.keys)
-                else self._offers(group, now, within, paid_keys)
-            )
+            all_paid = len(paid_keys) == len(group.keys)
+            included = [] if all_paid else self._offers(group, now, within, paid_keys)
             pays = may_pay and paid_keys and not _any_by(included, soon)
             paid = self._offers(group, now, within) if pays else []
             if group in self._slow:
@@ -216,8 +215,9 @@ class Candidates:
             else:
                 (kept if group.name in self._order.kept else wanted).extend(included)
                 reluctant += paid
-            if free := next((choice for choice in wanted if choice.is_free(now)), None):
-                return free
+            for choice in wanted:
+                if choice.is_free(now):
+                    return choice
         if reluctant and not _any_by(wanted + kept, soon):
             return _soonest(wanted + kept + reluctant, now)
         return _soonest(wanted if _any_by(wanted, now + within) else wanted + kept, now)
@@ -344,7 +344,6 @@ class Lease:
 
     key: PooledKey
     claims: Claims
-    price: Price
     reservation: Reservation
     began: float
     """On the running clock."""
@@ -371,7 +370,7 @@ class Balancer:
         """In their first order."""
         self.held_back: dict[PooledKey, Obstacle] = {}
         """The keys that a budget ruled out."""
-        self._call, self._caller = call, request.caller
+        self._call, self._price, self._caller = call, call.price_or_zero, request.caller
         self._shared, self._health, self._budgets = pool.shared, pool.health, pool.budgets
         self._deadline = request.deadline
         self._wait_left = math.inf if batch else request.keys.config.max_wait_ms / 1000
@@ -455,9 +454,7 @@ class Balancer:
                 waited = await self._await_probe(now, within)
                 if not (waited or await self._recount_allowances(within)):
                     return None
-            elif batch and not batch.affords(
-                price := self._call.price_or_zero(choice.group).credits
-            ):
+            elif batch and not batch.affords(price := self._price(choice.group).credits):
                 await batch.wait_for_refund(price)
             elif batch and choice.at - now > BOOKING_HORIZON:
                 await self._wait(min(choice.at - now - BOOKING_HORIZON, _BATCH_POLL_SECONDS))
@@ -479,14 +476,14 @@ class Balancer:
 
     def _paid_keys(self, group: KeyGroup) -> Set[str]:
         """The keys with which this call would be paid. Those that may not pay are held back."""
-        paid = self._budgets.paid_keys(group, self._call.price_or_zero)
+        paid = self._budgets.paid_keys(group, self._price)
         if paid and (group.allowances or group.config.max_monthly_cost is not None):
             for fingerprint in paid - self.candidates.tried:
                 self._is_held(group.keys[fingerprint])
         return paid
 
     def _is_held(self, key: PooledKey) -> bool:
-        price = self._call.price_or_zero(key.group)
+        price = self._price(key.group)
         fits = self._budgets.token_affords(self._caller, key, price)
         if hold := self._budgets.hold(key, price) if fits else "token":
             self._hold_back(key, hold)
@@ -538,10 +535,8 @@ class Balancer:
         rotation, pick, account = choice.group.rotation, choice.pick, choice.pick.account
         start_at: float | None = pick.free_at
         if not rotation.serve(pick):
-            least_turn = rotation.least_turn(account)
-            start_at = await self._shared.book(
-                PACE + account.name, account.limit, within, least_turn
-            )
+            name, least_turn = PACE + account.name, rotation.least_turn(account)
+            start_at = await self._shared.book(name, account.limit, within, least_turn)
         if start_at is not None and (delay := start_at - self.now()) > 0:
             try:
                 await self._wait(delay)
@@ -584,7 +579,7 @@ class Balancer:
 
     async def _start(self, key: PooledKey, claims: Claims, *, may_pay: bool) -> Lease | None:
         """Reserve the call's price in every budget."""
-        batch, price, reservation = self._batch, self._call.price_or_zero(key.group), None
+        batch, price, reservation = self._batch, self._price(key.group), None
         if batch and not batch.reserve(price.credits):
             return None
         departure = key.account.departures.add(asyncio.get_running_loop().time())
@@ -601,7 +596,7 @@ class Balancer:
                 self._hold_back(key, hold, self._shared.problem)
             return None
         self.candidates.started(key)
-        return Lease(key, claims, price, reservation, self.clock(), departure)
+        return Lease(key, claims, reservation, self.clock(), departure)
 
     async def _wait(self, seconds: float) -> None:
         self._wait_left -= seconds

@@ -38,6 +38,9 @@ from searchpool.state.store import ROUNDING, Cap
 ALL_KEYS = "all keys"
 """The counter to which every call adds. Earlier releases did not, which `migration` relies on."""
 
+TERMS_RECORDS = ("usage:", "entries:", "grace:")
+"""How the names begin of the stored records on which a key's budget depends."""
+
 Hold = Literal["allowance", "cost", "unpriced", "token"]
 """What rules a call out: an allowance, `max_monthly_cost`, an unknown price, or a token's cap."""
 
@@ -72,20 +75,20 @@ class Budget(NamedTuple):
         known = self.ledger.known
         return max(sum(known(self.period, field) for field in cap.fields) for cap in self.caps)
 
-    async def reserve(self, amount: float, others: Mapping[str, float] = {}) -> bool | None:
-        """False if that would pass a cap. None if there is a cap and the store is away.
+    async def reserve(self, amounts: Mapping[str, float] | None = None) -> bool | None:
+        """Add the amounts, or else 1 to each counter.
 
-        `others` has amounts for further counters, such as those of money.
+        False if that would pass a cap. None if there is a cap and the store is away.
         """
-        amounts = {**dict.fromkeys(self.counters, amount), **others}
+        amounts = amounts or dict.fromkeys(self.counters, 1)
         if self.caps:
             return await self.ledger.charge(self.period, amounts, self.caps)
         self.ledger.add(self.period, amounts)
         return True
 
-    def settle(self, reserved: float, spent: float) -> None:
-        if spent != reserved:
-            self.ledger.add(self.period, dict.fromkeys(self.counters, spent - reserved))
+    def add(self, amount: float) -> None:
+        """Whatever the caps. A negative amount is a refund."""
+        self.ledger.add(self.period, dict.fromkeys(self.counters, amount))
 
     async def save(self) -> None:
         """Call this after a refund under a cap, which would be lost if the process died."""
@@ -99,8 +102,9 @@ class Reservation:
 
     key: PooledKey
     budget: Budget
-    credits: float
-    others: Mapping[str, float]
+    price: Price
+    amounts: Mapping[str, float]
+    """What it added to each counter."""
     paid: bool
     """Its credits are not included ones."""
     token_id: str | None
@@ -109,7 +113,7 @@ class Reservation:
 class _Terms(NamedTuple):
     """What holds for a group's keys until the month, a stored record or a balance changes."""
 
-    basis: tuple[object, ...]
+    month: Group
     budgets: dict[PooledKey, Budget]
     included: dict[PooledKey, Included]
     may_be_paid: list[PooledKey]
@@ -122,13 +126,18 @@ class Budgets:
     def __init__(self, shared: SharedState, ledger: Ledger) -> None:
         self._shared = shared
         self._ledger = ledger
-        self._known_terms: WeakKeyDictionary[KeyGroup, _Terms] = WeakKeyDictionary()
+        self._known_terms: dict[KeyGroup, _Terms] = {}
         self._entries_saved: WeakKeyDictionary[KeyGroup, Group] = WeakKeyDictionary()
         self._unsettled: set[Reservation] = set()
         self._counted_at = 0.0
         self._sorted_at = 0.0
-        self.balance_changes = 0
-        """How often a vendor's figures have changed in the shared state."""
+        self.revision = 0
+        """It grows whenever the terms are forgotten."""
+
+    def forget_terms(self) -> None:
+        """Call this when the keys change, or one of the `TERMS_RECORDS`."""
+        self._known_terms.clear()
+        self.revision += 1
 
     def month(self, counters: Callable[[str], Group] = key_counters) -> Group:
         """The counters of this calendar month, in UTC."""
@@ -140,6 +149,10 @@ class Budgets:
 
     def included(self, key: PooledKey) -> Included:
         return self._terms(key.group).included[key]
+
+    def included_meter(self, key: PooledKey, per_credit: float | None = None) -> Meter:
+        per_credit = per_credit or key.group.provider.usual_price.per_credit
+        return self.included(key).meter(per_credit, self.room)
 
     def room(self, cap: Cap) -> float:
         """How much more a cap on this month's counters allows, as far as this process knows."""
@@ -171,10 +184,10 @@ class Budgets:
             return "allowance"
         return self.hold_on_paying(key, price) if self.is_paid(key, price) else None
 
-    def hold_on_paying(self, key: PooledKey, price: Price) -> Hold | None:
+    def hold_on_paying(self, key: PooledKey, price: Price | None = None) -> Hold | None:
         if (limits := key.group.config.max_monthly_cost) is None:
             return None
-        if (cost := key.cost(price)) is None:
+        if (cost := key.cost(price or key.group.provider.usual_price)) is None:
             return "unpriced"
         return None if self._fits(cost, [cost_cap(limits, c) for c in cost]) else "cost"
 
@@ -182,7 +195,7 @@ class Budgets:
         """Whether a call fits the caller's cap in money, as far as this process knows."""
         if caller.monthly_cost is None or (cost := key.cost(price)) is None:
             return caller.monthly_cost is None
-        return self._fits(cost, _token_caps(caller, cost))
+        return self._fits(cost, _token_caps(caller, key, price))
 
     async def reserve(
         self, key: PooledKey, price: Price, caller: Caller, *, may_pay: bool
@@ -191,26 +204,26 @@ class Budgets:
         group, limits = key.group, key.group.config.max_monthly_cost
         if key.account in group.allowances:
             await self._save_entries(group)
-        own, included, paid = self.of(key), self.included(key), self.is_paid(key, price)
+        terms = self._terms(group)
+        own, included = terms.budgets[key], terms.included[key]
+        paid = included.may_pay_past and self.is_paid(key, price)
         if paid and (not may_pay or self.hold_on_paying(key, price)):
             self._sort_again()
             return None
-        budget, others = own, self._other_amounts(key, price, caller.token_id, paid=paid)
+        amounts = _amounts(key, own, included, price, caller.token_id, paid=paid)
+        caps = token_caps = _token_caps(caller, key, price)
         if paid and limits is not None:
-            budget = own._replace(
-                caps=(*own.caps, *(cost_cap(limits, c) for c in key.cost(price) or ()))
-            )
+            caps += tuple(cost_cap(limits, currency) for currency in key.cost(price) or ())
         elif (included.bills or limits is not None) and not (paid or key.is_free):
-            budget = own._replace(caps=(*own.caps, *included.all_caps))
-            others[f"pending {own.counters[0]}"] = price.credits
-        if token_caps := _token_caps(caller, key.cost(price)):
-            budget = budget._replace(caps=(*budget.caps, *token_caps))
-        reserved = await budget.reserve(price.credits, others)
+            caps += included.all_caps
+            amounts[_pending(own)] = price.credits
+        budget = own._replace(caps=(*own.caps, *caps)) if caps else own
+        reserved = await budget.reserve(amounts)
         if reserved is None and not (own.caps or token_caps) and limits is None:
             # Only the order of the keys hangs on this cap, so a store that is away stops nothing.
-            reserved = await (budget := own).reserve(price.credits, others)
+            reserved = await (budget := own).reserve(amounts)
         if reserved:
-            reservation = Reservation(key, budget, price.credits, others, paid, caller.token_id)
+            reservation = Reservation(key, budget, price, amounts, paid, caller.token_id)
             self._unsettled.add(reservation)
             return reservation
         self._sort_again()
@@ -219,16 +232,14 @@ class Budgets:
         return None
 
     def settle(self, reservation: Reservation, price: Price) -> None:
-        key, held = reservation.key, reservation.others
+        key, budget, held = reservation.key, reservation.budget, reservation.amounts
         self._unsettled.discard(reservation)
-        reservation.budget.settle(reservation.credits, price.credits)
-        spent = self._other_amounts(key, price, reservation.token_id, paid=reservation.paid)
-        if price.stated and "USD" in price.stated:
-            spent[f"dollars {key.fingerprint}"] = price.stated["USD"]
-        if spent != held:
+        if price != reservation.price or _pending(budget) in held:
+            token_id, paid = reservation.token_id, reservation.paid
+            spent = _amounts(key, budget, self.included(key), price, token_id, paid=paid)
             changes = {name: spent.get(name, 0) - held.get(name, 0) for name in {*spent, *held}}
-            self._ledger.add(reservation.budget.period, {n: x for n, x in changes.items() if x})
-        if price.credits < reservation.credits:
+            self._ledger.add(budget.period, {name: x for name, x in changes.items() if x})
+        if price.credits < reservation.price.credits:
             self._sort_again()
         if key.account.paused_until:
             self._pause_if_spent(key.group, key.account)
@@ -237,9 +248,7 @@ class Budgets:
         if not (budget := self.of(key)).caps:
             return None
         if key.account in key.group.stop_at_free:
-            return self.included(key).meter(
-                per_credit or key.group.provider.usual_price.per_credit, self.room
-            )
+            return self.included_meter(key, per_credit)
         return Meter(round(budget.used(), 6), key.group.allowances[key.account])
 
     def has_grace(self, key: PooledKey) -> bool:
@@ -262,9 +271,9 @@ class Budgets:
         Those of other processes are known only where a bill hangs on them.
         """
         spend, calls = self.spend(key), self._unsettled
-        own = sum(call.credits for call in calls if call.key.fingerprint == key.fingerprint)
-        account = sum(call.credits for call in calls if call.key.account.name == key.account.name)
-        pending = self._ledger.known(self.month(), f"pending {self.of(key).counters[0]}")
+        own = sum(c.price.credits for c in calls if c.key.fingerprint == key.fingerprint)
+        account = sum(c.price.credits for c in calls if c.key.account.name == key.account.name)
+        pending = self._ledger.known(self.month(), _pending(self.of(key)))
         return Spend(spend.month, spend.key - max(own, pending), spend.account - account)
 
     def dollars(self, key: PooledKey) -> float:
@@ -307,16 +316,15 @@ class Budgets:
         limit, counters = caller.monthly_budget, (token_id,)
         caps = () if limit is None else (Cap(counters, limit),)
         budget = Budget(self._ledger, self.month(token_counters), counters, caps)
-        reserved = await budget.reserve(1)
+        reserved = await budget.reserve()
         if reserved is None and budget.used() < (limit or 0):
             await self._shared.wait_for_store(STORE_WAIT_SECONDS)
-            if (reserved := await budget.reserve(1)) is None:
+            if (reserved := await budget.reserve()) is None:
                 why = Message("token_uncounted", name=caller.name)
                 raise RefusalError(503, why, reason="outage")
         if not reserved:
             reset = next_month(now := self._shared.now())
-            day = utc_day(reset)
-            why = Message("token_budget", name=caller.name, budget=limit, day=day)
+            why = Message("token_budget", name=caller.name, budget=limit, day=utc_day(reset))
             wait_ms = math.ceil((reset - now) * 1000)
             raise RefusalError(429, why, reason="quota", retry_after_ms=wait_ms)
         return budget
@@ -331,9 +339,9 @@ class Budgets:
     async def is_first_use(self, name: str, seconds: float) -> bool:
         """While the store is away, this knows only of the uses in this process."""
         once = Budget(self._ledger, Group(name, seconds), ("uses",), [Cap(("uses",), 1)])
-        if (first := await once.reserve(1)) is None:
+        if (first := await once.reserve()) is None:
             first = not once.used()
-            once.settle(0, 1)
+            once.add(1)
         return first
 
     async def _keep_to_rate(self, caller: Caller, rpm: int) -> None:
@@ -346,16 +354,11 @@ class Budgets:
             raise RefusalError(429, why, reason="busy", retry_after_ms=math.ceil(wait * 1000))
 
     def _terms(self, group: KeyGroup) -> _Terms:
-        month, record = self.month(), self._shared.record
-        stored = (
-            (record(group.entries_record), record(_grace_record(group.name)))
-            if group.allowances
-            else ("", "")
-        )
-        basis, terms = (month, stored, self.balance_changes), self._known_terms.get(group)
-        if terms and terms.basis == basis:
+        month, terms = self.month(), self._known_terms.get(group)
+        if terms and terms.month == month:
             return terms
-        keys, budgets = group.keys.values(), _key_budgets(self._ledger, group, month, stored[0])
+        stored = self._shared.record(group.entries_record) if group.allowances else ""
+        keys, budgets = group.keys.values(), _key_budgets(self._ledger, group, month, stored)
         figures = {
             key: self.usage(key) for key in keys if self.usage(key).spend.month == month.name
         }
@@ -364,7 +367,7 @@ class Budgets:
             caps = () if self.has_grace(key) else included[key].all_caps
             budgets[key] = budgets[key]._replace(caps=caps)
         may_be_paid = [key for key in keys if included[key].may_pay_past and not key.is_free]
-        terms = self._known_terms[group] = _Terms(basis, budgets, included, may_be_paid, {})
+        terms = self._known_terms[group] = _Terms(month, budgets, included, may_be_paid, {})
         return terms
 
     def _fits(self, cost: Cost, caps: Sequence[Cap]) -> bool:
@@ -375,22 +378,6 @@ class Budgets:
     def _sort_again(self) -> None:
         for terms in self._known_terms.values():
             terms.paid_at.clear()
-
-    def _other_amounts(
-        self, key: PooledKey, price: Price, token_id: str | None, *, paid: bool
-    ) -> dict[str, float]:
-        """What a call adds to the counters of free credits and of money."""
-        included, currency = self.included(key), key.group.provider.currency
-        amounts = {included.counter: price.credits} if included.counter else {}
-        if included.money:
-            listed = price.credits * (price.per_credit or 0)
-            amounts[included.money.fields[0]] = (price.stated or FREE).get(currency, listed)
-        for currency, amount in (key.cost(price) or FREE).items() if paid or token_id else ():
-            if paid:
-                amounts[f"paid {currency}"] = amount
-            if token_id:  # Also without a cap, since one may be set during the month.
-                amounts[_token_counter(token_id, currency)] = amount
-        return amounts
 
     async def _grant_grace(self, group: KeyGroup) -> None:
         """Note, once and for all, which keys an earlier release took past their free credits."""
@@ -483,10 +470,42 @@ def cost_cap(limits: Mapping[str, float], currency: str) -> Cap:
     return Cap((f"paid {currency}",), limits.get(currency, 0))
 
 
-def _token_caps(caller: Caller, cost: Cost | None) -> list[Cap]:
+def _amounts(
+    key: PooledKey,
+    budget: Budget,
+    included: Included,
+    price: Price,
+    token_id: str | None,
+    *,
+    paid: bool,
+) -> dict[str, float]:
+    """What a call adds to the counters of credits, of free credits and of money."""
+    amounts, stated = dict.fromkeys(budget.counters, price.credits), price.stated or FREE
+    if included.counter:
+        amounts[included.counter] = price.credits
+    if included.money:
+        listed = price.credits * (price.per_credit or 0)
+        amounts[included.money.fields[0]] = stated.get(key.group.provider.currency, listed)
+    if "USD" in stated:
+        amounts[f"dollars {key.fingerprint}"] = stated["USD"]
+    for currency, amount in (key.cost(price) or FREE).items():
+        if paid:
+            amounts[f"paid {currency}"] = amount
+        if token_id:  # Also without a cap, since one may be set during the month.
+            amounts[_token_counter(token_id, currency)] = amount
+    return amounts
+
+
+def _pending(budget: Budget) -> str:
+    """The counter of a key's credits that are in flight."""
+    return f"pending {budget.counters[0]}"
+
+
+def _token_caps(caller: Caller, key: PooledKey, price: Price) -> tuple[Cap, ...]:
     if (limits := caller.monthly_cost) is None:
-        return []
-    return [Cap((_token_counter(caller.token_id, c),), limits.get(c, 0)) for c in cost or ()]
+        return ()
+    currencies = key.cost(price) or ()
+    return tuple(Cap((_token_counter(caller.token_id, c),), limits.get(c, 0)) for c in currencies)
 
 
 def _token_counter(token_id: str | None, currency: str) -> str:

@@ -164,7 +164,7 @@ class Cache:
             raise ConfigError(f"The cache cannot be used. {error}") from None
 
     async def close(self) -> None:
-        await cancel(filter(None, [self._renewer]))
+        await cancel([self._renewer])
         await self._stand_in.close()
         try:
             await self.store.close()

@@ -25,6 +25,7 @@ from searchpool.models import (
 )
 from searchpool.pool.activity import Filter
 from searchpool.pool.balances import Balances
+from searchpool.pool.budgets import TERMS_RECORDS
 from searchpool.pool.cache import Cache, CacheFlags, Place, default_file
 from searchpool.pool.core import Pool
 from searchpool.pool.keys import KeySet
@@ -111,23 +112,18 @@ class Engine:
             await self._balances.prepare(search.groups)
             return await search.run(self._pool)
 
-        cache, wanted = (
-            self._cache(request.keys),
-            wanted_search(asked, vendor_defaults=vendor_defaults),
-        )
-
         async def find() -> SearchResult:
-            result = await cache.get_or_make(request, wanted, ask_vendors)
+            wanted = wanted_search(asked, vendor_defaults=vendor_defaults)
+            result = await self._cache(request.keys).get_or_make(request, wanted, ask_vendors)
             # A replay ignores the settings, so the rules are checked on whatever comes out.
             if caller.providers is not None:
                 check_allowed(caller, *(bill.provider for bill in result.bills))
             if blocked := request.blocked:
                 result = screened(result, blocked)
             # Pages are read after the search is cached, since not every caller may read them.
-            if asked.include_content and (
-                unread := [s.url for s in result.sources if not s.content]
-            ):
-                fetch = self._fetch(request, FetchRequest(urls=tuple(unread), fresh=asked.fresh))
+            unread = asked.include_content and tuple(s.url for s in result.sources if not s.content)
+            if unread:
+                fetch = self._fetch(request, FetchRequest(urls=unread, fresh=asked.fresh))
                 return await self._pool.flights.run(partial(fetch.fill, request, result))
             return result
 
@@ -182,7 +178,7 @@ class Engine:
             pool.stats.ended(request, error)
             # Refund a failed request, but not a cancelled one, for which the vendor may charge.
             if budget and isinstance(error, Exception):
-                budget.settle(reserved=1, spent=0)
+                budget.add(-1)
                 await budget.save()
             raise
         else:
@@ -377,6 +373,7 @@ class Engine:
         if keys is None or keys.snapshot is not snapshot or clock_went_back:
             self._older_keys.update([keys] if keys else [])
             keys = self._keys = KeySet(snapshot, self._shared)
+            self._pool.budgets.forget_terms()
         return keys
 
     def _request(
@@ -427,7 +424,8 @@ class Engine:
     def _record_changed(self, name: str) -> None:
         # Note the time, to detect a clock jump between two requests.
         self._last_seen = max(self._last_seen, self.now())
-        self._pool.budgets.balance_changes += name.startswith("usage:")
+        if name.startswith(TERMS_RECORDS):
+            self._pool.budgets.forget_terms()
         if self._keys:
             self._keys.record_changed(name)
         for keys in self._older_keys or ():

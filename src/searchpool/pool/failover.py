@@ -231,11 +231,11 @@ class Failover(Generic[T]):
     ) -> None:
         """Settle what the call cost, count it, and learn from how it ended."""
         pool, call, key, caller = self._pool, self._call, lease.key, self._request.caller
-        reserved, cause, query_hash = lease.reservation.credits, outcome.detail, 0
-        credits = reserved if billed else 0.0
+        reserved, cause, query_hash = lease.reservation.price, outcome.detail, 0
+        credits = reserved.credits if billed else 0.0
         if value and value.credits is not None:
             credits = value.credits
-        price = Price(credits, lease.price.per_credit, value.cost if value else None)
+        price = Price(credits, reserved.per_credit, value.cost if value else None)
         if cause:  # The record is stored and shown to other callers, so it must not quote a query.
             queries = call.queries(key.group)
             query_hash = zlib.crc32(ascii(queries).encode()) & 0xFFFF
@@ -261,7 +261,7 @@ class Failover(Generic[T]):
 
         pool.budgets.settle(lease.reservation, price)
         if caller.batch:
-            caller.batch.settle(reserved, credits)
+            caller.batch.settle(reserved.credits, credits)
             caller.batch.tally[key.group.name].add(credits, record.cost, answered=value is not None)
         if (bill := record.bill) != expected:
             paid = lease.reservation.paid
@@ -280,7 +280,7 @@ class Failover(Generic[T]):
         await self._pool.health.judge(lease.key, record)
         for name, claim in lease.claims.items():
             await self._pool.health.end_probe(name, claim)
-        if record.credits != lease.reservation.credits:
+        if record.credits != lease.reservation.price.credits:
             await lease.reservation.budget.save()
 
     async def _answered_by(self, key: PooledKey) -> None:
@@ -304,11 +304,9 @@ class Failover(Generic[T]):
         now, waiting = self._balancer.now(), self._balancer.candidates.too_far_off
         obstacles, caller = self.obstacles(self.groups), self._request.caller
         if not self.attempts and all(each.trouble is TOKEN_SPENT for each in obstacles):
-            why = Message(
-                "token_cost", name=caller.name, cap=format_cost(caller.monthly_cost or {})
-            )
-            wait_ms = math.ceil(obstacles[0].seconds * 1000)
-            return RefusalError(429, why, reason="quota", retry_after_ms=wait_ms)
+            cap, wait_ms = format_cost(caller.monthly_cost or {}), obstacles[0].seconds * 1000
+            why = Message("token_cost", name=caller.name, cap=cap)
+            return RefusalError(429, why, reason="quota", retry_after_ms=math.ceil(wait_ms))
         return explain_failure(
             obstacles,
             self.attempts,

@@ -7,7 +7,7 @@ import asyncio
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
@@ -38,6 +38,8 @@ _PROMPT_SECONDS = 1.0
 _CALLS = Group("attempts", 3600, lines=1000)
 """The log of every process's recent calls, from which a rate is learned."""
 
+_decode_latency = lru_cache(maxsize=64)(Latency.decode)
+
 
 class HealthTracker:
     def __init__(self, shared: SharedState, ledger: Ledger, budgets: Budgets) -> None:
@@ -49,8 +51,6 @@ class HealthTracker:
         self._recheck_after_credits: dict[PooledKey, float] = {}
         """Skip a key's quota check until `_credits_since_flush` has reached this."""
         self._used_since_flush: dict[PooledKey, None] = {}
-        self._latencies: dict[str, Latency] = {}
-        """By record: each latency with the samples that are not yet in the shared state."""
         self._unsaved_samples: dict[str, list[float]] = defaultdict(list)
 
     def of(self, key: PooledKey) -> Health:
@@ -81,8 +81,8 @@ class HealthTracker:
         )
 
     def latency(self, group: KeyGroup) -> Latency:
-        name = group.latency_record
-        return self._latencies.get(name) or Latency.decode(self._shared.record(name))
+        """As of the last `flush`."""
+        return _decode_latency(self._shared.record(group.latency_record))
 
     async def spend_hedge(self, group: KeyGroup) -> bool:
         """Take one hedge from those that all processes share. False if none is left."""
@@ -96,10 +96,9 @@ class HealthTracker:
             self._credits_since_flush += record.credits
             self._used_since_flush[key] = None
         # A lost race counts too, or a provider that has slowed down would never be learned.
-        outcome, name = record.outcome, key.group.latency_record
+        outcome = record.outcome
         if record.operation == "search" and (outcome.code is AttemptCode.OK or outcome.outraced):
-            self._latencies[name] = self.latency(key.group).after_call(record.seconds)
-            self._unsaved_samples[name].append(record.seconds)
+            self._unsaved_samples[key.group.latency_record].append(record.seconds)
 
     async def judge(self, key: PooledKey, record: AttemptRecord) -> None:
         """Update the health of the key, its account and its provider after a call."""
@@ -171,11 +170,8 @@ class HealthTracker:
         balance = self._budgets.balance(key) if key.group.trusts_usage else None
         left = balance.tightest.left if balance else None
         is_spent = left is not None and left < max(key.group.config.quota_reserve_credits, 1)
-        own = (
-            ()
-            if is_spent and self.of(key).cause == "quota"
-            else (key.health_record, key.usage_record)
-        )
+        stays_parked = is_spent and self.of(key).cause == "quota"
+        own = () if stays_parked else (key.health_record, key.usage_record)
         for record in *own, key.group.health_record, key.rate_record:
             await self._shared.update(record, lambda _: "")
 
@@ -311,7 +307,6 @@ class HealthTracker:
         return sorted(calls)
 
     async def _save_latency(self, name: str) -> None:
-        self._latencies.pop(name, None)
         if samples := self._unsaved_samples.pop(name, None):
             await self._shared.update(
                 name, lambda old: reduce(Latency.after_call, samples, Latency.decode(old)).encode()

@@ -52,7 +52,7 @@ class HedgedCall(Generic[T]):
                     answer = await self._attempt(first)
         except BaseException:
             first_ended.cancel()
-            await cancel([race] if race else [])
+            await cancel([race])
             raise
         finally:
             timer.cancel()

@@ -32,7 +32,7 @@ async def migrate(pool: Pool, keys: KeySet, home: Home, month: str) -> None:
     counted, requests = await ledger.totals(rows), await ledger.totals(token_counters(month))
     with suppress(ConfigError):  # With a damaged tokens.json, the clients are only unnamed.
         names = Tokens(home).names()
-    if not await Budget(ledger, key_counters(month), (_DONE,), [Cap((_DONE,), 1)]).reserve(1):
+    if not await Budget(ledger, key_counters(month), (_DONE,), [Cap((_DONE,), 1)]).reserve():
         return
 
     owners = {

@@ -58,8 +58,7 @@ class Outlook:
     def of_key(self, key: PooledKey) -> Meter | None:
         """The included credits that the key can use. None if they have no known limit."""
         budgets, balance = self._budgets, self._budgets.balance(key)
-        meters = [budgets.allowance(key), balance and balance.tightest]
-        meters = [self._included(key), *meters]
+        meters = [self._included(key), budgets.allowance(key), balance and balance.tightest]
         bounded = [meter for meter in meters if meter and meter.limit is not None]
         meter = min(bounded, key=lambda meter: meter.left or 0, default=None)
         if meter and self._pool.health.of(key).cause in ("quota", "bad_key"):
@@ -93,7 +92,7 @@ class Outlook:
         """Whether the pool would go on to pay with this key, and the vendor is known to let it."""
         budgets, group = self._budgets, key.group
         included, allowance = self._included(key), budgets.allowance(key)
-        if included is None or budgets.hold_on_paying(key, group.provider.usual_price):
+        if included is None or budgets.hold_on_paying(key):
             return False
         if allowance and (key.account in group.stop_at_free or not allowance.left):
             return False
@@ -138,26 +137,15 @@ class Outlook:
             yield Message("free_low", facts=tuple(self.free_searches()))
         for group in self._keys.groups:
             keys = [key for key in group.keys.values() if key.account in group.stop_at_free]
+            meter, renewal = self.of_keys(keys) or Meter(), utc_day(self._renews_at)
             if paying := [key for key in keys if self._budgets.has_grace(key)]:
-                yield Message(
-                    "stops_next_month",
-                    provider=group.name,
-                    day=utc_day(self._renews_at),
-                    id=paying[0].id,
-                )
-            elif (meter := self.of_keys(keys)) and 0 < (meter.left or 0) < _LOW_SHARE * (
-                meter.limit or 0
-            ):
-                yield Message(
-                    "stops_soon", provider=group.name, left=figure(meter.left or 0), id=keys[0].id
-                )
+                yield Message("stops_next_month", provider=group.name, day=renewal, id=paying[0].id)
+            elif meter.left and meter.left < _LOW_SHARE * (meter.limit or 0):
+                left = figure(meter.left)
+                yield Message("stops_soon", provider=group.name, left=left, id=keys[0].id)
 
     def _included(self, key: PooledKey) -> Meter | None:
-        if key.is_free:
-            return None
-        return self._budgets.included(key).meter(
-            key.group.provider.usual_price.per_credit, self._budgets.room
-        )
+        return None if key.is_free else self._budgets.included_meter(key)
 
     def _has_no_limit(self, key: PooledKey) -> bool:
         """A team's gateway has limits, but only its own admin can see them."""
@@ -166,9 +154,7 @@ class Outlook:
     def _may_be_prepaid(self, key: PooledKey) -> bool:
         """Whether the pool would spend credits that the user has bought, and cannot see any."""
         balance, budgets = self._budgets.usage(key).balance, self._budgets
-        is_capped = budgets.allowance(key) or budgets.hold_on_paying(
-            key, key.group.provider.usual_price
-        )
+        is_capped = budgets.allowance(key) or budgets.hold_on_paying(key)
         return not (key.is_free or is_capped or (balance and balance.included))
 
     @cached_property
@@ -186,20 +172,21 @@ class LowCreditNotices:
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._basis: object = None
+        self._revision = 0
         self._searches_to_skip = 0
         self._looked_at = 0
 
     async def due(self, keys: KeySet) -> Sequence[Message]:
         """Call this after each search that a vendor has answered."""
-        shared, basis = self._pool.shared, (id(keys), self._pool.budgets.balance_changes)
+        shared, revision = self._pool.shared, self._pool.budgets.revision
         self._searches_to_skip -= 1
         # The outlook looks at every key, so it is not worked out for every search.
         too_soon = self._searches_to_skip > 0 or int(shared.now()) == self._looked_at
-        if (too_soon and basis == self._basis) or self._is_recent(shared.record(_NOTICED_AT)):
+        if (too_soon and revision == self._revision) or self._is_recent(shared.record(_NOTICED_AT)):
             return ()
         outlook, self._looked_at = Outlook(self._pool, keys), int(shared.now())
-        self._basis, self._searches_to_skip = basis, max(len(keys.by_id), _SEARCHES_BETWEEN_LOOKS)
+        self._revision = revision
+        self._searches_to_skip = max(len(keys.by_id), _SEARCHES_BETWEEN_LOOKS)
         if not (warnings := tuple(outlook.warnings())):
             return ()
         now = str(int(shared.now()))

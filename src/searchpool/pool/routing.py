@@ -83,10 +83,9 @@ def eligible_groups(
 
 def usual_groups(keys: KeySet) -> list[KeyGroup]:
     """Those of a search that sets nothing. A pool with only private providers works too."""
-    only_private = not (keys.config.default_provider or _public(keys))
-    return (only_private and keys.search_groups) or eligible_groups(
-        keys, keys.config.default_provider
-    )
+    pinned = keys.config.default_provider
+    only_private = not (pinned or _public(keys))
+    return (only_private and keys.search_groups) or eligible_groups(keys, pinned)
 
 
 def groups_for(request: Request, parsed: ParsedRequest, pinned: str | None) -> list[KeyGroup]:
@@ -96,9 +95,8 @@ def groups_for(request: Request, parsed: ParsedRequest, pinned: str | None) -> l
     if owners := _owners(keys, parsed):
         if named and named not in owners:
             raise RefusalError(403, Message("private_search", provider=owners[0]))
-        if not (
-            groups := [g for g in keys.search_groups if g.name in ([named] if named else owners)]
-        ):
+        groups = [g for g in keys.search_groups if g.name in ([named] if named else owners)]
+        if not groups:
             raise CredentialMissingError(_nobody_can_serve(keys, named or owners[0]))
     else:
         groups = eligible_groups(keys, pinned, parsed.language)
@@ -178,9 +176,8 @@ def eligible_readers(
     readers = [r for r, name in zip(readers, names, strict=True) if request.caller.may_use(name)]
 
     def rank(reader: KeyGroup | None) -> tuple[bool, int, bool]:
-        name, first = reader.name if reader else DIRECT_READER, config.fetch_priority
         honours = reader is not None and cast("Reader", reader.provider).takes_extract_options
-        place = first.index(name) if name in first else len(first)
+        place = _place(reader.name if reader else DIRECT_READER, config.fetch_priority)
         return query.has_extract_options and not honours, place, bool(reader and reader.in_chain)
 
     readers.sort(key=rank)
@@ -225,20 +222,15 @@ def _named(keys: KeySet, groups: Sequence[KeyGroup], name: str) -> list[KeyGroup
 
 
 def _in_usual_order(keys: KeySet, first: Sequence[str]) -> list[KeyGroup]:
-    alone = len({group.name for group in _public(keys) if not group.in_chain}) == 1
-    groups = [
-        group
-        for group in _public(keys)
-        if not group.provider.private
-        or alone
-        or group.name in first
-        or group.name in keys.config.provider_priority
-    ]
-    if first:
-        groups.sort(
-            key=lambda group: first.index(group.name) if group.name in first else len(first)
-        )
-    return groups
+    groups = _public(keys)
+    if len({group.name for group in groups if not group.in_chain}) != 1:
+        listed = (*first, *keys.config.provider_priority)
+        groups = [group for group in groups if not group.provider.private or group.name in listed]
+    return sorted(groups, key=lambda group: _place(group.name, first)) if first else groups
+
+
+def _place(name: str, order: Sequence[str]) -> int:
+    return order.index(name) if name in order else len(order)
 
 
 def _pinned_reader(keys: KeySet, asked_for: str | None, direct: bool) -> str | None:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from searchpool.config.snapshot import BrokenKey
@@ -24,7 +23,6 @@ from searchpool.pool.stats import Minute
 from searchpool.providers.base import next_month
 from searchpool.scheduling.health import Health
 from searchpool.scheduling.quota import Balance, Meter
-from searchpool.scheduling.rate import Limit
 
 _SHORTEST_TREND_SECONDS = 3600
 _LONGEST_FORECAST_SECONDS = 366 * 86_400
@@ -58,11 +56,8 @@ class Report:
         self._shared = pool.shared
         self._budgets = pool.budgets
         self._now = pool.shared.now()
+        self._outlook = Outlook(pool, request.keys)
         self._messages: list[str | None] = []
-
-    @cached_property
-    def _outlook(self) -> Outlook:
-        return Outlook(self._pool, self._keys)
 
     def status(
         self, minutes: Sequence[Minute], config_problem: str | None, replay: Replay | None
@@ -116,7 +111,7 @@ class Report:
             price.credits,
             max(known, key=lambda cost: sum(cost.values())) if known == costs else None,
             search.queries(group)[0],
-            sum(min(map(_per_second, both)) for both in limits),
+            sum(1 / max(limit.spacing for limit in both) for both in limits),
             sum(min(min(x.burst, x.starts or x.burst) for x in both) for both in limits),
             self._credits_left(group),
         )
@@ -124,7 +119,7 @@ class Report:
     def _credits_left(self, group: KeyGroup) -> float | None:
         """None unless it is known for every account."""
         keys = group.keys.values()
-        if all(self._budgets.hold_on_paying(key, group.provider.usual_price) for key in keys):
+        if all(self._budgets.hold_on_paying(key) for key in keys):
             return (self._outlook.of_keys(keys) or Meter(0, 0)).left
         by_account = self._by_account(keys)
         total = _total([self._usable_quota(held) for held in by_account.values()])
@@ -180,11 +175,8 @@ class Report:
 
     def _hold(self, key: PooledKey) -> Hold | None:
         """What rules out a search that sets no option."""
-        return (
-            self._budgets.hold(key, key.group.provider.usual_price)
-            if key.group.provider.searches
-            else None
-        )
+        provider = key.group.provider
+        return self._budgets.hold(key, provider.usual_price) if provider.searches else None
 
     def _is_uncounted(self, key: PooledKey) -> bool:
         """Whether the key has a cap, which cannot be kept since the store is away."""
@@ -259,13 +251,8 @@ class Report:
             else:
                 code = "allowance_used" if is_paused else "allowance_short"
                 why = Message(code, allowance=key.group.allowances[account])
-            until = _moment(next_month(now))
-            return {
-                "state": "parked",
-                "reason": "allowance",
-                "message": self._said(why),
-                "until": until,
-            }
+            said, until = self._said(why), _moment(next_month(now))
+            return {"state": "parked", "reason": "allowance", "message": said, "until": until}
         if not health.cause:  # No key serves while its provider's breaker is open.
             health = key.group.health(now)
         if health.cause:
@@ -311,11 +298,8 @@ class Report:
         if alive := [each for each in held if self._health(each[0]).cause not in _DEAD]:
             return self._account_quota(alive)
         quota = self._account_quota(held)
-        return (
-            quota
-            if quota.left is None
-            else quota.model_copy(update={"left": 0, "used": quota.limit})
-        )
+        spent = {"left": 0, "used": quota.limit}
+        return quota if quota.left is None else quota.model_copy(update=spent)
 
     def _account_quota(self, held: Sequence[tuple[PooledKey, Quota]]) -> Quota:
         """The account's own figures, unless its keys' caps add up to less."""
@@ -390,7 +374,3 @@ def _total(quotas: Sequence[Quota]) -> Quota | None:
 
 def _moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(round(min(_LATEST_MOMENT, seconds)), UTC)
-
-
-def _per_second(limit: Limit) -> float:
-    return 1 / max(limit.interval, limit.window / limit.starts if limit.starts else 0)

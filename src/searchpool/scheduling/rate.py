@@ -62,6 +62,11 @@ class Limit(NamedTuple):
         parts = math.ceil(qps / _MOST_STARTS_KEPT)
         return cls(interval, burst, math.floor(qps / parts), (1 + ARRIVAL_MARGIN) / parts)
 
+    @property
+    def spacing(self) -> float:
+        """The average seconds between calls, in the long run."""
+        return max(self.interval, self.window / self.starts if self.starts else 0)
+
 
 class Pace(NamedTuple):
     """What has been booked on one limit."""
@@ -292,8 +297,7 @@ class Share:
         everyone, own = last.everyone - first.everyone, last.own - first.own
         if everyone <= own:
             return 1.0
-        spacing = max(limit.interval, limit.window / limit.starts if limit.starts else 0)
-        spare = 1 - everyone * spacing / max(cut_off_at - first.at, spacing)
+        spare = 1 - everyone * limit.spacing / max(cut_off_at - first.at, limit.spacing)
         fraction = max(own / everyone, spare / 2, _LEAST_SHARE)
         # Processes' windows may line up, so only whole starts in each are safe.
         whole_starts = math.floor(fraction * limit.starts)

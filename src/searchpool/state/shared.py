@@ -29,6 +29,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic_core import to_json
 
+from searchpool.concurrency import cancel
 from searchpool.providers.base import parse_json
 from searchpool.scheduling.health import Health, Latency
 from searchpool.scheduling.quota import Entries, Usage
@@ -169,9 +170,7 @@ class SharedState:
 
     async def close(self) -> None:
         self._closed = True
-        if self._rejoining:
-            self._rejoining.cancel()
-            await asyncio.wait([self._rejoining])
+        await cancel([self._rejoining])
         await self.store.close()
 
     async def _rejoin(self) -> None:

@@ -1,6 +1,7 @@
 """The store and the cache that one machine's processes share: `state.db` and `cache.db`."""
 
 import asyncio
+import json
 import math
 import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
 
+from searchpool.concurrency import cancel
 from searchpool.scheduling.rate import Booking, Limit, Pace, book
 from searchpool.state.database import (
     PAGE_BYTES,
@@ -275,12 +277,12 @@ class SqliteCache:
         await self.database.run(_shrink)
 
     async def close(self) -> None:
-        await _cancel(self._saver)
+        await cancel([self._saver])
         with suppress(StoreError):
             await self._save()
             if self.database.is_open:  # A short command ends before `_tidy` has had its turn.
                 await self._delete_expired()
-        await _cancel(self._tidier)
+        await cancel([self._tidier])
         await self._writes.finish()
         self.database.close()
 
@@ -361,9 +363,9 @@ def _write_record(db: Connection, name: str, value: str) -> None:
 
 
 def _read_totals(db: Connection, group: str, fields: Iterable[str]) -> dict[str, float]:
-    query = "SELECT total FROM counters WHERE grp = ? AND field = ?"
-    found = {field: select(db, query, (group, field), float) for field in fields}
-    return {field: rows[0][0] if rows else 0.0 for field, rows in found.items()}
+    query = """SELECT value, coalesce(total, 0.0)
+    FROM json_each(?2) LEFT JOIN counters ON grp = ?1 AND field = value"""
+    return dict(select(db, query, (group, json.dumps([*fields])), str, float))
 
 
 def _write_totals(db: Connection, group: str, totals: Mapping[str, float]) -> None:
@@ -385,8 +387,3 @@ def _number(db: Connection, query: str) -> Any:
 def _shrink(db: Connection) -> None:
     """Give free pages back to the disk, and empty the log, which still holds deleted entries."""
     db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
-
-
-async def _cancel(task: asyncio.Task[None] | None) -> None:
-    if task and task.cancel():
-        await asyncio.wait([task])
