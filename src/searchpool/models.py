@@ -213,7 +213,7 @@ class SearchRequest(Request):
     time_range: TimeRange | None = Field(default=None, description="Only pages this recent.")
     start_date: datetime.date | None = Field(default=None, description="Only from this day on.")
     end_date: datetime.date | None = Field(default=None, description="Only up to this day.")
-    topic: Topic | None = None
+    topic: Topic | None = Field(default=None, description="The kind of page.")
     country: str | None = Field(default=None, description="Favour a country, such as `IT`.")
     language: str | None = Field(default=None, description="Favour a language, such as `zh-CN`.")
     include_answer: bool | None = Field(default=None, description="Ask for the vendor's answer.")

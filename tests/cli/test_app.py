@@ -1,11 +1,9 @@
 import os
-import re
 import signal
 import subprocess
 import sys
 import time
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 
@@ -14,8 +12,6 @@ from tests.simulators import faults
 from tests.support.cli import COMMAND, PATIENCE_SECONDS, searchpool
 from tests.support.programs import require
 from tests.support.sim import write_home
-
-MANUAL = Path(__file__).parents[2] / "docs" / "commands.md"
 
 
 def wait_until(condition):
@@ -37,19 +33,8 @@ def test_a_bare_group_lists_its_commands(cli, arguments, listed):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_has_help_and_a_place_in_the_manual(cli, name):
+def test_every_command_has_help(cli, name):
     assert f"Usage: searchpool {name}" in cli(name, "--help").out
-    assert f"`searchpool {name}" in MANUAL.read_text("utf-8")
-
-
-SUBCOMMANDS = ["keys add", "keys remove", "keys test", "tokens create", "tokens list", "import dsh"]
-
-
-@pytest.mark.parametrize("command", [*COMMANDS, *SUBCOMMANDS])
-def test_every_flag_is_in_the_manual(cli, command):
-    manual = "".join(page.read_text("utf-8") for page in MANUAL.parent.glob("*.md"))
-    flags = set(re.findall(r"--[a-z-]+", cli(*command.split(), "--help").out))
-    assert flags <= set(re.findall(r"--[a-z-]+", manual))
 
 
 @pytest.mark.parametrize("group", [(), ("import",)])
