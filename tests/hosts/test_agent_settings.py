@@ -20,6 +20,7 @@ KIMIS_OWN = """\
 event = "Stop"  # rings
 command = "bell"
 
+# Search
 [services.moonshot_search]
 base_url = "https://search.test"
 api_key = ""
@@ -72,6 +73,7 @@ def test_kimi_keeps_its_hooks_and_sends_the_pool_no_login(command, user):
     assert set(config["services"]["moonshot_search"]) == {"base_url", "api_key"}
     assert config["services"]["moonshot_search"]["api_key"] not in printed
     assert [hook.get("matcher") for hook in config["hooks"]] == [None, "^(WebSearch)$"]
+    assert "\n\n# Search\n[services.moonshot_search]\n" in text(file)
 
     later = '\n[[hooks]]\nevent = "Stop"\ncommand = "log"\n'
     save(file, text(file) + later)

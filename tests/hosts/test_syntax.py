@@ -41,6 +41,16 @@ def test_a_setting_comes_and_goes_without_harm_to_the_rest(syntax, text):
     assert added.with_setting(KEYS, ABSENT).text.split() == text.split()
 
 
+def test_toml_comments_stay_above_their_tables():
+    theirs, ours, rest = "[servers.a]\nb = 1\n", "[servers.ours]\nc = 2\n", "\n# Mine\n[d]\n"
+    added = document(Toml(), theirs + rest).with_setting(KEYS, {"c": 2})
+    assert added.text == f"{theirs}\n{ours}{rest}"
+    assert added.with_setting(KEYS, ABSENT).text == theirs + rest
+    headed = document(Toml(), f"{theirs}\n# Search\n{ours}{rest}")
+    assert headed.with_setting(KEYS, {"c": 3}).text == headed.text.replace("2", "3")
+    assert headed.with_setting(KEYS, ABSENT).text == f"{theirs}\n# Search\n{rest}"
+
+
 @pytest.mark.parametrize("text", ["", " \n", "// nothing yet", "{}", '{"servers": null}'])
 def test_json_with_nothing_in_it_takes_a_setting(text):
     assert document(Json(), text).with_setting(KEYS, 1).data == {"servers": {"ours": 1}}

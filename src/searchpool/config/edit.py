@@ -11,31 +11,25 @@ import os
 import re
 import secrets
 import tomllib
-from collections.abc import Iterator, Mapping, Set
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, cast
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import Array, InlineTable, Item
+from tomlkit.items import AoT, Array, InlineTable
 
+from searchpool.config import files
 from searchpool.config.credentials import Variables, digest, parse_credentials, render_credentials
-from searchpool.config.files import (
-    check_writable,
-    delete_abandoned_copies,
-    locked,
-    read_text,
-    write_atomically,
-)
 from searchpool.config.home import Home
 from searchpool.config.problems import SettingsError, StaleRevisionError
 from searchpool.config.resolve import STATE_URL_VARIABLE, all_keys, bind, resolve
 from searchpool.config.schema import Config, parse_config, parse_toml, providers_of
 from searchpool.config.snapshot import Key, Snapshot
 from searchpool.errors import ConfigError, printable
-from searchpool.messages import Message, message_of
+from searchpool.messages import Message
 from searchpool.providers import BUILT_IN
-from searchpool.providers.settings import DIRECT, Settings, check_variable_name
+from searchpool.providers.settings import DIRECT, Settings
 
 WHOLE_TABLES = ("max_monthly_cost",)
 """Settings whose value is a table that is set as a whole, since an item left out has a meaning."""
@@ -50,8 +44,20 @@ Route = tuple[str, str, str, str]
 HIDDEN_PART = re.compile(r"(?<=://).+(?=@)|(?<=\?).+")
 """What may be secret in an address: a user and password, or a key in the query string."""
 
+_STRING = r"""(?:"{3}(?s:\\.|[^\\])*?"{3,5}|'{3}(?s:.)*?'{3,5}|"(?:\\.|[^"\\\n])*"|'[^'\n]*')"""
 # The strings, comments and line breaks in a TOML list. No setting's list holds anything else.
-_TOKEN = re.compile(r"""(?P<string>"(?:\\.|[^"\\\n])*"|'[^'\n]*')|(?P<comment>#.*)|\n""")
+_TOKEN = re.compile(rf"(?P<string>{_STRING})|(?P<comment>#.*)|\n")
+_HEADING = re.compile(
+    rf"""
+    ^(?P<tail> (?:[ \t]*\#.*\n?)++ (?=[ \t\r]*$) )?  # Comments set apart from what follows them.
+    (?P<heading> (?:[ \t\r]*(?:\#.*)?$\n?)*+ )       # The other comments and blank lines.
+    (?P<header> [ \t]*\[[^\r\n]* )?
+    | {_STRING} | \#.*                               # Skip these, which may look like a header.
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_MARK = f"#{secrets.token_hex(8)}-"
+_MARKED_HEADER = re.compile(rf"^(\n?)(.*){_MARK}(\d+)", re.MULTILINE)
 
 
 @contextmanager
@@ -68,8 +74,7 @@ def edit(
     Raises `StaleRevisionError` if `revision` is given and is no longer the file's.
     A `dry_run` makes every check and writes nothing.
     """
-    with locked(home.config_file):
-        delete_abandoned_copies(home.credentials_file)
+    with nullcontext() if dry_run else files.locked(home.config_file):
         draft = Draft(home, environ, remote=remote)
         if revision is not None and revision != draft.revision:
             raise StaleRevisionError(
@@ -91,14 +96,14 @@ class Draft:
     ) -> None:
         self.home = home
         self.remote = remote
-        self._config_text = read_text(home.config_file)
-        self._credentials_text = read_text(home.credentials_file)
+        self._config_text = files.read_text(home.config_file)
+        self._credentials_text = files.read_text(home.credentials_file)
         self._stored = parse_credentials(self._credentials_text, home.credentials_file)
         self._saved = dict(self._stored)
         self.variables = Variables(self._stored, environ)
         parse_toml(self._config_text, home.config_file)  # tomlkit's error could quote a secret.
-        self._document = tomlkit.parse(self._config_text.replace("\r\n", "\n"))
-        self._unchanged = self._document.as_string()
+        self._toml = TomlEditor(self._config_text.replace("\r\n", "\n"))
+        self._unchanged = self._toml.text
         self.entered = set[str]()
         """The secrets that were given to this draft."""
         self._first_routes: dict[Route, str] = {}
@@ -112,7 +117,7 @@ class Draft:
         return digest(self._config_text)
 
     def config(self) -> Config:
-        return parse_config(self._document.as_string(), self.home.config_file)
+        return parse_config(self._toml.text, self.home.config_file)
 
     def snapshot(self) -> Snapshot:
         """What searches would see if this draft were saved."""
@@ -121,12 +126,12 @@ class Draft:
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Check the block's changes now, and undo them if they fail so that others can go on."""
-        text, stored = self._document.as_string(), dict(self._stored)
+        text, stored = self._toml.text, dict(self._stored)
         try:
             yield
             self.snapshot()
         except ConfigError:
-            self._document = tomlkit.parse(text)
+            self._toml.load(text)
             self._stored.clear()
             self._stored.update(stored)
             raise
@@ -142,85 +147,84 @@ class Draft:
             return
         if self.remote and steps[0] == "providers" and steps[2:3] in ([], ["keys"]):
             raise SettingsError({printable(path): "Add, change or remove keys one at a time."})
-        if value is None:
-            table = self.table(*steps[:-1], create=False)
-            if steps[-1] in table:
-                self._document = _remove(self._document, table, steps[-1])
-        else:
-            put(self.table(*steps[:-1]), steps[-1], 0 if value == {} else value, printable(path))
-        self._forget_overriding_variable(steps)
+        try:
+            if value is None:
+                self._toml.remove(self._as_written(steps))
+            else:
+                self._toml.set(self._as_written(steps), 0 if value == {} else value, inline=True)
+        except (TOMLKitError, RecursionError):
+            advice = "Give text, a number, true or false, or a list."
+            raise SettingsError({printable(path): advice}) from None
+        match steps:  # A stored variable outranks the config, and would undo the change.
+            case ["providers", name, setting] if provider := BUILT_IN.canonical(name):
+                self.forget(BUILT_IN[provider].setting_variables.get(setting, ""))
+            case ["state_url"]:
+                self.forget(STATE_URL_VARIABLE)
 
     def store(self, name: str, value: str) -> None:
         """Keep a variable in `credentials.env`."""
-        try:
-            check_variable_name(name)
-        except ValueError as error:
-            raise SettingsError({"variable": message_of(error)}) from None
         self._stored[name] = value
 
     def forget(self, name: str) -> None:
         """Delete a variable from `credentials.env`, if it is there."""
         self._stored.pop(name, None)
 
-    def table(self, *steps: str, create: bool = True) -> Any:
-        """The table at a path. A provider's is found under whichever name the user gave it."""
-        table: Any = self._document
-        for depth, step in enumerate(steps):
-            if steps[:depth] == ("providers",) and (provider := _identity(step)):
-                step = next((name for name in table if _identity(name) == provider), provider)
-            if step not in table:
-                if not create:
-                    return {}
-                # Among dotted keys, a [header] would take in the lines below it.
-                dotted = any(
-                    k and k.is_dotted() and k.key == steps[0] for k, _ in self._document.body
-                )
-                inline, last = dotted or isinstance(table, InlineTable), depth == len(steps) - 1
-                table[step] = tomlkit.inline_table() if inline else tomlkit.table(not last)
-            table = table[step]
-            if not isinstance(table, Mapping):
-                path = printable(".".join(steps[: depth + 1]))
-                raise SettingsError({path: "This is not a table, so it holds no settings."})
-        return table
+    def table_of(self, provider: str, *, create: bool = True) -> Any:
+        return self._toml.table(self._as_written(["providers", provider]), create=create)
+
+    def drop_list(self, provider: str) -> None:
+        """Remove a provider's `keys`, which `set` refuses to do for a remote editor."""
+        self._toml.remove(self._as_written(["providers", provider, "keys"]))
 
     def save(self, *, dry_run: bool = False) -> None:
         """Check the whole draft, then write the files that changed. `edit` calls this."""
         config_file, credentials_file = self.home.config_file, self.home.credentials_file
-        document = self._document.as_string()
+        document = self._toml.text
         config_text = self._config_text
         if document != self._unchanged:
             config_text = document.replace("\n", "\r\n") if "\r\n" in config_text else document
         credentials_text = render_credentials(self._credentials_text, self._stored)
-        check_writable(config_file, config_text)
-        check_writable(credentials_file, credentials_text)
+        files.check_writable(config_file, config_text)
+        files.check_writable(credentials_file, credentials_text)
         self.snapshot()
-        if parse_toml(config_text, config_file) != self._document.unwrap():
+        if parse_toml(config_text, config_file) != self._toml.document.unwrap():
             raise ConfigError(Message("unsafe_layout", file=str(config_file)))
         if self.remote:
-            _check_routes(self._first_routes, _routes(self.config(), self.variables), self.entered)
+            self._check_routes()
         if dry_run:
             return
+        files.delete_abandoned_copies(credentials_file)
         # Store new secrets before the config names them, and delete old ones only after it stops.
         # A crash between the writes then leaves no entry without its secret.
         if config_text != self._config_text:
             self._save_credentials(self._saved | self._stored)
-            write_atomically(config_file, config_text or _NOTHING, private=False)
+            files.write_atomically(config_file, config_text or _NOTHING, private=False)
             self._config_text = config_text or _NOTHING
         self._save_credentials(self._stored)
 
     def _save_credentials(self, variables: Mapping[str, str]) -> None:
         if variables != self._saved:
             text = render_credentials(self._credentials_text, variables)
-            write_atomically(self.home.credentials_file, text or _NOTHING)
+            files.write_atomically(self.home.credentials_file, text or _NOTHING)
             self._credentials_text, self._saved = text, dict(variables)
 
-    def _forget_overriding_variable(self, steps: list[str]) -> None:
-        """A stored variable outranks the config, and would leave the change without effect."""
-        match steps:
-            case ["providers", name, setting] if provider := BUILT_IN.canonical(name):
-                self.forget(BUILT_IN[provider].setting_variables.get(setting, ""))
-            case ["state_url"]:
-                self.forget(STATE_URL_VARIABLE)
+    def _check_routes(self) -> None:
+        """Refuse to send a secret somewhere new, unless the editor has shown that they know it."""
+        ids: dict[str, dict[str, None]] = {}
+        for route, key_id in _routes(self.config(), self.variables).items():
+            secret, _, setting, _ = route
+            if route not in self._first_routes and secret not in self.entered:
+                ids.setdefault(setting, {})[key_id] = None
+        if ids:
+            raise SettingsError({at: Message("secrets_moved", ids=tuple(ids[at])) for at in ids})
+
+    def _as_written(self, steps: list[str]) -> list[str]:
+        """The path, with a provider's table under whichever name the user gave it."""
+        if steps[0] != "providers" or len(steps) == 1:
+            return steps
+        provider, tables = _identity(steps[1]), self._toml.table(steps[:1], create=False)
+        written = next((name for name in tables if _identity(name) == provider), provider)
+        return ["providers", written, *steps[2:]]
 
 
 # Where secrets are sent
@@ -261,39 +265,105 @@ def _hidden_parts(settings: Settings) -> Iterator[tuple[str, str]]:
     yield from settings.written_secrets()
 
 
-def _check_routes(
-    before: Mapping[Route, str], after: Mapping[Route, str], entered: Set[str]
-) -> None:
-    """Refuse to send a secret somewhere new, unless the editor has shown that they know it."""
-    ids: dict[str, dict[str, None]] = {}
-    for route, key_id in after.items():
-        secret, _, setting, _ = route
-        if route not in before and secret not in entered:
-            ids.setdefault(setting, {})[key_id] = None
-    if ids:
-        raise SettingsError(
-            {setting: Message("secrets_moved", ids=tuple(keys)) for setting, keys in ids.items()}
-        )
-
-
 # Changing TOML without losing its comments
 
 
-def put(table: Any, name: str, value: object, path: str) -> None:
-    """Set one value. An equal value is left as it was written."""
-    try:
-        item = tomlkit.item(list(value) if isinstance(value, tuple) else value)
-        if isinstance(value, Mapping):
-            (item := tomlkit.inline_table()).update(value)
-    except (TOMLKitError, RecursionError):
-        raise SettingsError({path: "Give text, a number, true or false, or a list."}) from None
-    if name not in table or repr(tomlkit.item(table[name]).unwrap()) != repr(item.unwrap()):
-        _replace(table, name, item)
+class TomlEditor:
+    """A valid TOML text that is being changed, be it our own settings or an agent's.
+
+    tomlkit takes the comments above a header for the end of the table before it, and adds to that
+    table below them. So `document` lacks these headings, and has a mark on each header in their
+    place. `text` puts them back.
+    """
+
+    def __init__(self, text: str) -> None:
+        self.load(text)
+
+    def load(self, text: str) -> None:
+        self._headings: list[str] = []
+        self.document = tomlkit.parse(_HEADING.sub(self._take_heading, text))
+
+    @property
+    def text(self) -> str:
+        text = self.document.as_string()
+        # A header that tomlkit adds for a parent copies the child's mark, so the last one counts.
+        places = {int(header[3]): header.start() for header in _MARKED_HEADER.finditer(text)}
+        above, waiting = {}, ""
+        for number, heading in enumerate(self._headings):
+            if number in places:
+                above[places[number]], waiting = waiting + heading, ""
+            elif "#" in heading:  # It outlives its table, or it ends the file.
+                waiting += heading
+
+        def with_heading(header: re.Match[str]) -> str:
+            heading = above.get(header.start(), "")
+            added_blank_line = "" if heading.startswith("\n") else header[1]
+            return added_blank_line + heading + header[2]
+
+        return _MARKED_HEADER.sub(with_heading, text) + waiting
+
+    def table(self, keys: Sequence[str], *, create: bool = True) -> Any:
+        table: Any = self.document
+        for depth, key in enumerate(keys, 1):
+            if key not in table:
+                if not create:
+                    return {}
+                headed = tomlkit.table(is_super_table=depth < len(keys) or None)
+                table[key] = headed if self._takes_header(table, keys) else tomlkit.inline_table()
+            table = table[key]
+            if not isinstance(table, Mapping):
+                path = printable(".".join(keys[:depth]))
+                raise SettingsError({path: "This is not a table, so it holds no settings."})
+        return table
+
+    def set(self, keys: Sequence[str], value: object, *, inline: bool = False) -> None:
+        """Set one value. A mapping gets a header if it can, unless it is wanted `inline`."""
+        table = self.table(keys[:-1])
+        if isinstance(value, Mapping) and (inline or not self._takes_header(table, keys)):
+            items, value = value, tomlkit.inline_table()
+            value.update(items)
+        put(table, keys[-1], value)
+
+    def remove(self, keys: Sequence[str]) -> None:
+        """Remove a value, if it is there. Its comments stay where it stood."""
+        table, name = self.table(keys[:-1], create=False), keys[-1]
+        if name not in table:
+            return
+        if not isinstance(table[name], dict | AoT):
+            # tomlkit cannot put a comment at a given place, so mark the line and find it as text.
+            inside = _comments_in(table[name])
+            table[name] = mark = secrets.token_hex()
+            text = self.text
+            line = re.search(rf'^([ \t]*)[^=\n]+=[ \t]*"{mark}"[ \t]*(#.*)?$', text, re.MULTILINE)
+            if line and (inside or line[2]):
+                kept = "\n".join(line[1] + comment for comment in (*inside, line[2]) if comment)
+                self.load(text[: line.start()] + kept + text[line.end() :])
+                return
+        del table[name]
+        if not table:  # A table that had no header of its own has now left the text.
+            self.load(self.text)
+
+    def _takes_header(self, parent: object, keys: Sequence[str]) -> bool:
+        """Among dotted keys, a [header] would take in the lines below it."""
+        dotted = any(
+            key and key.is_dotted() and key.key == keys[0] for key, _ in self.document.body
+        )
+        return not (dotted or isinstance(parent, InlineTable))
+
+    def _take_heading(self, found: re.Match[str]) -> str:
+        tail, heading, header = found.groups("")
+        ends_file = "#" in heading and found.end() == len(found.string)
+        if not (header or ends_file):
+            return found[0]
+        self._headings.append(heading)
+        return f"{tail}{header}{_MARK}{len(self._headings) - 1}" if header else tail
 
 
-def _replace(table: Any, name: str, new: Item) -> None:
-    """Set a value. A comment in a list moves with its item, and stays if the item is removed."""
-    old = table.get(name)
+def put(table: Any, name: str, value: object) -> None:
+    """Set a value, unless it is equal. A comment in a list moves with its item, or outlives it."""
+    old, new = table.get(name), tomlkit.item(value)
+    if old is not None and repr(tomlkit.item(old).unwrap()) == repr(new.unwrap()):
+        return
     inside = _comments_in(old)
     if inside and isinstance(new, Array):
         new = _with_comments(new, old)
@@ -302,19 +372,15 @@ def _replace(table: Any, name: str, new: Item) -> None:
     table[name] = new
 
 
-def _remove(document: tomlkit.TOMLDocument, table: Any, name: str) -> tomlkit.TOMLDocument:
-    """The document without a value of one of its tables. The comments stay where it stood."""
-    inside = _comments_in(table[name])
-    if not isinstance(table[name], dict):
-        # tomlkit cannot put a comment at a given place, so the line is marked and found as text.
-        table[name] = mark = secrets.token_hex()
-        text = document.as_string()
-        line = re.search(rf'^([ \t]*)[^=\n]+=[ \t]*"{mark}"[ \t]*(#.*)?$', text, re.MULTILINE)
-        if line and (inside or line[2]):
-            kept = "\n".join(line[1] + comment for comment in (*inside, line[2]) if comment)
-            return tomlkit.parse(text[: line.start()] + kept + text[line.end() :])
-    del table[name]
-    return document
+def insert_row(rows: Any, position: int, values: Mapping[str, object]) -> None:
+    """Add a table to a list of them, whether that is written in brackets or as [[tables]]."""
+    row = tomlkit.table() if isinstance(rows, AoT) else tomlkit.inline_table()
+    row.update(values)
+    if isinstance(rows, AoT):
+        row.trivia.indent = "\n"
+    elif not rows and "#" not in rows.as_string():
+        rows.multiline(True)
+    rows.insert(position, row)
 
 
 def _comments_in(value: object) -> list[str]:

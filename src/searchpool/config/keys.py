@@ -16,10 +16,10 @@ from itertools import count
 from typing import Any
 
 import tomlkit
-from tomlkit.items import AoT, Table
+from tomlkit.items import AoT
 
 from searchpool.config.credentials import TOKEN_PREFIX, digest, split_keys
-from searchpool.config.edit import Draft, put
+from searchpool.config.edit import Draft, insert_row, put
 from searchpool.config.key_paste import pasted_endpoint, pasted_keys
 from searchpool.config.problems import SettingsError, UnknownKeyError, validated
 from searchpool.config.proxies import proxy_variables
@@ -69,20 +69,20 @@ class KeyList:
     @property
     def is_written(self) -> bool:
         """Whether `config.toml` has the list. If not, it was found in the usual variables."""
-        return "keys" in self.draft.table("providers", self.provider.name, create=False)
+        return "keys" in self.draft.table_of(self.provider.name, create=False)
 
     def write_out(self) -> Any:
         """Put the list in `config.toml` if it is not there yet, and return its rows."""
-        table = self.draft.table("providers", self.provider.name)
+        table = self.draft.table_of(self.provider.name)
         if "keys" not in table:
             table["keys"] = tomlkit.array()
             for position, entry in enumerate(self.entries):
-                _insert_row(table["keys"], position, entry)
+                insert_row(table["keys"], position, _as_row(entry))
         return table["keys"]
 
     def insert(self, entry: KeyEntry, *, after: KeyEntry | None = None) -> KeyEntry:
         position = self.position(after) + 1 if after else len(self.entries)
-        _insert_row(self.write_out(), position, entry)
+        insert_row(self.write_out(), position, _as_row(entry))
         self.entries.insert(position, entry)
         return entry
 
@@ -92,7 +92,7 @@ class KeyList:
         row, values = self.write_out()[position], _as_row(changed)
         for name in changes:
             if name in values:
-                put(row, name, values[name], name)
+                put(row, name, values[name])
             elif name in row:
                 del row[name]
         self.entries[position] = changed
@@ -103,7 +103,7 @@ class KeyList:
         position, rows = self.position(entry), self.write_out()
         del rows[position], self.entries[position]
         if isinstance(rows, AoT) and not rows:  # No [[tables]] at all would mean no list.
-            table = self.draft.table("providers", self.provider.name)
+            table = self.draft.table_of(self.provider.name)
             del table["keys"]
             table["keys"] = []
         for name in set(entry_variables(self.provider, entry)) - self.readers().keys():
@@ -289,9 +289,7 @@ def remove_key(draft: Draft, key_id: str) -> Key | BrokenKey:
     keys = key_lists(draft)[key.provider]
     was_stored = isinstance(key, Key) and key.origin != "environment" and keys.provider.discovered
     if was_stored and not keys.entries and not discover(keys.provider, draft.variables):
-        del draft.table("providers", key.provider)["keys"]
-        _drop_implied_tables(draft.table("providers"))
-        _drop_implied_tables(draft.table())
+        draft.drop_list(key.provider)
     return key
 
 
@@ -546,24 +544,9 @@ def _with_fields(entry: KeyEntry, changes: Mapping[str, Any]) -> KeyEntry:
     return validated(KeyEntry, {name: value for name, value in fields.items() if value is not None})
 
 
-def _insert_row(rows: Any, position: int, entry: KeyEntry) -> None:
-    row = tomlkit.table() if isinstance(rows, AoT) else tomlkit.inline_table()
-    row.update(_as_row(entry))
-    if not rows and not isinstance(rows, AoT) and "#" not in rows.as_string():
-        rows.multiline(True)
-    rows.insert(position, row)
-
-
 def _as_row(entry: KeyEntry) -> dict[str, Any]:
     row = entry.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     if entry.api_key:
         row["api_key"] = entry.api_key.get_secret_value()
     whole = {n: int(v) for n, v in row.items() if isinstance(v, float) and v.is_integer()}
     return row | whole
-
-
-def _drop_implied_tables(parent: Any) -> None:
-    """A table that only `[[providers.NAME.keys]]` implied leaves the text with its last entry."""
-    for name, table in list(parent.items()):
-        if isinstance(table, Table) and not table and table.is_super_table():
-            del parent[name]

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import tomlkit
 from tomlkit.items import AoT
 
+from searchpool.config.edit import TomlEditor, insert_row
 from searchpool.hosts.base import (
     KEEP_SERVING,
     Change,
@@ -34,23 +34,20 @@ class _Config(Toml):
             return next(filter(_is_ours, parent), ABSENT)
         return super().child(parent, key)
 
-    def put(self, text: str, keys: Keys, value: object) -> str:
+    def change(self, toml: TomlEditor, keys: Keys, value: object) -> None:
         if keys != _HOOK:
-            return super().put(text, keys, value)
-        document = tomlkit.parse(text)
-        hooks = document.get("hooks", [])
+            super().change(toml, keys, value)
+            return
+        hooks = toml.document.setdefault("hooks", AoT([]))
         if not isinstance(hooks, list):
             raise ValueError("hooks should be a list")
         for place in reversed(range(len(hooks))):
             if _is_ours(hooks[place]):
                 del hooks[place]
         if isinstance(value, Mapping):
-            if "hooks" not in document:
-                return f"{document.as_string()}\n{tomlkit.dumps({'hooks': [value]})}"
-            hook = tomlkit.table() if isinstance(hooks, AoT) else tomlkit.inline_table()
-            hook.update(value)
-            hooks.append(hook)
-        return document.as_string()
+            insert_row(hooks, len(hooks), value)
+        elif not hooks and isinstance(hooks, AoT):
+            del toml.document["hooks"]
 
 
 class Kimi(McpHost):

@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Final
 
-import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import InlineTable
 
+from searchpool.config.edit import TomlEditor
+from searchpool.config.problems import SettingsError
 from searchpool.errors import ConfigError
 
 Keys = tuple[str, ...]
@@ -23,6 +23,7 @@ ABSENT: Final = object()
 # The limit is this high because Claude Code keeps its history in its settings file.
 MAX_BYTES = 64 * 1024 * 1024
 _BOM = "\ufeff"
+_UNSAFE = "it is laid out in a way that only you can edit safely"
 
 
 class Syntax(ABC):
@@ -89,7 +90,7 @@ class Document:
         with self._explained():
             body = self.syntax.put(self._body, keys, value)
             if self.syntax.find(self.syntax.parse(body), keys) != value:
-                raise ValueError("it is laid out in a way that only you can edit safely")
+                raise ValueError(_UNSAFE)
         bom = _BOM if self.text.startswith(_BOM) else ""
         text = bom + (body.replace("\n", "\r\n") if self._crlf else body)
         return Document(self.path, self.syntax, text)
@@ -132,24 +133,19 @@ class Toml(Syntax):
 
     def put(self, text: str, keys: Keys, value: object) -> str:
         try:
-            document = tomlkit.parse(text)
-            # Among dotted keys, write an inline table: a [header] would capture the lines below it.
-            dotted = any(key and key.is_dotted() and key.key == keys[0] for key, _ in document.body)
-            table: Any = document
-            depth = 0
-            while depth < len(keys) - 1 and keys[depth] in table:
-                table, depth = table[keys[depth]], depth + 1
-                if not isinstance(table, Mapping):
-                    raise not_a_table(keys[:depth])
-            if value is not ABSENT:
-                value = nested(keys[depth + 1 :], value)
-                inline = dotted or isinstance(table, InlineTable)
-                table[keys[depth]] = _inline(value) if inline else value
-            elif keys[depth] in table:
-                del table[keys[depth]]
-            return document.as_string()
+            toml = TomlEditor(text)
+            self.change(toml, keys, value)
+        except SettingsError as error:
+            raise not_a_table(tuple(error.problems)) from None
         except TOMLKitError:
-            raise ValueError("it is laid out in a way that only you can edit safely") from None
+            raise ValueError(_UNSAFE) from None
+        return toml.text
+
+    def change(self, toml: TomlEditor, keys: Keys, value: object) -> None:
+        if value is ABSENT:
+            toml.remove(keys)
+        else:
+            toml.set(keys, value)
 
 
 def nested(keys: Keys, value: object) -> object:
@@ -161,11 +157,3 @@ def nested(keys: Keys, value: object) -> object:
 
 def not_a_table(keys: Keys) -> ValueError:
     return ValueError(f"{'.'.join(keys) or 'its top level'} should hold named settings")
-
-
-def _inline(value: object) -> object:
-    if not isinstance(value, Mapping):
-        return value
-    table = tomlkit.inline_table()
-    table.update({key: _inline(item) for key, item in value.items()})
-    return table
