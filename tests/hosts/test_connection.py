@@ -6,10 +6,9 @@ import pytest
 
 from searchpool.config.home import Home
 from searchpool.errors import ConfigError
-from searchpool.hosts.base import Context, Copy, Edit, Host, Setting
+from searchpool.hosts.base import Context, Copy, Edit, Host
 from searchpool.hosts.connect import plan_connect, plan_disconnect
-from searchpool.hosts.syntax import ABSENT
-from searchpool.hosts.syntax.jsonc import Json
+from searchpool.hosts.syntax import ABSENT, Json
 from tests.hosts.files import save, text, tree
 
 ORIGINAL = '{\n  // mine\n  "key": "SECRET",\n  "old": 1,\n  "theme": "dark"\n}\n'
@@ -26,12 +25,8 @@ class Agent(Host):
         self.record = home / "connected-agent.json"
         self.file = user / ".agent/settings.json"
         self.plugin = user / ".agent/plugins/ours/index.js"
-        settings = [
-            Setting(("key",), "ours"),
-            Setting(("old",), ABSENT),
-            Setting(("servers", "ours"), {"command": "x"}, owned=True),
-        ]
-        self.changes = [Copy(self.plugin, "code"), Edit(self.file, settings)]
+        settings = {("key",): "ours", ("old",): ABSENT, ("servers", "ours"): {"command": "x"}}
+        self.changes = [Copy(self.plugin, "code"), Edit(self.file, settings, ("servers", "ours"))]
 
     def plan(self, context):
         return self.changes
@@ -125,7 +120,7 @@ def test_a_folder_of_our_making_stays_once_it_holds_the_users_files(agent, user)
 def test_what_an_earlier_connect_wrote_goes_when_it_is_no_longer_planned(agent):
     save(agent.file, ORIGINAL)
     agent.connect()
-    agent.changes = [Edit(agent.file, [Setting(("key",), "newer")])]
+    agent.changes = [Edit(agent.file, {("key",): "newer"})]
     agent.connect()
     assert text(agent.file) == ORIGINAL.replace("SECRET", "newer")
     assert not agent.plugin.parent.exists()

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchpool.errors import ConfigError
-from searchpool.hosts.syntax import ABSENT, Document, Toml
-from searchpool.hosts.syntax.jsonc import Json
+from searchpool.hosts.syntax import ABSENT, Document, Json, Toml
 from searchpool.hosts.syntax.yaml import Yaml
 
 KEYS = ("servers", "ours")
@@ -101,6 +100,7 @@ def test_a_yaml_list_is_reached_by_id():
         (Toml(), "a = 1\nkey = SECRET", "line 2"),
         (Toml(), "servers = 'SECRET'", "servers should hold"),
         (Yaml(), "a: 1\nkey: SECRET: 2", "line 2"),
+        (Yaml(), "key: !!int SECRET", "a mistake"),
         (Yaml(), "servers: SECRET", "servers should hold"),
     ],
 )

@@ -1,11 +1,11 @@
 """The commands that set agents up: `connect`, `disconnect` and `import`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
 from searchpool.cli.offers import FreeAllowance, LanguageFirst, make_offers
 from searchpool.cli.terminal import can_ask, say, warn
@@ -20,56 +20,39 @@ from searchpool.hosts.base import Context, Host
 from searchpool.hosts.checks import pin_diagnostics
 from searchpool.hosts.connect import Plan, plan_connect, plan_disconnect, record_file
 from searchpool.hosts.dsh import dsh_home
-from searchpool.hosts.dsh.importing import import_old_plugins
-from searchpool.hosts.shell import (
-    carry_over,
-    find_shell_only,
-    remember_proxy,
-    restore_proxy,
-    stored_proxy,
-)
+from searchpool.hosts.dsh.importing import Import
+from searchpool.hosts.shell import carry_over, find_shell_only, restore_proxy
 
-HostName = Annotated[
-    str,
-    typer.Argument(
-        metavar="HOST", help="dsh, pi, claude-code, codex, cursor, opencode, kimi or hermes."
-    ),
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")]
+HostName = Annotated[str, Argument(metavar="HOST", help=f"One of: {', '.join(HOSTS)}.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show the changes, and make none.")]
+Pin = Annotated[str | None, Option(metavar="NAME", help="Pin Pi's searches to this provider.")]
+Fetch = Annotated[bool, Option("--fetch", help="Replace the agent's page reader too.")]
+McpOnly = Annotated[bool, Option("--mcp-only", help="Add the MCP server, and replace nothing.")]
+
+import_commands = typer.Typer(help="Bring over the keys and settings of other search plugins.")
 
 
 def connect(
     name: HostName,
-    provider: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Pin Pi's searches to this provider.")
-    ] = None,
-    fetch: Annotated[
-        bool, typer.Option("--fetch", help="Replace the agent's page reader too.")
-    ] = False,
-    mcp_only: Annotated[
-        bool, typer.Option("--mcp-only", help="Add the MCP server, and replace nothing.")
-    ] = False,
+    provider: Pin = None,
+    fetch: Fetch = False,
+    mcp_only: McpOnly = False,
     store_secrets: Annotated[
         bool | None,
-        typer.Option(
-            "--store-secrets/--no-store-secrets",
+        Option(
             help="Whether to copy secrets that only this shell has into credentials.env. "
-            "Default: ask, or without a terminal, do not.",
+            "Default: ask, or without a terminal, do not."
         ),
     ] = None,
     dry_run: DryRun = False,
 ) -> None:
     """Make an agent search through the pool."""
-    host = find_host(name)
+    host, home = find_host(name), Home.find()
     _check_flags(host, fetch, mcp_only)
-    context = Context(Home.find(), provider=_pinned(host, provider), fetch=fetch, mcp_only=mcp_only)
+    context = Context(home, provider=_pinned(host, provider), fetch=fetch, mcp_only=mcp_only)
     plan_connect(host, context)  # Fail on an unusable file before asking or writing anything.
-    for offer in host.offers(context):
-        if _can_ask(dry_run) and typer.confirm(offer.question, default=True):
-            with _offering_for_new_keys(context.home):
-                say("\n".join(offer.accept()))
-        else:
-            say(offer.otherwise)
+    if host.name == "dsh":
+        _offer_import(context, dry_run)
     _carry_over(host, context, store_secrets, dry_run)
     plan = plan_connect(host, context)
     _run(plan, dry_run)
@@ -78,13 +61,13 @@ def connect(
     elif not dry_run:
         say(f"{host.title} is connected. Restart it if it is running.")
         say(f"To undo this, run: searchpool disconnect {host.name}")
-    if not dry_run:
-        host.warm_up()
-        for diagnostic in (
-            *pin_diagnostics(context.provider, Draft(context.home)),
-            *host.diagnostics(context),
-        ):
-            warn(f"{diagnostic.problem} {diagnostic.fix}")
+    if dry_run:
+        return
+    if host.uses_gateway:
+        # Compile the gateway's bytecode now. Some installers do not, and Pi waits only 5 seconds.
+        import_module("searchpool.server.run")
+    for found in (*pin_diagnostics(context.provider, Draft(home)), *host.diagnostics(context)):
+        warn(f"{found.problem} {found.fix}")
 
 
 def disconnect(name: HostName, dry_run: DryRun = False) -> None:
@@ -104,14 +87,9 @@ def disconnect(name: HostName, dry_run: DryRun = False) -> None:
         say(f"{host.title} is disconnected. Restart it if it is running.")
 
 
-import_commands = typer.Typer(help="Bring over the keys and settings of other search plugins.")
-
-
 @import_commands.command()
 def dsh(
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what would be imported, and change nothing.")
-    ] = False,
+    dry_run: DryRun = False,
     free_allowance: FreeAllowance = None,
     language_first: LanguageFirst = None,
 ) -> None:
@@ -123,26 +101,29 @@ def dsh(
     source = dsh_home(Context(home))
     if not source.is_dir():
         raise ConfigError(f"There is no folder {source}. Set DSH_HOME to DeepSeek Harness's home.")
-    if dry_run:
-        say("\n".join(import_old_plugins(Draft(home), source).describe(done=False)))
-        return
-    with _offering_for_new_keys(home, free_allowance=free_allowance, language_first=language_first):
-        with edit(home) as draft:
-            report = import_old_plugins(draft, source)
-        say("\n".join(report.describe(done=True)))
+    before = _saved_secrets(home)
+    with edit(home, dry_run=dry_run) as draft:
+        imported = Import(draft, source)
+    say("\n".join(imported.report(done=not dry_run)))
+    new = [key_id for key_id, key in _saved_secrets(home).items() if before.get(key_id) != key]
+    make_offers(home, new, free_allowance=free_allowance, language_first=language_first)
 
 
-@contextmanager
-def _offering_for_new_keys(home: Home, **answers: bool | None) -> Iterator[None]:
-    """After the block, make the offers of `keys add` for each key that the block has added."""
+def _saved_secrets(home: Home) -> dict[str, str]:
+    return {key.id: key.credential.secret for key in list_keys(Draft(home, {}))}
 
-    def saved() -> dict[str, str]:
-        return {key.id: key.credential.secret for key in list_keys(Draft(home, {}))}
 
-    before = saved()
-    yield
-    new = [key_id for key_id, secret in saved().items() if before.get(key_id) != secret]
-    make_offers(home, new, **answers)
+def _offer_import(context: Context, dry_run: bool) -> None:
+    try:
+        if not Import(Draft(context.home), dsh_home(context)).imported:
+            return
+    except ConfigError:
+        return  # A broken file that only the import reads must not stop the connection.
+    question = "Import the keys and settings of your old DSH search plugins?"
+    if can_ask() and not dry_run and typer.confirm(question, default=True):
+        dsh()
+    else:
+        say("To bring over your old search plugins' keys, run: searchpool import dsh")
 
 
 def _check_flags(host: Host, fetch: bool, mcp_only: bool) -> None:
@@ -177,14 +158,11 @@ def _carry_over(host: Host, context: Context, consent: bool | None, dry_run: boo
     preview = Draft(context.home)
     keyless = preview.snapshot().keyless
     secrets = ", ".join(find_shell_only(preview).secrets)
-    if secrets and consent is None and _can_ask(dry_run):
+    if secrets and consent is None and can_ask() and not dry_run:
         say(f"Only this shell has {secrets}, and {host.title} may not pass that on.")
         consent = typer.confirm(f"Store in {context.home.credentials_file}?", default=True)
-    with nullcontext(preview) if dry_run else edit(context.home) as draft:
-        proxy = stored_proxy(draft)
-        changes = carry_over(draft, with_secrets=bool(consent))
-        if not dry_run:
-            remember_proxy(draft, proxy)
+    with edit(context.home, dry_run=dry_run) as draft:
+        changes = carry_over(draft, with_secrets=bool(consent), dry_run=dry_run)
     for path, details in changes.items():
         _show(path, details, dry_run)
     if secrets and not consent:
@@ -207,7 +185,3 @@ def _run(plan: Plan, dry_run: bool) -> None:
         plan.apply()
     for line in plan.describe(done=not dry_run):
         say(line)
-
-
-def _can_ask(dry_run: bool) -> bool:
-    return not dry_run and can_ask()

@@ -1,4 +1,4 @@
-"""The interface of a host, and helpers for the hosts that reach the gateway on a fixed port."""
+"""The interface of a host, and what it needs to reach the gateway on a fixed port."""
 
 import errno
 import os
@@ -6,7 +6,7 @@ import shlex
 import socket
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -16,18 +16,6 @@ from searchpool.config.edit import Draft
 from searchpool.config.home import Home
 from searchpool.errors import ConfigError
 from searchpool.hosts.syntax import Keys, Syntax
-from searchpool.launcher import Address
-
-KEEP_SERVING = "keep `searchpool serve` running in this shell"
-
-
-@dataclass(frozen=True, slots=True)
-class Setting:
-    keys: Keys
-    value: object
-    """Plain data, or `ABSENT` to remove the setting."""
-    owned: bool = False
-    """The entry is searchpool's own, so `disconnect` removes it even if it was edited since."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +23,10 @@ class Edit:
     """Some settings in a file that belongs to the user."""
 
     path: Path
-    settings: Sequence[Setting]
+    settings: Mapping[Keys, object]
+    """Plain data, or `ABSENT` to remove a setting."""
+    own_entry: Keys | None = None
+    """The setting that is searchpool's own, which `disconnect` removes even if it was edited."""
     private: bool = False
     """A setting holds a token, so the file is made readable by its owner alone."""
 
@@ -89,17 +80,6 @@ class Diagnostic:
     """False if the user may have meant it, and searches may work all the same."""
 
 
-@dataclass(frozen=True, slots=True)
-class Offer:
-    """Something that `connect` does first, if the user agrees."""
-
-    question: str
-    accept: Callable[[], Iterable[str]]
-    """Carries out the offer, and returns the lines to show."""
-    otherwise: str
-    """Shown when the user declines or cannot be asked: how to do it later."""
-
-
 class Host(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
@@ -124,10 +104,9 @@ class Host(ABC):
 
     def without_stored_secrets(self, context: Context) -> str:
         """Advice on how the pool can get secrets that the user keeps off the disk."""
-        return KEEP_SERVING
-
-    def warm_up(self) -> None:  # noqa: B027
-        """Do slow one-time work now, so that the host's first search does not time out."""
+        if self.uses_gateway and not context.mcp_only:
+            return "keep `searchpool serve` running in this shell"
+        return "start the agent from this shell"
 
     def has_installed_us(self, context: Context) -> bool:
         """Whether the host's own plugin manager has done what `connect` would."""
@@ -137,44 +116,43 @@ class Host(ABC):
         """Problems to show after `connect` and in `doctor`, other than a plan not applied."""
         return ()
 
-    def offers(self, context: Context) -> Iterable[Offer]:
-        return ()
+
+class FixedGateway:
+    """The gateway, for a host that stores its address and starts it with a shell command."""
+
+    def __init__(self, host: Host, context: Context) -> None:
+        self._title, self._context = host.title, context
+        server = Draft(context.home, context.environ).config().server
+        if not server.port:
+            raise ConfigError(
+                f"{host.title} needs the gateway on a fixed port. "
+                f"Set server.port in {context.home.config_file}."
+            )
+        self.address = launcher.Address(server.host, server.port).from_here()
+
+    def start_line(self) -> str:
+        """A shell command that starts the gateway if need be, and prints a token for searching."""
+        home, authorities = self._context.home, self._context.authorities
+        command = [*launcher.command(home), "--port", str(self.address.port), "--token"]
+        if sys.platform == "win32":
+            # Git Bash and cmd.exe share this quoting, but no way to set a variable. None is needed,
+            # since Python finds CA certificates in Windows' own store.
+            return " ".join('"{}"'.format(word.replace("\\", "/")) for word in command)
+        assignments = (f"{name}={shlex.quote(value)}" for name, value in authorities.items())
+        return " ".join([*assignments, shlex.join(command)])
+
+    def diagnostics(self) -> Iterator[Diagnostic]:
+        home, port = self._context.home, self.address.port
+        family = socket.AF_INET6 if ":" in self.address.host else socket.AF_INET
+        try:
+            socket.create_server(self.address, family=family).close()
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE and not launcher.find_running(home, port):
+                yield Diagnostic(
+                    f"Another program has port {port}, so {self._title} cannot start the gateway.",
+                    f"End it, or set another server.port in {home.config_file} and connect again.",
+                )
 
 
-def fixed_address(context: Context, title: str) -> Address:
-    """The gateway's address, for a host that stores it. `title` names the host in the error."""
-    server = Draft(context.home, context.environ).config().server
-    if not server.port:
-        raise ConfigError(
-            f"{title} needs the gateway on a fixed port. "
-            f"Set server.port in {context.home.config_file}."
-        )
-    return Address(server.host, server.port).from_here()
-
-
-def start_line(context: Context, address: Address) -> str:
-    """A shell command that starts the gateway if need be, and prints a token for searching."""
-    command = [*launcher.command(context.home), "--port", str(address.port), "--token"]
-    if sys.platform == "win32":
-        # The shell is Git Bash or cmd.exe, which share this quoting but no way to set a variable.
-        # None is needed, since Python finds CA certificates in Windows' own store.
-        return " ".join('"{}"'.format(word.replace("\\", "/")) for word in command)
-    assignments = (f"{name}={shlex.quote(value)}" for name, value in context.authorities.items())
-    return " ".join([*assignments, shlex.join(command)])
-
-
-def port_diagnostics(context: Context, address: Address, title: str) -> Iterator[Diagnostic]:
-    if _is_taken(address) and not launcher.find_running(context.home, address.port):
-        yield Diagnostic(
-            f"Another program has port {address.port}, so {title} cannot start the gateway.",
-            f"End it, or set another server.port in {context.home.config_file} and connect again.",
-        )
-
-
-def _is_taken(address: Address) -> bool:
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    try:
-        socket.create_server(address, family=family).close()
-    except OSError as error:
-        return error.errno == errno.EADDRINUSE
-    return False
+def is_older(version: str, than: str) -> bool:
+    return list(map(int, version.split("."))) < list(map(int, than.split(".")))

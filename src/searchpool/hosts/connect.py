@@ -4,10 +4,9 @@
 keeps each file's text from before the connection, so that it can be restored to the byte.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -51,9 +50,10 @@ class Touched(BaseModel):
             if now.get(*keys) == after.get(*keys) or (
                 keys in self.owned and now.get(*keys) is not ABSENT
             ):
-                now = _without_empty_parents(
-                    now.with_setting(keys, before.get(*keys)), keys, before
-                )
+                now = now.with_setting(keys, before.get(*keys))
+                for depth in reversed(range(1, len(keys))):  # Remove empty tables of our making.
+                    if now.get(*keys[:depth]) == {} and before.get(*keys[:depth]) is ABSENT:
+                        now = now.with_setting(keys[:depth], ABSENT)
         emptied = self.before is None and not now.text.strip("{}[] \t\r\n")
         return None if emptied else now.text
 
@@ -78,7 +78,7 @@ class Write:
     path: Path
     old: str | None = field(repr=False)
     new: str | None = field(repr=False)
-    details: tuple[str, ...] = ()
+    details: Sequence[str] = ()
     private: bool = False
 
     def make(self) -> None:
@@ -92,19 +92,16 @@ class Write:
         except OSError as error:
             raise ConfigError(f"Cannot delete {self.path}: {error.strerror}.") from None
 
-    def inverse(self) -> "Write":
-        return Write(self.path, self.new, self.old, private=self.private)
-
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    host: Host
+    context: Context
     writes: list[Write]
     """The host's files that change."""
     record: Write
     folders: list[Path]
     """The folders that `connect` created. Each is removed once it is empty."""
-    set_token: Callable[[], object] = field(repr=False)
-    """Grants the connection's token, or revokes it."""
 
     def describe(self, *, done: bool) -> Iterator[str]:
         """Describe the changes without their values, which may be secret."""
@@ -120,15 +117,22 @@ class Plan:
         with locked(self.record.path), ExitStack() as rollback:
             rollback.callback(self._remove_empty_folders)
             if leaving:  # Revoke first, so that a failure leaves no unrecorded token.
-                self.set_token()
+                own_tokens.revoke(self.context.home, self.host.name)
             for write in writes:
                 if write.old != write.new:
                     write.make()
-                    rollback.callback(write.inverse().make)
+                    rollback.callback(replace(write, old=write.new, new=write.old).make)
             if not leaving:
-                self.set_token()
+                self._set_token()
             rollback.pop_all()
         self._remove_empty_folders()
+
+    def _set_token(self) -> None:
+        context, name = self.context, self.host.name
+        if self.host.uses_gateway and not context.mcp_only:
+            own_tokens.grant(context.home, name, context.token, fetch=context.fetch)
+        else:
+            own_tokens.revoke(context.home, name)
 
     def _remove_empty_folders(self) -> None:
         for folder in sorted(self.folders, reverse=True):
@@ -148,9 +152,10 @@ def plan_connect(host: Host, context: Context) -> Plan:
         text, syntax = read_exactly(change.path), host.syntax_of(change.path)
         touched = _touch(change, text, stale.pop(change.path, None), syntax)
         files.append(touched)
+        details = _details(touched, text, touched.after, syntax, undoing=False)
         private = isinstance(change, Edit) and change.private
-        writes.append(replace(_write(touched, text, touched.after, syntax), private=private))
-    writes += (_undo(touched, host.syntax_of(touched.path)) for touched in stale.values())
+        writes.append(Write(change.path, text, touched.after, details, private))
+    writes += (_undo(host, touched) for touched in stale.values())
     missing = {folder for file in files for folder in file.path.parents if not folder.exists()}
     folders = sorted(missing.union(earlier.folders))
     record = Record(
@@ -165,7 +170,7 @@ def plan_connect(host: Host, context: Context) -> Plan:
 
 def plan_disconnect(host: Host, context: Context) -> Plan:
     record = read_record(context.home, host.name) or Record()
-    writes = [_undo(touched, host.syntax_of(touched.path)) for touched in reversed(record.files)]
+    writes = [_undo(host, touched) for touched in reversed(record.files)]
     return _plan(host, context, writes, None, record.folders)
 
 
@@ -174,7 +179,6 @@ def record_file(home: Home, host: str) -> Path:
 
 
 def read_record(home: Home, host: str) -> Record | None:
-    """None if the host is not connected."""
     return read_stored(Record, record_file(home, host))
 
 
@@ -194,12 +198,8 @@ def _plan(
 ) -> Plan:
     path = record_file(context.home, host.name)
     changing = [write for write in writes if write.old != write.new]
-    earlier = read_exactly(path, limited=False)
-    set_token: Callable[[], object] = partial(own_tokens.revoke, context.home, host.name)
-    if record and host.uses_gateway and not context.mcp_only:
-        home, fetch = context.home, context.fetch
-        set_token = partial(own_tokens.grant, home, host.name, context.token, fetch=fetch)
-    return Plan(changing, Write(path, earlier, record, private=True), folders, set_token)
+    record_write = Write(path, read_exactly(path, limited=False), record, private=True)
+    return Plan(host, context, changing, record_write, folders)
 
 
 def _touch(change: Change, text: str | None, earlier: Touched | None, syntax: Syntax) -> Touched:
@@ -208,47 +208,32 @@ def _touch(change: Change, text: str | None, earlier: Touched | None, syntax: Sy
     if isinstance(change, Copy):
         return Touched(path=change.path, before=before, after=change.text)
     document = Document(change.path, syntax, before)
-    for setting in change.settings:
-        document = document.with_setting(setting.keys, setting.value)
+    for keys, value in change.settings.items():
+        document = document.with_setting(keys, value)
     in_place = text is not None and Document(change.path, syntax, text).data == document.data
     return Touched(
         path=change.path,
         before=before,
         after=text if text and in_place else document.text,
-        settings=[setting.keys for setting in change.settings],
-        owned=[setting.keys for setting in change.settings if setting.owned],
+        settings=list(change.settings),
+        owned=[change.own_entry] if change.own_entry else [],
     )
 
 
-def _undo(touched: Touched, syntax: Syntax) -> Write:
-    text = read_exactly(touched.path)
-    return _write(touched, text, touched.undone(text, syntax), syntax, undoing=True)
+def _undo(host: Host, touched: Touched) -> Write:
+    text, syntax = read_exactly(touched.path), host.syntax_of(touched.path)
+    undone = touched.undone(text, syntax)
+    return Write(touched.path, text, undone, _details(touched, text, undone, syntax, undoing=True))
 
 
-def _write(
-    touched: Touched, old: str | None, new: str | None, syntax: Syntax, *, undoing: bool = False
-) -> Write:
+def _details(
+    touched: Touched, old: str | None, new: str | None, syntax: Syntax, *, undoing: bool
+) -> list[str]:
+    """What happens to each of our settings, unless the whole file goes."""
     was, will = Document(touched.path, syntax, old), Document(touched.path, syntax, new)
-    details = tuple(
-        _detail(keys, was.get(*keys), will.get(*keys), undoing)
-        for keys in touched.settings or ()
-        if new is not None and was.get(*keys) != will.get(*keys)
-    )
-    return Write(touched.path, old, new, details)
-
-
-def _detail(keys: Keys, old: object, new: object, undoing: bool) -> str:
-    if new is ABSENT:
-        verb = "remove"
-    else:
-        verb = "restore" if undoing else "add" if old is ABSENT else "replace"
-    return f"{verb} {'.'.join(keys)}"
-
-
-def _without_empty_parents(document: Document, keys: Keys, before: Document) -> Document:
-    """Remove the tables above a setting that we created and that are now empty."""
-    for depth in range(len(keys) - 1, 0, -1):
-        parent = keys[:depth]
-        if document.get(*parent) == {} and before.get(*parent) is ABSENT:
-            document = document.with_setting(parent, ABSENT)
-    return document
+    details = []
+    for keys in touched.settings or ():
+        if new is not None and was.get(*keys) != will.get(*keys):
+            verb = "restore" if undoing else "add" if was.get(*keys) is ABSENT else "replace"
+            details.append(f"{'remove' if will.get(*keys) is ABSENT else verb} {'.'.join(keys)}")
+    return details

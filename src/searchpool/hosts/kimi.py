@@ -7,18 +7,8 @@ from typing import Any
 from tomlkit.items import AoT
 
 from searchpool.config.edit import TomlEditor, insert_row
-from searchpool.hosts.base import (
-    KEEP_SERVING,
-    Change,
-    Context,
-    Diagnostic,
-    Edit,
-    Setting,
-    fixed_address,
-    port_diagnostics,
-    start_line,
-)
-from searchpool.hosts.mcp_hosts import McpHost
+from searchpool.hosts.base import Change, Context, Diagnostic, Edit, FixedGateway
+from searchpool.hosts.mcp_hosts import ReplacingHost
 from searchpool.hosts.syntax import ABSENT, Keys, Syntax, Toml
 from searchpool.launcher import START_SECONDS
 
@@ -50,10 +40,9 @@ class _Config(Toml):
             del toml.document["hooks"]
 
 
-class Kimi(McpHost):
+class Kimi(ReplacingHost):
     name = "kimi"
     title = "Kimi Code"
-    can_fetch = True
     uses_gateway = True
 
     def file(self, context: Context) -> Path:
@@ -62,36 +51,27 @@ class Kimi(McpHost):
     def syntax_of(self, path: Path) -> Syntax:
         return _Config() if path.suffix == ".toml" else self.syntax
 
-    def without_stored_secrets(self, context: Context) -> str:
-        return super().without_stored_secrets(context) if context.mcp_only else KEEP_SERVING
-
-    def plan(self, context: Context) -> Iterator[Change]:
-        if context.mcp_only:
-            yield from super().plan(context)
-            return
-        address, services = fixed_address(context, self.title), _services(context)
+    def plan_tools(self, context: Context) -> Iterator[Change]:
+        gateway, services = FixedGateway(self, context), _services(context)
         # Replace whole tables: a leftover `oauth` or `custom_headers` would send us its secrets.
-        settings = [
-            Setting(
-                ("services", f"moonshot_{service}"),
-                {"base_url": f"{address.url}/moonshot/{service}", "api_key": context.token},
-            )
+        tables: dict[Keys, object] = {
+            ("services", f"moonshot_{service}"): {
+                "base_url": f"{gateway.address.url}/moonshot/{service}",
+                "api_key": context.token,
+            }
             for service in services
-        ]
+        }
         hook = {
             "event": "PreToolUse",
             "matcher": f"^({'|'.join(_TOOLS[service] for service in services)})$",
             # Status 2 stops the call, and shows the model why the gateway cannot start.
-            "command": f"{start_line(context, address)} || exit 2",
+            "command": f"{gateway.start_line()} || exit 2",
             "timeout": START_SECONDS + 10,
         }
         config = self.file(context).with_name("config.toml")
-        yield Edit(config, [*settings, Setting(_HOOK, hook, owned=True)], private=True)
+        yield Edit(config, tables | {_HOOK: hook}, own_entry=_HOOK, private=True)
 
-    def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
-        if context.mcp_only:
-            yield from super().diagnostics(context)
-            return
+    def check_tools(self, context: Context) -> Iterator[Diagnostic]:
         for service in _services(context):
             for field in ("BASE_URL", "API_KEY"):
                 if context.environ.get(name := f"KIMI_WEB_{service.upper()}_{field}", "").strip():
@@ -99,7 +79,7 @@ class Kimi(McpHost):
                         f"{name} is set, and outranks the pool's setting in Kimi Code.",
                         "Unset it in the shell that starts Kimi Code.",
                     )
-        yield from port_diagnostics(context, fixed_address(context, self.title), self.title)
+        yield from FixedGateway(self, context).diagnostics()
 
 
 def _services(context: Context) -> list[str]:

@@ -8,13 +8,11 @@ from typing import Any, ClassVar
 
 from searchpool.config.edit import Draft
 from searchpool.config.resolve import STATE_URL_VARIABLE, listed_variables
-from searchpool.hosts.base import Change, Context, Diagnostic, Edit, Host, Setting
+from searchpool.hosts.base import Change, Context, Diagnostic, Edit, Host
 from searchpool.hosts.shell import PROXY_VARIABLES
-from searchpool.hosts.syntax import Document, Keys, Syntax, Toml
-from searchpool.hosts.syntax.jsonc import Json
+from searchpool.hosts.syntax import Document, Json, Keys, Syntax, Toml
 
 SERVER = "searchpool"
-_START_UP_SECONDS = 30
 # -P keeps the files of the user's project from shadowing modules.
 ARGUMENTS = ["-P", "-m", "searchpool", "mcp"]
 
@@ -23,6 +21,7 @@ class McpHost(Host):
     syntax: ClassVar[Syntax] = Json()
     defaults: ClassVar[Mapping[str, object]] = {}
     """Fields of our entry that the user may change."""
+    servers_table: ClassVar[str] = "mcpServers"
     environment_field: ClassVar[str] = "env"
     can_mcp_only = True
 
@@ -32,7 +31,7 @@ class McpHost(Host):
 
     def place(self, document: Document) -> Keys:
         """Where our server's entry stands in that file."""
-        return "mcpServers", SERVER
+        return self.servers_table, SERVER
 
     def fields(self, context: Context, entry: Mapping[str, Any]) -> dict[str, object]:
         """The fields of our entry that `connect` always sets."""
@@ -40,30 +39,42 @@ class McpHost(Host):
 
     def plan(self, context: Context) -> Iterator[Change]:
         document = Document.read(self.file(context), self.syntax)
-        entry = dict(self._entry(document))
-        entry |= self.fields(context, entry)
-        entry[self.environment_field] = server_environment(
-            entry.get(self.environment_field), context
-        )
+        entry, place = self._entry(document), self.place(document)
+        variables = server_environment(entry.get(self.environment_field), context)
+        entry |= self.fields(context, entry) | {self.environment_field: variables}
         if not context.only_required:
             entry |= {name: value for name, value in self.defaults.items() if name not in entry}
-        yield Edit(document.path, [Setting(self.place(document), entry, owned=True)])
+        yield Edit(document.path, {place: entry}, own_entry=place)
 
     def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
         document = Document.read(self.file(context), self.syntax)
         entry = self._entry(document)
         if entry.get("enabled") is False or entry.get("disabled") is True:
-            yield Diagnostic(
-                f"The server is switched off in {document.path}.", "Switch it on there."
-            )
+            problem = f"The server is switched off in {document.path}."
+            yield Diagnostic(problem, "Switch it on there.")
 
-    def without_stored_secrets(self, context: Context) -> str:
-        return "start the agent from this shell"
-
-    def _entry(self, document: Document) -> Mapping[str, Any]:
+    def _entry(self, document: Document) -> dict[str, Any]:
         """Our current entry. An entry for an HTTP server is ignored, and so replaced whole."""
         entry = document.get(*self.place(document))
-        return entry if isinstance(entry, Mapping) and "command" in entry else {}
+        return dict(entry) if isinstance(entry, Mapping) and "command" in entry else {}
+
+
+class ReplacingHost(McpHost):
+    """An agent whose own web tools the pool replaces, unless it is to have only the MCP server."""
+
+    can_fetch = True
+
+    @abstractmethod
+    def plan_tools(self, context: Context) -> Iterator[Change]: ...
+
+    @abstractmethod
+    def check_tools(self, context: Context) -> Iterator[Diagnostic]: ...
+
+    def plan(self, context: Context) -> Iterator[Change]:
+        return super().plan(context) if context.mcp_only else self.plan_tools(context)
+
+    def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
+        return super().diagnostics(context) if context.mcp_only else self.check_tools(context)
 
 
 class Cursor(McpHost):
@@ -78,20 +89,16 @@ class Codex(McpHost):
     name = "codex"
     title = "Codex"
     syntax = Toml()
-    defaults: ClassVar = {"startup_timeout_sec": _START_UP_SECONDS}
+    servers_table = "mcp_servers"
+    defaults: ClassVar = {"startup_timeout_sec": 30}
 
     def file(self, context: Context) -> Path:
         return context.folder("CODEX_HOME", "~/.codex") / "config.toml"
 
-    def place(self, document: Document) -> Keys:
-        return "mcp_servers", SERVER
-
     def fields(self, context: Context, entry: Mapping[str, Any]) -> dict[str, object]:
         # Codex hands a server only the variables that are named here.
         draft = Draft(context.home, context.environ)
-        keys = [
-            name for name in listed_variables(draft.config()) if name not in draft.variables.stored
-        ]
+        keys = (n for n in listed_variables(draft.config()) if n not in draft.variables.stored)
         named = entry.get("env_vars")
         named = named if isinstance(named, list) else []
         wanted = dict.fromkeys((*keys, STATE_URL_VARIABLE, *PROXY_VARIABLES))

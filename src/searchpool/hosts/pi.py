@@ -3,28 +3,17 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from importlib import import_module
 from pathlib import Path
 
 from searchpool.config.proxies import is_loopback
-from searchpool.hosts.base import (
-    Context,
-    Diagnostic,
-    Edit,
-    Host,
-    Setting,
-    fixed_address,
-    port_diagnostics,
-    start_line,
-)
-from searchpool.hosts.syntax import ABSENT, Document
-from searchpool.hosts.syntax.jsonc import Json
+from searchpool.hosts.base import Context, Diagnostic, Edit, FixedGateway, Host, is_older
+from searchpool.hosts.syntax import ABSENT, Document, Json, Keys
 from searchpool.launcher import Address
 
 _FILE = "web-search.json"
 _PACKAGE = "pi-web-access"
-_FIRST_WITH_LOOPBACK = (0, 31, 0)
-_FIRST_WITH_PLAIN_HTTP = (0, 45, 0)
+_FIRST_WITH_LOOPBACK = "0.31.0"
+_FIRST_WITH_PLAIN_HTTP = "0.45.0"
 _KEY_SLOTS = [f"TAVILY_API_KEY_{number}" for number in range(1, 21)]
 
 
@@ -36,34 +25,30 @@ class Pi(Host):
     uses_gateway = True
 
     def plan(self, context: Context) -> Iterator[Edit]:
-        address = fixed_address(context, self.title)
+        gateway = FixedGateway(self, context)
         prefix = f"/p/{context.provider}" if context.provider else ""
-        settings = [
-            Setting(("provider",), "tavily"),
-            Setting(("tavilyBaseUrl",), address.url + prefix),
+        settings: dict[Keys, object] = {
+            ("provider",): "tavily",
+            ("tavilyBaseUrl",): gateway.address.url + prefix,
             # Pi runs this before every search, which is what starts the gateway after a reboot.
-            Setting(("tavilyApiKey",), f"!{start_line(context, address)}"),
-            Setting(("webSearch", "allowedProviders"), ["tavily"]),
+            ("tavilyApiKey",): f"!{gateway.start_line()}",
+            ("webSearch", "allowedProviders"): ["tavily"],
             # Pi refuses to search at all while these name a provider that is not allowed.
-            Setting(("searchProvider",), ABSENT),
-            Setting(("searchRouting",), ABSENT),
-        ]
-        if not is_loopback(address.host):
-            settings.append(Setting(("allowHttpBaseUrls",), True))
+            ("searchProvider",): ABSENT,
+            ("searchRouting",): ABSENT,
+        }
+        if not is_loopback(gateway.address.host):
+            settings[("allowHttpBaseUrls",)] = True
         yield Edit(_search_file(context), settings)
 
-    def warm_up(self) -> None:
-        # Compile the gateway's bytecode now. Some installers do not, and Pi waits only 5 seconds.
-        import_module("searchpool.server.run")
-
     def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
-        address = fixed_address(context, self.title)
+        gateway = FixedGateway(self, context)
         settings = Document.read(_agent_folder(context) / "settings.json", self.syntax)
-        yield from _check_packages(settings, address)
+        yield from _check_packages(settings, gateway.address)
         yield from _check_search_file(Document.read(_search_file(context), self.syntax))
         yield from _check_variables(context.environ)
-        yield from _check_proxy(context.environ, settings, address)
-        yield from port_diagnostics(context, address, self.title)
+        yield from _check_proxy(context.environ, settings, gateway.address)
+        yield from gateway.diagnostics()
 
 
 def _agent_folder(context: Context) -> Path:
@@ -119,16 +104,17 @@ def _check_search_file(document: Document) -> Iterator[Diagnostic]:
             "Remove comments and trailing commas, and save it as UTF-8 without a BOM.",
         )
     # The first of these that is set decides.
-    for keys in ("tools", "webSearch", "enabled"), ("webSearch", "enabled"):
-        if isinstance(enabled := document.get(*keys), bool):
-            if not enabled:
-                problem = f"web_search is switched off in {document.path}."
-                yield Diagnostic(problem, f"Delete {'.'.join(keys)} there.")
-            break
+    places = ("tools", "webSearch", "enabled"), ("webSearch", "enabled")
+    keys = next((keys for keys in places if isinstance(document.get(*keys), bool)), None)
+    if keys and not document.get(*keys):
+        problem = f"web_search is switched off in {document.path}."
+        yield Diagnostic(problem, f"Delete {'.'.join(keys)} there.")
 
 
 def _check_packages(settings: Document, address: Address) -> Iterator[Diagnostic]:
-    sources = _sources(settings)
+    """The package or a fork of it may come from npm, a repository or a folder."""
+    named = (e.get("source") if isinstance(e, dict) else e for e in settings.get_list("packages"))
+    sources = [source for source in named if isinstance(source, str) and _PACKAGE in source]
     if not sources:
         yield Diagnostic(
             f"Pi's web_search comes from {_PACKAGE}, which is not among the user's packages.",
@@ -138,22 +124,15 @@ def _check_packages(settings: Document, address: Address) -> Iterator[Diagnostic
     needed = _FIRST_WITH_LOOPBACK if is_loopback(address.host) else _FIRST_WITH_PLAIN_HTTP
     for source in sources:
         version = _version(source, settings.path.parent)
-        if version and version < needed:
+        if version and is_older(version, needed):
             yield Diagnostic(
-                f"{_PACKAGE} {_dotted(version)} cannot reach the gateway over plain HTTP, "
-                f"which takes version {_dotted(needed)} or later.",
+                f"{_PACKAGE} {version} cannot reach the gateway over plain HTTP, "
+                f"which takes version {needed} or later.",
                 f"Take it out with `pi remove`, then run: pi install npm:{_PACKAGE}",
             )
 
 
-def _sources(settings: Document) -> list[str]:
-    """Where the package or a fork of it was installed from: npm, a repository or a folder."""
-    entries = settings.get_list("packages")
-    sources = (entry.get("source") if isinstance(entry, dict) else entry for entry in entries)
-    return [source for source in sources if isinstance(source, str) and _PACKAGE in source]
-
-
-def _version(source: str, agent: Path) -> tuple[int, ...] | None:
+def _version(source: str, agent: Path) -> str | None:
     if source.startswith("npm:"):
         folder = agent / "npm/node_modules" / re.sub(r"(?<=.)@.*", "", source.removeprefix("npm:"))
     elif source.startswith("git:") or "://" in source:
@@ -163,9 +142,5 @@ def _version(source: str, agent: Path) -> tuple[int, ...] | None:
     manifest = folder / "package.json"
     # Older Pi installs into npm's global folder. Then only a version pinned in `source` is known.
     written = Document.read(manifest, Json()).get("version") if manifest.is_file() else source
-    found = re.search(r"(?:^|@v?)(\d+)\.(\d+)\.(\d+)", str(written))
-    return tuple(map(int, found.groups())) if found else None
-
-
-def _dotted(version: tuple[int, ...]) -> str:
-    return ".".join(map(str, version))
+    found = re.search(r"(?:^|@v?)(\d+\.\d+\.\d+)", str(written))
+    return found[1] if found else None

@@ -11,19 +11,13 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from searchpool.config import resolve
 from searchpool.config.credentials import Variables
 from searchpool.config.edit import Draft, edit
 from searchpool.config.files import write_atomically
 from searchpool.config.home import Home
 from searchpool.config.keys import KeyList, key_lists
 from searchpool.config.proxies import proxy_variables
-from searchpool.config.resolve import (
-    STATE_URL_VARIABLE,
-    endpoint_variable,
-    find_secrets,
-    key_variable,
-    keys_for,
-)
 from searchpool.hosts.connect import Write, read_stored
 from searchpool.hosts.syntax import read_exactly
 
@@ -34,6 +28,7 @@ PROXY_VARIABLES = tuple(
 )
 
 _LOGIN = re.compile(r"^(\w+://)?.*@")
+_PROXY_RECORD = "connected-proxy.json"
 _HAS_PASSWORD = re.compile(r"@|[?&]password=")
 
 
@@ -73,19 +68,14 @@ def find_shell_only(draft: Draft) -> ShellOnly:
                 if not table or setting not in table.model_fields_set:
                     settings |= _unstored(variable, draft.variables)
     if not config.state_url:
-        settings |= _unstored(STATE_URL_VARIABLE, draft.variables)
-    proxies = proxy_variables(draft.variables.environ)
-    if (
-        config.proxy
-        or proxies.keys() <= {"no"}
-        or proxies == proxy_variables(draft.variables.stored)
-    ):
-        proxies = {}
-    named = {f"{kind.upper()}_PROXY": value for kind, value in proxies.items()}
+        settings |= _unstored(resolve.STATE_URL_VARIABLE, draft.variables)
+    proxies, stored = map(proxy_variables, (draft.variables.environ, draft.variables.stored))
+    matters = not config.proxy and proxies.keys() - {"no"} and proxies != stored
+    named = {f"{kind.upper()}_PROXY": value for kind, value in proxies.items() if matters}
     return ShellOnly(keys, settings, named, unlisted)
 
 
-def carry_over(draft: Draft, *, with_secrets: bool) -> dict[Path, list[str]]:
+def carry_over(draft: Draft, *, with_secrets: bool, dry_run: bool) -> dict[Path, list[str]]:
     """Store the shell's variables in the draft, and return a description of each file's changes."""
     shell = find_shell_only(draft)
     withheld = [] if with_secrets else shell.secrets
@@ -96,29 +86,29 @@ def carry_over(draft: Draft, *, with_secrets: bool) -> dict[Path, list[str]]:
         for name, value in shell.proxies.items()
     }
     if proxies and proxy_variables(proxies) != proxy_variables(draft.variables.stored):
-        for name in PROXY_VARIABLES:
-            if name not in proxies:
-                draft.forget(name)
+        if not dry_run:
+            _remember_proxy(draft, proxies)
+        for name in _stored_proxy(draft).keys() - proxies.keys():
+            draft.forget(name)
         values |= proxies
     for name, value in values.items():
         draft.store(name, value)
     unlisted = find_shell_only(draft).unlisted
     for key_list in unlisted:
         key_list.write_out()
-    changes = {
+    return {
         draft.home.credentials_file: [f"store {name}" for name in values],
         draft.home.config_file: [f"add providers.{each.provider.name}.keys" for each in unlisted],
     }
-    return {path: details for path, details in changes.items() if details}
 
 
 def _keys(key_list: KeyList, variables: Variables) -> Iterator[tuple[str, str]]:
     provider = key_list.provider
     for entry in key_list.entries:
-        name = key_variable(provider, entry)
-        if name and find_secrets(provider, entry, variables)[1] == "environment":
-            yield name, ",".join(keys_for(provider, variables.environ[name]))
-        if (endpoint := endpoint_variable(provider, entry)) and not entry.stored_only:
+        name = resolve.key_variable(provider, entry)
+        if name and resolve.find_secrets(provider, entry, variables)[1] == "environment":
+            yield name, ",".join(resolve.keys_for(provider, variables.environ[name]))
+        if (endpoint := resolve.endpoint_variable(provider, entry)) and not entry.stored_only:
             yield from _unstored(endpoint, variables).items()
 
 
@@ -135,43 +125,31 @@ class _ProxyRecord(BaseModel):
     after: dict[str, str]
 
 
-def stored_proxy(draft: Draft) -> dict[str, str]:
-    return {n: value for n, value in draft.variables.stored.items() if n in PROXY_VARIABLES}
-
-
-def remember_proxy(draft: Draft, before: dict[str, str]) -> None:
-    """If the draft's proxy is no longer `before`, record the change for `restore_proxy`."""
-    after, file = stored_proxy(draft), _proxy_record_file(draft.home)
-    if after != before:
-        earlier = read_stored(_ProxyRecord, file)
-        original = earlier.before if earlier and earlier.after == before else before
-        write_atomically(file, _ProxyRecord(before=original, after=after).model_dump_json(indent=2))
-
-
 def restore_proxy(home: Home, *, dry_run: bool) -> list[str]:
     """Undo `connect`'s change of the proxy, unless it was edited since. Describe the changes."""
-    file = _proxy_record_file(home)
+    file, details = home.config_dir / _PROXY_RECORD, []
     record = read_stored(_ProxyRecord, file)
     if record is None:
         return []
-    if dry_run:
-        return _restore(Draft(home), record)
-    with edit(home) as draft:
-        details = _restore(draft, record)
-    Write(file, read_exactly(file), None).make()
+    with edit(home, dry_run=dry_run) as draft:
+        if _stored_proxy(draft) == record.after:
+            for name in sorted(record.after.keys() - record.before.keys()):
+                draft.forget(name)
+                details.append(f"remove {name}")
+            for name, value in record.before.items():
+                draft.store(name, value)
+                details.append(f"restore {name}")
+    if not dry_run:
+        Write(file, read_exactly(file), None).make()
     return details
 
 
-def _restore(draft: Draft, record: _ProxyRecord) -> list[str]:
-    if stored_proxy(draft) != record.after:
-        return []
-    added = [name for name in record.after if name not in record.before]
-    for name in added:
-        draft.forget(name)
-    for name, value in record.before.items():
-        draft.store(name, value)
-    return [*(f"remove {name}" for name in added), *(f"restore {name}" for name in record.before)]
+def _remember_proxy(draft: Draft, new: dict[str, str]) -> None:
+    file, present = draft.home.config_dir / _PROXY_RECORD, _stored_proxy(draft)
+    earlier = read_stored(_ProxyRecord, file)
+    original = earlier.before if earlier and earlier.after == present else present
+    write_atomically(file, _ProxyRecord(before=original, after=new).model_dump_json(indent=2))
 
 
-def _proxy_record_file(home: Home) -> Path:
-    return home.config_dir / "connected-proxy.json"
+def _stored_proxy(draft: Draft) -> dict[str, str]:
+    return {n: value for n, value in draft.variables.stored.items() if n in PROXY_VARIABLES}

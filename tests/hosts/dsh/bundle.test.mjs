@@ -49,7 +49,11 @@ async function mount(t, answer = () => FOUND, { command, services = {} } = {}) {
   const write = (...parts) => plugin.log.push(format(...parts))
   const ctx = {
     logger: { info: write, warn: write },
-    web: { registerSearchProvider: (provider) => (plugin.provider = provider) },
+    web: {
+      registerSearchProvider: (provider) => (plugin.provider = provider),
+      registerFetchProvider: (reader) => (plugin.reader = reader),
+      fetchProviders: new Map([['http', { available: () => true, fetch: () => 'a page' }]]),
+    },
     ...services,
     get: (service) => ctx[service],
     effect: (setUp) => (plugin.dispose = setUp()),
@@ -240,6 +244,12 @@ test('a service that has changed is logged, and search still works', async (t) =
   const { search, log } = await mount(t, undefined, { services: { connection: {} } })
   assert.match(log[0], /^searchpool: .*register/)
   assert.deepEqual(await search(), FOUND)
+})
+
+test("if DSH's patches cannot be found, its built-in provider reads pages", async (t) => {
+  const { reader, log } = await mount(t)
+  assert.equal(await reader.fetch({ url: 'https://example.com/' }), 'a page')
+  assert.match(log[0], /which provider reads pages/)
 })
 
 test('the admin token goes to the admin API and to no other path', async (t) => {

@@ -8,10 +8,8 @@ import sysconfig
 import pytest
 
 from searchpool.cli.app import run
-from searchpool.config.home import Home
-from searchpool.hosts.base import Context
-from searchpool.hosts.dsh import BUNDLE, Dsh
-from searchpool.hosts.dsh.layers import compose, profile_layers, read_layer
+from searchpool.hosts.dsh import BUNDLE, compose, patch_in, profile_layers
+from tests.support.cli import in_terminal
 
 PATCH = "cordis.patch.yml"
 PROFILE_PATCH = f"profiles/web/{PATCH}"
@@ -52,7 +50,7 @@ def command(dsh, capsys):
 
 def rows(dsh):
     layers = profile_layers(dsh.path).get("web", [])
-    return compose([*layers, read_layer(dsh.path / PATCH)])
+    return compose([*layers, patch_in(dsh.path)])
 
 
 @pytest.fixture
@@ -112,7 +110,7 @@ def test_rows_added_while_connected_outlive_disconnect(dsh, command):
     dsh.write(PATCH, dsh.read(PATCH) + later)
     command("connect")
     command("disconnect")
-    assert read_layer(dsh.path / PATCH).items == [
+    assert patch_in(dsh.path).data == [
         {"insert": [{"id": "notes", "name": "./notes.js"}]},
         {"id": "hmr", "disabled": True},
     ]
@@ -134,8 +132,8 @@ def test_connect_offers_the_import_while_there_is_something_to_import(dsh, home,
     dsh.write(".credentials.yaml", "TAVILY_API_KEY_1: tvly-one")
     assert "searchpool import dsh" in command("connect")
 
-    (offer,) = Dsh().offers(Context(Home(home, home)))
-    assert "Imported the Tavily key TAVILY_API_KEY_1" in offer.accept()
+    accepted = in_terminal("connect", "dsh", answers=[("Import the keys", "y")])
+    assert "Imported the Tavily key TAVILY_API_KEY_1" in accepted.text
     assert "TAVILY_API_KEY_1=tvly-one" in (home / "credentials.env").read_text()
     assert "import dsh" not in command("connect")
 
@@ -163,7 +161,10 @@ def test_doctor_finds_a_later_change(dsh, doctor, command, file, addition, words
     dsh.write(file, (dsh.read(file) if (dsh.path / file).exists() else "") + addition)
     assert re.search(words, doctor())
     command("connect")
-    assert rows(dsh)["web"].settings == {"searchProvider": "search-pool", "fetchProvider": "http"}
+    assert rows(dsh)["web"].settings == {
+        "searchProvider": "search-pool",
+        "fetchProvider": "search-pool",
+    }
 
 
 def test_the_switch_is_reported_while_off_and_goes_with_disconnect(dsh, doctor, command):

@@ -277,7 +277,7 @@ def test_a_broken_file_is_named_with_its_line_and_nothing_is_imported(
     dsh, home, old_pool, imported
 ):
     dsh.write(".credentials.yaml", "A: tvly-secret-1\nA: tvly-secret-2\n")
-    assert ".credentials.yaml, line 2" in imported(code=2)
+    assert ".credentials.yaml as YAML: there is a mistake at line 2" in imported(code=2)
     assert not files(home)
 
 

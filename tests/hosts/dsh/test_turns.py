@@ -35,6 +35,20 @@ export function apply(ctx) {
 }
 """
 
+READER = """
+export const inject = ['web']
+export function apply(ctx) {
+  const fetch = async () => { throw new Error('The added reader was asked.') }
+  ctx.web.registerFetchProvider({ id: 'reader', available: () => true, fetch })
+}
+"""
+READERS_PATCH = """
+- id: web
+  config: {searchProvider: deepseek-official, fetchProvider: reader}
+- insert:
+  - {id: reader, name: dsh-reader}
+"""
+
 
 def sdk_turn(dsh, step):
     """What the model was given, and the session's events as text."""
@@ -47,10 +61,13 @@ def patch_files(dsh):
     return {file: file.read_bytes() for file in dsh.path.rglob("cordis.patch.yml")}
 
 
-def write_package(folder, files):
+def write_package(folder, code, patch):
+    manifest = {"name": folder.name, "version": "0.1.0", "type": "module"}
+    manifest["dsh"] = {"bundle": {"patch": "./patch.yml"}}
     folder.mkdir()
-    for name, text in files.items():
-        (folder / name).write_text(text)
+    (folder / "package.json").write_text(json.dumps(manifest))
+    (folder / "patch.yml").write_text(patch)
+    (folder / "index.js").write_text(code)
     return folder
 
 
@@ -136,8 +153,9 @@ def test_a_broken_plugin_leaves_dsh_running_and_says_how_to_mend_it(
     pool(sim.tavily.add_key())
     command("connect", "dsh")
     dsh.write("profiles/.searchpool/provider.js", "export { missing }")
-    (message,) = dsh.turn(search("tide tables"), version=version)
+    message, fetched = dsh.turn(search("tide tables"), FETCH, version=version)
     assert "searchpool connect dsh" in message
+    assert FETCH_PROVIDER_SPOKE.search(fetched), fetched
 
 
 @both_versions
@@ -157,14 +175,9 @@ def test_the_old_plugin_rests_while_connected_and_is_back_afterwards(
     command, dsh, sim, pool, tmp_path
 ):
     pool(sim.tavily.add_key())
-    manifest = {"name": "dsh-web-search-pool", "version": "0.1.0", "type": "module"}
-    patch = (BUNDLE / "cordis.patch.yml").read_text().replace("dsh-searchpool", manifest["name"])
-    files = {
-        "package.json": json.dumps(manifest | {"dsh": {"bundle": {"patch": "./patch.yml"}}}),
-        "patch.yml": patch.replace("searchpool-bundle", "web-search-pool"),
-        "index.js": OLD_PLUGIN,
-    }
-    dsh.add_plugin(write_package(tmp_path / "old", files))
+    patch = (BUNDLE / "cordis.patch.yml").read_text().replace("-searchpool", "-web-search-pool")
+    patch = patch.replace("searchpool-bundle", "web-search-pool")
+    dsh.add_plugin(write_package(tmp_path / "dsh-web-search-pool", OLD_PLUGIN, patch))
     original = patch_files(dsh)
 
     command("connect", "dsh")
@@ -184,7 +197,25 @@ def test_a_profiles_own_fetch_provider_holds_for_that_profile_alone(
 ):
     pool()
     dsh.dsh("--profile", "headless", "--dump-config", version=version)
-    dsh.write(f"profiles/{profile}/cordis.patch.yml", "- id: web\n  config: {fetchProvider: own}\n")
+    own = "- id: web\n  config:\n    fetchProvider: !!js \"'OWN'.toLowerCase()\"\n"
+    dsh.write(f"profiles/{profile}/cordis.patch.yml", own)
     command("connect", "dsh")
     (fetched,) = dsh.turn(FETCH, version=version)
     assert re.search('"own"' if profile == "headless" else FETCH_PROVIDER_SPOKE, fetched), fetched
+
+
+@both_versions
+def test_web_fetch_follows_a_reader_that_is_added_and_removed_after_connect(
+    command, dsh, sim, pool, tmp_path, version
+):
+    pool(sim.tavily.add_key())
+    command("connect", "dsh")
+    dsh.add_plugin(write_package(tmp_path / "dsh-reader", READER, READERS_PATCH), version)
+    found, fetched = dsh.turn(search("tide tables"), FETCH, version=version)
+    assert "tide tables: an introduction" in found
+    assert "The added reader was asked." in fetched
+    assert "already connected" in command("connect", "dsh")
+
+    dsh.dsh("plugin", "--profile", "headless", "remove", "dsh-reader", version=version)
+    (fetched,) = dsh.turn(FETCH, version=version)
+    assert FETCH_PROVIDER_SPOKE.search(fetched), fetched

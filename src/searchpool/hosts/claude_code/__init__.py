@@ -17,10 +17,9 @@ from typing import ClassVar
 from searchpool import launcher
 from searchpool.config.files import read_text
 from searchpool.errors import ConfigError
-from searchpool.hosts.base import Change, Context, Copy, Diagnostic
+from searchpool.hosts.base import Change, Context, Copy, Diagnostic, is_older
 from searchpool.hosts.mcp_hosts import SERVER, McpHost
-from searchpool.hosts.syntax import Document, Keys
-from searchpool.hosts.syntax.jsonc import Json
+from searchpool.hosts.syntax import Document, Json, Keys
 
 MANAGED_FOLDER = Path(
     {
@@ -81,7 +80,7 @@ class ClaudeCode(McpHost):
     def without_stored_secrets(self, context: Context) -> str:
         # A gateway that the mod has already started would keep its old environment.
         first = "" if context.mcp_only else ", after `searchpool stop`"
-        return super().without_stored_secrets(context) + first
+        return f"start the agent from this shell{first}"
 
     def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
         yield from super().diagnostics(context)
@@ -118,7 +117,7 @@ def _check_version(environ: Mapping[str, str]) -> Iterator[Diagnostic]:
             f"Check that it is {_FIRST_WITH_MODS} or later.",
             certain=False,
         )
-    elif _numbers(found[0]) < _numbers(_FIRST_WITH_MODS):
+    elif is_older(found[0], _FIRST_WITH_MODS):
         yield Diagnostic(
             f"Claude Code {found[0]} loads no mods, so its own search does not use the pool.",
             f"Run `claude update` for {_FIRST_WITH_MODS} or later, or connect with --mcp-only.",
@@ -193,23 +192,18 @@ def _matches(hook: object, tool: str) -> bool:
 
 
 def _check_permissions(layers: list[Document], tools: list[str], own: Path) -> Iterator[Diagnostic]:
-    undecided = list(tools)
+    rules: list[str] = []
     for layer in layers:
         for kind in "allow", "ask", "deny":
-            rules = list(map(str, layer.get_list("permissions", kind)))
-            if kind == "deny":
-                for tool in filter(rules.__contains__, tools):
-                    problem = f"{layer.path} denies {tool}, so the model cannot use it."
-                    yield Diagnostic(problem, "Remove it from permissions.deny.", certain=False)
-            undecided = [t for t in undecided if not any(rule.startswith(t) for rule in rules)]
-    if undecided:
+            rules += map(str, layer.get_list("permissions", kind))
+        for tool in tools:
+            if tool in layer.get_list("permissions", "deny"):
+                problem = f"{layer.path} denies {tool}, so the model cannot use it."
+                yield Diagnostic(problem, "Remove it from permissions.deny.", certain=False)
+    if undecided := [tool for tool in tools if not any(rule.startswith(tool) for rule in rules)]:
         yield Diagnostic(
             f"Without a rule, Claude Code may ask before it uses {' or '.join(undecided)}, and "
             "`claude -p` refuses.",
             f"To allow, add {json.dumps(undecided)[1:-1]} to permissions.allow in {own}.",
             certain=False,
         )
-
-
-def _numbers(version: str) -> list[int]:
-    return list(map(int, version.split(".")))

@@ -1,56 +1,75 @@
-"""DeepSeek Harness (DSH): installing the plugin in `bundle/` as its `web_search`."""
+"""DeepSeek Harness (DSH): installing the plugin in `bundle/` as its `web_search`.
 
-import json
+Each of DSH's profiles is a list of rows, one for each plugin. Layers of patches insert and edit
+them: first those of the profile's bundles, then the profile's own, and last that of DSH's home.
+"""
+
 import shutil
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml.comments import TaggedScalar
-
 from searchpool import launcher
-from searchpool.config.edit import Draft, edit
 from searchpool.config.files import read_text
-from searchpool.errors import ConfigError
-from searchpool.hosts.base import Change, Context, Copy, Diagnostic, Edit, Host, Offer, Setting
+from searchpool.hosts.base import Change, Context, Copy, Diagnostic, Edit, Host
 from searchpool.hosts.connect import Record, read_record, record_file
-from searchpool.hosts.dsh.importing import import_old_plugins
-from searchpool.hosts.dsh.layers import (
-    JS_TAG,
-    PATCH,
-    Expression,
-    Layer,
-    Row,
-    compose,
-    old_plugin_of,
-    profile_layers,
-    read_layer,
-    web_row,
-)
-from searchpool.hosts.syntax import ABSENT, Keys, read_exactly
+from searchpool.hosts.syntax import ABSENT, Document, Json, Keys, read_exactly
 from searchpool.hosts.syntax.yaml import Yaml
 
 BUNDLE = Path(__file__).with_name("bundle")
+POOL = "web-search-pool"
+DOUBAO = "web-search-doubao"
+"""`POOL` and `DOUBAO` are the older search plugins that searchpool replaces."""
+
+_PATCH = "cordis.patch.yml"
 _PROVIDER_ID = "search-pool"
 _ROW = "searchpool"
 _INSERT = "insert"
-# Only a plugin under profiles/ can import DSH's own packages.
-_PLUGIN_FOLDER = Path("profiles", ".searchpool")
-_PACKAGE = "dsh-searchpool"
 _SWITCH = "searchpool-switch"
-_BUNDLE_ROW = "searchpool-bundle"
-_WEB_DEFAULTS = {"fetchProvider": "http"}
-_PROFILE_NAME = "decodeURIComponent(ctx.baseUrl.split('/').at(-2))"
+_CONNECT = "Run: searchpool connect dsh"
 # A profile that names one of these search providers is meant to be overridden, so it is no problem.
 _EXPECTED = (None, _PROVIDER_ID, "doubao")
+
+_Reader = Callable[[Path], str | None]
+
+
+@dataclass(slots=True)
+class Row:
+    """One plugin of a profile, after every layer has been applied."""
+
+    id: str
+    name: object = None
+    disabled: object = False
+    config: object = None
+    configured_in: Path | None = None
+
+    @property
+    def settings(self) -> dict[Any, Any]:
+        return self.config if isinstance(self.config, dict) else {}
+
+    @property
+    def configured_by_user(self) -> bool:
+        """Whether the row's `config` comes from the user's own file, and not from a bundle."""
+        return self.configured_in is not None and "node_modules" not in self.configured_in.parts
+
+    @property
+    def old_plugin(self) -> str | None:
+        """Which old plugin it is, if any. Its id may be anything, and its name may be a path."""
+        name = str(self.name)
+        return next((p for p in (POOL, DOUBAO) if p == self.id or f"dsh-{p}" in name), None)
 
 
 class _PatchSyntax(Yaml):
     """A `cordis.patch.yml`: a list of items that either edit a row by id or `insert` new rows."""
 
-    def empty(self) -> Any:
-        return []
+    top_level = list
+
+    def parse(self, text: str) -> Any:
+        items = super().parse(text)
+        if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
+            raise ValueError("it should be a list of `- id: ...` items")
+        return items
 
     def identifies(self, item: Any, key: str) -> bool:
         if not isinstance(item, Mapping):
@@ -71,13 +90,11 @@ class _PatchSyntax(Yaml):
         changed = super().put(text, keys, value)
         left = self.find(self.parse(changed), item)
         emptied = left is ABSENT if keys[0] == _INSERT else left == {"id": keys[0]}
-        if value is ABSENT and emptied and self._stands_alone(text, keys[0]):
+        items = [each for each in self.parse(text) if self.identifies(each, keys[0])]
+        stands_alone = len(items) == 1 and (keys[0] != _INSERT or len(items[0][_INSERT]) == 1)
+        if value is ABSENT and emptied and stands_alone:
             return super().put(text, item, ABSENT)
         return changed
-
-    def _stands_alone(self, text: str, key: str) -> bool:
-        items = [item for item in self.parse(text) if self.identifies(item, key)]
-        return len(items) == 1 and (key != _INSERT or len(items[0][_INSERT]) == 1)
 
 
 class Dsh(Host):
@@ -87,39 +104,44 @@ class Dsh(Host):
     uses_gateway = True
 
     def plan(self, context: Context) -> Iterator[Change]:
-        home = dsh_home(context)
-        plugin = home / _PLUGIN_FOLDER
-        read = partial(self._without_our_part, read_record(context.home, self.name) or Record())
-        profiles, home_layer = profile_layers(home, read), read_layer(home / PATCH, read)
+        home, record = dsh_home(context), read_record(context.home, self.name) or Record()
+        ours = {touched.path: touched for touched in record.files}
 
+        def read(file: Path) -> str | None:
+            """The file as it was before `connect`, so that connecting again plans the same."""
+            text = read_exactly(file)
+            return ours[file].undone(text, self.syntax) if file in ours else text
+
+        plugin = home / "profiles" / ".searchpool"  # Only there can it import DSH's own packages.
         for name, text in _plugin_files().items():
             yield Copy(plugin / name, text)
         yield Copy(home / _SWITCH, read_text(home / _SWITCH) or "on\n")
-        for layers in profiles.values():
+        for layers in profile_layers(home, read).values():
             if disabling := _disable_rivals(layers):
-                yield Edit(layers[-1].file, disabling)
-        row = {
-            "id": _ROW,
-            "name": str(plugin / "index.js"),
-            "config": {"command": launcher.command(context.home)},
-        }
-        web = {"searchProvider": _PROVIDER_ID} | _other_web_fields(profiles, home_layer)
-        yield Edit(
-            home / PATCH,
-            [
-                *(Setting(("web", "config", field), value) for field, value in web.items()),
-                Setting((_INSERT, _ROW), row, owned=True),
-                *_disable_rivals([home_layer], inserted_only=True),
-            ],
-        )
+                yield Edit(layers[-1].path, disabling)
+
+        patch = patch_in(home, read)
+        web: dict[Keys, object] = {("web", "config", "searchProvider"): _PROVIDER_ID}
+        if "fetchProvider" not in _web_row([patch]).settings:
+            web["web", "config", "fetchProvider"] = _PROVIDER_ID  # See reader.js.
+        config = {"command": launcher.command(context.home)}
+        row = {"id": _ROW, "name": str(plugin / "index.js"), "config": config}
+        settings = {**web, (_INSERT, _ROW): row, **_disable_rivals([patch], inserted_only=True)}
+        yield Edit(patch.path, settings, own_entry=(_INSERT, _ROW))
 
     def has_installed_us(self, context: Context) -> bool:
         return bool(_added_plugins(dsh_home(context)))
 
     def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
         home = dsh_home(context)
-        profiles, home_layer = profile_layers(home), read_layer(home / PATCH)
-        found = list(_check_switch(home / _SWITCH))
+        profiles, home_layer = profile_layers(home), patch_in(home)
+        if read_text(home / _SWITCH).strip() == "off":
+            yield Diagnostic(
+                "The pool is switched off, so DeepSeek's own search is used.",
+                "Switch it on in DSH's settings, under Search pool.",
+                certain=False,
+            )
+        found: list[Diagnostic] = []
         if not record_file(context.home, self.name).exists():
             added = _added_plugins(home)
             profiles = {name: layers for name, layers in profiles.items() if name in added}
@@ -129,35 +151,54 @@ class Dsh(Host):
             found += _check_profile(layers, home_layer)
         yield from dict.fromkeys(found)
 
-    def offers(self, context: Context) -> Iterator[Offer]:
-        home = dsh_home(context)
-
-        def accept() -> list[str]:
-            with edit(context.home, context.environ) as draft:
-                return list(import_old_plugins(draft, home).describe(done=True))
-
-        try:
-            worthwhile = import_old_plugins(Draft(context.home, context.environ), home).changed
-        except ConfigError:
-            return  # A broken file that only the import reads must not stop the connection.
-        if worthwhile:
-            yield Offer(
-                "Import the keys and settings of your old DSH search plugins?",
-                accept,
-                "To bring over your old search plugins' keys, run: searchpool import dsh",
-            )
-
-    def _without_our_part(self, record: Record, file: Path) -> str:
-        """The file as it was before `connect`, so that connecting again plans the same changes."""
-        text = read_exactly(file)
-        for touched in record.files:
-            if touched.path == file:
-                text = touched.undone(text, self.syntax)
-        return text or ""
-
 
 def dsh_home(context: Context) -> Path:
     return context.folder("DSH_HOME", "~/.dsh")
+
+
+def patch_in(folder: Path, read: _Reader = read_text, name: str = _PATCH) -> Document:
+    return Document(folder / name, Dsh.syntax, read(folder / name))
+
+
+def profile_layers(home: Path, read: _Reader = read_text) -> dict[str, list[Document]]:
+    """Each profile's own layers, weakest first. The bundles built into DSH are not among them."""
+    files = *home.glob(f"profiles/[!.]*/{_PATCH}"), *home.glob("profiles/[!.]*/package.json")
+    return {
+        profile.name: [*_bundle_patches(profile, read), patch_in(profile, read)]
+        for profile in sorted({file.parent for file in files})
+    }
+
+
+def compose(layers: list[Document]) -> dict[str, Row]:
+    """The rows that the layers insert or edit. An edit replaces a row's whole `config`."""
+    rows: dict[str, Row] = {}
+    for layer in layers:
+        for item in layer.data:
+            inserted = item.get(_INSERT)
+            for fields in inserted if isinstance(inserted, list) else [item]:
+                if isinstance(fields, dict) and isinstance(fields.get("id"), str):
+                    row = rows.setdefault(fields["id"], Row(fields["id"]))
+                    row.disabled = fields.get("disabled", row.disabled)
+                    if inserted:
+                        row.name = fields.get("name")
+                    if "config" in fields:
+                        row.config, row.configured_in = fields["config"], layer.path
+    return rows
+
+
+def _bundle_patches(profile: Path, read: _Reader) -> Iterator[Document]:
+    for name in _manifest(profile).get_list("dsh", "profile", "bundles"):
+        package = profile / "node_modules" / str(name)
+        if isinstance(patch := _manifest(package).get("dsh", "bundle", "patch"), str):
+            yield patch_in(package, read, patch)
+
+
+def _manifest(package: Path) -> Document:
+    return Document.read(package / "package.json", Json())
+
+
+def _web_row(layers: list[Document]) -> Row:
+    return compose(layers).get("web") or Row("web")
 
 
 def _plugin_files() -> dict[str, str]:
@@ -168,65 +209,28 @@ def _plugin_files() -> dict[str, str]:
 
 def _added_plugins(home: Path) -> dict[str, Path]:
     """The folder of each copy that `dsh plugin add` has made, by profile."""
-    folders = sorted(home.glob(f"profiles/*/node_modules/{_PACKAGE}"))
+    folders = sorted(home.glob("profiles/*/node_modules/dsh-searchpool"))
     return {folder.parents[1].name: folder for folder in folders}
 
 
-def _is_rival(row: Row) -> bool:
-    """Whether the row is an enabled old plugin, or a copy of ours from `dsh plugin add`."""
-    return (row.id == _BUNDLE_ROW or old_plugin_of(row) is not None) and row.disabled is not True
+def _disable_rivals(layers: list[Document], *, inserted_only: bool = False) -> dict[Keys, object]:
+    """Disable the old plugins, and a copy of ours from `dsh plugin add`.
 
-
-def _disable_rivals(layers: list[Layer], *, inserted_only: bool = False) -> list[Setting]:
-    """Disable each rival in the layer that adds it, since DSH complains about unknown rows."""
-    return [
-        Setting((row.id, "disabled"), True)
+    Each is disabled in the layer that adds it, since DSH complains about unknown rows.
+    """
+    return {
+        (row.id, "disabled"): True
         for row in compose(layers).values()
-        if _is_rival(row) and (row.name or not inserted_only)
-    ]
+        if row.old_plugin or row.id == "searchpool-bundle"
+        if row.disabled is not True and (row.name or not inserted_only)
+    }
 
 
-def _other_web_fields(profiles: dict[str, list[Layer]], home_layer: Layer) -> dict[str, object]:
-    """The other settings of each profile's `web` row, which ours replaces and so must repeat."""
-    if own := web_row([home_layer]).settings:
-        return {name: value for name, value in _WEB_DEFAULTS.items() if name not in own}
-    choices: dict[str, dict[str, object]] = {}
-    for profile, layers in profiles.items():
-        for name, value in web_row(layers).settings.items():
-            if name != "searchProvider" and value != _WEB_DEFAULTS.get(name):
-                choices.setdefault(str(name), {})[profile] = value
-    return _WEB_DEFAULTS | {name: _by_profile(name, chosen) for name, chosen in choices.items()}
-
-
-def _by_profile(field: str, choices: dict[str, object]) -> object:
-    """A `!!js` expression with which DSH picks the running profile's value as it starts."""
-    cases = (
-        f"{_PROFILE_NAME} === {_js(name)} ? {_js(value)} : " for name, value in choices.items()
-    )
-    default = _js(_WEB_DEFAULTS[field]) if field in _WEB_DEFAULTS else "undefined"
-    return TaggedScalar("".join(cases) + default, style='"', tag=JS_TAG)
-
-
-def _js(value: object) -> str:
-    return f"({value.source})" if isinstance(value, Expression) else json.dumps(value, default=str)
-
-
-def _check_switch(file: Path) -> Iterator[Diagnostic]:
-    if read_text(file).strip() == "off":
-        yield Diagnostic(
-            "The pool is switched off, so DeepSeek's own search is used.",
-            "Switch it on in DSH's settings, under Search pool.",
-            certain=False,
-        )
-
-
-def _check_profile(layers: list[Layer], home_layer: Layer) -> Iterator[Diagnostic]:
-    own, final = web_row(layers), web_row([*layers, home_layer])
+def _check_profile(layers: list[Document], home_layer: Document) -> Iterator[Diagnostic]:
+    own, final = _web_row(layers), _web_row([*layers, home_layer])
     if final.configured_in and final.settings.get("searchProvider") != _PROVIDER_ID:
-        yield Diagnostic(
-            f"The web row in {final.configured_in} displaces the pool as the search provider.",
-            "Run: searchpool connect dsh",
-        )
+        problem = f"The web row in {final.configured_in} displaces the pool as the search provider."
+        yield Diagnostic(problem, _CONNECT)
     elif own.configured_by_user and own.settings.get("searchProvider") not in _EXPECTED:
         yield Diagnostic(
             f"The web row in {own.configured_in} asks for another search provider, "
@@ -235,11 +239,9 @@ def _check_profile(layers: list[Layer], home_layer: Layer) -> Iterator[Diagnosti
             certain=False,
         )
     for row in compose([*layers, home_layer]).values():
-        if row.name and old_plugin_of(row) and row.disabled is not True:
-            yield Diagnostic(
-                f"The old plugin {old_plugin_of(row)} is enabled, and competes with the pool.",
-                "Run: searchpool connect dsh",
-            )
+        if row.name and row.old_plugin and row.disabled is not True:
+            problem = f"The old plugin {row.old_plugin} is enabled, and competes with the pool."
+            yield Diagnostic(problem, _CONNECT)
 
 
 def _check_added_plugin(folder: Path, environ: Mapping[str, str]) -> Iterator[Diagnostic]:

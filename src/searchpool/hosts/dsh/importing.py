@@ -3,7 +3,7 @@
 import datetime
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,16 +21,9 @@ from searchpool.config.resolve import bind
 from searchpool.config.schema import Config
 from searchpool.config.snapshot import BrokenKey, Key
 from searchpool.errors import ConfigError
-from searchpool.hosts.dsh.layers import (
-    DOUBAO,
-    PATCH,
-    POOL,
-    compose,
-    old_plugin_of,
-    parse_yaml,
-    profile_layers,
-    read_layer,
-)
+from searchpool.hosts.dsh import DOUBAO, POOL, compose, patch_in, profile_layers
+from searchpool.hosts.syntax import Document
+from searchpool.hosts.syntax.yaml import Yaml
 from searchpool.providers import BUILT_IN
 from searchpool.providers.settings import check_variable_name
 
@@ -50,17 +43,10 @@ _UNSUPPORTED = {
     "providers.exa.use_autoprompt": "Exa no longer has this option.",
 }
 _BAD_LAYOUT = "This is not laid out as the plugin expects. Check its indentation."
-_SEARCH_VARIABLE = re.compile(r"TAVILY|EXA_|DOUBAO_SEARCH")
 
-_SettingPath = tuple[object, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class _Section:
-    """A plugin's settings as one profile sees them, by path."""
-
-    plugin: str
-    settings: dict[_SettingPath, Any] = field(repr=False)
+_Path = tuple[object, ...]
+_Section = dict[_Path, Any]
+"""A plugin's settings as one profile sees them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,88 +57,63 @@ class _OldKey:
     secret: str = field(repr=False)
     """Empty if DSH's files do not hold it."""
     fields: dict[str, Any]
-    unknown_fields: list[str]
 
 
 class _NoChangeError(ConfigError):
     """Rolls back a step that would only spell out a default, or repeat an earlier import."""
 
 
-@dataclass(slots=True)
-class Report:
-    """What an import did. It holds only names, and never a setting's value or a secret."""
+class Import:
+    """Imports into a draft as it is made. Its report holds only names, and never a value."""
 
-    keys: dict[str, str] = field(default_factory=dict)
-    """The provider of each key that was added or completed, by id."""
-    settings: list[str] = field(default_factory=list)
-    unused: dict[str, str] = field(default_factory=dict)
-    """The reason for each item that could not be imported, by label."""
-    found: bool = False
-
-    @property
-    def changed(self) -> bool:
-        return bool(self.keys or self.settings)
-
-    def describe(self, *, done: bool) -> Iterator[str]:
-        verb = "Imported" if done else "Would import"
-        for key_id, provider in self.keys.items():
-            yield f"{verb} the {BUILT_IN[provider].title} key {key_id}"
-        for path in self.settings:
-            yield f"{verb} the setting {path}"
-        if not self.found:
-            yield "Found no settings of dsh-web-search-pool or dsh-web-search-doubao."
-        elif not self.changed:
-            yield "There is nothing new to import."
-        if self.unused:
-            yield "Not used:"
-            yield from (f"  {label}: {reason}" for label, reason in self.unused.items())
-
-
-def import_old_plugins(draft: Draft, dsh_home: Path) -> Report:
-    return _Import(draft, _read_credentials(dsh_home)).run(list(_read_sections(dsh_home)))
-
-
-class _Import:
-    def __init__(self, draft: Draft, credentials: dict[str, str]) -> None:
+    def __init__(self, draft: Draft, dsh_home: Path) -> None:
         self._draft = draft
-        self._credentials = credentials
+        self._credentials = _read_credentials(dsh_home)
         self._referred_to = set[str]()
-        self._report = Report()
+        self.imported: list[str] = []
+        """The keys that were added or completed, and the settings."""
+        self._unused: dict[str, str] = {}
+        """The reason for each item that could not be imported, by label."""
 
-    def run(self, sections: list[_Section]) -> Report:
-        self._draft.snapshot()  # Fail now if our own files are wrong, not once for each item.
+        draft.snapshot()  # Fail now if our own files are wrong, not once for each item.
+        pools, doubaos = _read_sections(dsh_home, POOL), _read_sections(dsh_home, DOUBAO)
         card = {*_DOUBAO.setting_variables.values(), _DOUBAO.key_variable}
-        if card & self._credentials.keys() and all(s.plugin != DOUBAO for s in sections):
-            sections.append(_Section(DOUBAO, {}))
-        for section in sections:
-            if section.plugin == DOUBAO:
-                self._doubao(dict(section.settings))
-            else:
-                self._pool(section)
+        if card & self._credentials.keys() and not doubaos:
+            doubaos = [{}]
+        self._found = bool(pools or doubaos)
+        for section in pools:
+            self._pool(section)
+        for section in doubaos:
+            self._doubao(section)
         for name in self._credentials:
-            if _SEARCH_VARIABLE.match(name) and name not in self._referred_to:
-                self._report.unused[_printable(name)] = (
-                    "Neither plugin refers to it. To use it, run: searchpool keys add"
-                )
-        self._report.found = bool(sections)
-        return self._report
+            if re.match("TAVILY|EXA_|DOUBAO_SEARCH", name) and name not in self._referred_to:
+                advice = "Neither plugin refers to it. To use it, run: searchpool keys add"
+                self._unused[_printable(name)] = advice
+
+    def report(self, *, done: bool) -> Iterator[str]:
+        verb = "Imported" if done else "Would import"
+        yield from (f"{verb} {item}" for item in dict.fromkeys(self.imported))
+        if not self._found:
+            yield "Found no settings of dsh-web-search-pool or dsh-web-search-doubao."
+        elif not self.imported:
+            yield "There is nothing new to import."
+        if self._unused:
+            yield "Not used:"
+            yield from (f"  {label}: {reason}" for label, reason in self._unused.items())
 
     def _pool(self, section: _Section) -> None:
-        for path, value in section.settings.items():
+        for path, value in section.items():
+            label = _label(POOL, path)
             match path:
                 case ("providers", str(provider), "keys") if isinstance(value, list):
                     for number, entry in enumerate(value, 1):
-                        label = f"{_label(section.plugin, path)}, entry {number}"
-                        with self._item(label):
-                            self._key(label, _read_key(provider, entry, self._credentials))
+                        self._key(f"{label}, entry {number}", provider, entry)
                 case (*_, "keys") | ("providers",) | ("providers", _) | ():
-                    self._report.unused[_label(section.plugin, path)] = _BAD_LAYOUT
-                case ("enabled",) if value is True:
-                    pass
-                case _:
-                    self._setting(_label(section.plugin, path), path, value)
+                    self._unused[label] = _BAD_LAYOUT
+                case _ if path != ("enabled",) or value is not True:
+                    self._setting(label, path, value)
 
-    def _doubao(self, settings: dict[_SettingPath, Any]) -> None:
+    def _doubao(self, settings: _Section) -> None:
         """Import Doubao's plugin. Its settings card saved into the credentials, which win."""
         entry = {name: settings.pop((name,), None) for name in ("apiKey", "apiKeyEnv")}
         entry["apiKeyEnv"] = entry["apiKeyEnv"] or _DOUBAO.key_variable
@@ -163,21 +124,23 @@ class _Import:
                 values[setting] = variable, _DOUBAO.read_variable(setting, text)
         for setting, (label, value) in values.items():
             self._setting(label, ("providers", _DOUBAO.name, setting), value)
-        with self._item(label := f"{DOUBAO}: key"):
-            self._key(label, _read_key(_DOUBAO.name, entry, self._credentials))
+        self._key(f"{DOUBAO}: key", _DOUBAO.name, entry)
 
-    def _key(self, label: str, key: _OldKey) -> None:
-        self._referred_to.add(key.variable)
-        for name in key.unknown_fields:
-            self._report.unused[f"{label}, {name}"] = "Unknown setting."
-        self._report.keys |= dict.fromkeys(_import_key(self._draft, key), key.provider)
-        if key.variable and not key.secret and not self._draft.variables.value(key.variable):
-            self._report.unused[label] = (
-                f"{key.variable} is in neither DSH's credentials nor the environment. "
-                "Its entry waits for that secret."
-            )
+    def _key(self, label: str, provider: str, entry: Any) -> None:
+        with self._item(label):
+            key = _read_key(provider, entry, self._credentials)
+            self._referred_to.add(key.variable)
+            for name in _unknown_fields(entry):
+                self._unused[f"{label}, {_printable(name)}"] = "Unknown setting."
+            for key_id in _import_key(self._draft, key):
+                self.imported.append(f"the {BUILT_IN[provider].title} key {key_id}")
+            if key.variable and not key.secret and not self._draft.variables.value(key.variable):
+                self._unused[label] = (
+                    f"{key.variable} is in neither DSH's credentials nor the environment. "
+                    "Its entry waits for that secret."
+                )
 
-    def _setting(self, label: str, old_path: _SettingPath, value: object) -> None:
+    def _setting(self, label: str, old_path: _Path, value: object) -> None:
         path = _our_path(old_path)
         with self._item(label):
             if reason := _UNSUPPORTED.get(path):
@@ -193,7 +156,7 @@ class _Import:
             if was_set:
                 raise ConfigError(f"searchpool's {path} has another value already, which stays.")
             self._draft.set(path, wanted)
-            self._report.settings.append(path)
+            self.imported.append(f"the setting {path}")
 
     @contextmanager
     def _item(self, label: str) -> Iterator[None]:
@@ -204,31 +167,27 @@ class _Import:
         except _NoChangeError:
             pass
         except SettingsError as error:
-            self._report.unused[label] = " ".join(error.problems.values())
+            self._unused[label] = " ".join(error.problems.values())
         except ConfigError as error:
-            self._report.unused[label] = error.message
+            self._unused[label] = error.message
 
 
-def _read_sections(home: Path) -> Iterator[_Section]:
-    """The old plugins' settings. The web profile is first, since it had their settings cards."""
-    home_layer = read_layer(home / PATCH)
+def _read_sections(home: Path, plugin: str) -> list[_Section]:
+    """An old plugin's settings. The web profile is first, since it had the settings card."""
     profiles = sorted(profile_layers(home).items(), key=lambda profile: profile[0] != "web")
-    rows = [
+    own = [
         row
         for layers in [layers for _, layers in profiles] or [[]]
-        for row in compose([*layers, home_layer]).values()
+        for row in compose([*layers, patch_in(home)]).values()
+        if row.old_plugin == plugin
     ]
-    saved = _read_mapping(home / "settings.yaml")
-    for plugin in (POOL, DOUBAO):
-        own = [row for row in rows if old_plugin_of(row) == plugin]
-        edited = [row for row in own if row.configured_by_user]
-        section = saved.get(plugin)
-        if section is None and not edited:
-            # DSH 0.2 renames the file, and moves only the sections of plugins that still load.
-            section = _read_mapping(home / "settings.yaml.imported").get(plugin)
-        for config in [row.config for row in edited or own] or [None]:
-            if settings := _by_path(config) | _by_path(section):
-                yield _Section(plugin, settings)
+    edited = [row for row in own if row.configured_by_user]
+    saved = _read_mapping(home / "settings.yaml").get(plugin)
+    if saved is None and not edited:
+        # DSH 0.2 renames the file, and moves only the sections of plugins that still load.
+        saved = _read_mapping(home / "settings.yaml.imported").get(plugin)
+    configs = [row.config for row in edited or own] or [None]
+    return [section for config in configs if (section := _by_path(config) | _by_path(saved))]
 
 
 def _read_credentials(home: Path) -> dict[str, str]:
@@ -243,7 +202,7 @@ def _read_credentials(home: Path) -> dict[str, str]:
     }
 
 
-def _by_path(config: object, at: _SettingPath = ()) -> dict[_SettingPath, Any]:
+def _by_path(config: object, at: _Path = ()) -> _Section:
     if config is None:
         return {}
     is_table = not at or (at[0] == "providers" and len(at) < 3)
@@ -257,33 +216,36 @@ def _by_path(config: object, at: _SettingPath = ()) -> dict[_SettingPath, Any]:
 
 
 def _read_mapping(file: Path) -> dict[Any, Any]:
-    document = parse_yaml(read_text(file), file) or {}
+    document = Document(file, Yaml(), read_text(file)).data or {}
     if not isinstance(document, dict):
         raise ConfigError(f"{file} should hold lines of the form NAME: value. Nothing was changed.")
     return document
 
 
-def _read_key(provider: str, entry: object, credentials: Mapping[str, str]) -> _OldKey:
+def _read_key(provider: str, entry: object, credentials: dict[str, str]) -> _OldKey:
     if provider not in BUILT_IN:
         raise ConfigError("Unknown provider.")
     if not isinstance(entry, dict):
         raise ConfigError("Write the entry as `- apiKeyEnv: NAME`.")
     variable, literal = (entry.get(name) or "" for name in _SOURCES)
     if not isinstance(variable, str) or not isinstance(literal, str):
-        raise ConfigError(
-            "apiKeyEnv and apiKey can be read only as plain text. Put them in quotes."
-        )
+        raise ConfigError("Write apiKeyEnv and apiKey as plain text, in quotes.")
     variable = variable.strip()
     if variable and _printable(variable) != variable:
         raise ConfigError("apiKeyEnv should name a variable. For a key, run: searchpool keys add")
-    unknown = [_printable(name) for name in entry if name not in _FIELDS + _SOURCES]
     # A misspelt apiKeyEnv must not turn a key into the anonymous tier.
-    if not variable and (literal or unknown or not BUILT_IN[provider].anonymous_tier):
+    if not variable and (
+        literal or _unknown_fields(entry) or not BUILT_IN[provider].anonymous_tier
+    ):
         raise ConfigError("The entry has no apiKeyEnv.")
     fields = {name: entry[name] for name in _FIELDS if entry.get(name) not in (None, "")}
     # YAML reads a remark such as 2026 as a number.
     fields |= {name: str(value) for name, value in fields.items() if name != "rpm"}
-    return _OldKey(provider, variable, credentials.get(variable, literal), fields, unknown)
+    return _OldKey(provider, variable, credentials.get(variable, literal), fields)
+
+
+def _unknown_fields(entry: dict[Any, Any]) -> list[object]:
+    return [name for name in entry if name not in _FIELDS + _SOURCES]
 
 
 def _import_key(draft: Draft, old: _OldKey) -> list[str]:
@@ -291,14 +253,19 @@ def _import_key(draft: Draft, old: _OldKey) -> list[str]:
 
     A secret that only the environment has is not copied: the entry just names its variable.
     """
-    own = [key for key in list_keys(draft) if key.provider == old.provider]
-    known = [key for key in own if _is_same(key, old)]
-    new_secrets = [
-        s for s in split_keys(old.secret) if all(s != k.credential.secret for k in known)
-    ]
-    if known and not (new_secrets and all(isinstance(key, Key) for key in known)):
-        return [key.id for key in known[:1] if _complete(draft, key, old)]
-    return _add(draft, old, ",".join(new_secrets))
+    keys, fields = list_keys(draft), dict(old.fields)
+    if any(key.id == fields.get("id") for key in keys):
+        del fields["id"]
+    known = [key for key in keys if key.provider == old.provider and _is_same(key, old)]
+    held = {key.credential.secret for key in known}
+    secret = ",".join(each for each in split_keys(old.secret) if each not in held)
+    if known and not (secret and all(isinstance(key, Key) for key in known)):
+        return [known[0].id] if _complete(draft, known[0], fields, old.secret) else []
+    if not old.variable:
+        fields["anonymous"] = True
+    elif not secret or draft.variables.value(old.variable) in ("", secret):
+        fields["api_key_env"] = old.variable
+    return add_key(draft, old.provider, secret=secret, fields=fields)
 
 
 def _is_same(key: Key | BrokenKey, old: _OldKey) -> bool:
@@ -309,32 +276,18 @@ def _is_same(key: Key | BrokenKey, old: _OldKey) -> bool:
     return key.entry.api_key_env == old.variable
 
 
-def _add(draft: Draft, old: _OldKey, secret: str) -> list[str]:
-    fields = dict(old.fields)
-    if not old.variable:
-        fields["anonymous"] = True
-    elif not secret or draft.variables.value(old.variable) in ("", secret):
-        fields["api_key_env"] = old.variable
-    if any(key.id == fields.get("id") for key in list_keys(draft)):
-        del fields["id"]
-    return add_key(draft, old.provider, secret=secret, fields=fields)
-
-
-def _complete(draft: Draft, key: Key | BrokenKey, old: _OldKey) -> bool:
+def _complete(draft: Draft, key: Key | BrokenKey, fields: dict[str, Any], secret: str) -> bool:
     """Fill in the fields that an existing key lacks, and return whether anything changed."""
     lacking = {
         name: value
-        for name, value in old.fields.items()
+        for name, value in fields.items()
         if name not in key.entry.model_fields_set and value != getattr(key.entry, name)
     }
-    if any(other.id == lacking.get("id") for other in list_keys(draft)):
-        del lacking["id"]
     variable = key.entry.api_key_env
     unstored = isinstance(key, BrokenKey) or key.origin == "environment"
-    if lacking:
-        update_key(draft, key.id, fields=lacking)
-    if old.secret and variable and unstored and not draft.variables.stored.get(variable):
-        draft.store(variable, draft.variables.value(variable) or old.secret)
+    update_key(draft, key.id, fields=lacking)
+    if secret and variable and unstored and not draft.variables.stored.get(variable):
+        draft.store(variable, draft.variables.value(variable) or secret)
         return True
     return bool(lacking)
 
@@ -353,11 +306,11 @@ def _current(draft: Draft, path: str) -> tuple[object, bool]:
     return table.model_dump(mode="json").get(name), name in table.model_fields_set
 
 
-def _our_path(path: _SettingPath) -> str:
+def _our_path(path: _Path) -> str:
     return ".".join(_WORD_START.sub("_", _printable(step)).lower() for step in path)
 
 
-def _label(plugin: str, path: _SettingPath) -> str:
+def _label(plugin: str, path: _Path) -> str:
     return f"{plugin}: {'.'.join(map(_printable, path))}" if path else plugin
 
 

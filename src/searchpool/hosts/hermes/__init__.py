@@ -7,16 +7,16 @@ the variable that holds the user's real key.
 import json
 import os
 from collections.abc import Iterator
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from searchpool import launcher
-from searchpool.hosts.base import KEEP_SERVING, Change, Context, Copy, Diagnostic, Edit, Setting
-from searchpool.hosts.mcp_hosts import SERVER, McpHost
+from searchpool.hosts.base import Change, Context, Copy, Diagnostic, Edit
+from searchpool.hosts.mcp_hosts import SERVER, ReplacingHost
 from searchpool.hosts.syntax import ABSENT, Document, Keys, read_exactly
 from searchpool.hosts.syntax.yaml import Yaml
 
+_BACKEND = Path(__file__).with_name("plugin") / "backend.py"
 _ENABLED = ("plugins", "enabled", SERVER)
 _MANIFEST = f"""name: {SERVER}
 description: Web search through searchpool
@@ -37,11 +37,11 @@ class _Config(Yaml):
         return super().put(text, keys, value)
 
 
-class Hermes(McpHost):
+class Hermes(ReplacingHost):
     name = "hermes"
     title = "Hermes"
     syntax = _Config()
-    can_fetch = True
+    servers_table = "mcp_servers"
     uses_gateway = True
 
     def file(self, context: Context) -> Path:
@@ -52,13 +52,7 @@ class Hermes(McpHost):
             folder = folder / "profiles" / profile
         return folder / "config.yaml"
 
-    def place(self, document: Document) -> Keys:
-        return "mcp_servers", SERVER
-
-    def plan(self, context: Context) -> Iterator[Change]:
-        if context.mcp_only:
-            yield from super().plan(context)
-            return
+    def plan_tools(self, context: Context) -> Iterator[Change]:
         config = self.file(context)
         folder = config.parent / "plugins" / SERVER
         settings = {
@@ -67,29 +61,20 @@ class Hermes(McpHost):
             "fetch": context.fetch,
         }
         yield Copy(folder / "plugin.yaml", _MANIFEST)
-        yield Copy(
-            folder / "__init__.py", (files(__name__) / "plugin/backend.py").read_text("utf-8")
-        )
+        yield Copy(folder / "__init__.py", _BACKEND.read_text("utf-8"))
         yield Copy(folder / "settings.json", json.dumps(settings, indent=2))
         uses = ("search_backend", "extract_backend") if context.fetch else ("search_backend",)
-        backends = (Setting(("web", use), SERVER) for use in uses)
+        backends: dict[Keys, object] = {("web", use): SERVER for use in uses}
         # From version 0.21, Hermes would send what the pool refuses to other vendors' free tiers.
-        no_rescue = Setting(("web", "keyless_rescue"), False)
-        yield Edit(config, [Setting(_ENABLED, SERVER), *backends, no_rescue])
+        yield Edit(config, {_ENABLED: SERVER, **backends, ("web", "keyless_rescue"): False})
 
     def without_stored_secrets(self, context: Context) -> str:
-        if not context.mcp_only:
-            return KEEP_SERVING
+        advice = super().without_stored_secrets(context)
         # Hermes hands a server only the variables that its entry names.
-        return (
-            f"add NAME: ${{NAME}} for each to mcp_servers.{SERVER}.env in {self.file(context)} "
-            f"and {super().without_stored_secrets(context)}"
-        )
+        naming = f"add NAME: ${{NAME}} for each to mcp_servers.{SERVER}.env in {self.file(context)}"
+        return f"{naming} and {advice}" if context.mcp_only else advice
 
-    def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
-        if context.mcp_only:
-            yield from super().diagnostics(context)
-            return
+    def check_tools(self, context: Context) -> Iterator[Diagnostic]:
         config = Document.read(self.file(context), self.syntax)
         for keys in ("plugins", "disabled", SERVER), ("agent", "disabled_toolsets", "web"):
             if config.get(*keys) is not ABSENT:

@@ -5,23 +5,21 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from searchpool.hosts.base import Change, Context, Copy, Diagnostic
-from searchpool.hosts.mcp_hosts import ARGUMENTS, SERVER, McpHost, server_environment
+from searchpool.hosts.mcp_hosts import ARGUMENTS, SERVER, ReplacingHost, server_environment
 from searchpool.hosts.syntax import Document, Keys, read_exactly
 from searchpool.mcp.tools import FETCH, SEARCH, Tool
 
 _SETTINGS = re.compile(r"(?<=^const SETTINGS = ).*", re.MULTILINE)
 
 
-class OpenCode(McpHost):
+class OpenCode(ReplacingHost):
     name = "opencode"
     title = "OpenCode"
     environment_field = "environment"
-    can_fetch = True
 
     def file(self, context: Context) -> Path:
         folder = context.folder("XDG_CONFIG_HOME", "~/.config") / "opencode"
@@ -37,10 +35,7 @@ class OpenCode(McpHost):
     def fields(self, context: Context, entry: Mapping[str, Any]) -> dict[str, object]:
         return {"type": "local", "command": [sys.executable, *ARGUMENTS]}
 
-    def plan(self, context: Context) -> Iterator[Change]:
-        if context.mcp_only:
-            yield from super().plan(context)
-            return
+    def plan_tools(self, context: Context) -> Iterator[Change]:
         path = self.file(context).parent / "plugins" / "searchpool.js"
         # The plugin takes over the variables that the user gave the MCP entry.
         entry = self._entry(Document.read(self.file(context), self.syntax))
@@ -51,13 +46,10 @@ class OpenCode(McpHost):
             "search": _described(SEARCH),
             "fetch": _described(FETCH) if context.fetch else None,
         }
-        plugin = (files(__name__) / "plugin.js").read_text("utf-8")
+        plugin = Path(__file__).with_name("plugin.js").read_text("utf-8")
         yield Copy(path, _SETTINGS.sub(lambda _: json.dumps(settings), plugin))
 
-    def diagnostics(self, context: Context) -> Iterator[Diagnostic]:
-        if context.mcp_only:
-            yield from super().diagnostics(context)
-            return
+    def check_tools(self, context: Context) -> Iterator[Diagnostic]:
         if context.environ.get("OPENCODE_PURE", "").lower() in ("1", "true"):
             yield Diagnostic(
                 "OPENCODE_PURE is set, so OpenCode loads no plugin.",
@@ -78,7 +70,6 @@ def _described(tool: Tool) -> dict[str, object]:
 
 def _environment_in(plugin: Path) -> object:
     """The variables in the plugin that an earlier `connect` wrote, if there is one."""
-    if found := _SETTINGS.search(read_exactly(plugin) or ""):
-        with suppress(ValueError, LookupError, TypeError):
-            return json.loads(found[0])["environment"]
+    with suppress(ValueError, LookupError, TypeError):
+        return json.loads(_SETTINGS.findall(read_exactly(plugin) or "")[0])["environment"]
     return None

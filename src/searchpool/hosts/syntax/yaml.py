@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import TaggedScalar
@@ -16,22 +16,20 @@ from searchpool.hosts.syntax import ABSENT, Keys, Syntax, nested, not_a_table
 
 class Yaml(Syntax):
     name = "YAML"
+    top_level: ClassVar[type] = dict
 
     def parse(self, text: str) -> Any:
         try:
             data = _yaml().load(text)
-        except YAMLError as error:
+        except (YAMLError, ValueError, TypeError) as error:
             mark = getattr(error, "problem_mark", None)
-            place = f" at line {mark.line + 1}" if mark else ""
-            raise ValueError(f"there is a mistake{place}") from None
-        return self.empty() if data is None else data
-
-    def empty(self) -> Any:
-        """The data of a file that holds nothing yet."""
-        return {}
+            raise ValueError(
+                f"there is a mistake{f' at line {mark.line + 1}' if mark else ''}, perhaps a tab, "
+                "a wrong indentation, an open quote or a name that stands twice"
+            ) from None
+        return self.top_level() if data is None else data
 
     def identifies(self, item: Any, key: str) -> bool:
-        """Whether `key` names this item of a list."""
         return isinstance(item, Mapping) and item.get("id") == key
 
     def child(self, parent: Any, key: str) -> Any:
@@ -47,9 +45,8 @@ class Yaml(Syntax):
         key, rest = keys[depth], keys[depth + 1 :]
         value = value if value is ABSENT else nested(rest, value)
         if isinstance(parent, list):
-            self._put_item(
-                parent, key, {"id": key, **value} if rest and isinstance(value, dict) else value
-            )
+            item = {"id": key, **value} if rest and isinstance(value, dict) else value
+            self._put_item(parent, key, item)
         elif not isinstance(parent, dict):
             raise not_a_table(keys[:depth])
         elif value is ABSENT:

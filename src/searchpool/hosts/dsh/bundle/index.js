@@ -14,6 +14,11 @@ export async function apply(ctx, config) {
       }
     })
 
+  // Pages are read even if the rest does not load.
+  await import('./reader.js').then(({ createReader }) => {
+    using('web', ({ web }) => web.registerFetchProvider(createReader(ctx, web)))
+  }, report)
+
   try {
     const { start } = await import('./plugin.js')
     start(ctx, config ?? {}, using)
