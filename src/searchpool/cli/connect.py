@@ -12,7 +12,6 @@ from searchpool.cli.terminal import can_ask, say, warn
 from searchpool.config.edit import Draft, edit
 from searchpool.config.home import Home
 from searchpool.config.keys import list_keys
-from searchpool.config.live import LiveConfig
 from searchpool.config.schema import known_provider, providers_of
 from searchpool.errors import ConfigError
 from searchpool.hosts import HOSTS, find_host
@@ -48,8 +47,9 @@ def connect(
 ) -> None:
     """Make an agent search through the pool."""
     host, home = find_host(name), Home.find()
-    _check_flags(host, fetch, mcp_only)
-    context = Context(home, provider=_pinned(host, provider), fetch=fetch, mcp_only=mcp_only)
+    _check_flags(host, provider, fetch, mcp_only)
+    pinned = None if provider is None else _known(provider, home)
+    context = Context(home, provider=pinned, fetch=fetch, mcp_only=mcp_only)
     plan_connect(host, context)  # Fail on an unusable file before asking or writing anything.
     if host.name == "dsh":
         _offer_import(context, dry_run)
@@ -126,29 +126,22 @@ def _offer_import(context: Context, dry_run: bool) -> None:
         say("To bring over your old search plugins' keys, run: searchpool import dsh")
 
 
-def _check_flags(host: Host, fetch: bool, mcp_only: bool) -> None:
+def _check_flags(host: Host, provider: str | None, fetch: bool, mcp_only: bool) -> None:
     if fetch and mcp_only:
-        problem = "--mcp-only replaces none of the agent's tools. Give one flag or the other."
-        raise typer.BadParameter(problem, param_hint="--fetch")
+        raise ConfigError("--mcp-only rules out --fetch. Give one flag or the other.")
     if fetch and not host.can_fetch:
         instead = " The MCP server has web_fetch without it." if host.can_mcp_only else ""
-        problem = f"{host.title}'s page reader cannot be replaced. Leave the flag out.{instead}"
-        raise typer.BadParameter(problem, param_hint="--fetch")
+        raise ConfigError(f"{host.title}'s page reader cannot be replaced. Omit --fetch.{instead}")
     if mcp_only and not host.can_mcp_only:
-        problem = f"searchpool cannot add an MCP server to {host.title}. Leave the flag out."
-        raise typer.BadParameter(problem, param_hint="--mcp-only")
+        raise ConfigError(f"searchpool cannot add an MCP server to {host.title}. Omit --mcp-only.")
+    if provider is not None and not host.can_pin:
+        instead = "To pin every search, set default_provider in config.toml."
+        raise ConfigError(f"{host.title} cannot be pinned alone with --provider. {instead}")
 
 
-def _pinned(host: Host, provider: str | None) -> str | None:
-    if provider is None:
-        return None
+def _known(provider: str, home: Home) -> str:
     try:
-        if not host.can_pin:
-            raise ValueError(
-                f"{host.title} cannot be pinned alone. "
-                "To pin every search, set default_provider in config.toml."
-            )
-        return known_provider(provider, providers_of(LiveConfig(Home.find()).current().config))
+        return known_provider(provider, providers_of(Draft(home).config()))
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--provider") from None
 

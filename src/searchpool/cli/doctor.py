@@ -3,11 +3,9 @@
 import asyncio
 import os
 import shlex
-import stat
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 from urllib.parse import urlsplit
 
 import typer
@@ -30,42 +28,42 @@ from searchpool.providers.base import AnyProvider, AttemptError, HttpRequest
 from searchpool.transport import Transport
 
 _PROBE_SECONDS = 10
-# Probe a path that does not exist: a search route might be billed, and a home page may redirect.
-_PROBE_PATH = "/searchpool-doctor"
-_GATEWAY_FAULTS = (502, 503, 504)
-
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
-_Level = Literal["ok", "warning", "problem"]
-
-
-class _Finding(NamedTuple):
-    level: _Level
-    message: str
-    """For a warning or a problem, this includes the fix."""
+_Finding = tuple[Literal["ok", "warning", "problem"], str]
+"""A level and a message. For a warning or a problem, the message includes the fix."""
 
 
 def doctor(as_json: AsJson = False) -> None:
     """Check the files, keys and network, without spending a credit."""
-    home, findings = Home.find(), list[tuple[str, _Finding]]()
-    unreadable = set[str]()
-    for subject, check in _checks(home).items():
+    home, status = Home.find(), cache(lambda: with_engine(Engine.status, quiet=True))
+    checks: dict[str, Callable[[], Iterable[_Finding]]] = {
+        "files": lambda: _check_files(home),
+        "settings": lambda: _check_settings(home),
+        "keys": lambda: _check_keys(status()),
+        "money": lambda: _check_money(status()),
+        "state": _check_state,
+        "network": lambda: asyncio.run(_check_network(LiveConfig(home).current())),
+        "hosts": lambda: _check_hosts(home),
+    }
+    findings, unreadable = [], set[str]()
+    for subject, check in checks.items():
         try:
             found = list(check())
         except ConfigError as error:
             # Invalid settings fail every check that reads them, so report them only once.
-            found = [] if error.message in unreadable else [_Finding("problem", error.message)]
+            found = [] if error.message in unreadable else [("problem", error.message)]
             unreadable.add(error.message)
-        findings += [(subject, finding) for finding in found]
         if found and not as_json:
             say(Styled(subject.capitalize(), "bold"))
-            for level, message in found:
+        for level, message in found:
+            findings.append({"subject": subject, "level": level, "message": message})
+            if not as_json:
                 say(message, label=Styled(f"{level:9}", _COLOURS[level]), indent=2, wrap=True)
 
-    levels = [finding.level for _, finding in findings]
+    levels = [finding["level"] for finding in findings]
     if as_json:
-        checks = [{"subject": subject, **finding._asdict()} for subject, finding in findings]
-        print_json({"ok": "problem" not in levels, "checks": checks})
+        print_json({"ok": "problem" not in levels, "checks": findings})
     else:
         counts = (counted(levels.count(level), level) for level in ("problem", "warning"))
         say(f"\n{', '.join(counts)}.")
@@ -75,115 +73,87 @@ def doctor(as_json: AsJson = False) -> None:
 
 def _check_files(home: Home) -> Iterator[_Finding]:
     for file in home.config_file, home.credentials_file:
-        misnamed = _misnamed(file)
+        # Notepad silently appends `.txt`, and many tools use `.env`.
+        near_misses = file.with_name(f"{file.name}.txt"), file.with_name(file.suffix)
+        misnamed = next((other for other in near_misses if other.is_file()), None)
         if misnamed and not file.exists():
-            yield _Finding("warning", f"{misnamed} is not read. Rename it to {file.name}.")
+            yield "warning", f"{misnamed} is not read. Rename it to {file.name}."
         elif not file.exists():
-            yield _Finding("ok", f"{file} does not exist, and need not.")
-        elif file == home.credentials_file and _open_to_others(file.stat().st_mode):
+            yield "ok", f"{file} does not exist, and need not."
+        elif file == home.credentials_file and os.name == "posix" and file.stat().st_mode & 0o077:
             fix = f"chmod 600 {shlex.quote(str(file))}"
-            yield _Finding("problem", f"Other users can get at your secrets. Run: {fix}")
+            yield "problem", f"Other users can get at your secrets. Run: {fix}"
         else:
-            yield _Finding("ok", str(file))
+            yield "ok", str(file)
     if home.config_dir.exists() and not os.access(home.config_dir, os.W_OK):
-        yield _Finding("warning", f"{home.config_dir} is read-only, so keys cannot be added.")
+        yield "warning", f"{home.config_dir} is read-only, so keys cannot be added."
 
 
 def _check_settings(home: Home) -> Iterator[_Finding]:
     snapshot = Draft(home).snapshot()
-    yield _Finding("ok", f"Valid. Providers, in order: {', '.join(snapshot.setups) or 'none'}.")
+    yield "ok", f"Valid. Providers, in order: {', '.join(snapshot.setups) or 'none'}."
     for warning in snapshot.warnings:
-        yield _Finding("warning", warning)
+        yield "warning", warning
 
 
 def _check_keys(pool: PoolStatus) -> Iterator[_Finding]:
     if pool.caveat:
-        yield _Finding("warning", pool.caveat)
+        yield "warning", pool.caveat
     if replays(pool):
         return
     if pool.keyless and pool.working:
-        yield _Finding("warning", KEYLESS)
+        yield "warning", KEYLESS
     for provider in pool.providers:
         if serving := sum(key.reason is None for key in provider.keys):
             total = counted(len(provider.keys), "key")
-            yield _Finding("ok", f"{provider.name}: {serving} of {total} in service.")
+            yield "ok", f"{provider.name}: {serving} of {total} in service."
         for key in provider.keys:
             if why := why_not_ready(key):
                 lasting = key.reason in ("config", "bad_key")
-                yield _Finding("problem" if lasting else "warning", f"{key.id}: {why}")
+                yield "problem" if lasting else "warning", f"{key.id}: {why}"
     if pool.problem:
-        yield _Finding("problem", f"No key can serve. {pool.problem}")
+        yield "problem", f"No key can serve. {pool.problem}"
 
 
 def _check_money(pool: PoolStatus) -> Iterator[_Finding]:
     if pool.outlook and not pool.keyless:
-        yield _Finding("ok", " ".join(pool.outlook[: 1 if pool.free_searches_low else None]))
+        yield "ok", " ".join(pool.outlook[: 1 if pool.free_searches_low else None])
     for warning in pool.messages:
         if warning.code in ("free_low", "stops_soon", "stops_next_month"):
-            yield _Finding("warning", warning)
+            yield "warning", warning
 
 
 def _check_state() -> Iterator[_Finding]:
     pool = with_engine(Engine.status, quiet=True)
-    problems = [_Finding("problem", m) for m in pool.messages if m.code == "not_shared"]
-    yield from problems or [_Finding("ok", f"Limits are shared through {pool.store}.")]
+    problems: list[_Finding] = [("problem", m) for m in pool.messages if m.code == "not_shared"]
+    yield from problems or [("ok", f"Limits are shared through {pool.store}.")]
     try:
-        yield _Finding(
-            "ok", f"The cache is {with_engine(Engine.cache_status, quiet=True)['store']}."
-        )
+        yield "ok", f"The cache is {with_engine(Engine.cache_status, quiet=True)['store']}."
     except ConfigError as error:
-        yield _Finding("problem", error.message)
+        yield "problem", error.message
 
 
-def _check_network(home: Home) -> list[_Finding]:
-    snapshot = LiveConfig(home).current()
+async def _check_network(snapshot: Snapshot) -> list[_Finding]:
     targets = dict.fromkeys(
         (setup.provider, _server(setup.provider, key))
         for setup in snapshot.setups.values()
         for key in setup.keys
     )
-
-    async def probe_all() -> list[_Finding]:
-        transport = Transport()
-        try:
-            return await asyncio.gather(*(_probe(transport, snapshot, *each) for each in targets))
-        finally:
-            await transport.close()
-
-    return asyncio.run(probe_all())
+    transport = Transport()
+    try:
+        return await asyncio.gather(*(_probe(transport, snapshot, *each) for each in targets))
+    finally:
+        await transport.close()
 
 
 def _check_hosts(home: Home) -> Iterator[_Finding]:
     for host in connected_hosts(home):
         diagnostics = list(check_host(host, Context(home)))
-        for diagnostic in diagnostics:
-            level: _Level = "problem" if diagnostic.certain else "warning"
-            yield _Finding(level, f"{host.name}: {diagnostic.problem} {diagnostic.fix}")
+        for each in diagnostics:
+            message = f"{host.name}: {each.problem} {each.fix}"
+            yield "problem" if each.certain else "warning", message
         if not diagnostics:
-            yield _Finding("ok", f"{host.title} is connected.")
-
-
-def _checks(home: Home) -> dict[str, Callable[[], Iterable[_Finding]]]:
-    status = cache(lambda: with_engine(Engine.status, quiet=True))
-    return {
-        "files": lambda: _check_files(home),
-        "settings": lambda: _check_settings(home),
-        "keys": lambda: _check_keys(status()),
-        "money": lambda: _check_money(status()),
-        "state": _check_state,
-        "network": lambda: _check_network(home),
-        "hosts": lambda: _check_hosts(home),
-    }
-
-
-def _misnamed(file: Path) -> Path | None:
-    """Find a misnamed `file`: Notepad silently appends `.txt`, and many tools use `.env`."""
-    names = f"{file.name}.txt", file.suffix
-    return next(filter(Path.is_file, map(file.with_name, names)), None)
-
-
-def _open_to_others(mode: int) -> bool:
-    return os.name == "posix" and bool(mode & (stat.S_IRWXG | stat.S_IRWXO))
+            yield "ok", f"{host.title} is connected."
 
 
 def _server(provider: AnyProvider, key: Key) -> str:
@@ -206,21 +176,19 @@ async def _probe(
     try:
         proxy = proxy_for(origin, provider.settings.proxy, snapshot)
     except ConfigError as error:
-        return _Finding("problem", f"{provider.name}: {error.message}")
-    route = f"{provider.name}: {origin}"
-    if proxy:
-        route += f", through the proxy {_origin(proxy)},"
+        return "problem", f"{provider.name}: {error.message}"
+    through = f", through the proxy {_origin(proxy)}," if proxy else ""
+    route = f"{provider.name}: {origin}{through}"
+    # This path does not exist. A search route might be billed, and a home page may redirect.
+    request = HttpRequest("GET", f"{origin}/searchpool-doctor")
+    timeout = min(_PROBE_SECONDS, snapshot.timeout(provider))
     try:
-        reply = await transport.send(
-            HttpRequest("GET", origin + _PROBE_PATH),
-            proxy=proxy,
-            timeout=min(_PROBE_SECONDS, snapshot.timeout(provider)),
-        )
+        reply = await transport.send(request, proxy=proxy, timeout=timeout)
     except AttemptError as error:
         cause = redact(error.message, snapshot.secrets)
         if error.unreachable or error.code is AttemptCode.TIMEOUT:
-            return _Finding("problem", f"{route} cannot be reached: {cause}.")
-        return _Finding("warning", f"{route} answers oddly: {cause}.")
-    if reply.status in _GATEWAY_FAULTS:
-        return _Finding("warning", f"{route} answers HTTP {reply.status}, so it may be down.")
-    return _Finding("ok", f"{route} answers.")
+            return "problem", f"{route} cannot be reached: {cause}."
+        return "warning", f"{route} answers oddly: {cause}."
+    if reply.status in (502, 503, 504):
+        return "warning", f"{route} answers HTTP {reply.status}, so it may be down."
+    return "ok", f"{route} answers."

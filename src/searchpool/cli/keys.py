@@ -2,29 +2,22 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
 from searchpool.cli import offers
 from searchpool.cli.offers import FreeAllowance, LanguageFirst
 from searchpool.cli.pooled import with_engine
 from searchpool.cli.terminal import AsJson, Part, Styled, can_ask, print_json, say, table, warn
 from searchpool.cli.views import KEYLESS, rate, show_attempts, why_not_ready
+from searchpool.config import keys as pool_keys
 from searchpool.config.edit import Draft, edit
 from searchpool.config.files import MAX_FILE_BYTES, decode
 from searchpool.config.home import Home
 from searchpool.config.key_paste import content_lines, pasted_keys
-from searchpool.config.keys import (
-    add_key,
-    find_key,
-    label_apart,
-    list_keys,
-    provider_to_add,
-    remove_key,
-    update_key,
-)
 from searchpool.config.problems import SettingsError, validated
 from searchpool.config.resolve import bind, key_revision
 from searchpool.config.schema import providers_of
@@ -36,43 +29,22 @@ from searchpool.pool.request import Caller
 from searchpool.providers.base import AnyProvider
 from searchpool.providers.settings import KeyEntry
 
-# Numbers are taken as text, so that an empty one can stand for the default.
-Id = Annotated[
-    str | None, typer.Option("--id", metavar="NAME", help="The key's name in results and logs.")
-]
-Rpm = Annotated[
-    str | None, typer.Option(metavar="N", help="Requests a minute that the vendor allows.")
-]
-Qps = Annotated[str | None, typer.Option(metavar="N", help="The most requests in any one second.")]
-Burst = Annotated[str | None, typer.Option(metavar="N", help="Requests that may start at once.")]
-Account = Annotated[
-    str | None, typer.Option(metavar="LABEL", help="Keys with one label share their limits.")
-]
-Allowance = Annotated[
-    str | None,
-    typer.Option(metavar="N", help="Credits that the key may spend in a month, or unlimited."),
-]
-Remark = Annotated[str | None, typer.Option(metavar="TEXT", help="A note for yourself.")]
+Text = str | None
+"""Even a number is taken as text, so that an empty one can stand for the default."""
+Id = Annotated[Text, Option(metavar="NAME", help="The key's name in results and logs.")]
+Rpm = Annotated[Text, Option(metavar="N", help="Requests a minute that the vendor allows.")]
+Qps = Annotated[Text, Option(metavar="N", help="The most requests in any one second.")]
+Burst = Annotated[Text, Option(metavar="N", help="Requests that may start at once.")]
+Account = Annotated[Text, Option(metavar="LABEL", help="Keys with one label share their limits.")]
+Allowance = Annotated[Text, Option(metavar="N", help="Credits to spend in a month, or unlimited.")]
+Remark = Annotated[Text, Option(metavar="TEXT", help="A note for yourself.")]
 Env = Annotated[
-    str | None,
-    typer.Option(metavar="VARIABLE", help="Store no secret, but read this variable each time."),
+    Text, Option("--env", metavar="VARIABLE", help="Store no secret, but read this each time.")
 ]
-EndpointEnv = Annotated[
-    str | None, typer.Option(metavar="VARIABLE", help="The same for a key's own endpoint.")
-]
-BaseUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help="The provider's address, for all its keys.")
-]
-OneOrAll = Annotated[str | None, typer.Argument(metavar="ID", help="Every key, if left out.")]
-
-_FIELDS = {"key_id": "id", "env": "api_key_env"} | {
-    name: name
-    for name in ("rpm", "qps", "burst", "account", "monthly_allowance", "remark", "endpoint_env")
-}
-"""The field of a key's entry that each parameter sets."""
-_NUMBERS = ("rpm", "qps", "burst", "monthly_allowance")
-_FLAGS = {"api_key_env": "--env", "secret": "", "endpoint": "", "provider": ""}
-"""The flag for each field whose flag is not simply its name. An empty one has no flag."""
+EndpointEnv = Annotated[Text, Option(metavar="VARIABLE", help="The same for a key's own endpoint.")]
+BaseUrl = Annotated[Text, Option(metavar="URL", help="The provider's address, for all its keys.")]
+Anonymous = Annotated[bool, Option("--anonymous", help="The entry is the provider's keyless tier.")]
+Listed = Annotated[str, Argument(metavar="ID", help="As `keys list` shows it.")]
 
 _ORIGINS = {"credentials": "credentials.env", "config": "config.toml", "none": "none needed"}
 
@@ -85,22 +57,18 @@ keys = typer.Typer(help="Add, edit, list, remove, test and reset keys.")
 @keys.command(context_settings=_TAKES_EXTRA_ARGUMENTS)
 def add(
     context: typer.Context,
-    provider: Annotated[
-        str | None, typer.Argument(metavar="PROVIDER", help="Asked for if left out.")
-    ] = None,
-    key_id: Id = None,
+    provider: Annotated[Text, Argument(metavar="PROVIDER", help="Asked for if left out.")] = None,
+    id: Id = None,
     rpm: Rpm = None,
     qps: Qps = None,
     burst: Burst = None,
     account: Account = None,
     monthly_allowance: Allowance = None,
     remark: Remark = None,
-    env: Env = None,
+    api_key_env: Env = None,
     endpoint_env: EndpointEnv = None,
     base_url: BaseUrl = None,
-    anonymous: Annotated[
-        bool, typer.Option("--anonymous", help="Add the provider's keyless tier.")
-    ] = False,
+    anonymous: Anonymous = False,
     free_allowance: FreeAllowance = None,
     language_first: LanguageFirst = None,
 ) -> None:
@@ -109,31 +77,29 @@ def add(
     The secret is read from a hidden prompt, or from stdin with one key on each line. Where a key
     has an endpoint of its own, that goes on the last line.
     """
-    fields = {n: value for n, value in _entry_fields(context).items() if value is not None}
+    fields = {name: text for name, text in _entry_fields(context).items() if text}
     if anonymous:
         fields["anonymous"] = True
     home = Home.find()
     # Report wrong settings and flags before the user goes to fetch a secret.
     saved = Draft(home)
     before = saved.snapshot()
-    kind = _chosen_provider(saved, provider)
     skipped: list[str] = []
-    with _naming_flags():
+    with naming_flags(context):
+        kind = pool_keys.provider_to_add(saved, provider or _ask_provider(saved))
         validated(KeyEntry, fields)
         secret = endpoint = ""
         known = before.config.providers.get(kind.name)
         has_address = kind.default_base_url or base_url or getattr(known, "base_url", None)
         if not (has_address or kind.endpoint_variable) and can_ask():
             base_url = typer.prompt(f"The address of {kind.title}", err=True)
-        if kind.key_variable and not (anonymous or env):
+        if kind.key_variable and not (anonymous or api_key_env):
             pair = bool(kind.endpoint_variable) and not endpoint_env
             secret, endpoint = _take_secret(kind, pair=pair)
-        count, capped = len(pasted_keys(secret, kind)) or 1, "monthly_allowance" in fields
-        is_apart = not (anonymous or account) and offers.is_new_account(
-            home, kind, count, capped=capped
-        )
+        is_counted = not (anonymous or account) and (monthly_allowance or kind.counts_free())
+        is_apart = is_counted and offers.is_new_account(home, kind, pasted_keys(secret, kind))
         with edit(home) as draft:
-            added = add_key(
+            added = pool_keys.add_key(
                 draft,
                 kind.name,
                 secret=secret,
@@ -143,12 +109,10 @@ def add(
                 on_skip=skipped.append,
             )
             if is_apart:
-                label_apart(draft, added)
+                pool_keys.label_apart(draft, added)
 
     where = "" if added == [kind.name] else f" to {kind.name}"
-    say(f"Added {', '.join(added)}{where}.", wrap=True)
-    for note in skipped:
-        say(note, wrap=True)
+    say("\n".join([f"Added {', '.join(added)}{where}.", *skipped]), wrap=True)
     if secret:
         say(f"The secret is in {home.credentials_file}")
     offers.make_offers(home, added, free_allowance=free_allowance, language_first=language_first)
@@ -161,20 +125,18 @@ def add(
 @keys.command("edit", context_settings=_TAKES_EXTRA_ARGUMENTS)
 def edit_key(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="ID", help="As `keys list` shows it.")],
-    key_id: Id = None,
+    name: Listed,
+    id: Id = None,
     rpm: Rpm = None,
     qps: Qps = None,
     burst: Burst = None,
     account: Account = None,
     monthly_allowance: Allowance = None,
     remark: Remark = None,
-    env: Env = None,
+    api_key_env: Env = None,
     endpoint_env: EndpointEnv = None,
     base_url: BaseUrl = None,
-    anonymous: Annotated[
-        bool, typer.Option("--anonymous", help="Only for a keyless entry, which stays one.")
-    ] = False,
+    anonymous: Anonymous = False,
     free_allowance: FreeAllowance = None,
     language_first: LanguageFirst = None,
 ) -> None:
@@ -184,7 +146,7 @@ def edit_key(
     read from a hidden prompt or from stdin.
     """
     fields, home = _entry_fields(context), Home.find()
-    key = find_key(before := Draft(home), name)
+    key = pool_keys.find_key(before := Draft(home), name)
     kind = providers_of(before.config())[key.provider]
     if anonymous and not key.entry.anonymous:
         raise ConfigError(
@@ -196,18 +158,17 @@ def edit_key(
         if key.entry.anonymous or not kind.key_variable:
             raise ConfigError(f"{key.id} has no secret. Give a flag, such as --remark.")
         secret, endpoint = _take_secret(kind, pair=bool(kind.endpoint_variable))
-    with _naming_flags(), edit(home) as draft:
-        find_key(draft, name, key_revision(key))
-        name = update_key(draft, name, secret=secret, endpoint=endpoint, fields=fields)
+    with naming_flags(context), edit(home) as draft:
+        pool_keys.find_key(draft, name, key_revision(key))
+        name = pool_keys.update_key(draft, name, secret=secret, endpoint=endpoint, fields=fields)
         if base_url is not None:
             draft.set(f"providers.{kind.name}.base_url", base_url or None)
     say(f"Saved {name}.")
-    if isinstance(saved := find_key(draft, name), BrokenKey):
+    if isinstance(saved := pool_keys.find_key(draft, name), BrokenKey):
         warn(saved.message)
     if free_allowance is not None and monthly_allowance is None:
-        offers.settle_allowance(
-            home, bind(kind, draft.config(), draft.variables), [name], free_allowance
-        )
+        provider = bind(kind, draft.config(), draft.variables)
+        offers.settle_allowance(home, provider, [name], free_allowance)
     if free_allowance:
         with_engine(lambda engine: engine.end_grace(kind.name))
     if language_first:
@@ -219,7 +180,7 @@ def list_(as_json: AsJson = False) -> None:
     """List the keys, and where each secret comes from."""
     draft = Draft(Home.find())
     snapshot = draft.snapshot()
-    listed = [_describe(key, snapshot) for key in list_keys(draft)]
+    listed = [_describe(key, snapshot) for key in pool_keys.list_keys(draft)]
     if as_json:
         print_json({"keys": listed})
     elif listed:
@@ -229,25 +190,24 @@ def list_(as_json: AsJson = False) -> None:
             if "problem" in key:
                 warn(f"{key['id']}: {key['problem']}")
     else:
-        say(
-            KEYLESS if snapshot.keyless else "No key is set up. Run: searchpool keys add", wrap=True
-        )
+        advice = "No key is set up. Run: searchpool keys add"
+        say(KEYLESS if snapshot.keyless else advice, wrap=True)
 
 
 @keys.command()
 def remove(
-    key_id: Annotated[str, typer.Argument(metavar="ID", help="As `keys list` shows it.")],
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    key_id: Listed,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
     """Stop using a key, and delete its stored secret."""
     home = Home.find()
-    seen = key_revision(find_key(Draft(home), key_id))
+    seen = key_revision(pool_keys.find_key(Draft(home), key_id))
     question = f"Remove {key_id}, and delete any secret stored for it?"
     if can_ask() and not yes and not typer.confirm(question, err=True):
         raise typer.Exit(1)
     with edit(home) as draft:
-        find_key(draft, key_id, seen)
-        removed = remove_key(draft, key_id)
+        pool_keys.find_key(draft, key_id, seen)
+        removed = pool_keys.remove_key(draft, key_id)
     say(f"Removed {removed.id} from {removed.provider}.")
     if isinstance(removed, Key) and removed.origin == "environment":
         say("Its secret is still in your environment, but is no longer used.", wrap=True)
@@ -258,9 +218,9 @@ def remove(
 @keys.command("test")
 def try_out(
     key_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="A key, or a provider. Default: all.")
+        Text, Argument(metavar="[ID]", help="A key or provider. Default: all.")
     ] = None,
-    query: Annotated[str, typer.Option(metavar="TEXT", help="What to search for.")] = "",
+    query: Annotated[str, Option(metavar="TEXT", help="What to search for.")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Try keys with one small search each, which the vendor counts."""
@@ -274,11 +234,12 @@ def try_out(
 
 
 @keys.command()
-def reset(key_id: OneOrAll = None) -> None:
+def reset(
+    key_id: Annotated[Text, Argument(metavar="ID", help="Default: every key.")] = None,
+) -> None:
     """Put cooling or parked keys back in service."""
 
     async def work(engine: Engine) -> None:
-
         ids = await engine.reset_keys(key_id)
         states = {key.id: key for p in (await engine.status()).providers for key in p.keys}
         for key in map(states.__getitem__, ids):
@@ -290,15 +251,27 @@ def reset(key_id: OneOrAll = None) -> None:
     with_engine(work)
 
 
-def _chosen_provider(draft: Draft, name: str | None) -> type[AnyProvider]:
-    if name is None:
-        choices = ", ".join(known := providers_of(draft.config()))
-        if not can_ask():
-            raise ConfigError(f"Name the provider, as in: searchpool keys add PROVIDER ({choices})")
-        say(f"Providers: {choices}", wrap=True, err=True)
-        name = typer.prompt("Provider", default=next(iter(known)), err=True)
-    with _naming_flags():
-        return provider_to_add(draft, name)
+@contextmanager
+def naming_flags(context: typer.Context) -> Iterator[None]:
+    """Reword a `SettingsError` to name the flag whose parameter has the setting's name."""
+    flags = {each.name: each.opts[0] for each in context.command.params if each.opts[0][0] == "-"}
+
+    def flag_for(path: str) -> str:
+        first, *rest = path.split(".")
+        return flags.get(first) or (flags.get(rest[-1], path) if rest else "")
+
+    try:
+        yield
+    except SettingsError as error:
+        raise SettingsError({flag_for(path): why for path, why in error.problems.items()}) from None
+
+
+def _ask_provider(draft: Draft) -> str:
+    choices = ", ".join(known := providers_of(draft.config()))
+    if not can_ask():
+        raise ConfigError(f"Name the provider, as in: searchpool keys add PROVIDER ({choices})")
+    say(f"Providers: {choices}", wrap=True, err=True)
+    return str(typer.prompt("Provider", default=next(iter(known)), err=True))
 
 
 def _entry_fields(context: typer.Context) -> dict[str, Any]:
@@ -308,50 +281,19 @@ def _entry_fields(context: typer.Context) -> dict[str, Any]:
             "A key is never taken as an argument, which your shell's history and other users can "
             "see. Leave it out, and paste the key at the prompt or send it on stdin."
         )
-    return {
-        field: None if not text else _number(text) if field in _NUMBERS else text
-        for name, field in _FIELDS.items()
-        if (text := context.params[name]) is not None
-    }
-
-
-def _number(text: str) -> float | str:
-    """Text that is not a number is passed on, so that `KeyEntry` refuses it in its usual words."""
-    with suppress(ValueError):
-        return int(number) if (number := float(text)).is_integer() else number
-    return text
-
-
-@contextmanager
-def _naming_flags() -> Iterator[None]:
-    """Reword a `SettingsError` so that it names flags rather than fields."""
-    try:
-        yield
-    except SettingsError as error:
-        problems = {_flag(field): message for field, message in error.problems.items()}
-        raise SettingsError(problems) from None
-
-
-def _flag(field: str) -> str:
-    if field.endswith(".base_url"):
-        return "--base-url"
-    return field if "." in field or not field else _FLAGS.get(field, f"--{field.replace('_', '-')}")
+    given = ((name, context.params.get(name)) for name in KeyEntry.model_fields)
+    return {name: text or None for name, text in given if isinstance(text, str)}
 
 
 def _take_secret(kind: type[AnyProvider], *, pair: bool) -> tuple[str, str]:
     """The pasted keys and, for a `pair`, their endpoint: from a hidden prompt, or else stdin."""
-    return _ask_secret(kind, pair) if can_ask() else _read_secret(kind, pair)
-
-
-def _ask_secret(kind: type[AnyProvider], pair: bool) -> tuple[str, str]:
-    for line in _where_to_get_a_key(kind):
-        say(line, wrap=True, err=True)
-    secret = typer.prompt(f"{kind.title} key (not shown)", hide_input=True, err=True)
-    endpoint = typer.prompt("Endpoint (not shown)", hide_input=True, err=True) if pair else ""
-    return secret, endpoint
-
-
-def _read_secret(kind: type[AnyProvider], pair: bool) -> tuple[str, str]:
+    hints = list(filter(None, (kind.key_hint, kind.key_url and f"Get a key at {kind.key_url}")))
+    if can_ask():
+        for hint in hints:
+            say(hint, wrap=True, err=True)
+        secret = typer.prompt(f"{kind.title} key (not shown)", hide_input=True, err=True)
+        endpoint = typer.prompt("Endpoint (not shown)", hide_input=True, err=True) if pair else ""
+        return secret, endpoint
     data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1) if sys.stdin else b""
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"stdin holds more than {MAX_FILE_BYTES >> 20} MiB. Send only keys.")
@@ -360,34 +302,30 @@ def _read_secret(kind: type[AnyProvider], pair: bool) -> tuple[str, str]:
     if len(lines) < 1 + pair:
         wanted = "the key and, on the next line, its endpoint" if pair else "the key"
         advice = f"Send {wanted} on stdin, or run this in a terminal to be asked."
-        raise ConfigError(" ".join([advice, *_where_to_get_a_key(kind)]))
+        raise ConfigError(" ".join([advice, *hints]))
     if not pair:
         return text, ""
     number, endpoint = lines[-1]
     return "\n".join(text.splitlines()[: number - 1]), endpoint
 
 
-def _where_to_get_a_key(kind: type[AnyProvider]) -> list[str]:
-    return list(filter(None, (kind.key_hint, kind.key_url and f"Get a key at {kind.key_url}")))
-
-
 def _say_what_follows(kind: type[AnyProvider], added: list[str], after: Snapshot) -> None:
     name, config = kind.name, after.config
-    if name not in after.setups:
+    if not (setup := after.setups.get(name)):
         warn(f"{name} is not used: see allowed_providers and providers.{name}.enabled.")
         return
-    for key in after.setups[name].broken_keys:
+    for key in setup.broken_keys:
         if key.id in added:
             warn(key.message)
     in_use = [n for n, s in after.setups.items() if n not in after.chain or len(s.keys) > 1]
     unnamed = kind.private and name not in config.provider_priority and len(in_use) > 1
     tier = kind.anonymous_tier
-    entries = [key.entry for key in after.setups[name].keys if key.id in added]
+    entries = [key.entry for key in setup.keys if key.id in added]
     if keyed := [entry for entry in entries if not entry.anonymous]:
-        _say_price(after.setups[name].provider, keyed[0])
+        _say_price(setup.provider, keyed[0])
     if tier and not tier.searches and any(entry.anonymous for entry in entries):
         say(f"It only reads pages: {kind.title} searches only with a key.", wrap=True)
-    elif domains := after.setups[name].provider.settings.domains:
+    elif domains := setup.provider.settings.domains:
         say(f"It serves searches that name it, or are limited to {', '.join(domains)}.", wrap=True)
     elif config.default_provider != name and (config.default_provider or unnamed):
         say(f"It serves only searches that name it, as with --provider {name}.", wrap=True)

@@ -18,34 +18,22 @@ from searchpool.config.snapshot import Key, Snapshot
 from searchpool.providers.base import AnyProvider
 
 FreeAllowance = Annotated[
-    bool | None,
-    typer.Option(
-        "--free-allowance/--no-free-allowance",
-        help="Stop at the free monthly credits of a vendor that would bill for more, or go on.",
-    ),
+    bool | None, typer.Option(help="Stop at a vendor's free monthly credits, or go on and pay.")
 ]
 LanguageFirst = Annotated[
-    bool | None,
-    typer.Option(
-        "--language-first/--no-language-first",
-        help="Send queries in the vendor's home language, such as Chinese, to it first.",
-    ),
+    bool | None, typer.Option(help="Send queries in the vendor's home language to it first.")
 ]
 
-_LANGUAGE_NAMES = {"zh": "Chinese"}
 
-
-def is_new_account(home: Home, kind: type[AnyProvider], count: int, *, capped: bool) -> bool:
-    """Whether `count` new keys each have credits of their own, apart from all others."""
-    if not (capped or kind.counts_free()):
-        return False
+def is_new_account(home: Home, kind: type[AnyProvider], new: Sequence[str]) -> bool:
+    """Whether the `new` keys each have credits of their own, apart from all others."""
     keys = [k for k in list_keys(Draft(home)) if isinstance(k, Key) and k.provider == kind.name]
-    if count == 1 and not any(key.credential.secret for key in keys):
+    if len(new) < 2 and not any(key.credential.secret for key in keys):
         spending = with_engine(lambda engine: engine.spending("key", None), quiet=True)
         used = (r for r in spending["rows"] if not r["name"].endswith("-anonymous"))
         if not any(kind.name in row["credits"] for row in used):
             return False
-    subject = "Is this key" if count == 1 else "Is each of these keys"
+    subject = "Is this key" if len(new) < 2 else "Is each of these keys"
     question = f"{subject} of another {kind.title} account than the others that you have used?"
     advice = "Keys with no label count as one account. For a key of another, give --account LABEL."
     return _accepted(None, question, advice, default=False)
@@ -78,25 +66,22 @@ def settle_allowance(
         stop = typer.confirm(f"{fact} Stop there?", default=True, err=True)
     with edit(home) as draft:
         for key_id in key_ids:
-            allowance = "unlimited" if stop is False else None
-            update_key(draft, key_id, fields={"monthly_allowance": allowance})
+            fields = {"monthly_allowance": "unlimited" if stop is False else None}
+            update_key(draft, key_id, fields=fields)
+    names = ", ".join(key_ids)
     if stop is False:
-        say(f"Past {credits} a month, searches with {', '.join(key_ids)} are billed.", wrap=True)
+        say(f"Past {credits} a month, searches with {names} are billed.", wrap=True)
     else:
-        say(
-            f"Searches with {', '.join(key_ids)} stop at {credits} a month. To pay for more:",
-            wrap=True,
-        )
+        say(f"Searches with {names} stop at {credits} a month. To pay for more:", wrap=True)
         say(f"searchpool keys edit {key_ids[0]} --monthly-allowance unlimited", indent=2)
 
 
 def offer_first_place(home: Home, kind: type[AnyProvider], answer: bool | None) -> None:
     provider, language = kind.name, kind.home_language
-    if not language or (
-        provider in Draft(home).config().language_priority.get(language, ()) and not answer
-    ):
+    is_listed = provider in Draft(home).config().language_priority.get(language or "", ())
+    if not language or (is_listed and not answer):
         return
-    queries = f"queries in {_LANGUAGE_NAMES.get(language, language)}"
+    queries = f"queries in {'Chinese' if language == 'zh' else language}"
     setting = f"language_priority.{language}"
     line = f'{setting} = ["{provider}"]'
     advice = f"To send {queries} to it first, put {line} at the top of {home.config_file}"
@@ -111,11 +96,8 @@ def offer_cheapest_options(home: Home, kind: type[AnyProvider], before: Snapshot
     """Only with a provider's first key."""
     setup, table = before.setups.get(kind.name), before.config.providers.get(kind.name)
     is_set = table and table.model_fields_set & kind.cheapest_options.keys()
-    if (
-        not kind.free_plan_offer
-        or is_set
-        or (setup and any(k.credential.secret for k in setup.keys))
-    ):
+    had_key = setup and any(key.credential.secret for key in setup.keys)
+    if not kind.free_plan_offer or is_set or had_key:
         return
     lines = ", ".join(f'{name} = "{value}"' for name, value in kind.cheapest_options.items())
     advice = f"{kind.free_plan_offer}: put {lines} under [providers.{kind.name}]."

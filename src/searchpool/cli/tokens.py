@@ -1,18 +1,17 @@
-"""`searchpool tokens`. Scripts run `tokens show`, so the other subcommands import lazily."""
+"""`searchpool tokens`: the commands that show, create, edit, list and revoke tokens."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
+from searchpool.cli.keys import Text, naming_flags
 from searchpool.cli.pooled import with_engine
 from searchpool.cli.terminal import Part, Styled, print_json, say, table, warn
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.config.own_tokens import OWNER, own_tokens
-from searchpool.config.problems import SettingsError
 from searchpool.config.tokens import Limits, Tokens
 from searchpool.models import format_cost
 from searchpool.pool.engine import Engine
@@ -20,23 +19,19 @@ from searchpool.server.auth import tokens_required
 
 app = typer.Typer(help="Show your own token, and manage those of clients.")
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="Who or what holds the token.")]
-# Numbers are taken as text, so that an empty one can lift a limit.
-Rpm = Annotated[str | None, typer.Option(metavar="N", help="At most so many requests a minute.")]
-Budget = Annotated[str | None, typer.Option(metavar="N", help="At most so many requests a month.")]
+Texts = list[str] | None
+Name = Annotated[str, Argument(metavar="NAME", help="Who or what holds the token.")]
+Rpm = Annotated[Text, Option(metavar="N", help="At most so many requests a minute.")]
+Budget = Annotated[Text, Option(metavar="N", help="At most so many requests a month.")]
 MonthlyCost = Annotated[
-    list[str] | None,
-    typer.Option(metavar="USD=N", help="At most this much a month, at the pool's prices. Repeats."),
+    Texts, Option(metavar="USD=N", help="At most this much a month, at the pool's prices. Repeats.")
 ]
 Providers = Annotated[
-    list[str] | None,
-    typer.Option("--provider", metavar="NAME", help="It may use only these providers. Repeats."),
+    Texts, Option("--provider", metavar="NAME", help="It may use only these providers. Repeats.")
 ]
 Blocked = Annotated[
-    list[str] | None,
-    typer.Option("--block-domain", metavar="DOMAIN", help="It never sees this domain. Repeats."),
+    Texts, Option("--block-domain", metavar="DOMAIN", help="It never sees this domain. Repeats.")
 ]
-_FLAGS = {"providers": "--provider", "blocked_domains": "--block-domain"}
 
 
 @app.command()
@@ -58,7 +53,7 @@ def create(
     """Print a new token, once. It has no limit unless you give one."""
     home = Home.find()
     settings = LiveConfig(home).current().config.server
-    with _naming_flags():
+    with naming_flags(context):
         say(Tokens(home).create(name, **_limits(context)))
     say("Give this to the client as its API key. It cannot be shown again.", err=True)
     if not tokens_required(settings, settings.host):
@@ -81,15 +76,13 @@ def edit(
     """Change a token's limits. Each flag replaces one, and an empty one, as in --rpm=, lifts it."""
     if not (limits := _limits(context)):
         raise typer.BadParameter("Give a flag, such as --rpm.")
-    with _naming_flags():
+    with naming_flags(context):
         Tokens(Home.find()).edit(name, **limits)
     say(f"Saved {name}. It applies from the next request on.")
 
 
 @app.command("list")
-def list_tokens(
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-) -> None:
+def list_tokens(as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
     """Show each token's limits, and its use this month."""
     tokens = with_engine(_described)
     if as_json:
@@ -104,9 +97,8 @@ def list_tokens(
 @app.command()
 def revoke(name: Name) -> None:
     """Refuse a token from now on. Your own is replaced."""
-
     Tokens(Home.find()).revoke(name)
-    say(f"Revoked {name}." + " `searchpool tokens show` prints a new one." * (name == OWNER))
+    say(f"Revoked {name}.", " `searchpool tokens show` prints a new one." if name == OWNER else "")
 
 
 def _limits(context: typer.Context) -> dict[str, object]:
@@ -116,26 +108,14 @@ def _limits(context: typer.Context) -> dict[str, object]:
         if isinstance(given := context.params[name], str):
             limits[name] = given.strip() or None
         elif given:
-            limits[name] = [
-                item for text in given for item in re.findall(r"[^,，、\s]+", text)
-            ] or None
-    if amounts := limits.get("monthly_cost"):
-        pairs = (item.partition("=")[::2] for item in amounts)
-        limits["monthly_cost"] = 0 if amounts == ["0"] else dict(pairs)
+            limits[name] = re.findall(r"[^,，、\s]+", " ".join(given)) or None
+    if (amounts := limits.get("monthly_cost")) == ["0"]:
+        limits["monthly_cost"] = 0
+    elif amounts:
+        if not all(re.fullmatch("[A-Za-z]{3}=.+", amount) for amount in amounts):
+            raise typer.BadParameter("Write it as USD=5, or as 0.", param_hint="--monthly-cost")
+        limits["monthly_cost"] = dict(amount.split("=", 1) for amount in amounts)
     return limits
-
-
-@contextmanager
-def _naming_flags() -> Iterator[None]:
-    try:
-        yield
-    except SettingsError as error:
-        path, why = next(iter(error.problems.items()))
-        name = path.partition(".")[0]
-        why = "Write it as USD=5, or as 0." if name == "monthly_cost" else why
-        raise typer.BadParameter(
-            why, param_hint=_FLAGS.get(name, f"--{name}".replace("_", "-"))
-        ) from None
 
 
 async def _described(engine: Engine) -> list[dict[str, Any]]:

@@ -24,7 +24,6 @@ _SEPARATORS = re.compile(r"[,;，；、\r\n\u2028]")
 # What clings to a pasted value: spaces of all widths, a BOM, and quotes that no shell removed.
 _EDGES = " \t\r\n\u00a0\u200b\u200c\u200d\u200e\u200f\u2060\u3000\ufeff\"'“”‘’"
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _NEEDS_NO_QUOTES = re.compile(r"[A-Za-z0-9_.,:/@+=-]*")
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'"})
 
@@ -46,8 +45,7 @@ class Variables:
         return [(trim(text), origin) for text, origin in offers if trim(text)]
 
     def value(self, name: str | None, *, stored_only: bool = False) -> str:
-        candidates = self.candidates(name, stored_only=stored_only)
-        return candidates[0][0] if candidates else ""
+        return next((text for text, _ in self.candidates(name, stored_only=stored_only)), "")
 
     def names_starting(self, prefix: str) -> list[str]:
         """The names with this prefix, in natural order: KEY_2 comes before KEY_10."""
@@ -62,14 +60,13 @@ def parse_credentials(text: str, file: Path) -> dict[str, str]:
         name, value = binding.key, binding.value
         if name is None and not binding.error:
             continue
-        if name is None or value is None or not _NAME.fullmatch(name):
-            raise ConfigError(
-                f"{file}, line {_line(binding)}: Write NAME=value, close any quote, "
-                "and put commas between several keys."
-            )
+        line = binding.original.line + _blank_lead(binding).count("\n")
+        if name is None or value is None or not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+            advice = "Write NAME=value, close any quote, and put commas between several keys."
+            raise ConfigError(f"{file}, line {line}: {advice}")
         if value and variables.get(name) not in (None, "", value):
             raise ConfigError(
-                f"{file}, line {_line(binding)}: An earlier line gives this variable another "
+                f"{file}, line {line}: An earlier line gives this variable another "
                 "value. Keep one line, with commas between several keys."
             )
         variables[name] = value or variables.get(name, "")
@@ -107,10 +104,6 @@ def split_keys(text: str) -> list[str]:
     return list(dict.fromkeys(filter(None, map(trim, _SEPARATORS.split(text)))))
 
 
-def vendor_keys(text: str) -> list[str]:
-    return [key for key in split_keys(text) if not key.startswith(TOKEN_PREFIX)]
-
-
 def digest(*parts: str) -> str:
     """A hash that identifies a secret without revealing it."""
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:24]
@@ -131,10 +124,6 @@ def _blank_lead(binding: "Binding") -> str:
     """The empty lines above a variable, which the parser counts as part of it."""
     original = binding.original.string
     return original[: len(original) - len(original.lstrip())]
-
-
-def _line(binding: "Binding") -> int:
-    return binding.original.line + _blank_lead(binding).count("\n")
 
 
 def _comment(binding: "Binding") -> str:

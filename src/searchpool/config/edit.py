@@ -345,10 +345,8 @@ class TomlEditor:
 
     def _takes_header(self, parent: object, keys: Sequence[str]) -> bool:
         """Among dotted keys, a [header] would take in the lines below it."""
-        dotted = any(
-            key and key.is_dotted() and key.key == keys[0] for key, _ in self.document.body
-        )
-        return not (dotted or isinstance(parent, InlineTable))
+        dotted = (key.key for key, _ in self.document.body if key and key.is_dotted())
+        return not (keys[0] in dotted or isinstance(parent, InlineTable))
 
     def _take_heading(self, found: re.Match[str]) -> str:
         tail, heading, header = found.groups("")

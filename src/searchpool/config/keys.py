@@ -15,36 +15,19 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-import tomlkit
 from tomlkit.items import AoT
 
+from searchpool.config import resolve
 from searchpool.config.credentials import TOKEN_PREFIX, digest, split_keys
 from searchpool.config.edit import Draft, insert_row, put
 from searchpool.config.key_paste import pasted_endpoint, pasted_keys
 from searchpool.config.problems import SettingsError, UnknownKeyError, validated
-from searchpool.config.proxies import proxy_variables
-from searchpool.config.resolve import (
-    ONLY,
-    STATE_URL_VARIABLE,
-    WAS,
-    all_keys,
-    bind,
-    check_credential,
-    discover,
-    endpoint_variable,
-    entry_variables,
-    find_secrets,
-    key_revision,
-    key_variable,
-    keys_for,
-    marked,
-    uses,
-)
+from searchpool.config.proxies import PROXY_VARIABLES
+from searchpool.config.resolve import ONLY, WAS, endpoint_variable, key_variable, marked
 from searchpool.config.schema import known_provider, providers_of, unusable_settings
 from searchpool.config.snapshot import BrokenKey, Key
 from searchpool.errors import ConfigError, did_you_mean
 from searchpool.messages import Message, message_of
-from searchpool.models import AttemptCode
 from searchpool.providers import BUILT_IN, plugin_names
 from searchpool.providers.base import AnyProvider, Credential, CredentialError
 from searchpool.providers.settings import KeyEntry
@@ -75,12 +58,12 @@ class KeyList:
         """Put the list in `config.toml` if it is not there yet, and return its rows."""
         table = self.draft.table_of(self.provider.name)
         if "keys" not in table:
-            table["keys"] = tomlkit.array()
+            table["keys"] = []
             for position, entry in enumerate(self.entries):
                 insert_row(table["keys"], position, _as_row(entry))
         return table["keys"]
 
-    def insert(self, entry: KeyEntry, *, after: KeyEntry | None = None) -> KeyEntry:
+    def insert(self, entry: KeyEntry, after: KeyEntry | None = None) -> KeyEntry:
         position = self.position(after) + 1 if after else len(self.entries)
         insert_row(self.write_out(), position, _as_row(entry))
         self.entries.insert(position, entry)
@@ -106,7 +89,7 @@ class KeyList:
             table = self.draft.table_of(self.provider.name)
             del table["keys"]
             table["keys"] = []
-        for name in set(entry_variables(self.provider, entry)) - self.readers().keys():
+        for name in set(resolve.entry_variables(self.provider, entry)) - self.readers().keys():
             self.draft.forget(name)
 
     def position(self, entry: KeyEntry) -> int:
@@ -114,8 +97,10 @@ class KeyList:
 
     def readers(self) -> Counter[str]:
         """How many entries, of any provider, read each variable."""
-        lists = self.all_lists.values()
-        return Counter(n for k in lists for e in k.entries for n in entry_variables(k.provider, e))
+        return Counter(name for keys in self.all_lists.values() for name in keys.variables())
+
+    def variables(self) -> list[str]:
+        return [n for entry in self.entries for n in resolve.entry_variables(self.provider, entry)]
 
     def free_names(self, usual: str | None) -> Iterator[str]:
         """Of `usual`, `usual_2` and so on, the variables that are neither set nor read."""
@@ -125,21 +110,18 @@ class KeyList:
 
     def secrets(self, entry: KeyEntry) -> list[str]:
         """Every secret in an entry's source, including those that it does not use."""
-        return find_secrets(self.provider, entry, self.draft.variables)[0]
-
-    def endpoint(self, entry: KeyEntry) -> str:
-        name = endpoint_variable(self.provider, entry)
-        return self.draft.variables.value(name, stored_only=entry.stored_only)
+        return resolve.find_secrets(self.provider, entry, self.draft.variables)[0]
 
     def credentials(self, entry: KeyEntry) -> list[Credential]:
         """The credentials that an entry gives now, including duplicates of an earlier entry's."""
-        return [Credential(s, self.endpoint(entry)) for s in self.secrets(entry) if uses(entry, s)]
+        endpoint = resolve.find_endpoint(self.provider, entry, self.draft.variables)
+        return [Credential(s, endpoint) for s in self.secrets(entry) if resolve.uses(entry, s)]
 
 
 def key_lists(draft: Draft) -> dict[str, KeyList]:
     lists: dict[str, KeyList] = {}
     known = providers_of(config := draft.config())
-    for name, (entries, keys) in all_keys(config, draft.variables).items():
+    for name, (entries, keys) in resolve.all_keys(config, draft.variables).items():
         lists[name] = KeyList(draft, known[name], entries, keys, lists)
     return lists
 
@@ -152,7 +134,7 @@ def list_keys(draft: Draft) -> list[Key | BrokenKey]:
 def find_key(draft: Draft, key_id: str, revision: str | None = None) -> Key | BrokenKey:
     """The key with this id. If its `key_revision` is given, it must still have that secret."""
     _, key = _find(draft, key_id)
-    if revision not in (None, key_revision(key)):
+    if revision not in (None, resolve.key_revision(key)):
         raise ConfigError(Message("key_changed", id=key.id))
     return key
 
@@ -173,20 +155,20 @@ def add_key(
     variable, or belong to a provider that takes no key. If only some of the keys are in the pool
     already, `on_skip` gets a message about each of them.
     """
-    name = provider_to_add(draft, provider).name
-    keys = key_lists(draft)[name]
-    if problem := (kind := keys.provider).problem:
-        raise ConfigError(problem)
+    kind = provider_to_add(draft, provider)
+    if kind.problem:
+        raise ConfigError(kind.problem)
+    keys = key_lists(draft)[kind.name]
     secrets, endpoint = _read_pasted(keys, secret, endpoint)
     if not keys.is_written:  # Do not write out an entry that only reports a missing variable.
         for key in keys.keys:
-            if isinstance(key, BrokenKey) and key.code is AttemptCode.CREDENTIAL_MISSING:
+            if isinstance(key, BrokenKey) and not key.credential.secret:
                 del keys.entries[keys.position(key.entry)]
-    entry = KeyEntry()
-    entry = _with_fields(entry, _checked_changes(keys, entry, fields or {}, secrets, endpoint))
+    changes = _checked_changes(keys, KeyEntry(), fields or {}, secrets, endpoint)
+    entry = _with_fields(KeyEntry(), changes)
     if base_url is not None:
-        draft.set(f"providers.{name}.base_url", base_url)
-    if not (kind.endpoint_variable or bind(kind, draft.config(), draft.variables).address):
+        draft.set(f"providers.{kind.name}.base_url", base_url)
+    if not (kind.endpoint_variable or resolve.bind(kind, draft.config(), draft.variables).address):
         raise SettingsError({"base_url": Message("enter_address", title=kind.title)})
     first_new = len(keys.entries)
     if entry.anonymous or not kind.key_variable:
@@ -196,15 +178,14 @@ def add_key(
         for number, each in enumerate(secrets, 1):
             if each in known:
                 on_skip(Message("key_skipped", number=number, count=len(secrets), id=known[each]))
-    return _ids_at(draft, name, slice(first_new, None))
+    return _ids_at(draft, kind.name, slice(first_new, None))
 
 
 def provider_to_add(draft: Draft, name: str) -> type[AnyProvider]:
     """An installed plugin gets a table in the draft, since only the settings can have it loaded."""
-    known = providers_of(draft.config())
-    if not known.canonical(name) and name in plugin_names():
+    if not providers_of(draft.config()).canonical(name) and name in plugin_names():
         draft.set(f"providers.{name}.kind", name)
-        known = providers_of(draft.config())
+    known = providers_of(draft.config())
     try:
         return known[known_provider(name, known)]
     except ValueError as error:
@@ -215,7 +196,8 @@ def label_apart(draft: Draft, key_ids: Iterable[str]) -> None:
     """Give each of these keys that has no `account` label one of its own."""
     for key_id in key_ids:
         if not (key := find_key(draft, key_id)).entry.account:
-            update_key(draft, key_id, fields={"account": f"{key.provider}-{key_revision(key)[:4]}"})
+            label = f"{key.provider}-{resolve.key_revision(key)[:4]}"
+            update_key(draft, key_id, fields={"account": label})
 
 
 def update_key(
@@ -242,6 +224,7 @@ def update_key(
     with _editing(draft, key_id) as (keys, key):
         spend_marks = _spend_marks(keys, key)
         changes = _checked_changes(keys, key.entry, fields or {}, secrets, endpoint)
+        renames = changes.keys() & {"id", *_VARIABLE_FIELDS}
         entry = _change_fields(keys, key, changes)
         if endpoint:
             entry = _store(keys, entry, "endpoint_env", endpoint)
@@ -252,11 +235,11 @@ def update_key(
                 raise SettingsError({"secret": Message("variable_taken")})
             entry = _store(keys, entry, "api_key_env", secrets[0])
             entry = keys.change(entry, {"api_key": None, "removed": None})
-            if entry.api_key_env != key.entry.api_key_env and not _renames(changes):
+            if entry.api_key_env != key.entry.api_key_env and not renames:
                 entry = keys.change(entry, {"id": key.id})
         elif endpoint:
             _check_forms(keys, present)
-        if spend_marks and (secrets or endpoint or _renames(changes)):
+        if spend_marks and (secrets or endpoint or renames):
             entry = keys.change(entry, {"removed": (*dict.fromkeys(entry.removed + spend_marks),)})
         position = keys.position(entry)
         ids = _ids_at(draft, key.provider, slice(position, position + 1))
@@ -288,7 +271,7 @@ def remove_key(draft: Draft, key_id: str) -> Key | BrokenKey:
     # An empty list shuts out the usual variables. If they hold nothing, go back to having no list.
     keys = key_lists(draft)[key.provider]
     was_stored = isinstance(key, Key) and key.origin != "environment" and keys.provider.discovered
-    if was_stored and not keys.entries and not discover(keys.provider, draft.variables):
+    if was_stored and not keys.entries and not resolve.discover(keys.provider, draft.variables):
         draft.drop_list(key.provider)
     return key
 
@@ -318,7 +301,7 @@ def _editing(draft: Draft, key_id: str) -> Iterator[tuple[KeyList, Key | BrokenK
 def _separate(keys: KeyList, entry: KeyEntry, secret: str) -> KeyEntry:
     """Split an entry that has several keys, and return the entry that gives only `secret`."""
     name, draft = key_variable(keys.provider, entry) or "", keys.draft
-    secrets, origin = find_secrets(keys.provider, entry, draft.variables)
+    secrets, origin = resolve.find_secrets(keys.provider, entry, draft.variables)
     if not secret or len(secrets) == 1 or marked(entry, ONLY):
         return entry
     by_secret = {key.credential.secret: key for key in keys.keys if key.entry is entry}
@@ -341,13 +324,9 @@ def _separate(keys: KeyList, entry: KeyEntry, secret: str) -> KeyEntry:
             own |= {"api_key": None, "api_key_env": next(names)}
             draft.store(own["api_key_env"], each)
         else:  # The first key keeps the variable, along with any client token in it.
-            tokens = [
-                text for text in split_keys(draft.variables.stored[name]) if text not in secrets
-            ]
-            draft.store(name, ",".join([each, *tokens]))
-        last = (
-            keys.insert(_with_fields(entry, own), after=last) if last else keys.change(entry, own)
-        )
+            held = split_keys(draft.variables.stored[name])
+            draft.store(name, ",".join([each, *(text for text in held if text not in secrets)]))
+        last = keys.insert(_with_fields(entry, own), last) if last else keys.change(entry, own)
         separated[each] = last
     return separated[secret]
 
@@ -427,10 +406,6 @@ def _add_with_secrets(
     return known
 
 
-def _renames(changes: Mapping[str, Any]) -> bool:
-    return not changes.keys().isdisjoint(("id", *_VARIABLE_FIELDS))
-
-
 def _change_fields(keys: KeyList, key: Key | BrokenKey, changes: dict[str, Any]) -> KeyEntry:
     """A stored value moves to its renamed variable, unless that variable is already in use."""
     draft, read = keys.draft, keys.readers()
@@ -483,7 +458,7 @@ def _checked_changes(
     ids = {k.id for each in keys.all_lists.values() for k in each.keys if k.entry is not old}
     if changes.get("id") and new.id in ids:
         problems["id"] = Message("id_taken")
-    own = {name for entry in keys.entries for name in entry_variables(kind, entry)}
+    own = keys.variables()
     for field, value in zip(_VARIABLE_FIELDS, (",".join(secrets), endpoint), strict=True):
         if field not in changes or not (name := getattr(new, field)):
             continue
@@ -504,14 +479,14 @@ def _checked_changes(
 def _gives_a_setting(variable: str) -> bool:
     """A "key" stored under such a name could send the real keys through a proxy."""
     own = (name for provider in BUILT_IN.values() for name in provider.setting_variables.values())
-    return variable in (STATE_URL_VARIABLE, *own) or bool(proxy_variables({variable: "set"}))
+    return variable in (resolve.STATE_URL_VARIABLE, *own, *PROXY_VARIABLES)
 
 
 def _check_new_secrets(keys: KeyList, entry: KeyEntry, secrets: list[str]) -> dict[str, str]:
     """Refuse secrets that cannot be keys. Returns the result of `_check_duplicates`."""
-    if keys_for(keys.provider, ",".join(secrets)) != secrets:
+    if resolve.keys_for(keys.provider, ",".join(secrets)) != secrets:
         raise SettingsError({"secret": Message("key_is_token", prefix=TOKEN_PREFIX)})
-    endpoint = keys.endpoint(entry)
+    endpoint = resolve.find_endpoint(keys.provider, entry, keys.draft.variables)
     if endpoint_variable(keys.provider, entry) and not endpoint:
         raise SettingsError({"endpoint": Message("enter_endpoint", title=keys.provider.title)})
     credentials = [Credential(secret, endpoint) for secret in secrets]
@@ -522,7 +497,7 @@ def _check_new_secrets(keys: KeyList, entry: KeyEntry, secrets: list[str]) -> di
 def _check_forms(keys: KeyList, credentials: list[Credential]) -> None:
     try:
         for credential in credentials:
-            check_credential(keys.provider, credential)
+            resolve.check_credential(keys.provider, credential)
     except CredentialError as error:
         raise SettingsError({error.field: Message("clause", text=message_of(error))}) from None
 

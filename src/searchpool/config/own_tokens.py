@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from searchpool.config.home import Home
 
-FORMAT = 1
 OWNER = "local"
 
 
@@ -77,17 +76,14 @@ def grant(home: Home, name: str, secret: str, *, fetch: bool = False) -> None:
         tokens.by_name[name] = OwnToken(secret, created_at, fetch)
 
 
-def revoke(home: Home, name: str) -> bool:
-    """Revoke a token, and return whether it existed. The owner's is replaced by a new one."""
-    if not ((tokens := read_own_tokens(home)) and tokens.valid(name)):
-        return False
+def revoke(home: Home, name: str) -> None:
+    """Revoke a token, if there is one. The owner's is replaced by a new one."""
     if name == OWNER:
         grant(home, OWNER, new_secret(OWNER))
-        return True
-    with _editing(home) as tokens:
-        if token := tokens.valid(name):
-            tokens.by_name[name] = token._replace(revoked=True)
-    return True
+    elif (tokens := read_own_tokens(home)) and tokens.valid(name):
+        with _editing(home) as tokens:
+            if token := tokens.valid(name):
+                tokens.by_name[name] = token._replace(revoked=True)
 
 
 def proof(admin_token: str, challenge: str, host: str, port: int) -> str:
@@ -106,7 +102,7 @@ def _editing(home: Home) -> Iterator[OwnTokens]:
         tokens = read_own_tokens(home) or _first_tokens(home, new_secret("admin"))
         yield tokens
         clients = {name: token._asdict() for name, token in tokens.by_name.items()}
-        stored = {"version": FORMAT, "token": tokens.admin, "clients": clients}
+        stored = {"version": 1, "token": tokens.admin, "clients": clients}
         write_atomically(file, json.dumps(stored, indent=2))
 
 

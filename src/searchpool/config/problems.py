@@ -6,14 +6,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from searchpool.errors import (
-    PROBLEMS_SHOWN,
-    ConfigError,
-    Location,
-    did_you_mean,
-    printable,
-    problems_in,
-)
+from searchpool import errors
+from searchpool.errors import ConfigError, Location
 from searchpool.messages import Message
 
 M = TypeVar("M", bound=BaseModel)
@@ -37,8 +31,8 @@ class SettingsError(ConfigError):
     def __init__(self, problems: Mapping[str, str], file: Path | None = None) -> None:
         self.problems = dict(problems)
         lines = [_at(path, message) for path, message in problems.items()]
-        if len(lines) > PROBLEMS_SHOWN:
-            lines[PROBLEMS_SHOWN:] = [Message("more_problems", count=len(lines) - PROBLEMS_SHOWN)]
+        if (hidden := len(lines) - errors.PROBLEMS_SHOWN) > 0:
+            lines[-hidden:] = [Message("more_problems", count=hidden)]
         super().__init__(_at(file, Message("sentences", items=tuple(lines))))
         self._file = file
 
@@ -56,7 +50,7 @@ class UnknownKeyError(ConfigError):
 
 
 def nearest_name(table: type[BaseModel], location: Location) -> str:
-    return did_you_mean(str(location[-1]), table.model_fields)
+    return errors.did_you_mean(str(location[-1]), table.model_fields)
 
 
 def validated(
@@ -81,8 +75,8 @@ def settings_problems(
             return _NOT_AN_ENTRY
         return _WORDS_FOR_TOML.get(kind)
 
-    problems = problems_in(error.errors(include_url=False), reword)
-    return {".".join(map(printable, (*at, *place))): why for place, why in problems.items()}
+    problems = errors.problems_in(error.errors(include_url=False), reword)
+    return {".".join(map(errors.printable, (*at, *place))): why for place, why in problems.items()}
 
 
 def _at(place: object, why: str) -> str:

@@ -10,6 +10,9 @@ from searchpool.config.snapshot import Snapshot
 from searchpool.errors import ConfigError
 from searchpool.providers.settings import DIRECT, normalize_proxy
 
+_KINDS = ("https", "http", "all", "no")
+PROXY_VARIABLES = tuple(n for kind in _KINDS for n in (f"{kind.upper()}_PROXY", f"{kind}_proxy"))
+
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -37,7 +40,7 @@ def proxy_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """The environment's proxy settings by kind. As in curl, the lower-case name wins."""
     values = {
         kind: environ.get(f"{kind}_proxy") or environ.get(f"{kind.upper()}_PROXY") or ""
-        for kind in ("https", "http", "all", "no")
+        for kind in _KINDS
     }
     return {kind: trim(value) for kind, value in values.items() if trim(value)}
 

@@ -6,24 +6,16 @@ Looking a provider up imports its adapter, so that is done only for one that `_i
 import re
 import socket
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Final
+from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
-from searchpool.config.credentials import Variables, digest, split_keys, vendor_keys
+from searchpool.config import schema
+from searchpool.config.credentials import TOKEN_PREFIX, Variables, digest, split_keys
 from searchpool.config.problems import SettingsError, validated
 from searchpool.config.proxies import is_loopback, proxy_variables, proxy_warnings
-from searchpool.config.schema import (
-    ADDRESS_SETTINGS,
-    DIRECT_READER,
-    Config,
-    check_state_url,
-    keyless_mode,
-    own_order,
-    providers_of,
-)
+from searchpool.config.schema import Config, own_order, providers_of
 from searchpool.config.snapshot import BrokenKey, Key, Origin, Setup, Snapshot
 from searchpool.messages import Message, message_of
-from searchpool.models import AttemptCode
 from searchpool.providers import KEYLESS_CHAIN, Registry
 from searchpool.providers.base import AnyProvider, Credential, CredentialError
 from searchpool.providers.settings import KeyEntry, check_variable_name
@@ -33,9 +25,7 @@ ONLY = "only:"
 WAS = "was:"
 """In `removed`, marks an earlier fingerprint of the key, whose spend still counts for it."""
 
-_REACH = {"base_url", "mcp_url", "proxy"}
 _MAX_SECRET_CHARS = 4096
-_FITS_A_HEADER = re.compile(r"[!-~]+")
 # A reference to a variable: ${A}, $(A), ${env:A}, {env:A}, {{A}}, $A, $env:A or %A%.
 _UNEXPANDED = re.compile(
     r"(?:\$[{(]|^\{+) *(?:\w+[:.])?([A-Za-z_]\w*)|^\$(?:env:)?([A-Za-z_]+\d*)$|^%([A-Za-z_]\w*)%$"
@@ -65,7 +55,9 @@ def resolve(config: Config, variables: Variables) -> Snapshot:
     for name in dict.fromkeys((*in_use, *chain)):
         if config.allows(name):
             provider = bind(known[name], config, variables)
-            keys = finder.keys(provider, entries[name]) or [_empty_list(provider)]
+            if not (keys := finder.keys(provider, entries[name])):
+                advice = f"providers.{name}.keys is empty. Run: searchpool keys add {name}"
+                keys = [BrokenKey(name, name, KeyEntry(), advice)]
             setups[name] = Setup(
                 provider,
                 tuple(key for key in keys if isinstance(key, Key)),
@@ -82,7 +74,7 @@ def resolve(config: Config, variables: Variables) -> Snapshot:
         value
         for table in tables
         for setting, value in table
-        if isinstance(value, str) and setting.endswith(ADDRESS_SETTINGS)
+        if isinstance(value, str) and setting.endswith(schema.ADDRESS_SETTINGS)
     ]
     written = (part for s in setups.values() for _, part in s.provider.settings.written_secrets())
     secrets = finder.secrets.union(_passwords([*addresses, *proxies.values()]), written) - {""}
@@ -164,8 +156,9 @@ def discover(provider: type[AnyProvider], variables: Variables) -> list[KeyEntry
     if usual is None:
         return []
     names = [usual]
-    if provider.discovers_suffixes:
-        names += filter(_can_be_listed, variables.names_starting(f"{usual}_"))
+    for name in variables.names_starting(f"{usual}_") if provider.discovers_suffixes else ():
+        with suppress(ValueError):  # An entry cannot list every name.
+            names.append(check_variable_name(name))
     has_endpoint = variables.value(provider.endpoint_variable)
     return [
         KeyEntry.model_construct(api_key_env=name, endpoint_env=provider.endpoint_variable)
@@ -201,9 +194,13 @@ def find_secrets(
     return [], "none"
 
 
+def find_endpoint(provider: type[AnyProvider], entry: KeyEntry, variables: Variables) -> str:
+    return variables.value(endpoint_variable(provider, entry), stored_only=entry.stored_only)
+
+
 def keys_for(provider: type[AnyProvider], text: str) -> list[str]:
     """The keys in a value. A client token counts as a key only for another pool's gateway."""
-    return split_keys(text) if provider.relays else vendor_keys(text)
+    return [key for key in split_keys(text) if provider.relays or not key.startswith(TOKEN_PREFIX)]
 
 
 def marked(entry: KeyEntry, mark: str) -> list[str]:
@@ -228,10 +225,9 @@ def check_credential(provider: type[AnyProvider], credential: Credential) -> Non
             problem = Message("secret_too_long", part=part, limit=_MAX_SECRET_CHARS)
             raise CredentialError(problem, field=field)
         if variable := _UNEXPANDED.search(text):
-            name = next(filter(None, variable.groups()))
-            problem = Message("secret_unexpanded", part=part, variable=name)
+            problem = Message("secret_unexpanded", part=part, variable="".join(variable.groups("")))
             raise CredentialError(problem, field=field)
-        if text and not _FITS_A_HEADER.fullmatch(text):
+        if text and not re.fullmatch("[!-~]+", text):  # It has to fit in a header.
             raise CredentialError(Message("secret_not_ascii", part=part), field=field)
     if "://" in credential.secret:
         raise CredentialError(Message("key_is_address"))
@@ -262,14 +258,10 @@ class _KeyFinder:
         kind = type(provider)
         server = kind.anonymous_tier if entry.anonymous else None
         address = server(provider.settings).address if server else provider.address
+        secrets, origin = find_secrets(kind, entry, self._variables)
         if entry.anonymous or kind.key_variable is None:
-            secrets: list[str] = [""]
-            origin: Origin = "none"
-        else:
-            secrets, origin = find_secrets(kind, entry, self._variables)
-        endpoint = self._variables.value(
-            endpoint_variable(kind, entry), stored_only=entry.stored_only
-        )
+            secrets = [""]
+        endpoint = find_endpoint(kind, entry, self._variables)
         self.secrets.update(secrets, [endpoint])
         only = marked(entry, ONLY)
         used = [
@@ -280,31 +272,32 @@ class _KeyFinder:
         if secrets and not (used or only) and key_variable(kind, entry) in picked:
             return  # Other entries pick each key. This entry stays for keys that are added later.
         if message := self._missing(provider, entry, bool(used), bool(endpoint)):
-            key_id = self._id(kind, entry, None)
-            yield BrokenKey(key_id, kind.name, entry, AttemptCode.CREDENTIAL_MISSING, message)
+            yield BrokenKey(self._id(kind, entry, None), kind.name, entry, message)
             return
         for number, secret in used:
             fingerprint = digest(kind.name, address, secret, endpoint)
-            if fingerprint not in seen:
-                seen.add(fingerprint)
-                key_id = self._id(kind, entry, number)
-                credential = Credential(secret, endpoint)
-                yield self._checked(
-                    kind, Key(key_id, kind.name, entry, credential, origin, fingerprint)
-                )
+            if fingerprint in seen:
+                continue
+            seen.add(fingerprint)
+            key_id, credential = self._id(kind, entry, number), Credential(secret, endpoint)
+            if why := self._unusable(kind, entry, credential):
+                yield BrokenKey(key_id, kind.name, entry, why, credential)
+            else:
+                yield Key(key_id, kind.name, entry, credential, origin, fingerprint)
 
-    def _checked(self, provider: type[AnyProvider], key: Key) -> Key | BrokenKey:
+    def _unusable(
+        self, provider: type[AnyProvider], entry: KeyEntry, credential: Credential
+    ) -> str | None:
+        """What to tell the user, if the credential cannot be right."""
         try:
-            if key.credential.secret:
-                check_credential(provider, key.credential)
-            self.secrets.update(key.credential.secrets())
+            if credential.secret:
+                check_credential(provider, credential)
+            self.secrets.update(credential.secrets())
         except ValueError as error:
-            names = key_variable(provider, key.entry), endpoint_variable(provider, key.entry)
-            variables, why = tuple(filter(None, names)) or ("api_key",), message_of(error)
-            message = Message("secret_unusable", title=provider.title, variables=variables, why=why)
-            code: Final = AttemptCode.KEY_RESOLVE_FAILED
-            return BrokenKey(key.id, key.provider, key.entry, code, message, key.credential)
-        return key
+            variables = tuple(entry_variables(provider, entry) or ["api_key"])
+            why = message_of(error)
+            return Message("secret_unusable", title=provider.title, variables=variables, why=why)
+        return None
 
     def _missing(
         self, provider: AnyProvider, entry: KeyEntry, has_secret: bool, has_endpoint: bool
@@ -344,7 +337,8 @@ def _chain(
     config: Config, entries: Mapping[str, Sequence[KeyEntry]], *, is_bare: bool
 ) -> tuple[str, ...]:
     """The keyless tiers to use although no entry names them."""
-    if not (keyless_mode(config) == "fallback" or (keyless_mode(config) == "auto" and is_bare)):
+    mode = schema.keyless_mode(config)
+    if mode == "off" or (mode == "auto" and not is_bare):
         return ()
     return tuple(
         name
@@ -363,25 +357,16 @@ def _entries(
         return table.keys
     if not _is_mentioned(name, config, variables):
         return []
-    provider = known[name]
-    is_named = _is_named(name, config) and not provider.discovered and config.allows(name)
+    provider, is_listed = known[name], _is_listed(name, config)
+    is_named = (table or is_listed) and not provider.discovered and config.allows(name)
     # An address or a proxy may be meant for the keyless tier, so it asks for no key.
-    only_reached = (
-        name in KEYLESS_CHAIN
-        and table
-        and table.model_fields_set
-        and table.model_fields_set <= _REACH
-    )
-    is_wanted = (is_named and (_is_listed(name, config) or not only_reached)) or name in _pinned(
-        config
-    )
+    written = table.model_fields_set if table else set()
+    only_reached = name in KEYLESS_CHAIN and written and written <= {"base_url", "mcp_url", "proxy"}
+    asks_for_key = is_named and (is_listed or not only_reached)
+    is_wanted = asks_for_key or name in _pinned(config)
     is_sought = is_wanted or is_named or provider.discovered or name in config.fetch_priority
     found = discover(provider, variables) if is_sought else []
     return found or ([KeyEntry()] if is_wanted else [])
-
-
-def _is_named(provider: str, config: Config) -> bool:
-    return provider in config.providers or _is_listed(provider, config)
 
 
 def _is_listed(provider: str, config: Config) -> bool:
@@ -392,7 +377,7 @@ def _is_listed(provider: str, config: Config) -> bool:
 
 def _is_mentioned(provider: str, config: Config, variables: Variables) -> bool:
     """Whether any setting or variable could set the provider up, judging by names alone."""
-    if _is_named(provider, config) or provider in config.fetch_priority:
+    if provider in (*config.providers, *config.fetch_priority) or _is_listed(provider, config):
         return True
     names = *variables.stored, *variables.environ
     return any(_is_named_for(provider, name, ("key", "endpoint")) for name in names)
@@ -405,14 +390,6 @@ def _is_named_for(provider: str, variable: str, parts: tuple[str, ...] = ("key",
     return provider in (words[0], "".join(words[:2])) and any(part in name for part in parts)
 
 
-def _can_be_listed(name: str) -> bool:
-    try:
-        check_variable_name(name)
-    except ValueError:
-        return False
-    return True
-
-
 def _searches(provider: type[AnyProvider], entry: KeyEntry) -> bool:
     tier = provider.anonymous_tier if entry.anonymous else None
     return (tier or provider).searches
@@ -420,20 +397,14 @@ def _searches(provider: type[AnyProvider], entry: KeyEntry) -> bool:
 
 def _pinned(config: Config) -> set[str]:
     """The providers that searches have to use. If one lacks a key, that is an error."""
-    allowed = [name for name in config.allowed_providers or () if name != DIRECT_READER]
+    allowed = [name for name in config.allowed_providers or () if name != schema.DIRECT_READER]
     return set(filter(None, (config.default_provider, *(allowed if len(allowed) == 1 else ()))))
-
-
-def _empty_list(provider: AnyProvider) -> BrokenKey:
-    name = provider.name
-    message = f"providers.{name}.keys is empty. Run: searchpool keys add {name}"
-    return BrokenKey(name, name, KeyEntry(), AttemptCode.CREDENTIAL_MISSING, message)
 
 
 def _state_url(config: Config, variables: Variables) -> str | None:
     found = variables.candidates(STATE_URL_VARIABLE, literal=config.state_url or "")
     try:
-        return check_state_url(found[0][0]) if found else None
+        return schema.check_state_url(found[0][0]) if found else None
     except ValueError as error:
         fix = f"{error} Correct the variable {STATE_URL_VARIABLE}, which sets it."
         raise SettingsError({"state_url": fix}) from None
@@ -459,10 +430,10 @@ def _unused_keys(
     """Warn of stored variables that are named like a provider's key, but that no entry reads."""
     used = {v for n in entries for entry in entries[n] for v in entry_variables(known[n], entry)}
     for variable, value in variables.stored.items():
-        if variable not in used and vendor_keys(value):
-            for name in entries:
-                if _is_named_for(name, variable) and known[name].key_variable:
-                    yield Message("variable_unused", variable=variable, provider=name)
+        for name in entries:
+            is_stray = variable not in used and _is_named_for(name, variable)
+            if is_stray and known[name].key_variable and keys_for(known[name], value):
+                yield Message("variable_unused", variable=variable, provider=name)
 
 
 def _unencrypted(setups: Iterable[Setup]) -> Iterator[str]:

@@ -3,21 +3,14 @@
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    Field,
-    GetPydanticSchema,
-    ModelWrapValidatorHandler,
-    ValidationError,
-    model_validator,
-)
+import pydantic
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from searchpool.config.problems import SettingsError, nearest_name, settings_problems, validated
 from searchpool.errors import ConfigError, Location, did_you_mean, printable
@@ -49,8 +42,6 @@ ADDRESS_SETTINGS = ("proxy", "_url", "cache_store")
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?/?")
 _USUAL_PORTS = {"http": ":80", "https": ":443"}
 _CURRENCY = re.compile("[A-Za-z]{3}")
-_LANGUAGE = re.compile(r"[a-z]{2,3}")
-
 
 _being_checked: ContextVar[Registry] = ContextVar("registry", default=BUILT_IN)
 """The providers of the settings that are being checked, since their lists may name any of them."""
@@ -98,7 +89,7 @@ def _check_cache_store(store: str) -> str:
 
 
 def _check_language(code: str) -> str:
-    if not _LANGUAGE.fullmatch(code.lower()):
+    if not re.fullmatch("[a-z]{2,3}", code.lower()):
         raise ValueError("Use a language's short code, such as zh or en")
     return code.lower()
 
@@ -136,17 +127,16 @@ def _check_host_name(name: str) -> str:
 
 def _check_origin(text: str) -> str:
     """Returns the origin as a browser writes it in the `Origin` header."""
-    match = _ORIGIN.fullmatch(text.lower())
-    if not match:
-        raise ValueError(Message("origin_form"))
-    scheme, host, port = match.groups("")
-    try:
-        host = host if host.isascii() else host.encode("idna").decode()
-    except UnicodeError:
-        raise ValueError(Message("origin_form")) from None
-    return f"{scheme}://{host}{'' if port == _USUAL_PORTS.get(scheme) else port}"
+    if match := _ORIGIN.fullmatch(text.lower()):
+        scheme, host, port = match.groups("")
+        with suppress(UnicodeError):
+            host = host if host.isascii() else host.encode("idna").decode()
+            return f"{scheme}://{host}{'' if port == _USUAL_PORTS.get(scheme) else port}"
+    raise ValueError(Message("origin_form"))
 
 
+Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+"""A list, or one item by itself."""
 Origin = Annotated[Label, AfterValidator(_check_origin)]
 HostName = Annotated[Label, AfterValidator(_check_host_name)]
 ProviderName = Annotated[str, _one_of(known_provider)]
@@ -158,7 +148,7 @@ Names = Annotated[
 ProviderNames = Names[ProviderName]
 ReaderNames = Names[Annotated[str, _one_of(known_reader)]]
 AnyNames = Names[Annotated[str, _one_of(provider_or_direct)]]
-Domains = Annotated[tuple[Domain, ...], BeforeValidator(_as_list)]
+Domains = Several[Domain]
 Network = Annotated[str, AfterValidator(_check_network)]
 CacheStore = Annotated[str, Field(min_length=1), AfterValidator(_check_cache_store)]
 Language = Annotated[str, AfterValidator(_check_language)]
@@ -167,7 +157,7 @@ Money = Annotated[
     BeforeValidator(_as_money),
 ]
 """An amount for each currency. 0 stands for nothing in any."""
-_CHECKED_APART = GetPydanticSchema(lambda _, handler: handler(Any))
+_CHECKED_APART = pydantic.GetPydanticSchema(lambda _, handler: handler(Any))
 """Keeps a type out of `Config`'s validator, which is built each time a command starts."""
 
 
@@ -180,7 +170,7 @@ class DirectSettings(Table):
     proxy: Proxy | None = Field(
         default=None, repr=False, description="The proxy for reading pages; off uses none."
     )
-    allowed_networks: Annotated[tuple[Network, ...], BeforeValidator(_as_list)] = Field(
+    allowed_networks: Several[Network] = Field(
         default=(), description="Private networks whose pages may be read, such as 10.1.0.0/16."
     )
 
@@ -193,10 +183,10 @@ class ServerSettings(Table):
     require_token: bool = Field(
         default=True, description="Ask for a token even from programs on this machine."
     )
-    allowed_hosts: Annotated[tuple[HostName, ...], BeforeValidator(_as_list)] = Field(
+    allowed_hosts: Several[HostName] = Field(
         default=(), description="Further host names by which clients may reach the gateway."
     )
-    allowed_origins: Annotated[tuple[Origin, ...], BeforeValidator(_as_list)] = Field(
+    allowed_origins: Several[Origin] = Field(
         default=(), description="Web pages and browser extensions that may search and read pages."
     )
     direct_fetch: bool = Field(
@@ -322,9 +312,9 @@ class Config(Table):
         default_factory=lambda: ServerSettings.model_construct(), description="The gateway."
     )
 
-    @model_validator(mode="wrap")
+    @pydantic.model_validator(mode="wrap")
     @classmethod
-    def _report_every_problem(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+    def _report_every_problem(cls, data: Any, handler: Callable[[Any], Self]) -> Self:
         if not isinstance(data, Mapping):
             return handler(data)
         data, problems, registry = dict(data), dict[str, str](), BUILT_IN
@@ -383,10 +373,8 @@ def own_order(config: Config) -> tuple[str, ...]:
 
 def providers_of(config: Config) -> Registry:
     """The built-in providers, and those that these settings add."""
-    tables = (
-        each for each in config.providers.items() if each[0] not in (*BUILT_IN, DIRECT_READER)
-    )
-    own = ((name, _own_adapter(name, vars(table))) for name, table in tables)
+    names = (name for name in config.providers if name not in (*BUILT_IN, DIRECT_READER))
+    own = ((name, _own_adapter(name, vars(config.providers[name]))) for name in names)
     return Registry({name: adapter for name, adapter in own if adapter})
 
 

@@ -34,11 +34,15 @@ class BrokenKey:
     id: str
     provider: str
     entry: KeyEntry
-    code: Literal[AttemptCode.CREDENTIAL_MISSING, AttemptCode.KEY_RESOLVE_FAILED]
     message: str
     """The problem, which names the variable and the fix, but never the value."""
     credential: Credential = field(default_factory=Credential)
     """The malformed credential, if one was found."""
+
+    @property
+    def code(self) -> AttemptCode:
+        was_found = self.credential.secret or self.credential.endpoint
+        return AttemptCode.KEY_RESOLVE_FAILED if was_found else AttemptCode.CREDENTIAL_MISSING
 
 
 @dataclass(frozen=True, slots=True)

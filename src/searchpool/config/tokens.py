@@ -3,12 +3,12 @@
 Of a client's token only the hash is kept, in a file that every process follows.
 """
 
-import datetime
 import hashlib
 import logging
 import re
 import secrets
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -30,7 +30,6 @@ from searchpool.query.urls import as_filter
 
 Cap = Annotated[int, Field(ge=1, le=10**9)]
 
-_NAME = re.compile(r"\w[\w.@-]{0,63}")
 _REVOKED_KEPT = 1000
 
 log = logging.getLogger(__name__)
@@ -52,7 +51,7 @@ class Limits(Model):
 class Token(Limits):
     name: str
     sha256: str = Field(repr=False)
-    created_at: datetime.datetime
+    created_at: datetime
 
     @property
     def rules(self) -> tuple[frozenset[str] | None, frozenset[str]]:
@@ -119,18 +118,14 @@ class Tokens:
 
     def create(self, name: str, **limits: object) -> str:
         """Returns the token itself, which cannot be had again. `limits` are those of `Limits`."""
-        if not _NAME.fullmatch(name):
+        if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
             raise InvalidRequestError(Message("token_name_form"))
+        if name == OWNER:
+            raise InvalidRequestError(Message("token_is_owners"))
         secret = TOKEN_PREFIX + secrets.token_hex(24)
-        token = Token(
-            name=name,
-            sha256=_hash(secret),
-            created_at=datetime.datetime.now(datetime.UTC).replace(microsecond=0),
-            **self._checked(limits),
-        )
+        now = datetime.now(UTC).replace(microsecond=0)
+        token = Token(name=name, sha256=_hash(secret), created_at=now, **self._checked(limits))
         with locked(self.file):
-            if name == OWNER:
-                raise InvalidRequestError(Message("token_is_owners"))
             if name in self.names().values():
                 raise InvalidRequestError(Message("token_exists", name=name))
             stored = self._read()
@@ -219,7 +214,7 @@ def _by_hash(text: str, file: Path) -> dict[str, Found]:
 def _own_by_hash(by_name: tuple[tuple[str, OwnToken], ...]) -> dict[str, Found]:
     found = {}
     for name, own in by_name:
-        created_at = datetime.datetime.fromtimestamp(own.created_at, datetime.UTC)
+        created_at = datetime.fromtimestamp(own.created_at, UTC)
         token = Token(name=name, sha256=_hash(own.secret), created_at=created_at)
         found[token.sha256] = Found(token, own.revoked, own.fetch)
     return found

@@ -43,13 +43,11 @@ class Touched(BaseModel):
             return self.before
         if text is None:
             return None
-        before, after, now = (
-            Document(self.path, syntax, t) for t in (self.before, self.after, text)
-        )
+        versions = self.before, self.after, text
+        before, after, now = (Document(self.path, syntax, version) for version in versions)
         for keys in reversed(self.settings):
-            if now.get(*keys) == after.get(*keys) or (
-                keys in self.owned and now.get(*keys) is not ABSENT
-            ):
+            value = now.get(*keys)
+            if value == after.get(*keys) or (keys in self.owned and value is not ABSENT):
                 now = now.with_setting(keys, before.get(*keys))
                 for depth in reversed(range(1, len(keys))):  # Remove empty tables of our making.
                     if now.get(*keys[:depth]) == {} and before.get(*keys[:depth]) is ABSENT:
@@ -84,13 +82,10 @@ class Write:
     def make(self) -> None:
         if read_exactly(self.path, limited=False) != self.old:
             raise ConfigError(f"{self.path} was changed just now by another program. Try again.")
-        if self.new is not None:
-            write_atomically(self.path, self.new, private=self.private)
-            return
-        try:
+        if self.new is None:
             self.path.resolve().unlink(missing_ok=True)
-        except OSError as error:
-            raise ConfigError(f"Cannot delete {self.path}: {error.strerror}.") from None
+        else:
+            write_atomically(self.path, self.new, private=self.private)
 
 
 @dataclass(frozen=True, slots=True)

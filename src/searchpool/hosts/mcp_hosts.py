@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from searchpool.config.edit import Draft
+from searchpool.config.proxies import PROXY_VARIABLES
 from searchpool.config.resolve import STATE_URL_VARIABLE, listed_variables
 from searchpool.hosts.base import Change, Context, Diagnostic, Edit, Host
-from searchpool.hosts.shell import PROXY_VARIABLES
 from searchpool.hosts.syntax import Document, Json, Keys, Syntax, Toml
 
 SERVER = "searchpool"
@@ -99,8 +99,7 @@ class Codex(McpHost):
         # Codex hands a server only the variables that are named here.
         draft = Draft(context.home, context.environ)
         keys = (n for n in listed_variables(draft.config()) if n not in draft.variables.stored)
-        named = entry.get("env_vars")
-        named = named if isinstance(named, list) else []
+        named = entry["env_vars"] if isinstance(entry.get("env_vars"), list) else []
         wanted = dict.fromkeys((*keys, STATE_URL_VARIABLE, *PROXY_VARIABLES))
         variables = [*named, *(name for name in wanted if name not in named)]
         return {"command": sys.executable, "args": ARGUMENTS, "env_vars": variables}

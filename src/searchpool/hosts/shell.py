@@ -17,15 +17,8 @@ from searchpool.config.edit import Draft, edit
 from searchpool.config.files import write_atomically
 from searchpool.config.home import Home
 from searchpool.config.keys import KeyList, key_lists
-from searchpool.config.proxies import proxy_variables
-from searchpool.hosts.connect import Write, read_stored
-from searchpool.hosts.syntax import read_exactly
-
-PROXY_VARIABLES = tuple(
-    name
-    for kind in ("https", "http", "all", "no")
-    for name in (f"{kind.upper()}_PROXY", f"{kind}_proxy")
-)
+from searchpool.config.proxies import PROXY_VARIABLES, proxy_variables
+from searchpool.hosts.connect import read_stored
 
 _LOGIN = re.compile(r"^(\w+://)?.*@")
 _PROXY_RECORD = "connected-proxy.json"
@@ -140,7 +133,7 @@ def restore_proxy(home: Home, *, dry_run: bool) -> list[str]:
                 draft.store(name, value)
                 details.append(f"restore {name}")
     if not dry_run:
-        Write(file, read_exactly(file), None).make()
+        file.unlink(missing_ok=True)
     return details
 
 

@@ -29,10 +29,8 @@ MANAGED_FOLDER = Path(
 )
 
 _FIRST_WITH_MODS = "2.1.287"
-_VERSION_SECONDS = 10
 _MCP_RULE = f"mcp__{SERVER}"
 _MCP_SEARCH = f"{_MCP_RULE}__web_search"
-_SECURITY_PLUGIN_OPTIONS = ("pluginConfigs", "cc-plugin-sec-default@builtin", "options")
 # Each setting with the value that turns the mod off.
 _SWITCHES: dict[Keys, bool] = {
     ("disableAllHooks",): True,
@@ -40,7 +38,7 @@ _SWITCHES: dict[Keys, bool] = {
 }
 _MANAGED_SWITCHES: dict[Keys, bool] = {
     ("allowManagedHooksOnly",): True,
-    (*_SECURITY_PLUGIN_OPTIONS, "allowManagedModsOnly"): True,
+    ("pluginConfigs", "cc-plugin-sec-default@builtin", "options", "allowManagedModsOnly"): True,
 }
 _MANIFEST = {
     "name": SERVER,
@@ -107,16 +105,13 @@ def _check_version(environ: Mapping[str, str]) -> Iterator[Diagnostic]:
             stdin=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             env=environ,
-            timeout=_VERSION_SECONDS,
+            timeout=10,
         )
     except (OSError, subprocess.SubprocessError):
         printed = b""
     if not (found := re.search(r"\d+\.\d+\.\d+", printed.decode(errors="replace"))):
-        yield Diagnostic(
-            f"{program} did not tell its version.",
-            f"Check that it is {_FIRST_WITH_MODS} or later.",
-            certain=False,
-        )
+        advice = f"Check that it is {_FIRST_WITH_MODS} or later."
+        yield Diagnostic(f"{program} did not tell its version.", advice, certain=False)
     elif is_older(found[0], _FIRST_WITH_MODS):
         yield Diagnostic(
             f"Claude Code {found[0]} loads no mods, so its own search does not use the pool.",

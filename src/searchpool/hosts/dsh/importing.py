@@ -4,7 +4,7 @@ import datetime
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,15 +33,10 @@ _CAMEL_CASE = re.compile(r"[a-z]{1,20}([A-Z][a-z]{1,20}){1,5}")
 
 _DOUBAO = BUILT_IN["doubao"]
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
-_PLAIN = (str, int, float, datetime.date)
-_FIGURES = "Quota figures are fetched afresh."
 _UNSUPPORTED = {
     "enabled": "The switch is in DSH's settings, under Search pool.",
-    "usage": _FIGURES,
-    "usage_diagnostic": _FIGURES,
-    "usage_refresh_tick": _FIGURES,
     "providers.exa.use_autoprompt": "Exa no longer has this option.",
-}
+} | dict.fromkeys(("usage", "usage_diagnostic", "usage_refresh_tick"), "Quotas are fetched afresh.")
 _BAD_LAYOUT = "This is not laid out as the plugin expects. Check its indentation."
 
 _Path = tuple[object, ...]
@@ -146,7 +141,7 @@ class Import:
             if reason := _UNSUPPORTED.get(path):
                 raise ConfigError(reason)
             items = value if isinstance(value, list) else [value]
-            if not all(isinstance(item, _PLAIN) for item in items):
+            if not all(isinstance(item, str | int | float | datetime.date) for item in items):
                 raise ConfigError("Only plain values can be read. Set it in config.toml.")
             before, was_set = _current(self._draft, path)
             self._draft.set(path, value)
@@ -162,10 +157,8 @@ class Import:
     def _item(self, label: str) -> Iterator[None]:
         """Import one item. If it fails, roll it back, list it as unused, and go on."""
         try:
-            with self._draft.attempt():
+            with suppress(_NoChangeError), self._draft.attempt():
                 yield
-        except _NoChangeError:
-            pass
         except SettingsError as error:
             self._unused[label] = " ".join(error.problems.values())
         except ConfigError as error:
@@ -234,9 +227,8 @@ def _read_key(provider: str, entry: object, credentials: dict[str, str]) -> _Old
     if variable and _printable(variable) != variable:
         raise ConfigError("apiKeyEnv should name a variable. For a key, run: searchpool keys add")
     # A misspelt apiKeyEnv must not turn a key into the anonymous tier.
-    if not variable and (
-        literal or _unknown_fields(entry) or not BUILT_IN[provider].anonymous_tier
-    ):
+    may_be_anonymous = BUILT_IN[provider].anonymous_tier and not (literal or _unknown_fields(entry))
+    if not (variable or may_be_anonymous):
         raise ConfigError("The entry has no apiKeyEnv.")
     fields = {name: entry[name] for name in _FIELDS if entry.get(name) not in (None, "")}
     # YAML reads a remark such as 2026 as a number.

@@ -70,9 +70,7 @@ class _Tagged(TaggedScalar):
     """A value such as `!!js text`, compared by value. ruamel.yaml's class compares by identity."""
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, TaggedScalar):
-            return NotImplemented
-        return (str(self.tag), self.value) == (str(other.tag), other.value)
+        return isinstance(other, _Tagged) and self.value == other.value and self.tag == other.tag
 
 
 class _Constructor(RoundTripConstructor):
