@@ -1,31 +1,30 @@
-"""A format is one class. Tokens, caps, pinning and errors come with no code of its own."""
+"""A format only translates. Tokens, caps, pinning and errors come with no code of its own."""
 
 import pytest
 
 from searchpool.server import app, formats
-from searchpool.server.formats.base import Endpoint, Format
+from searchpool.server.formats.base import Format
 from tests.simulators import faults
 from tests.support.sim import write_home
 
 
 class Terse(Format):
-    def endpoints(self):
-        yield Endpoint("/terse/find", ("POST",), self.find)
-
     def credentials(self, fields):
         return fields.get("pass")
 
-    def render_error(self, error):
-        return error.http_status, {"oops": error.reason}
 
-    async def find(self, call):
-        result = await call.search({"query": call.fields.get("words")})
-        return {"by": result.provider}
+TERSE = Terse(lambda error: {"oops": error.reason})
+
+
+@TERSE.route("/terse/find", "POST")
+async def search(call):
+    result = await call.search({"query": call.fields.get("words")})
+    return {"by": result.provider}
 
 
 @pytest.fixture
 def served(sim, home, gateway, monkeypatch):
-    monkeypatch.setattr(app, "FORMATS", [*formats.FORMATS, Terse()])
+    monkeypatch.setattr(app, "FORMATS", [*formats.FORMATS, TERSE])
     keys = {"tavily": [sim.tavily.add_key()], "exa": [sim.exa.add_key()]}
     write_home(home, sim, **keys, server={"require_token": True})
     return gateway()

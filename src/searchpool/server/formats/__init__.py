@@ -1,26 +1,20 @@
 """The formats that the gateway speaks, a file each."""
 
-from searchpool.server.formats.base import Format
-from searchpool.server.formats.exa import Exa
-from searchpool.server.formats.firecrawl import Firecrawl
-from searchpool.server.formats.jina import Jina
-from searchpool.server.formats.mcp import Mcp
-from searchpool.server.formats.moonshot import Moonshot
-from searchpool.server.formats.native import Native
-from searchpool.server.formats.searxng import Searxng
-from searchpool.server.formats.serper import Serper
-from searchpool.server.formats.tavily import Tavily
+from searchpool.server.formats import (
+    exa,
+    firecrawl,
+    jina,
+    mcp,
+    moonshot,
+    native,
+    searxng,
+    serper,
+    tavily,
+)
 
-NATIVE = Native()
-FORMATS: list[Format] = [
-    Searxng(),
-    Tavily(),
-    NATIVE,
-    Mcp(),
-    Exa(),
-    Firecrawl(),
-    Serper(),
-    Jina(),
-    Moonshot(),
+NATIVE = native.FORMAT
+FORMATS = [
+    module.FORMAT
+    for module in (searxng, tavily, native, mcp, exa, firecrawl, serper, jina, moonshot)
 ]
 """On a path that several share, the first to accept a request gets it."""

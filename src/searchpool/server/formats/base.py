@@ -3,8 +3,7 @@
 A format only translates. `app.py` does the routing, authentication and errors for all.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -18,32 +17,56 @@ from searchpool.query.request import parse_as
 from searchpool.server.service import Call, parse_json
 
 Query = Annotated[str, Field(max_length=MAX_QUERY_CHARS)]
+Answer = Callable[[Call], Awaitable[object]]
+"""Reads the call's fields, asks the engine, and returns JSON or a `Response`."""
 
 # An unreadable page is no 5xx, since clients would then retry, and every reader has been tried.
 _UNREADABLE = 422
+_SERVED_AT = {"Exa": "/exa", "Serper": "/serper", "Firecrawl": "/v2"}
 
-# Clients sort by score, and many drop what is under 0.5, so all stay above that.
-_BY_RANK = tuple(round(1 - 0.02 * rank, 2) for rank in range(MAX_RESULTS))
+SCORES_BY_RANK = tuple(round(1 - 0.02 * rank, 2) for rank in range(MAX_RESULTS))
+"""Clients sort by score, and many drop what is under 0.5, so all stay above that."""
 
 
 class Endpoint(NamedTuple):
     path: str
     methods: tuple[str, ...]
-    answer: Callable[[Call], Awaitable[object]]
-    """Reads the call's fields, asks the engine, and returns JSON or a `Response`."""
+    answer: Answer
     public: bool = False
     """It spends nothing and reveals nothing, so no body is read and no token is needed."""
     report: bool = False
     """A report such as `/usage` is never cancelled, logged as a request, or open to other sites."""
 
 
-class Format(ABC):
-    @abstractmethod
-    def endpoints(self) -> Iterable[Endpoint]: ...
+class Format:
+    """An API that the gateway serves.
 
-    @abstractmethod
+    `error_body` gives the JSON in which its clients read an error, and `quota_status` is the status
+    that it has for a spent quota, if it has one of its own.
+    """
+
+    def __init__(
+        self, error_body: Callable[[SearchError], object], quota_status: int | None = None
+    ) -> None:
+        self._error_body = error_body
+        self._quota_status = quota_status
+        self._endpoints: list[Endpoint] = []
+
+    def route(self, path: str, *methods: str, **traits: bool) -> Callable[[Answer], Answer]:
+        """A decorator that adds an endpoint. `traits` are the `Endpoint`'s other fields."""
+
+        def add(answer: Answer) -> Answer:
+            self._endpoints.append(Endpoint(path, methods, answer, **traits))
+            return answer
+
+        return add
+
+    def endpoints(self) -> Sequence[Endpoint]:
+        return self._endpoints
+
     def render_error(self, error: SearchError) -> tuple[int, object]:
-        """The status and the JSON that this format's clients read."""
+        own_status = self._quota_status if error.reason == "quota" else None
+        return own_status or error.http_status, self._error_body(error)
 
     def accepts(self, scope: Scope, body: bytes | None) -> bool:
         """On a path that others share, whether a request is ours. `body` may be unread."""
@@ -86,7 +109,13 @@ class CamelBody(Body):
 
 def in_their_names(error: SearchError, **names: str) -> str:
     """The error's message, with each of our fields named as the client wrote it."""
+    names |= {name: to_camel(name) for name in ("include_domains", "exclude_domains")}
     return rewritten(message_of(error), lambda field: names.get(field, field), only=["field"])
+
+
+def present(**fields: object) -> dict[str, Any]:
+    """Those of the fields that have a value, for clients that cannot take a null."""
+    return {name: value for name, value in fields.items() if value}
 
 
 async def read_pages(call: Call, **fields: Any) -> FetchResult:
@@ -109,63 +138,25 @@ async def read_page(call: Call, url: str, **fields: Any) -> Page:
     return result.pages[0]
 
 
-def score_by_rank(count: int) -> tuple[float, ...]:
-    """Descending scores that keep the results in their order."""
-    return _BY_RANK[:count]
+def refuse_strays(call: Call, signs_by_vendor: Mapping[str, Set[str | bytes]]) -> None:
+    """Refuse another vendor's client, before it pays for an answer that it could not read.
 
-
-class _Stray(NamedTuple):
-    """The signs of a client that has come to `/search` with another vendor's format."""
-
-    vendor: str
-    fields: str
-    base: str | None = None
-    """Where its format is served."""
-    agents: tuple[str, ...] = ()
-    header: bytes = b""
-
-
-_SERPER = _Stray("Serper", "q", "/serper")
-_IN_JSON = (
-    _Stray(
-        "Exa",
-        "contents numResults includeDomains excludeDomains startPublishedDate endPublishedDate "
-        "includeText excludeText userLocation",
-        "/exa",
-        ("exa-py", "exa-node", "exa-js"),
-    ),
-    _Stray(
-        "Perplexity",
-        "search_domain_filter search_recency_filter search_language_filter search_mode "
-        "search_after_date_filter search_before_date_filter last_updated_after_filter "
-        "last_updated_before_filter max_tokens_per_page",
-        agents=("perplexity/", "asyncperplexity/"),
-    ),
-    _SERPER,
-    _Stray("Firecrawl", "scrapeOptions tbs", "/v2"),
-)
-_IN_A_FORM = (
-    _Stray(
-        "Brave", "count freshness search_lang result_filter goggles", header=b"x-subscription-token"
-    ),
-    _SERPER._replace(fields="gl hl num tbs"),
-)
-
-
-def refuse_strays(call: Call, *, json: bool) -> None:
-    """Refuse another vendor's client, before it pays for an answer that it could not read."""
+    A sign is the name of a field or, in bytes, the name of a header or of the `User-Agent`.
+    """
     headers = dict(call.scope["headers"])
-    agent = headers.get(b"user-agent", b"").decode("latin-1").lower()
-    names = call.fields.keys() - ({"q"} if "query" in call.fields else set())
-    for stray in _IN_JSON if json else _IN_A_FORM:
-        by_fields = not names.isdisjoint(stray.fields.split())
-        if by_fields or agent.startswith(stray.agents) or stray.header in headers:
+    agent = headers.get(b"user-agent", b"").lower().replace(b"/", b" ").partition(b" ")[0]
+    shown = {*call.fields, *headers, agent}
+    if "query" in shown:
+        shown.discard("q")
+    for vendor, signs in signs_by_vendor.items():
+        if shown & signs:
+            base = _SERVED_AT.get(vendor)
+            advice = (
+                f"serves at POST {base}/search. End the base URL with {base}."
+                if base
+                else "does not serve. Use a client for Tavily, Exa, Serper, Firecrawl or "
+                "SearXNG, or POST /v1/search."
+            )
             raise InvalidRequestError(
-                f"This request is in {stray.vendor}'s format, which this searchpool gateway "
-                + (
-                    f"serves at POST {stray.base}/search. End the base URL with {stray.base}."
-                    if stray.base
-                    else "does not serve. Use a client for Tavily, Exa, Serper, Firecrawl or "
-                    "SearXNG, or POST /v1/search."
-                )
+                f"This request is in {vendor}'s format, which this searchpool gateway {advice}"
             )

@@ -2,7 +2,7 @@
 
 import asyncio
 import datetime
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
@@ -11,34 +11,22 @@ from searchpool.errors import SearchError
 from searchpool.models import MAX_URLS, Domains, Page, Source
 from searchpool.providers.exa import ExaOptions
 from searchpool.query.passages import passages
-from searchpool.server.formats.base import (
-    CamelBody,
-    Endpoint,
-    Format,
-    Query,
-    in_their_names,
-    needs_fresh,
-    read_pages,
-)
+from searchpool.server.formats import base
+from searchpool.server.formats.base import CamelBody, Format, Query
 from searchpool.server.service import Call
 from searchpool.server.telemetry import request_id
 
-_OUT_OF_CREDITS = 402
 _EXCERPT_CHARS = 2_000
 _HOUR_MS = 3_600_000
 _TYPES = set(get_args(ExaOptions.model_fields["type"].annotation)) - {"auto"}
 
 
-class Exa(Format):
-    def endpoints(self) -> Iterator[Endpoint]:
-        yield Endpoint("/exa/search", ("POST",), _search)
-        yield Endpoint("/exa/contents", ("POST",), _contents)
+def _error(error: SearchError) -> object:
+    message = base.in_their_names(error, country="userLocation")
+    return {"requestId": request_id.get(), "error": message, "tag": error.code}
 
-    def render_error(self, error: SearchError) -> tuple[int, object]:
-        status = _OUT_OF_CREDITS if error.reason == "quota" else error.http_status
-        names = {"include_domains": "includeDomains", "exclude_domains": "excludeDomains"}
-        message = in_their_names(error, country="userLocation", **names)
-        return status, {"requestId": request_id.get(), "error": message, "tag": error.code}
+
+FORMAT = Format(_error, quota_status=402)
 
 
 class _Part(CamelBody):
@@ -83,7 +71,7 @@ class _Contents(CamelBody):
 
     def fresh(self, call: Call) -> bool:
         hours = 0 if self.livecrawl in ("always", "preferred") else self.max_age_hours
-        return needs_fresh(call, hours and hours * _HOUR_MS)
+        return base.needs_fresh(call, hours and hours * _HOUR_MS)
 
 
 class _Read(_Contents):
@@ -119,6 +107,7 @@ class _Search(CamelBody):
         return start <= at <= end
 
 
+@FORMAT.route("/exa/search", "POST")
 async def _search(call: Call) -> dict[str, Any]:
     asked = _Search.read(call.fields)
     contents = asked.contents or _Contents()
@@ -140,16 +129,17 @@ async def _search(call: Call) -> dict[str, Any]:
         }
     )
     sources = list(filter(asked.admits, result.sources))
-    reply = await _reply(sources, contents, asked.query) | {"provider": result.provider}
     notices = [{"code": "SEARCHPOOL", "path": "", "message": each} for each in result.notices]
-    return reply | _dollars(result.cost) | ({"notices": notices} if notices else {})
+    reply = await _reply(sources, contents, asked.query, result.cost)
+    return reply | base.present(provider=result.provider, notices=notices)
 
 
+@FORMAT.route("/exa/contents", "POST")
 async def _contents(call: Call) -> dict[str, Any]:
     asked = _Read.read({"urls": call.fields.get("ids"), **call.fields})  # `ids` is its older name.
     if not (asked.text or asked.highlights or asked.summary):
         asked = asked.model_copy(update={"text": _Part()})
-    result = await read_pages(call, urls=asked.urls, fresh=asked.fresh(call))
+    result = await base.read_pages(call, urls=asked.urls, fresh=asked.fresh(call))
     statuses: list[dict[str, Any]] = [
         {"id": page.url, "status": "success", "source": "cached" if page.cached else "crawled"}
         for page in result.pages
@@ -162,25 +152,23 @@ async def _contents(call: Call) -> dict[str, Any]:
         }
         for page in result.failed
     ]
-    return await _reply(result.pages, asked, "") | _dollars(result.cost) | {"statuses": statuses}
+    return await _reply(result.pages, asked, "", result.cost) | {"statuses": statuses}
 
 
-def _dollars(cost: Mapping[str, float] | None) -> dict[str, Any]:
-    return {"costDollars": {"total": cost["USD"]}} if cost and cost.keys() == {"USD"} else {}
-
-
-async def _reply(found: Sequence[Source | Page], wanted: _Contents, query: str) -> dict[str, Any]:
+async def _reply(
+    found: Sequence[Source | Page], wanted: _Contents, query: str, cost: Mapping[str, float] | None
+) -> dict[str, Any]:
     # Choosing passages from whole pages would hold up the event loop.
     results = await asyncio.to_thread(lambda: [_result(each, wanted, query) for each in found])
-    return {"requestId": request_id.get(), "results": results}
+    dollars = {"total": cost["USD"]} if cost and cost.keys() == {"USD"} else None
+    return {"requestId": request_id.get(), "results": results, **base.present(costDollars=dollars)}
 
 
 def _result(found: Source | Page, wanted: _Contents, query: str) -> dict[str, Any]:
     snippet = found.snippet if isinstance(found, Source) else None
     text = found.content or snippet or ""
     result: dict[str, Any] = {"id": found.url, "url": found.url, "title": found.title or ""}
-    if found.published_at:
-        result["publishedDate"] = found.published_at
+    result |= base.present(publishedDate=found.published_at)
     if wanted.text:
         result["text"] = _cut(text, query, wanted.text.max_characters or len(text))
     for name, part in ("highlights", wanted.highlights), ("summary", wanted.summary):

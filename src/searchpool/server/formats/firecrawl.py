@@ -3,39 +3,26 @@
 It is at the root, because Firecrawl's Python client drops any prefix from its address.
 """
 
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from searchpool.errors import SearchError
 from searchpool.models import Domains, Page, Source
-from searchpool.server.formats.base import (
-    CamelBody,
-    Endpoint,
-    Format,
-    Query,
-    in_their_names,
-    needs_fresh,
-    read_page,
-)
+from searchpool.server.formats import base
+from searchpool.server.formats.base import CamelBody, Format, Query
 from searchpool.server.formats.serper import read_location, read_tbs
 from searchpool.server.service import Call
 from searchpool.server.telemetry import request_id
 
-_OUT_OF_CREDITS = 402
 _NAME_OR_OBJECT = BeforeValidator(lambda each: {"type": each} if isinstance(each, str) else each)
 
 
-class Firecrawl(Format):
-    def endpoints(self) -> Iterator[Endpoint]:
-        yield Endpoint("/v2/search", ("POST",), _search)
-        yield Endpoint("/v2/scrape", ("POST",), _scrape)
+def _error(error: SearchError) -> object:
+    return {"success": False, "error": base.in_their_names(error)}
 
-    def render_error(self, error: SearchError) -> tuple[int, object]:
-        status = _OUT_OF_CREDITS if error.reason == "quota" else error.http_status
-        names = {"include_domains": "includeDomains", "exclude_domains": "excludeDomains"}
-        return status, {"success": False, "error": in_their_names(error, **names)}
+
+FORMAT = Format(_error, quota_status=402)
 
 
 class _Format(CamelBody):
@@ -93,6 +80,7 @@ class _Search(CamelBody):
     scrape_options: _ScrapeOptions | None = None
 
 
+@FORMAT.route("/v2/search", "POST")
 async def _search(call: Call) -> dict[str, Any]:
     asked = _Search.read(call.fields)
     scrape = asked.scrape_options
@@ -111,7 +99,7 @@ async def _search(call: Call) -> dict[str, Any]:
             "language": asked.lang,
             "include_answer": False,
             "include_content": bool(scrape),
-            "fresh": needs_fresh(call, scrape.max_age if scrape else None),
+            "fresh": base.needs_fresh(call, scrape.max_age if scrape else None),
             **read_tbs(source.tbs or asked.tbs),
         }
     data = {}
@@ -122,9 +110,10 @@ async def _search(call: Call) -> dict[str, Any]:
     return {"success": True, "data": data, "id": request_id.get(), **_warning(notices)}
 
 
+@FORMAT.route("/v2/scrape", "POST")
 async def _scrape(call: Call) -> dict[str, Any]:
     asked = _Scrape.read(call.fields)
-    page = await read_page(call, asked.url, fresh=needs_fresh(call, asked.max_age))
+    page = await base.read_page(call, asked.url, fresh=base.needs_fresh(call, asked.max_age))
     return {"success": True, "data": _document(page, page.content) | _warning(asked.notices)}
 
 
@@ -139,9 +128,9 @@ def _result(source: Source, position: int, kind: str, with_text: bool) -> dict[s
 
 def _document(page: Page | Source, text: str) -> dict[str, Any]:
     metadata = {"title": page.title or "", "sourceURL": page.url, "url": page.url}
-    metadata |= {"publishedTime": page.published_at} if page.published_at else {}
-    return {"markdown": text, "metadata": {**metadata, "statusCode": 200}}
+    metadata |= base.present(publishedTime=page.published_at, statusCode=200)
+    return {"markdown": text, "metadata": metadata}
 
 
 def _warning(notices: list[str]) -> dict[str, str]:
-    return {"warning": " ".join(dict.fromkeys(notices))} if notices else {}
+    return base.present(warning=" ".join(dict.fromkeys(notices)))

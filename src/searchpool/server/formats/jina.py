@@ -1,7 +1,6 @@
 """Jina Reader's `GET /{url}`, answered by whichever reader can."""
 
 import re
-from collections.abc import Iterator
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
@@ -9,7 +8,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import Scope
 
 from searchpool.errors import InvalidRequestError, SearchError
-from searchpool.server.formats.base import Endpoint, Format, needs_fresh, read_page
+from searchpool.server.formats.base import Format, needs_fresh, present, read_page
 from searchpool.server.service import Call
 
 _ROUTE = re.compile(r"(?:/+[pt]/[^/]+)*/+[^/]+/+")
@@ -21,16 +20,15 @@ _REFUSED = (
 )
 
 
-class Jina(Format):
-    def endpoints(self) -> Iterator[Endpoint]:
-        yield Endpoint("/jina/{url:path}", ("GET",), _read)
-
-    def render_error(self, error: SearchError) -> tuple[int, object]:
-        status, message = error.http_status, error.message
-        codes = {"code": status, "status": status * 100, "name": error.code}
-        return status, {"data": None, **codes, "message": message, "readableMessage": message}
+def _error(error: SearchError) -> object:
+    codes = {"code": error.http_status, "status": error.http_status * 100, "name": error.code}
+    return {"data": None, **codes, "message": error.message, "readableMessage": error.message}
 
 
+FORMAT = Format(_error)
+
+
+@FORMAT.route("/jina/{url:path}", "GET")
 async def _read(call: Call) -> object:
     headers = Headers(scope=call.scope)
     form = (headers.get("x-respond-with") or headers.get("x-return-format") or "markdown").lower()
@@ -45,8 +43,7 @@ async def _read(call: Call) -> object:
     title = page.title or ""
     if "application/json" in headers.get("accept", ""):
         data = {"title": title, "description": "", "url": page.url, "content": page.content}
-        data |= {"text": page.content} if form == "text" else {}
-        data |= {"publishedTime": page.published_at} if page.published_at else {}
+        data |= present(text=form == "text" and page.content, publishedTime=page.published_at)
         return {"code": 200, "status": 20000, "data": data}
     published = f"Published Time: {page.published_at}\n\n" if page.published_at else ""
     head = f"Title: {title}\n\nURL Source: {page.url}\n\n{published}Markdown Content:\n"

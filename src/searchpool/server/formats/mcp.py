@@ -1,7 +1,6 @@
 """MCP over streamable HTTP. Every message needs a known caller; only tool calls meet caps."""
 
 import asyncio
-from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
@@ -10,24 +9,26 @@ from starlette.types import Scope
 
 from searchpool.errors import SearchError
 from searchpool.pool.request import Caller
-from searchpool.server.formats.base import Endpoint, Format
+from searchpool.server.formats.base import Format
 from searchpool.server.service import Call
 
 _JSON_RPC_SERVER_ERROR = -32000
 
 
-class Mcp(Format):
-    def endpoints(self) -> Iterator[Endpoint]:
-        yield Endpoint("/mcp", ("POST",), _answer)
-
+class _Mcp(Format):
     def parse(self, scope: Scope, body: bytes) -> dict[str, Any]:
         return {}  # The SDK reads the body.
 
-    def render_error(self, error: SearchError) -> tuple[int, object]:
-        details = {"code": _JSON_RPC_SERVER_ERROR, "message": error.message}
-        return error.http_status, {"jsonrpc": "2.0", "id": None, "error": details}
+
+def _error(error: SearchError) -> object:
+    details = {"code": _JSON_RPC_SERVER_ERROR, "message": error.message}
+    return {"jsonrpc": "2.0", "id": None, "error": details}
 
 
+FORMAT = _Mcp(_error)
+
+
+@FORMAT.route("/mcp", "POST")
 async def _answer(call: Call) -> Response:
     # The SDK takes a second to import, during which the other routes must go on.
     await asyncio.to_thread(import_module, "searchpool.mcp.server")

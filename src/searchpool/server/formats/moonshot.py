@@ -1,6 +1,5 @@
 """Moonshot's search and fetch services, as Kimi Code calls them."""
 
-from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -8,17 +7,15 @@ from starlette.responses import Response
 
 from searchpool.errors import SearchError
 from searchpool.models import Source
-from searchpool.server.formats.base import Body, Endpoint, Format, Query, read_page
+from searchpool.server.formats.base import Body, Format, Query, present, read_page
 from searchpool.server.service import Call
 
 
-class Moonshot(Format):
-    def endpoints(self) -> Iterator[Endpoint]:
-        yield Endpoint("/moonshot/search", ("POST",), _search)
-        yield Endpoint("/moonshot/fetch", ("POST",), _fetch)
+def _error(error: SearchError) -> object:
+    return {"error": {"message": error.message}}
 
-    def render_error(self, error: SearchError) -> tuple[int, object]:
-        return error.http_status, {"error": {"message": error.message}}
+
+FORMAT = Format(_error)
 
 
 class _Search(Body):
@@ -31,6 +28,7 @@ class _Fetch(Body):
     url: str
 
 
+@FORMAT.route("/moonshot/search", "POST")
 async def _search(call: Call) -> dict[str, Any]:
     asked = _Search.read(call.fields)
     result = await call.search(
@@ -41,10 +39,10 @@ async def _search(call: Call) -> dict[str, Any]:
             "include_answer": False,
         }
     )
-    notices = {"notices": result.notices} if result.notices else {}
-    return {"search_results": [_result(source) for source in result.sources], **notices}
+    return {"search_results": list(map(_result, result.sources)), **present(notices=result.notices)}
 
 
+@FORMAT.route("/moonshot/fetch", "POST")
 async def _fetch(call: Call) -> Response:
     page = await read_page(call, _Fetch.read(call.fields).url)
     return Response(page.content, media_type="text/markdown")

@@ -1,6 +1,6 @@
 """The gateway's own format."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -13,30 +13,22 @@ from searchpool.config.schema import DIRECT_READER
 from searchpool.errors import InvalidRequestError, SearchError, explain_details, unknown_field
 from searchpool.models import FetchRequest, FetchResult, SearchRequest, SearchResult
 from searchpool.providers import BUILT_IN
-from searchpool.server.formats.base import Endpoint, Format
+from searchpool.server.formats.base import Format
 from searchpool.server.service import Call
 
 _JSON_SPELLINGS = {("tuple_type", list), ("date_type", str), ("int_type", float)}
 """The errors of strict mode, with the type of their input, that JSON cannot help causing."""
 
-
-class Native(Format):
-    def endpoints(self) -> Iterator[Endpoint]:
-        yield Endpoint("/v1/search", ("POST",), _search)
-        yield Endpoint("/v1/fetch", ("POST",), _fetch)
-        yield Endpoint("/healthz", ("GET",), _health, public=True)
-        yield Endpoint("/openapi.json", ("GET",), _openapi)
-        yield Endpoint("/metrics", ("GET",), _metrics, report=True)
-
-    def render_error(self, error: SearchError) -> tuple[int, object]:
-        return error.http_status, error.to_dict()
+FORMAT = Format(SearchError.to_dict)
 
 
+@FORMAT.route("/v1/search", "POST")
 async def _search(call: Call) -> SearchResult:
     check_types(call.fields)
     return await call.search(call.fields)
 
 
+@FORMAT.route("/v1/fetch", "POST")
 async def _fetch(call: Call) -> FetchResult:
     _check_strictly(FetchRequest, call.fields)
     return await call.fetch(call.fields)
@@ -71,6 +63,7 @@ def _check_strictly(model: type[BaseModel], fields: Mapping[str, Any], prefix: s
             raise InvalidRequestError(explain_details(refused, (), prefix)) from None
 
 
+@FORMAT.route("/healthz", "GET", public=True)
 async def _health(call: Call) -> dict[str, Any]:
     """Needs no token, so it tells nothing about the pool. A challenge gets proof of its owner."""
     service, challenge = call.service, QueryParams(call.scope["query_string"]).get("challenge")
@@ -80,18 +73,17 @@ async def _health(call: Call) -> dict[str, Any]:
     return {"status": "ok", "proof": answer, "on_demand": service.launch.on_demand}
 
 
+@FORMAT.route("/openapi.json", "GET")
 async def _openapi(call: Call) -> dict[str, Any]:
     from searchpool.server.formats.openapi import document
 
     required = call.service.access.tokens_required(call.scope)
     direct = call.may_fetch_directly and call.snapshot.config.allows(DIRECT_READER)
-    return document(
-        {n: type(s.provider) for n, s in call.snapshot.setups.items()},
-        direct=direct,
-        tokens_required=required,
-    )
+    providers = {name: type(setup.provider) for name, setup in call.snapshot.setups.items()}
+    return document(providers, direct=direct, tokens_required=required)
 
 
+@FORMAT.route("/metrics", "GET", report=True)
 async def _metrics(call: Call) -> Response:
     text = call.service.metrics.scrape(await call.service.engine.status())
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

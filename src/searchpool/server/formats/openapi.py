@@ -73,9 +73,8 @@ class _WithoutNulls(GenerateJsonSchema):
 def document(
     providers: Mapping[str, type[AnyProvider]], *, direct: bool, tokens_required: bool
 ) -> dict[str, Any]:
-    readers = [name for name, each in providers.items() if issubclass(each, Reader)] + [
-        DIRECT_READER
-    ] * direct
+    readers = [name for name, each in providers.items() if issubclass(each, Reader)]
+    readers += [DIRECT_READER] if direct else []
     schemas = {"SearchRequest": _search_schema(providers), "FetchRequest": _fetch_schema(readers)}
     for model in SearchResult, FetchResult, Error:
         schemas[model.__name__] = schema = _schema_of(model)

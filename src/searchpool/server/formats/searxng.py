@@ -10,7 +10,7 @@ from starlette.types import Scope
 from searchpool.errors import InvalidRequestError, SearchError
 from searchpool.models import SearchResult, Source
 from searchpool.query.locale import language_tag
-from searchpool.server.formats.base import Endpoint, Format, refuse_strays, score_by_rank
+from searchpool.server.formats.base import SCORES_BY_RANK, Format, present, refuse_strays
 from searchpool.server.service import Call
 
 # SearXNG has no count: its clients take a page and trim it.
@@ -41,14 +41,16 @@ CONFIG = {
 
 _FORM = b"application/x-www-form-urlencoded"
 _BEFORE_JSON = "\ufeff \t\r\n'".encode()  # Windows' cmd passes single quotes on.
+_STRAYS: dict[str, set[str | bytes]] = {
+    "Brave": {
+        *("count", "freshness", "search_lang", "result_filter", "goggles"),
+        b"x-subscription-token",
+    },
+    "Serper": {"gl", "hl", "num", "tbs"},
+}
 
 
-class Searxng(Format):
-    def endpoints(self) -> Iterator[Endpoint]:
-        yield Endpoint("/search", ("GET", "POST"), _search)
-        yield Endpoint("/config", ("GET",), _config)
-        yield Endpoint("/", ("GET",), _search)  # For clients that are given a bare address.
-
+class _Searxng(Format):
     def accepts(self, scope: Scope, body: bytes | None) -> bool:
         """`/` is also the dashboard's, and `POST /search` Tavily's."""
         if scope["path"] == "/":
@@ -71,18 +73,23 @@ class Searxng(Format):
     def credentials(self, fields: dict[str, Any]) -> None:
         return None
 
-    def render_error(self, error: SearchError) -> tuple[int, object]:
-        return error.http_status, {"error": error.message}
+
+def _error(error: SearchError) -> object:
+    return {"error": error.message}
 
 
+FORMAT = _Searxng(_error)
+
+
+@FORMAT.route("/", "GET")  # For clients that are given a bare address.
+@FORMAT.route("/search", "GET", "POST")
 async def _search(call: Call) -> dict[str, Any]:
     if "format" not in call.fields:
-        refuse_strays(call, json=False)
+        refuse_strays(call, _STRAYS)
     fields = read_search(call.fields)
     result = await call.search(fields) if is_first_page(call.fields) else None
-    reply = write_search(call.fields["q"], result)
     notices = [*_left_out(call.fields, fields), *result.notices] if result else []
-    return reply | ({"notices": notices} if notices else {})
+    return write_search(call.fields["q"], result) | present(notices=notices)
 
 
 def _left_out(params: Mapping[str, str], fields: Mapping[str, Any]) -> Iterator[str]:
@@ -98,6 +105,7 @@ def _left_out(params: Mapping[str, str], fields: Mapping[str, Any]) -> Iterator[
             yield f"Left out {name}, which this searchpool gateway cannot apply."
 
 
+@FORMAT.route("/config", "GET")
 async def _config(_: Call) -> object:
     return CONFIG
 
@@ -135,12 +143,7 @@ def write_search(query: str, result: SearchResult | None) -> dict[str, Any]:
     return {
         "query": query,
         "number_of_results": len(sources),
-        "results": [
-            _result(source, engine, position, score)
-            for position, (source, score) in enumerate(
-                zip(sources, score_by_rank(len(sources)), strict=True), 1
-            )
-        ],
+        "results": [_result(source, engine, rank) for rank, source in enumerate(sources)],
         "answers": [],
         "corrections": [],
         "infoboxes": [],
@@ -149,18 +152,16 @@ def write_search(query: str, result: SearchResult | None) -> dict[str, Any]:
     }
 
 
-def _result(source: Source, provider: str, position: int, score: float) -> dict[str, Any]:
+def _result(source: Source, provider: str, rank: int) -> dict[str, Any]:
     engines = source.providers or (provider,)
-    result = {
+    return {
         "url": source.url,
         "title": source.title or "",
         "content": source.snippet or "",
         "engine": engines[0],
         "engines": engines,
-        "positions": [position],
-        "score": score,
+        "positions": [rank + 1],
+        "score": SCORES_BY_RANK[rank],
         "category": "general",
+        **present(publishedDate=source.published_at),
     }
-    if source.published_at:
-        result["publishedDate"] = source.published_at
-    return result

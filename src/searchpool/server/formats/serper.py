@@ -2,7 +2,6 @@
 
 import datetime
 import re
-from collections.abc import Iterator
 from typing import Any, Literal
 
 from pydantic import Field
@@ -11,7 +10,7 @@ from searchpool.errors import InvalidRequestError, SearchError
 from searchpool.models import MAX_RESULTS, Source
 from searchpool.query.dates import past
 from searchpool.query.locale import country_code
-from searchpool.server.formats.base import Body, Endpoint, Format, Query, in_their_names
+from searchpool.server.formats.base import Body, Format, Query, in_their_names, present
 from searchpool.server.service import Call
 
 _RECENT = re.compile(r"(?:qdr:)?([hdwmy])([0-9]{0,4})")
@@ -59,13 +58,12 @@ def _day(text: str) -> datetime.date:
         raise InvalidRequestError(_TBS_HELP) from None
 
 
-class Serper(Format):
-    def endpoints(self) -> Iterator[Endpoint]:
-        yield Endpoint("/serper/search", ("POST",), _search)
+def _error(error: SearchError) -> object:
+    message = in_their_names(error, query="q", country="gl", language="hl")
+    return {"message": message, "statusCode": error.http_status}
 
-    def render_error(self, error: SearchError) -> tuple[int, object]:
-        message = in_their_names(error, query="q", country="gl", language="hl")
-        return error.http_status, {"message": message, "statusCode": error.http_status}
+
+FORMAT = Format(_error)
 
 
 class _Search(Body):
@@ -79,6 +77,7 @@ class _Search(Body):
     page: int = Field(default=1, ge=1)
 
 
+@FORMAT.route("/serper/search", "POST")
 async def _search(call: Call) -> dict[str, Any]:
     asked = _Search.read(call.fields)
     country, notices = read_location(asked.location)
@@ -94,15 +93,15 @@ async def _search(call: Call) -> dict[str, Any]:
         organic = [_result(source, n) for n, source in enumerate(result.sources[first:], 1)]
         reply |= {"organic": organic, "provider": result.provider}
         notices += result.notices
-    return reply | ({"notices": notices} if notices else {})
+    return reply | present(notices=notices)
 
 
 def _result(source: Source, position: int) -> dict[str, Any]:
-    """Clients join `date` to other text, so it is never null."""
     return {
         "title": source.title or "",
         "link": source.url,
         "snippet": source.snippet or "",
         "position": position,
-        **({"date": source.published_at[:10]} if source.published_at else {}),
+        # Clients join `date` to other text, so it is never null.
+        **present(date=(source.published_at or "")[:10]),
     }
