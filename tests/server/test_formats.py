@@ -86,6 +86,7 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_costs_nothing(http, sim)
         ("/exa/contents", "subpages", 3),
         (FIRECRAWL, "categories", [{"type": "pdf"}]),
         (FIRECRAWL, "sources", ["web", "images"]),
+        (FIRECRAWL, "sources", ["alexandria"]),
         (FIRECRAWL, "tbs", "sbd:1,qdr:w"),
         ("/v2/scrape", "formats", ["screenshot"]),
         ("/v2/scrape", "includeTags", ["main"]),
@@ -142,6 +143,30 @@ def test_exas_text_keeps_the_passage_and_its_dates_keep_their_time_of_day(http, 
     assert (result["url"], result["highlights"]) == (URL, ["At six."])
     assert "The tides turn at six." in result["text"]
     assert len(result["text"]) <= 200
+
+
+@pytest.mark.parametrize(
+    ("sources", "served", "left_out"),
+    [
+        (["web", "alexandria"], ["web"], "alexandria"),
+        ([{"type": "alexandria"}, {"type": "news"}], ["news"], "alexandria"),
+        (["web", "news", "exchange"], ["web", "news"], "exchange"),
+    ],
+)
+def test_firecrawls_own_catalogues_are_left_out_with_a_warning(
+    http, sim, sources, served, left_out
+):
+    reply = ask(http, f"/p/tavily{FIRECRAWL}", sources=sources, domainTools=True).json()
+    assert (list(reply["data"]), len(sim.tavily.searches)) == (served, len(served))
+    assert reply["warning"] == f"Only web and news are searched, not {left_out}."
+
+
+def test_without_a_count_each_format_gives_as_many_results_as_its_vendor(http, sim):
+    sim.tavily.pages = [Page(f"{URL}/{n}", "Tides", "At six.") for n in range(20)]
+    assert len(ask(http, f"/p/tavily{FIRECRAWL}").json()["data"]["web"]) == 10
+    assert len(ask(http, f"/p/tavily{EXA}").json()["results"]) == 10
+    assert len(ask(http, f"/p/tavily{SERPER}").json()["organic"]) == 10
+    assert len(ask(http, "/p/tavily/search").json()["results"]) == 5
 
 
 def test_exas_type_reaches_exa(http, sim):

@@ -3,7 +3,7 @@
 It is at the root, because Firecrawl's Python client drops any prefix from its address.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, field_validator
 
@@ -15,6 +15,7 @@ from searchpool.server.formats.serper import read_location, read_tbs
 from searchpool.server.service import Call
 from searchpool.server.telemetry import request_id
 
+_SERVED_SOURCES = {"web", "news"}
 _NAME_OR_OBJECT = BeforeValidator(lambda each: {"type": each} if isinstance(each, str) else each)
 
 
@@ -58,7 +59,7 @@ class _Scrape(_ScrapeOptions):
 
 
 class _Source(CamelBody):
-    type: Literal["web", "news"]
+    type: str = Field(max_length=40)
     tbs: str = ""
     location: str = ""
 
@@ -67,9 +68,9 @@ class _Search(CamelBody):
     refused = "categories", "enterprise", "threatProtection"
 
     query: Query
-    limit: int = 5
+    limit: int = 10
     sources: tuple[Annotated[_Source, _NAME_OR_OBJECT], ...] = Field(
-        default=(), max_length=2, fail_fast=True
+        default=(), max_length=20, fail_fast=True
     )
     include_domains: Domains = ()
     exclude_domains: Domains = ()
@@ -79,6 +80,15 @@ class _Search(CamelBody):
     lang: str | None = None
     scrape_options: _ScrapeOptions | None = None
 
+    @field_validator("sources")
+    @classmethod
+    def _can_be_served(cls, sources: tuple[_Source, ...]) -> tuple[_Source, ...]:
+        """Clients add Firecrawl's own catalogues unasked, so those are only left out."""
+        kinds = {each.type for each in sources}
+        if "images" in kinds or (kinds and not kinds & _SERVED_SOURCES):
+            raise ValueError("This searchpool gateway searches only web and news. Ask for those")
+        return sources
+
 
 @FORMAT.route("/v2/search", "POST")
 async def _search(call: Call) -> dict[str, Any]:
@@ -87,6 +97,9 @@ async def _search(call: Call) -> dict[str, Any]:
     notices, searches = scrape.notices if scrape else [], {}
     # Each source is checked before the first is paid for.
     for source in asked.sources or [_Source(type="web")]:
+        if source.type not in _SERVED_SOURCES:
+            notices.append(f"Only web and news are searched, not {source.type}.")
+            continue
         country, about_location = read_location(source.location or asked.location)
         notices += about_location
         searches[source.type] = {
