@@ -13,6 +13,7 @@ URL = "https://example.org/tides"
 EXA, FIRECRAWL, SERPER = "/exa/search", "/v2/search", "/serper/search"
 QUERY = {"query": "tides", "q": "tides", "text_query": "tides", "url": URL, "urls": [URL]}
 FILLER = "Nothing of note is said in this sentence. " * 200
+REPORT_THE_STATUS = "jina", "firecrawl", "parallel"
 MESSAGES = {
     EXA: lambda body: body["error"],
     "/exa/contents": lambda body: body["error"],
@@ -173,6 +174,38 @@ def test_exas_type_reaches_exa(http, sim):
     ask(http, f"/p/exa{EXA}", type="fast")
     ask(http, f"/p/exa{EXA}", type="neural")
     assert [call.body["type"] for call in sim.exa.searches] == ["fast", "auto"]
+
+
+def crawl_errors(http, urls, path="/exa/contents"):
+    errors = (each["error"] for each in ask(http, path, urls=list(urls)).json()["statuses"])
+    return [(error["tag"], error["httpStatusCode"]) for error in errors]
+
+
+def test_exas_statuses_say_what_the_site_answered_whoever_read_it(sim, home, gateway, site):
+    readers = {name: [entry(sim[name].add_key(), rpm=60_000)] for name in REPORT_THE_STATUS}
+    write_home(home, sim, **readers, direct={"proxy": site.url}, server={"direct_fetch": True})
+    tags = {404: "NOT_FOUND", 410: "NOT_FOUND", 403: "HTTP_403", 503: "HTTP_503"}
+    site.pages = {f"http://example.org/{status}": status for status in tags}
+    sim.web.update({url: WebPage(status=status) for url, status in site.pages.items()})
+    http, expected = gateway().http, [(f"CRAWL_{tag}", status) for status, tag in tags.items()]
+    for reader in "direct", *readers:
+        assert crawl_errors(http, site.pages, f"/p/{reader}/exa/contents") == expected, reader
+
+
+def test_a_later_readers_vague_reason_does_not_hide_the_sites_status(sim, home, gateway, site):
+    site.pages = {"http://example.org/": 403}
+    sim.web["http://example.org/"] = WebPage(slow=True)
+    direct = {"direct": {"proxy": site.url}, "server": {"direct_fetch": True}}
+    write_home(home, sim, tavily=[sim.tavily.add_key()], **direct)
+    assert crawl_errors(gateway().http, site.pages) == [("CRAWL_HTTP_403", 403)]
+    assert len(sim.tavily.reads) == 1
+
+
+def test_exas_statuses_tag_the_failures_that_have_no_status(http, sim):
+    sim.web[URL] = WebPage(slow=True)
+    assert crawl_errors(http, ["ftp://example.org/"]) == [("UNSUPPORTED_URL", None)]
+    assert crawl_errors(http, [URL], "/p/exa/exa/contents") == [("CRAWL_TIMEOUT", None)]
+    assert crawl_errors(http, [URL], "/p/tavily/exa/contents") == [("CRAWL_UNKNOWN_ERROR", None)]
 
 
 def test_a_client_that_wants_a_new_copy_gets_one(http, sim):

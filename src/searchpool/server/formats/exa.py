@@ -2,13 +2,15 @@
 
 import asyncio
 import datetime
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
 from searchpool.errors import SearchError
-from searchpool.models import MAX_URLS, Domains, Page, Source
+from searchpool.messages import Message
+from searchpool.models import MAX_URLS, Domains, FailedPage, Page, Source
 from searchpool.providers.exa import ExaOptions
 from searchpool.query.passages import passages
 from searchpool.server.formats import base
@@ -19,6 +21,14 @@ from searchpool.server.telemetry import request_id
 _EXCERPT_CHARS = 2_000
 _HOUR_MS = 3_600_000
 _TYPES = set(get_args(ExaOptions.model_fields["type"].annotation)) - {"auto"}
+_EXAS_OWN_TAG = re.compile(r"CRAWL_\w+|SOURCE_NOT_AVAILABLE|UNSUPPORTED_URL")
+_TAGS = {
+    "page_no_address": "UNSUPPORTED_URL",
+    "page_bot_wall": "SOURCE_NOT_AVAILABLE",
+    "page_deadline": "CRAWL_TIMEOUT",
+    "no_reply": "CRAWL_TIMEOUT",
+}
+"""Exa's tag for the code of each of our messages that has one."""
 
 
 def _error(error: SearchError) -> object:
@@ -145,14 +155,30 @@ async def _contents(call: Call) -> dict[str, Any]:
         for page in result.pages
     ]
     statuses += [
-        {
-            "id": page.url,
-            "status": "error",
-            "error": {"tag": "CRAWL_UNKNOWN_ERROR", "message": page.message},
-        }
-        for page in result.failed
+        {"id": page.url, "status": "error", "error": _crawl_error(page)} for page in result.failed
     ]
     return await _reply(result.pages, asked, "", result.cost) | {"statuses": statuses}
+
+
+def _crawl_error(page: FailedPage) -> dict[str, Any]:
+    """The site's own status decides, even if the last reader to be asked did not report it."""
+    said = {message.code: message.values for message in _messages_in(page.cause)}
+    if status := said.get("page_status", {}).get("status"):
+        tag = "CRAWL_NOT_FOUND" if status in (404, 410) else f"CRAWL_HTTP_{status}"
+    elif _EXAS_OWN_TAG.fullmatch(page.reason or ""):
+        tag = page.reason
+    else:
+        tag = next((_TAGS[code] for code in said if code in _TAGS), "CRAWL_UNKNOWN_ERROR")
+    return {"tag": tag, "httpStatusCode": status, "message": page.message}
+
+
+def _messages_in(value: object) -> Iterator[Message]:
+    if isinstance(value, Message):
+        yield value
+        yield from _messages_in(tuple(value.values.values()))
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _messages_in(item)
 
 
 async def _reply(
