@@ -30,6 +30,16 @@ def test_only_refresh_asks_the_vendor_and_it_shows_bars_and_a_total(cli, sim, ho
     assert "2 of 3 keys can serve." in out
 
 
+@pytest.mark.parametrize(("kind", "has_balance"), [("tavily", True), ("exa", False)])
+def test_a_second_instance_gets_the_hint_to_refresh_if_its_kind_has_a_balance(
+    cli, sim, home, monkeypatch, kind, has_balance
+):
+    monkeypatch.setenv("WORK_API_KEY", sim[kind].add_key(credits=1000).secret)
+    write_home(home, sim, own={"work": {"kind": kind, **sim[kind].settings}})
+    assert ("status --refresh" in cli("status").out) == has_balance
+    assert "status --refresh" not in cli("status", "--refresh").out
+
+
 def test_a_resting_key_says_why_and_until_when(cli, sim, home):
     write_home(home, sim, exa=[entry(sim.exa.add_key(), id="work")], max_wait_ms=0)
     sim.exa.fail(faults.rate_limit(1800))

@@ -10,6 +10,7 @@ from searchpool.cli.views import show_status
 from searchpool.messages import duration
 from searchpool.models import figure, format_cost
 from searchpool.pool.engine import Engine
+from searchpool.providers.replies import ReportsUsage
 
 
 def status(
@@ -25,7 +26,9 @@ def status(
         if as_json:
             print_json(pool.to_dict())
         else:
-            show_status(pool)
+            setups = engine.live.current().setups
+            reporting = [name for name in setups if isinstance(setups[name].provider, ReportsUsage)]
+            show_status(pool, reporting)
 
     with_engine(work)
 

@@ -1,7 +1,7 @@
 """Search results and the pool's status, laid out for a person."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 from searchpool.cli.terminal import Part, Styled, aligned, is_unicode, say, say_row
@@ -20,8 +20,6 @@ from searchpool.models import (
     figure,
     format_cost,
 )
-from searchpool.providers import BUILT_IN
-from searchpool.providers.replies import ReportsUsage
 from searchpool.query.passages import passages
 from searchpool.query.urls import without_sites
 
@@ -140,7 +138,8 @@ def _summary(result: SearchResult) -> str:
     return f"{found} from {', '.join(servers) or result.provider}{cached}."
 
 
-def show_status(pool: PoolStatus) -> None:
+def show_status(pool: PoolStatus, reporting: Collection[str]) -> None:
+    """`reporting` names the providers that can be asked for a key's balance."""
     keys = [key for provider in pool.providers for key in provider.keys]
     rows = iter(aligned([_row(key) for key in keys]))
     for provider in pool.providers:
@@ -154,6 +153,11 @@ def show_status(pool: PoolStatus) -> None:
             say(line, indent=2, wrap=True)
         say()
     _show_verdict(pool, keys)
+    if any(_lacks_figures(key) for p in pool.providers if p.name in reporting for key in p.keys):
+        say("For the vendors' quota figures, run: searchpool status --refresh", wrap=True)
+    said = [each for each in pool.messages if each.code == "free_low"]
+    for warning in (each for each in pool.warnings if each not in said):
+        say(Styled("Warning: ", "yellow"), warning, wrap=True)
 
 
 def _show_verdict(pool: PoolStatus, keys: Sequence[KeyStatus]) -> None:
@@ -170,11 +174,6 @@ def _show_verdict(pool: PoolStatus, keys: Sequence[KeyStatus]) -> None:
         billing, *free = pool.outlook
         say(Styled(billing, "yellow" if pool.may_bill else "green"), wrap=True)
         say(Styled(" ".join(free), "yellow" if pool.free_searches_low else ""), wrap=True)
-    if any(map(_lacks_figures, pool.providers)):
-        say("For the vendors' quota figures, run: searchpool status --refresh", wrap=True)
-    said = [each for each in pool.messages if each.code == "free_low"]
-    for warning in (each for each in pool.warnings if each not in said):
-        say(Styled("Warning: ", "yellow"), warning, wrap=True)
 
 
 def replays(pool: PoolStatus) -> bool:
@@ -279,11 +278,8 @@ def _outlook(provider: ProviderStatus) -> Iterator[str]:
         yield f"At the last day's rate, what is left lasts {lasts}."
 
 
-def _lacks_figures(provider: ProviderStatus) -> bool:
-    return issubclass(BUILT_IN.get(provider.name, object), ReportsUsage) and any(
-        key.state == "ready" and not (key.quota or key.usage_problem or key.anonymous)
-        for key in provider.keys
-    )
+def _lacks_figures(key: KeyStatus) -> bool:
+    return key.state == "ready" and not (key.quota or key.usage_problem or key.anonymous)
 
 
 def _when(moment: datetime) -> str:
