@@ -238,7 +238,9 @@ def test_the_worklist_gives_each_pending_request_once(read):
     with Worklist() as worklist:
         for line in read('a\nb\n{"query": "cut\n{"query": " a", "id": 4}'):
             worklist.add(line)
-        assert (worklist.pending, list(worklist.requests())) == (
-            4,
-            [{"query": "a"}, {"query": "b"}],
-        )
+        assert worklist.pending == 4
+        assert [(line.number, line.request) for line in worklist.lines()] == [
+            (1, {"query": "a"}),
+            (2, {"query": "b"}),
+            (3, {}),
+        ]

@@ -52,7 +52,8 @@ COMMANDS = {
 }
 """Each command's `module:attribute` in this package, and its line in `--help` (None hides it).
 
-The summaries are repeated here so that listing the commands imports none of their modules.
+The summaries stand here so that listing the commands imports none of their modules. A command's own
+help is its docstring, or else its summary.
 """
 
 _FAILED = 1
@@ -66,7 +67,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         name = next((word for word in arguments if not word.startswith("-")), None)
         command = _command(only_listed=COMMANDS.keys() - {name})
-        if _names_only_a_group(command, arguments):
+        if not arguments or isinstance(command.commands.get(" ".join(arguments)), TyperGroup):
             arguments = [*arguments, "--help"]
         code = command.main(arguments, prog_name="searchpool", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
@@ -91,11 +92,12 @@ def _command(only_listed: Collection[str]) -> TyperGroup:
     )
     app.callback()(_searchpool)
     for name in COMMANDS.keys() - only_listed:
-        command = resolve_name(f"searchpool.cli.{COMMANDS[name][0]}")
+        place, summary = COMMANDS[name]
+        command = resolve_name(f"searchpool.cli.{place}")
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, help=command.__doc__ or summary)(command)
     group = typer.main.get_group(app)
     _list_whole_summaries(group)
     group.commands = {
@@ -111,11 +113,6 @@ def _list_whole_summaries(group: TyperGroup) -> None:
         command.short_help = (command.help or "").partition("\n\n")[0]
         if isinstance(command, TyperGroup):
             _list_whole_summaries(command)
-
-
-def _names_only_a_group(command: TyperGroup, arguments: Sequence[str]) -> bool:
-    named = command.commands.get(" ".join(arguments)) if arguments else command
-    return isinstance(named, TyperGroup)
 
 
 def _show_version(asked: bool) -> None:

@@ -13,7 +13,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, NamedTuple, TextIO
+from typing import Annotated, Any, NamedTuple, TextIO
 
 import typer
 
@@ -43,6 +43,15 @@ Part = str | Styled
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for errors too.")]
 
 
+def option(metavar: str, meaning: str, *flags: str, **checks: Any) -> Any:
+    """An option that takes a value. Without `flags`, it is named after its parameter."""
+    return typer.Option(*flags, metavar=metavar, help=meaning, **checks)
+
+
+def flag(name: str, meaning: str) -> Any:
+    return typer.Option(name, help=meaning)
+
+
 def prepare_streams() -> None:
     """Pipes and files get UTF-8. A terminal shows `?` for what its encoding lacks."""
     # A stream that was closed before we started is None.
@@ -67,19 +76,16 @@ def say(
     stream = sys.stderr if err else sys.stdout
     margin = indent + len(_styled(label).text)
     start = " " * indent + _lines([label], stream, None)[0]
-    for line in _lines(parts, stream, text_width() - margin if wrap else None):
+    width = max(_NARROWEST_TEXT, min(_WIDEST_TEXT, shutil.get_terminal_size().columns))
+    for line in _lines(parts, stream, width - margin if wrap else None):
         typer.echo(f"{start}{line}".rstrip(), stream)
         start = " " * margin
 
 
 def warn(message: str, *, label: str = "Warning") -> None:
     """Print a labelled message on stderr."""
-    say(
-        Styled(f"{label}: ", "bold red" if label == "Error" else "yellow"),
-        message,
-        wrap=True,
-        err=True,
-    )
+    colour = "bold red" if label == "Error" else "yellow"
+    say(Styled(f"{label}: ", colour), message, wrap=True, err=True)
 
 
 def table(rows: Sequence[Sequence[Part]], *, indent: int = 0) -> None:
@@ -101,7 +107,7 @@ def aligned(rows: Sequence[Sequence[Part]]) -> list[list[Part]]:
     """Pad each row's cells for `say_row` so that the columns line up. Drop empty columns."""
     from rich.cells import cell_len
 
-    cells = [[_one_line(_styled(cell)) for cell in row] for row in rows]
+    cells = [[_styled(cell, newline=" ") for cell in row] for row in rows]
     widths = [max(cell_len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
     return [
         [
@@ -136,10 +142,6 @@ def is_unicode() -> bool:
     return codecs.lookup(sys.stdout.encoding).name == "utf-8"
 
 
-def text_width() -> int:
-    return max(_NARROWEST_TEXT, min(_WIDEST_TEXT, shutil.get_terminal_size().columns))
-
-
 def line_spans(text: str, width: int | None, hang: int = 0) -> Iterator[tuple[int, int]]:
     """The start and end of each wrapped line. A continuation line is `hang` cells shorter.
 
@@ -163,13 +165,9 @@ def _nowhere() -> TextIO:
     return Path(os.devnull).open("w")
 
 
-def _styled(part: Part) -> Styled:
+def _styled(part: Part, newline: str = "\n") -> Styled:
     text, style = (part, "") if isinstance(part, str) else part
-    return Styled(safe(text), style)
-
-
-def _one_line(part: Styled) -> Styled:
-    return part._replace(text=part.text.replace("\n", " "))
+    return Styled(safe(text).replace("\n", newline), style)
 
 
 def _lines(parts: Sequence[Part], stream: TextIO, width: int | None, hang: int = 0) -> list[str]:

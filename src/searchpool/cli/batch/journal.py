@@ -9,6 +9,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,27 +24,20 @@ Record = dict[str, Any]
 
 _OPENING = b'{"request_hash": "'
 _SCHEMA = """
-CREATE TABLE answers (request_hash, old_line, line, record, UNIQUE (request_hash, old_line));
-CREATE TABLE expired (answer INTEGER PRIMARY KEY, line);
-CREATE INDEX unclaimed ON answers (request_hash, old_line) WHERE line IS NULL;
-CREATE INDEX answers_by_request ON answers (request_hash);
+CREATE TABLE lines (number INTEGER PRIMARY KEY, request_hash, line, answer, is_pending);
+CREATE INDEX lines_by_request ON lines (request_hash, is_pending);
+CREATE TABLE unclaimed (request_hash, old_line, record, UNIQUE (request_hash, old_line));
 CREATE TABLE failures (place INTEGER PRIMARY KEY, request_hash UNIQUE, record);
-CREATE TABLE pending (number INTEGER PRIMARY KEY, failure, line, request_hash, is_repeat);
-CREATE INDEX pending_by_request ON pending (request_hash);
 CREATE TABLE last_places (line, is_answer, place, PRIMARY KEY (line, is_answer));
 """
 
 
 def record(line: Line, body: Mapping[str, Any]) -> Record:
     """A line's record. `body` is a result, an error, or an earlier record of the same request."""
-    head = {
-        "request_hash": line.request_hash,
-        "line": line.number,
-        "id": line.id,
-        "input": line.input,
-    }
-    rest = {name: value for name, value in body.items() if name not in head}
-    return {name: value for name, value in head.items() if value is not None} | rest
+    own = {"line": line.number, "id": line.id, "input": line.input}
+    head = {name: value for name, value in own.items() if value is not None}
+    rest = {name: value for name, value in body.items() if name not in own}
+    return {"request_hash": line.request_hash, **head, **rest}
 
 
 def repeated(body: Record) -> Record:
@@ -126,8 +120,6 @@ class Worklist:
         """The lines without an answer, including repeats and invalid lines."""
         self.unclaimed = 0
         """Earlier answers that no line of this input asks for."""
-        self.expired = 0
-        """Answers for a day that has passed."""
         self._db = sqlite3.connect("")
         self._db.executescript(_SCHEMA)
 
@@ -145,120 +137,100 @@ class Worklist:
     def remember(self, records: Iterable[Record]) -> None:
         """Load the journal's records. Call this before `add`."""
         for place, found in enumerate(records):
+            key, text = found["request_hash"], json.dumps(found)
             if "error" in found:
-                failure = place, found["request_hash"], json.dumps(found)
-                self._db.execute("REPLACE INTO failures VALUES (?, ?, ?)", failure)
+                self._db.execute("REPLACE INTO failures VALUES (?, ?, ?)", (place, key, text))
             else:
-                row = found["request_hash"], found.get("line"), json.dumps(found)
-                self._db.execute("REPLACE INTO answers VALUES (?, ?, NULL, ?)", row)
-        (self.unclaimed,) = self._db.execute("SELECT count(*) FROM answers").fetchone()
+                row = key, found.get("line"), text
+                self._db.execute("REPLACE INTO unclaimed VALUES (?, ?, ?)", row)
+        (self.unclaimed,) = self._db.execute("SELECT count(*) FROM unclaimed").fetchone()
 
     def add(self, line: Line) -> None:
         """Give the line an earlier answer to the same request, or else put it in the queue."""
-        if (self.unclaimed or self.answered) and self._answer(line.request_hash, json.dumps(line)):
-            self.answered += 1
-        else:
-            self._queue(line)
+        # Invalid lines all share one hash, but must not count as repeats of each other.
+        key = None if line.problem else line.request_hash
+        answer = self._earlier_answer(key) if self.unclaimed or self.answered else None
+        row = line.number, key, json.dumps(line), answer, not answer
+        self._db.execute("INSERT INTO lines VALUES (?, ?, ?, ?, ?)", row)
+        self.answered += bool(answer)
+        self.pending += not answer
 
-    def find_expired(self, has_expired: Callable[[Line, Record], bool]) -> None:
-        claimed = "SELECT rowid, line, record FROM answers WHERE line IS NOT NULL"
-        for rowid, line, text in self._db.execute(claimed):
-            if has_expired(Line(*json.loads(line)), json.loads(text)):
-                self._db.execute("INSERT INTO expired VALUES (?, ?)", (rowid, line))
-                self.expired += 1
-
-    def requeue_expired(self) -> None:
-        """Queue the expired answers' lines. Each old answer stays until a new one replaces it."""
-        for (line,) in self._db.execute("SELECT line FROM expired"):
-            self._queue(Line(*json.loads(line)))
-        self.answered -= self.expired
-
-    def _queue(self, line: Line) -> None:
-        self._db.execute(
-            """INSERT INTO pending VALUES (
-            :number, (SELECT place FROM failures WHERE request_hash = :hash), :text, :hash,
-            EXISTS (SELECT 1 FROM pending WHERE request_hash = :hash))""",
-            # Invalid lines all share one hash, but must not count as repeats of each other.
-            {
-                "number": line.number,
-                "text": json.dumps(line),
-                "hash": None if line.problem else line.request_hash,
-            },
-        )
-        self.pending += 1
-
-    def _answer(self, request_hash: str, line: str) -> bool:
-        """Claim an earlier answer for the line, or copy one that another line has claimed."""
-        if self._db.execute(
-            """UPDATE answers SET line = ?
-            WHERE rowid = (SELECT rowid FROM answers INDEXED BY unclaimed
-            WHERE request_hash = ? AND line IS NULL ORDER BY old_line LIMIT 1)""",
-            (line, request_hash),
-        ).rowcount:
+    def _earlier_answer(self, key: str | None) -> str | None:
+        """Claim one that no line has yet, or else copy the one that another line has claimed."""
+        find = "SELECT record, rowid FROM unclaimed WHERE request_hash = ? ORDER BY old_line"
+        if found := self._db.execute(find, [key]).fetchone():
+            self._db.execute("DELETE FROM unclaimed WHERE rowid = ?", [found[1]])
             self.unclaimed -= 1
-            return True
-        find = "SELECT record FROM answers WHERE request_hash = ? LIMIT 1"
-        if found := self._db.execute(find, (request_hash,)).fetchone():
-            copy = request_hash, line, json.dumps(repeated(json.loads(found[0])))
-            self._db.execute("INSERT INTO answers VALUES (?, NULL, ?, ?)", copy)
-        return bool(found)
+            return str(found[0])
+        find = "SELECT answer FROM lines WHERE request_hash = ? AND is_pending = 0"
+        found = self._db.execute(find, [key]).fetchone()
+        return json.dumps(repeated(json.loads(found[0]))) if found else None
 
-    def answers(self, *, expired: bool = True) -> Iterator[Record]:
-        """Every earlier answer, with its line's present number, id and input.
-
-        An unclaimed answer has no line number. It is kept because it was paid for.
-        """
-        chosen = (
-            "SELECT line, record FROM answers WHERE ? OR rowid NOT IN (SELECT answer FROM expired)"
-        )
-        for line, text in self._db.execute(chosen, [expired]):
-            old = json.loads(text)
-            old.pop("line", None)
-            yield record(Line(*json.loads(line)), old) if line else old
-
-    def failures(self) -> Iterator[Record]:
-        """The earlier failure of each line in the queue that has one, oldest first."""
-        for text, failure in self._db.execute(
-            "SELECT line, record FROM pending JOIN failures ON place = failure ORDER BY place"
-        ):
-            line = Line(*json.loads(text))
-            yield record(line, json.loads(failure))
+    def requeue(self, line: Line) -> None:
+        """Queue an answered line again. Its old answer stays until a new one replaces it."""
+        self._db.execute("UPDATE lines SET is_pending = 1 WHERE number = ?", [line.number])
+        self.answered -= 1
+        self.pending += 1
 
     def lines(self) -> Iterator[Line]:
         """The queue, with each request once: untried lines first, and then the oldest failures.
 
         With this order, lines that always fail cannot keep a rerun from reaching the others.
         """
-        queue = "SELECT line FROM pending WHERE NOT is_repeat ORDER BY failure, number"
-        return (Line(*json.loads(text)) for (text,) in self._db.execute(queue))
-
-    def requests(self) -> Iterator[dict[str, Any]]:
-        """The distinct requests that are still to be searched."""
-        return (line.request for line in self.lines() if not line.problem)
-
-    def answered_requests(self) -> Iterator[dict[str, Any]]:
-        """The distinct requests of this input that have an earlier answer."""
-        claimed = "SELECT line FROM answers WHERE line IS NOT NULL GROUP BY request_hash"
-        return (Line(*json.loads(text)).request for (text,) in self._db.execute(claimed))
+        return self._lines(
+            """SELECT line FROM lines AS this LEFT JOIN failures USING (request_hash)
+            WHERE is_pending AND NOT EXISTS (
+                SELECT 1 FROM lines
+                WHERE request_hash = this.request_hash AND is_pending = 1 AND number < this.number
+            ) ORDER BY place, number"""
+        )
 
     def repeats(self, line: Line) -> Iterator[Line]:
         """The later lines that make the same request as this queued line."""
-        later = "SELECT line FROM pending WHERE request_hash = ? AND is_repeat ORDER BY number"
-        return (Line(*json.loads(text)) for (text,) in self._db.execute(later, [line.request_hash]))
+        same = "SELECT line FROM lines WHERE request_hash = ? AND is_pending = 1"
+        return self._lines(f"{same} AND number > ? ORDER BY number", line.request_hash, line.number)
+
+    def answered_lines(self) -> Iterator[Line]:
+        """One line for each request that has an earlier answer."""
+        return self._lines("SELECT line FROM lines WHERE NOT is_pending GROUP BY request_hash")
+
+    def answers(self) -> Iterator[tuple[Line, Record]]:
+        """Each answered line, and its record with its present number, id and input."""
+        return self._records("SELECT line, answer FROM lines WHERE NOT is_pending ORDER BY number")
+
+    def failures(self) -> Iterator[tuple[Line, Record]]:
+        """The earlier failure of each line in the queue that has one, oldest first."""
+        return self._records(
+            """SELECT line, record FROM lines JOIN failures USING (request_hash)
+            WHERE is_pending ORDER BY place, number"""
+        )
+
+    def kept(self) -> Iterator[Record]:
+        """The earlier records that stay in the journal.
+
+        An unclaimed answer loses its line number. It is kept because it was paid for.
+        """
+        for (text,) in self._db.execute("SELECT record FROM unclaimed ORDER BY rowid"):
+            yield {name: value for name, value in json.loads(text).items() if name != "line"}
+        answers = self._records("SELECT line, answer FROM lines WHERE answer IS NOT NULL")
+        yield from (found for _, found in chain(answers, self.failures()))
+
+    def _lines(self, query: str, *values: object) -> Iterator[Line]:
+        for (text,) in self._db.execute(query, values):
+            yield Line(*json.loads(text))
+
+    def _records(self, query: str) -> Iterator[tuple[Line, Record]]:
+        for text, body in self._db.execute(query):
+            line = Line(*json.loads(text))
+            yield line, record(line, json.loads(body))
 
     def latest(self, records: Callable[[], Iterable[Record]]) -> Iterator[Record]:
         """Filter out each record that a later one for the same line replaces.
 
         A failure never replaces an answer, since the answer was paid for.
         """
-        self._db.executemany(
-            "REPLACE INTO last_places VALUES (?, ?, ?)",
-            (
-                (r["line"], "sources" in r, place)
-                for place, r in enumerate(records())
-                if "line" in r
-            ),
-        )
+        places = ((r.get("line"), "sources" in r, place) for place, r in enumerate(records()))
+        self._db.executemany("REPLACE INTO last_places VALUES (?, ?, ?)", places)
         later = "SELECT 1 FROM last_places WHERE line = ? AND is_answer >= ? AND place > ?"
         for place, found in enumerate(records()):
             values = found.get("line"), "sources" in found, place

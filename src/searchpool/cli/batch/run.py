@@ -5,23 +5,26 @@ import datetime
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, aclosing, suppress
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, Self
+from typing import Annotated, Any, BinaryIO
 
 import typer
-from rich import progress
 from rich.console import Console
+from rich.progress import BarColumn, Progress, TimeRemainingColumn
 
 from searchpool.cli.batch.journal import Journal, Record, Worklist, encode, record, repeated
 from searchpool.cli.batch.lines import Line, read_lines
-from searchpool.cli.batch.plan import plan_batch, shares, show_plan
+from searchpool.cli.batch.plan import shares, show_plan
 from searchpool.cli.batch.source import STANDARD_STREAM
 from searchpool.cli.pooled import CacheFile, CacheOnly, with_engine
-from searchpool.cli.terminal import say, warn
+from searchpool.cli.terminal import flag, option, say, warn
+from searchpool.concurrency import cancel
 from searchpool.config.files import cause_of
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
@@ -33,6 +36,7 @@ from searchpool.pool.request import Caller
 from searchpool.pool.search import is_dated
 from searchpool.query.request import parse_request, understand
 
+_OUTPUT_HELP = "Where the results go, or - for standard output. By default, beside the input."
 _REDRAW_SECONDS = 0.25
 _SECONDS_BETWEEN_LINES = 30
 _WORTH_A_HINT = 10
@@ -46,41 +50,25 @@ def batch(
             metavar="FILE", help="Text, CSV, TSV, JSON or JSONL, or - for standard input."
         ),
     ],
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Where the results go, or - for standard output. By default, beside the input.",
-        ),
-    ] = None,
+    output: Annotated[Path | None, option("FILE", _OUTPUT_HELP, "--output", "-o")] = None,
     column: Annotated[
-        str | None,
-        typer.Option(metavar="NAME_OR_NUMBER", help="The column of the queries, counting from 1."),
+        str | None, option("NAME_OR_NUMBER", "The column of the queries, counting from 1.")
     ] = None,
-    encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The input's encoding, such as gbk.")
-    ] = None,
+    encoding: Annotated[str | None, option("NAME", "The input's encoding, such as gbk.")] = None,
     max_results: Annotated[
-        int | None, typer.Option("--max-results", "-n", metavar="N", help="Sources per search.")
+        int | None, option("N", "Sources per search.", "--max-results", "-n")
     ] = None,
-    provider: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Use only this provider, or all.")
-    ] = None,
-    verbatim: Annotated[
-        bool, typer.Option("--verbatim", help="Infer no filter and cut no snippet.")
-    ] = False,
+    provider: Annotated[str | None, option("NAME", "Use only this provider, or all.")] = None,
+    verbatim: Annotated[bool, flag("--verbatim", "Infer no filter and cut no snippet.")] = False,
     max_credits: Annotated[
-        float | None, typer.Option(metavar="N", min=0, help="Spend at most this much in this run.")
+        float | None, option("N", "Spend at most this much in this run.", min=0)
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what it would cost, and search for nothing.")
+        bool, flag("--dry-run", "Say what it would cost, and search for nothing.")
     ] = False,
     cache: CacheFile = None,
     cache_only: CacheOnly = False,
 ) -> None:
-    """Search for every line of a file. Run it again to resume."""
     options = {"max_results": max_results, "provider": provider, "verbatim": verbatim}
     journal = _journal_for(file, output)
     if journal and cache and journal.path.resolve() == cache.resolve():
@@ -99,19 +87,17 @@ def batch(
         on_pool = partial(with_engine, cache=cache, cache_only=cache_only)
         if dry_run:
             has_cache = cache is None or cache.exists()  # A lookup would create it.
-            plan = on_pool(partial(plan_batch, worklist=worklist, has_cache=has_cache))
-            raise typer.Exit(0 if show_plan(plan, worklist, max_credits) else 1)
+            fits = on_pool(lambda engine: show_plan(engine, worklist, max_credits, has_cache))
+            raise typer.Exit(0 if fits else 1)
 
         sinks: list[BinaryIO] = []
         if journal:
-            journal.rewrite(chain(worklist.answers(), worklist.failures()))
+            journal.rewrite(worklist.kept())
             sinks.append(cleanup.enter_context(journal.path.open("ab")))
-        if journal is None or (output is None and _piped_elsewhere(journal.path)):
-            standing = worklist.answers(expired=not renews)
-            _append(sys.stdout.buffer, (encode(found) for found in standing if "line" in found))
-            sinks.append(sys.stdout.buffer)
-        if journal:
             _announce(journal, worklist)
+        if journal is None or (output is None and _piped_elsewhere(journal.path)):
+            _append(sys.stdout.buffer, (encode(found) for _, found in worklist.answers()))
+            sinks.append(sys.stdout.buffer)
 
         run = _Run(worklist, sinks, cache)
         try:
@@ -142,32 +128,30 @@ class _Run:
         # Each line already holds the options. `provider` tells the batch whose keys to watch.
         batch = Batch(engine, Caller("cli"), self._requests(), {"provider": provider}, max_credits)
         self.progress.tally = batch.budget.tally
-        with self.progress:
-            watcher = asyncio.create_task(self._watch(batch))
-            try:
-                async with aclosing(batch.outcomes()) as outcomes:
-                    async for outcome in outcomes:
-                        self._finish(outcome)
-            except asyncio.CancelledError:
-                for outcome in batch.finished:
+        watchers = [*map(asyncio.create_task, [self.progress.show(), self._hint_at_rpm(batch)])]
+        try:
+            async with aclosing(batch.outcomes()) as outcomes:
+                async for outcome in outcomes:
                     self._finish(outcome)
-                raise
-            except SearchError as error:
-                if error is batch.budget.refusal and error.reason == "outage":
-                    self._fail_lines_in_flight()
-                raise
-            finally:
-                watcher.cancel()
+        except asyncio.CancelledError:
+            for outcome in batch.finished:
+                self._finish(outcome)
+            raise
+        except SearchError as error:
+            if error is batch.budget.refusal and error.reason == "outage":
+                self._fail_lines_in_flight()
+            raise
+        finally:
+            await cancel(watchers)
 
     def _requests(self) -> Iterator[dict[str, Any]]:
-        index = 0
+        indexes = count()
         for line in self._worklist.lines():
             if line.problem:
                 self.has_wrong_lines = True
                 self._fail(line, InvalidRequestError(line.problem))
             else:
-                self._in_flight[index] = line
-                index += 1
+                self._in_flight[next(indexes)] = line
                 yield line.request
 
     def _finish(self, outcome: SearchOutcome) -> None:
@@ -193,59 +177,33 @@ class _Run:
         """Write a record for the line and for each of its repeats, and return how many."""
         body.setdefault("fetched_at", time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
         repeats = (record(each, repeated(body)) for each in self._worklist.repeats(line))
-        count = 0
+        written = 0
         for data in map(encode, chain([record(line, body)], repeats)):
             for file in self._files:
                 _append(file, [data])
-            count += 1
-        return count
+            written += 1
+        return written
 
-    async def _watch(self, batch: Batch) -> None:
-        """Redraw the progress, and say once if the default `rpm` is what slows the run."""
-        progress, hinted = self.progress, False
-        while True:
+    async def _hint_at_rpm(self, batch: Batch) -> None:
+        """Say once if the default `rpm` is what slows the run."""
+        progress, held_back = self.progress, None
+        while not held_back or progress.total - progress.answered - progress.failed < _WORTH_A_HINT:
             await asyncio.sleep(_REDRAW_SECONDS)
-            progress.show()
-            waiting = progress.total - progress.answered - progress.failed >= _WORTH_A_HINT
-            if waiting and not hinted and (held_back := batch.held_back_by_default_rpm()):
-                hinted, (provider, rpm) = True, held_back
-                warn(
-                    f"The default rpm of {rpm:g} is the bottleneck. If your "
-                    f"{provider} plan allows more, set rpm on its keys in config.toml. "
-                    "The change applies at once.",
-                    label="Note",
-                )
-
-
-class _Progress:
-    """The run's counts on stderr: a bar on a terminal, and otherwise a line now and then."""
-
-    def __init__(self, total: int, answered: int) -> None:
-        self.total = total
-        self.answered = answered
-        self.failed = 0
-        self.tally: Mapping[str, Tally] = {}
-        self._last_line_at = time.monotonic()
-        self._bar = progress.Progress(
-            progress.BarColumn(bar_width=20),
-            progress.TextColumn("{task.description}"),
-            progress.TimeRemainingColumn(),
-            console=Console(stderr=True),
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=False,
+            held_back = batch.held_back_by_default_rpm()
+        provider, rpm = held_back
+        warn(
+            f"The default rpm of {rpm:g} is the bottleneck. If your {provider} plan allows more, "
+            "set rpm on its keys in config.toml. The change applies at once.",
+            label="Note",
         )
-        self._task = self._bar.add_task(str(self), total=total, completed=answered)
-        self._has_bar = sys.stderr.isatty()
 
-    def __enter__(self) -> Self:
-        if self._has_bar:
-            self._bar.start()
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        if self._has_bar:
-            self._bar.stop()
+@dataclass
+class _Progress:
+    total: int
+    answered: int
+    failed: int = 0
+    tally: Mapping[str, Tally] = field(default_factory=dict)
 
     def __str__(self) -> str:
         failed = f", {self.failed:,} failed" if self.failed else ""
@@ -255,13 +213,24 @@ class _Progress:
             spent = f", {figure(credits)} credit{'' if credits == 1 else 's'} spent"
         return f"{self.answered:,} of {self.total:,} answered{failed}{spent}"
 
-    def show(self) -> None:
-        if self._has_bar:
-            done = self.answered + self.failed
-            self._bar.update(self._task, description=str(self), completed=done, refresh=True)
-        elif time.monotonic() - self._last_line_at >= _SECONDS_BETWEEN_LINES:
-            self._last_line_at = time.monotonic()
+    async def show(self) -> None:
+        """Until it is cancelled: a bar on a terminal, and otherwise a line now and then."""
+        while not sys.stderr.isatty():
+            await asyncio.sleep(_SECONDS_BETWEEN_LINES)
             say(f"{self}.", err=True)
+        columns = BarColumn(bar_width=20), "{task.description}", TimeRemainingColumn()
+        with Progress(
+            *columns,
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+        ) as bar:
+            task = bar.add_task(str(self), total=self.total, completed=self.answered)
+            while True:
+                await asyncio.sleep(_REDRAW_SECONDS)
+                done = self.answered + self.failed
+                bar.update(task, description=str(self), completed=done, refresh=True)
 
 
 def _append(file: BinaryIO, lines: Iterable[bytes]) -> None:
@@ -309,28 +278,28 @@ def _requeue_expired(worklist: Worklist) -> bool:
         return False
     today, setups = datetime.date.today(), LiveConfig(Home.find()).current().setups
     providers = [setup.provider.settings for setup in setups.values()]
-    days: set[datetime.date] = set()
 
-    def has_expired(line: Line, answer: Record) -> bool:
-        if (day := _day_of(answer)) is None or day >= today:
-            return False
-        if dated := is_dated(understand(parse_request(line.request), today), providers):
-            days.add(day)
-        return dated
+    def expired() -> Iterator[tuple[Line, datetime.date]]:
+        for line, answer in worklist.answers():
+            day = _day_of(answer) or today
+            if day < today and is_dated(understand(parse_request(line.request), today), providers):
+                yield line, day
 
-    worklist.find_expired(has_expired)
-    if not days:
+    if not (days := Counter(day for _, day in expired())):
         return False
     # Ignore lines that failed again on a later day, or the run would never count as finished.
     given_up = {
-        f["request_hash"] for f in worklist.failures() if (_day_of(f) or min(days)) > max(days)
+        line.request_hash
+        for line, failure in worklist.failures()
+        if (_day_of(failure) or min(days)) > max(days)
     }
-    answers = f"{worklist.expired:,} of the answers depend on the day, and are from an earlier one."
+    answers = f"{days.total():,} of the answers depend on the day, and are from an earlier one."
     if any(not (line.problem or line.request_hash in given_up) for line in worklist.lines()):
         warn(f"{answers} To search for them again, run this once more after it ends.", label="Note")
         return False
     say(f"{answers} They are searched again.", err=True)
-    worklist.requeue_expired()
+    for line, _ in expired():
+        worklist.requeue(line)
     return True
 
 
@@ -354,8 +323,8 @@ def _announce(journal: Journal, worklist: Worklist) -> None:
 async def _check_recording(engine: Engine, worklist: Worklist, file: Path) -> None:
     """Warn if the recording lacks answered lines: a resumed run skips them, and records none."""
     missing = 0
-    for request in map(parse_request, worklist.answered_requests()):
-        missing += not await engine.is_cached(request)
+    for line in worklist.answered_lines():
+        missing += not await engine.is_cached(parse_request(line.request))
     if missing:
         warn(
             f"{file} lacks {missing:,} of the requests that are already answered, so a replay "
