@@ -5,9 +5,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
-import typer
-
-from searchpool.cli.terminal import warn
+from searchpool.cli.terminal import flag, option, warn
 
 if TYPE_CHECKING:
     from searchpool.pool.engine import Engine
@@ -18,17 +16,9 @@ _REFRESH_GRACE_SECONDS = 0.05
 
 CacheFile = Annotated[
     Path | None,
-    typer.Option(
-        "--cache",
-        metavar="FILE",
-        dir_okay=False,
-        readable=False,
-        help="Record in this file, where nothing expires.",
-    ),
+    option("FILE", "Record in this file, where nothing expires.", dir_okay=False, readable=False),
 ]
-CacheOnly = Annotated[
-    bool, typer.Option("--cache-only", help="Answer from the cache alone, and call no one.")
-]
+CacheOnly = Annotated[bool, flag("--cache-only", "Answer from the cache alone, and call no one.")]
 
 
 def with_engine(

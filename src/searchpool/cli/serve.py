@@ -12,41 +12,31 @@ import typer
 
 from searchpool import launcher
 from searchpool.cli.pooled import CacheFile, CacheOnly, show_warnings
-from searchpool.cli.terminal import Styled, print_json, say
+from searchpool.cli.terminal import Styled, flag, option, print_json, say
 from searchpool.config.home import Home
 from searchpool.config.own_tokens import grant, new_secret, own_tokens
 
 Browser = Annotated[
-    bool, typer.Option("--browser/--no-browser", help="Open the page, or only print its address.")
+    bool, flag("--browser/--no-browser", "Open the page, or only print its address.")
 ]
 
 
 def serve(
     host: Annotated[
         str | None,
-        typer.Option(
-            metavar="ADDRESS",
-            help="Listen here, not on host. Beyond loopback, callers need a token.",
-        ),
+        option("ADDRESS", "Listen here, not on host. Beyond loopback, callers need a token."),
     ] = None,
-    port: Annotated[
-        int | None,
-        typer.Option(min=0, max=65535, metavar="N", help="Listen here, not on port."),
-    ] = None,
-    workers: Annotated[
-        int, typer.Option(min=1, max=256, metavar="N", help="How many processes serve.")
-    ] = 1,
+    port: Annotated[int | None, option("N", "Listen here, not on port.", min=0, max=65535)] = None,
+    workers: Annotated[int, option("N", "How many processes serve.", min=1, max=256)] = 1,
     cache: CacheFile = None,
     cache_only: CacheOnly = False,
 ) -> None:
-    """Serve Tavily, Exa, Firecrawl, Serper, Jina Reader, Moonshot, SearXNG and MCP clients."""
     from searchpool.server.serve import serve
 
     serve(Home.find(), host=host, port=port, workers=workers, cache=cache, cache_only=cache_only)
 
 
 def stop() -> None:
-    """Stop the gateway, once it has answered the searches that it has."""
     gateways = launcher.find_all(Home.find())
     for gateway in gateways:
         launcher.stop(gateway)
@@ -56,18 +46,14 @@ def stop() -> None:
 
 
 def dashboard(browser: Browser = True) -> None:
-    """Open the page that manages keys and shows the pool's health."""
     gateway = launcher.ensure_running(Home.find())
     _show(gateway.url, gateway.admin_token, browser)
 
 
 def demo(
     browser: Browser = True,
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="Listen here, not on any free port.")
-    ] = 0,
+    port: Annotated[int, option("N", "Listen here, not on any free port.", min=0, max=65535)] = 0,
 ) -> None:
-    """Look around a simulated pool, with no key and no network."""
     from searchpool.demo import run
 
     def ready(url: str, admin_token: str) -> None:
@@ -79,26 +65,21 @@ def demo(
 
 
 def _show(url: str, admin_token: str, browser: bool) -> None:
-    from searchpool.server.dashboard import CODE_SECONDS, sign_in_url
-
-    opened = browser and _open(sign_in_url(url, admin_token))
-    lead = f"Opened {url}. If no page appeared, use" if opened else "Open"
-    say(f"{lead} this link, which signs you in once, within {CODE_SECONDS // 60} minutes:")
-    say(sign_in_url(url, admin_token), indent=2)
-
-
-def _open(url: str) -> bool:
     import webbrowser
+
+    from searchpool.server.dashboard import CODE_SECONDS, sign_in_url
 
     # With no display, a text browser would take over the terminal, and could not run the page.
     has_screen = sys.platform in ("darwin", "win32") or any(
         os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
     )
-    return has_screen and webbrowser.open(url)
+    opened = browser and has_screen and webbrowser.open(sign_in_url(url, admin_token))
+    lead = f"Opened {url}. If no page appeared, use" if opened else "Open"
+    say(f"{lead} this link, which signs you in once, within {CODE_SECONDS // 60} minutes:")
+    say(sign_in_url(url, admin_token), indent=2)
 
 
 def mcp() -> None:
-    """Serve the web_search and web_fetch tools over MCP, on standard input and output."""
     import asyncio
 
     from searchpool.config.live import LiveConfig

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from searchpool.cli.pooled import with_engine
-from searchpool.cli.terminal import AsJson, Part, Styled, print_json, say, table
+from searchpool.cli.terminal import AsJson, Part, Styled, flag, option, print_json, say, table
 from searchpool.cli.views import show_status
 from searchpool.messages import duration
 from searchpool.models import figure, format_cost
@@ -15,12 +15,10 @@ from searchpool.providers.replies import ReportsUsage
 
 def status(
     refresh: Annotated[
-        bool, typer.Option("--refresh", help="Ask the vendors for their usage figures first.")
+        bool, flag("--refresh", "Ask the vendors for their usage figures first.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show each key's state and quota."""
-
     async def work(engine: Engine) -> None:
         pool = await (engine.refresh_usage() if refresh else engine.status())
         if as_json:
@@ -34,23 +32,14 @@ def status(
 
 
 def usage(
-    by: Annotated[
-        str, typer.Option(metavar="provider|key|client", help="What each row stands for.")
-    ] = "provider",
+    by: Annotated[str, option("provider|key|client", "What each row stands for.")] = "provider",
     month: Annotated[
-        str | None, typer.Option(metavar="YYYY-MM", help="Any of the last 13. Default: this one.")
+        str | None, option("YYYY-MM", "Any of the last 13. Default: this one.")
     ] = None,
-    day: Annotated[
-        str | None, typer.Option(metavar="YYYY-MM-DD", help="Any of the last 35, or today.")
-    ] = None,
+    day: Annotated[str | None, option("YYYY-MM-DD", "Any of the last 35, or today.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the requests, credits and cost of a month or day, and what the cache saved."""
-
-    async def work(engine: Engine) -> dict[str, Any]:
-        return await engine.spending(by, month, day)
-
-    report = with_engine(work)
+    report = with_engine(lambda engine: engine.spending(by, month, day))
     period = report.get("day") or report["month"]
     if as_json:
         print_json(report)
@@ -83,7 +72,7 @@ cache = typer.Typer(help="Show or empty the cache of results and pages.")
 @cache.command("status")
 def cache_status(as_json: AsJson = False) -> None:
     """Say where the cache is, and how much it holds."""
-    found = with_engine(lambda engine: engine.cache_status())
+    found = with_engine(Engine.cache_status)
     if as_json:
         print_json(found)
         return

@@ -1,10 +1,12 @@
-"""Search results and the pool's status, laid out for a person."""
+"""Search results, pages and the pool's status, laid out for a person."""
 
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
-from searchpool.cli.terminal import Part, Styled, aligned, is_unicode, say, say_row
+import typer
+
+from searchpool.cli.terminal import Part, Styled, aligned, is_unicode, safe, say, say_row, warn
 from searchpool.messages import counted, duration
 from searchpool.models import (
     Attempt,
@@ -20,11 +22,12 @@ from searchpool.models import (
     figure,
     format_cost,
 )
+from searchpool.query.excerpt import outline_text
 from searchpool.query.passages import passages
 from searchpool.query.urls import without_sites
 
 _EXCERPT_CELLS = 300
-_DATE_CHARS = len("2026-05-10")
+_ATTEMPT_COLOURS = {AttemptCode.OK: "green", AttemptCode.CANCELLED: "dim"}
 
 KEYLESS = (
     "No key is set up, so searches go to vendors' keyless tiers, which have tight limits. "
@@ -61,19 +64,41 @@ def show_result(result: SearchResult, *, whole: bool, verbose: bool) -> None:
         _show_source(label, source, result.query, whole=whole or not sys.stdout.isatty())
         say()
     say(Styled(_summary(result), "dim"), wrap=True)
-    show_cost(result)
+    _show_cost(result)
     if verbose:
         show_attempts(result.attempts)
     else:
         for attempt in result.attempts:
             if attempt.code not in (AttemptCode.OK, AttemptCode.CANCELLED):
                 passed = f"Passed over {attempt.provider} key {attempt.key_id}: "
-                say(Styled(passed, "yellow"), Styled(_in_words(attempt.code), "dim"), wrap=True)
+                why = attempt.code.lower().replace("_", " ")
+                say(Styled(passed, "yellow"), Styled(why, "dim"), wrap=True)
     for notice in result.notices:
         say(Styled(notice, "dim"), wrap=True)
 
 
-def show_cost(result: SearchResult | FetchResult, *, err: bool = False) -> None:
+def show_pages(result: FetchResult, *, alone: bool) -> None:
+    """If a page is `alone`, only its text goes to standard output."""
+    for page in result.pages:
+        if page.title:
+            say(Styled(page.title, "bold"), err=alone)
+        say(Styled(page.url, "cyan"), Styled(f" (read by {page.provider})", "dim"), "\n", err=alone)
+        text = "\t".join(map(safe, page.content.split("\t")))  # Code may depend on its tabs.
+        outline = safe(outline_text(page.outline or ()))
+        typer.echo((text or outline).removesuffix("\n") + ("" if alone else "\n"), sys.stdout)
+        if text and outline:
+            say(Styled(f"\nSections, for --section:\n{outline}", "dim"), err=True)
+        if offset := page.next_offset:
+            rest = f"The page has {page.total_chars} characters. To go on: --offset {offset}"
+            say(Styled(rest, "dim"), wrap=True, err=True)
+    _show_cost(result, err=True)
+    for notice in result.notices:
+        say(Styled(notice, "dim"), wrap=True, err=True)
+    for failed in result.failed:
+        warn(f"Could not read {failed.url}\n{failed.message}", label="Error")
+
+
+def _show_cost(result: SearchResult | FetchResult, *, err: bool = False) -> None:
     unpriced = any(attempt.record and attempt.record.cost is None for attempt in result.attempts)
     if result.cost or unpriced:
         money = format_cost(result.cost or {}, unpriced=unpriced)
@@ -82,7 +107,8 @@ def show_cost(result: SearchResult | FetchResult, *, err: bool = False) -> None:
 
 def show_attempts(attempts: Sequence[Attempt], *, err: bool = False) -> None:
     rows: list[list[Part]] = [
-        [a.provider, a.key_id, Styled(a.code, _colour(a.code)), f"{a.ms} ms"] for a in attempts
+        [a.provider, a.key_id, Styled(a.code, _ATTEMPT_COLOURS.get(a.code, "red")), f"{a.ms} ms"]
+        for a in attempts
     ]
     for attempt, row in zip(attempts, aligned(rows), strict=True):
         say_row(row, indent=2, err=err)
@@ -90,27 +116,16 @@ def show_attempts(attempts: Sequence[Attempt], *, err: bool = False) -> None:
             say(Styled(attempt.message, "dim"), indent=4, wrap=True, err=err)
 
 
-def _in_words(code: AttemptCode) -> str:
-    return code.lower().replace("_", " ")
-
-
-def _colour(code: AttemptCode) -> str:
-    return {AttemptCode.OK: "green", AttemptCode.CANCELLED: "dim"}.get(code, "red")
-
-
 def _show_source(label: Styled, source: Source, query: str, *, whole: bool) -> None:
     indent = len(label.text)
-    title = " ".join((source.title or "").split())
-    if title:
+    if title := " ".join((source.title or "").split()):
         say(Styled(title, "bold"), label=label, wrap=True)
         say(Styled(source.url, "cyan"), indent=indent)
     else:
         say(Styled(source.url, "cyan"), label=label)
-    facts = [(source.published_at or "")[:_DATE_CHARS]]
-    if source.providers:
-        facts.append(f"found by {', '.join(source.providers)}")
-    if any(facts):
-        say(Styled(", ".join(filter(None, facts)), "dim"), indent=indent, wrap=True)
+    finders = f"found by {', '.join(source.providers)}" if source.providers else ""
+    if facts := ", ".join(filter(None, [(source.published_at or "")[:10], finders])):
+        say(Styled(facts, "dim"), indent=indent, wrap=True)
     if text := source.content or source.snippet:
         say(text if whole or source.content else _excerpt(text, query), indent=indent, wrap=True)
 
@@ -240,11 +255,8 @@ def _credits(status: KeyStatus | ProviderStatus) -> str:
 def _what_follows(key: KeyStatus) -> str:
     quota = key.quota if key.quota and key.quota.source == "allowance" else None
     if key.included_limit and key.may_bill:
-        return (
-            f", then billed for up to {figure(quota.limit or 0)} in all"
-            if quota
-            else ", then billed"
-        )
+        cap = f" for up to {figure(quota.limit or 0)} in all" if quota else ""
+        return f", then billed{cap}"
     return " (allowance)" if quota else ""
 
 
