@@ -6,7 +6,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from searchpool.reader.download import Downloader, Route, Visit
+from searchpool.reader.download import DirectReader, Route, Visit
 from tests.support.proxies import listening
 
 
@@ -19,14 +19,14 @@ class Web:
         """By path: the reply's bytes, or `serve(reader, writer)`."""
         self.requests = []
         self.strays = []
-        self.downloader = Downloader()
+        self.reader = DirectReader()
 
     def url(self, path="/", host="site.test"):
         return f"http://{host}:{self.port}{path}"
 
     async def get(self, url, proxy=None):
         route = Route([ip_network("127.0.0.1/32")], lambda _: proxy)
-        return await self.downloader.download(Visit(url), route, 60)
+        return await self.reader.download(Visit(url), route, 60)
 
     async def handle(self, reader, writer):
         head = (await reader.readuntil(b"\r\n\r\n")).decode()

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from searchpool.query.provider import PageText
-from searchpool.reader.child import MEMORY_MEBIBYTES
 from searchpool.reader.converter import Converter
+from searchpool.reader.document import MEMORY_MEBIBYTES
 from tests.reader.pdfs import bomb
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes in /proc")

@@ -5,9 +5,8 @@ import json
 import pytest
 
 from searchpool.query.provider import PageText
-from searchpool.reader.child import MAX_CHARS, decode, encode
-from searchpool.reader.document import to_text
-from searchpool.reader.media import unreadable_type
+from searchpool.reader.converter import decode, encode
+from searchpool.reader.document import MAX_CHARS, to_text, unreadable_type
 from tests.reader.pdfs import CHINESE, PASSWORD, PICTURE, line, pdf
 
 URL = "https://site.example/page"

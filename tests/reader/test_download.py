@@ -19,7 +19,7 @@ from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.query.addresses import literal
 from searchpool.query.pages import page_address
-from searchpool.reader.download import DirectReader, Downloader, File, Route, Visit, destination
+from searchpool.reader.download import DirectReader, File, Route, Visit, destination
 from searchpool.transport import look_up, look_up_briefly
 from tests.support.programs import free_port
 from tests.support.proxies import PASSWORD, Proxy, behind_tls, listening
@@ -219,7 +219,7 @@ async def test_a_redirect_can_forbid_reuse_too(web):
     web.pages = {"/": moved("/v1", "Cache-Control: no-store")}
     web.pages["/v1"] = reply(b"a", "Cache-Control: max-age=600")
     route = Route([ip_network("127.0.0.1")], lambda _: None)
-    await web.downloader.download(visit := Visit(web.url()), route, 60)
+    await web.reader.download(visit := Visit(web.url()), route, 60)
     assert visit.max_age == 0
 
 
@@ -409,9 +409,9 @@ async def test_a_wait_for_a_connection_is_not_the_sites_time_unless_it_is_down(
         return File(b"hello", "", str(url))
 
     monkeypatch.setattr("searchpool.reader.download._get", get)
-    route, downloader = Route([ip_network("127.0.0.1")], lambda _: None), Downloader()
+    route, reader = Route([ip_network("127.0.0.1")], lambda _: None), DirectReader()
     visits = (Visit(f"http://127.0.0.1/{number}") for number in range(50))
-    found = await asyncio.gather(*(downloader.download(visit, route, 15) for visit in visits))
+    found = await asyncio.gather(*(reader.download(visit, route, 15) for visit in visits))
     assert [isinstance(each, File) for each in found] == [False] * hanging + [True] * (50 - hanging)
     assert elapsed() == pytest.approx(last_reply)
 
@@ -421,6 +421,6 @@ async def test_a_redirect_to_another_host_can_be_left_to_the_caller(web, host, f
     web.names["www.site.test"] = ["127.0.0.1"]
     web.pages = {"/": moved(target := web.url("/end", host)), "/end": reply()}
     route = Route([ip_network("127.0.0.1")], lambda _: None)
-    found = await web.downloader.download(Visit(web.url(), one_host=True), route, 60)
+    found = await web.reader.download(Visit(web.url(), one_host=True), route, 60)
     assert len(web.requests) == 1 + followed
     assert followed or (found.final and found.reason.endswith(target))

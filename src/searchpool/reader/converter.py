@@ -1,8 +1,12 @@
-"""Converts pages in child processes, which can be killed and cannot stall the event loop."""
+"""Converts pages in child processes, which can be killed and cannot stall the event loop.
 
-from __future__ import annotations
+Parent and child exchange frames: a length, then that many bytes. The child sends an empty frame
+when it is ready. A request is a frame of JSON and a frame with the page's body. A reply is a frame
+of JSON with the fields of a `PageText` or of a `PageFault`.
+"""
 
 import asyncio
+import faulthandler
 import json
 import math
 import os
@@ -11,15 +15,21 @@ import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import IO, cast
+from weakref import WeakSet
 
 from searchpool.concurrency import Timeout
-from searchpool.messages import Message
-from searchpool.query.provider import PageFault, PageText
-from searchpool.reader.child import CPU_SECONDS, IDLE_SECONDS, TOO_COMPLEX, decode, receive, send
+from searchpool.messages import Message, from_data, to_data
+from searchpool.query.provider import Marks, PageFault, PageText
+from searchpool.reader.document import MAX_CHARS, MEMORY_MEBIBYTES, TOO_COMPLEX, to_text
 
-_COMMAND = (sys.executable, "-P", "-c", "from searchpool.reader.child import main; main()")
+CPU_SECONDS = 10
+"""The CPU time allowed for one page. On a busy machine, the elapsed time may be much longer."""
+IDLE_SECONDS = 60
+
+_COMMAND = (sys.executable, "-P", "-c", "from searchpool.reader.converter import serve; serve()")
 # A child inherits only what Python may need to start, since other variables may hold secrets.
 _INHERITED = (
     "SYSTEMROOT",
@@ -33,6 +43,10 @@ _HERE = Path(__file__).absolute().parent
 
 _CHILDREN = 2
 _START_SECONDS = 60
+_GRACE_SECONDS = 5
+_NICENESS = 5
+_MAX_FRAME_BYTES = 32 * 2**20
+_MAX_LABEL_CHARS = 500
 
 
 class Converter:
@@ -40,15 +54,14 @@ class Converter:
 
     def __init__(self) -> None:
         self._slots = asyncio.Semaphore(_CHILDREN)
-        self._children: set[_Child] = set()
+        self._children: WeakSet[_Child] = WeakSet()
         self._idle: dict[_Child, asyncio.TimerHandle] = {}
 
     async def convert(
         self, body: bytes, content_type: str, url: str, seconds: float
     ) -> PageText | PageFault:
         """The limit of `seconds` starts when a child takes the page, not while it is queued."""
-        limits = {"seconds": seconds, "cpu_seconds": CPU_SECONDS}
-        request = json.dumps({"content_type": content_type, "url": url, **limits})
+        request = json.dumps([content_type, url, seconds, CPU_SECONDS])
         async with self._slots:
             try:
                 child = await self._started()
@@ -66,26 +79,19 @@ class Converter:
                 # The libraries in C++ and Rust abort when they are refused memory.
                 return TOO_COMPLEX
             finally:
-                self._put_back(child, reusable=page not in (None, TOO_COMPLEX))
+                if page in (None, TOO_COMPLEX):
+                    child.end()
+                else:
+                    loop = asyncio.get_running_loop()
+                    self._idle[child] = loop.call_later(IDLE_SECONDS, child.end)
             return page
 
     async def close(self) -> None:
         """Ends every child. A conversion that is under way fails."""
-        for ended in [self._end(child) for child in list(self._children)]:
+        for ended in [child.end() for child in self._children]:
             await asyncio.shield(asyncio.wrap_future(ended))
 
-    async def _started(self) -> _Child:
-        child = self._take()
-        try:
-            async with Timeout(_START_SECONDS):
-                await child.ready()
-        except BaseException:
-            child.end()
-            raise
-        return child
-
-    def _take(self) -> _Child:
-        self._children = {child for child in self._children if not child.gone}
+    async def _started(self) -> "_Child":
         while self._idle:
             # Take the child that was used last, so that under a light load the other expires.
             child, timer = self._idle.popitem()
@@ -94,19 +100,13 @@ class Converter:
                 return child
             child.end()
         self._children.add(child := _Child())
-        return child
-
-    def _put_back(self, child: _Child, *, reusable: bool) -> None:
-        if reusable:
-            loop = asyncio.get_running_loop()
-            self._idle[child] = loop.call_later(IDLE_SECONDS, self._end, child)
-        else:
+        try:
+            async with Timeout(_START_SECONDS):
+                await asyncio.wrap_future(child.greeting)
+        except BaseException:
             child.end()
-
-    def _end(self, child: _Child) -> Future[None]:
-        if timer := self._idle.pop(child, None):
-            timer.cancel()
-        return child.end()
+            raise
+        return child
 
 
 class _Child:
@@ -128,19 +128,12 @@ class _Child:
         self._requests = cast("IO[bytes]", self._process.stdin)
         self._replies = cast("IO[bytes]", self._process.stdout)
         self._thread = ThreadPoolExecutor(1, "searchpool-convert")
-        self._greeting = self._thread.submit(receive, self._replies)
+        self.greeting = self._thread.submit(_receive, self._replies)
         self._ended: Future[None] | None = None
 
     @property
     def alive(self) -> bool:
         return not self._ended and self._process.poll() is None
-
-    @property
-    def gone(self) -> bool:
-        return self._ended is not None and self._ended.done()
-
-    async def ready(self) -> None:
-        await asyncio.wrap_future(self._greeting)
 
     async def ask(self, *request: bytes) -> PageText | PageFault:
         if self._ended:
@@ -165,8 +158,8 @@ class _Child:
         return self._ended
 
     def _exchange(self, *request: bytes) -> PageText | PageFault:
-        send(self._requests, *request)
-        return decode(receive(self._replies))
+        _send(self._requests, *request)
+        return decode(_receive(self._replies))
 
     def _reap(self) -> None:
         with suppress(OSError):
@@ -177,14 +170,9 @@ class _Child:
 
 def _environment() -> dict[str, str]:
     """The child imports from where the parent does, but not from the working directory."""
-    trusted = _HERE.parents[1]
-    folders = [
-        str(folder)
-        for folder in map(Path, sys.path)
-        if folder.is_absolute() and not _is_current(folder)
-    ]
+    folders = [str(f) for f in map(Path, sys.path) if f.is_absolute() and not _is_current(f)]
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    return inherited | {"PYTHONPATH": os.pathsep.join([*folders, str(trusted)])}
+    return inherited | {"PYTHONPATH": os.pathsep.join([*folders, str(_HERE.parents[1])])}
 
 
 def _is_current(folder: Path) -> bool:
@@ -192,3 +180,72 @@ def _is_current(folder: Path) -> bool:
         return folder.samefile(os.curdir)
     except OSError:
         return False
+
+
+def serve() -> None:
+    """The child's whole life. It ends in an `EOFError` once the parent has gone."""
+    # Whatever a library prints must not land among the replies.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    _limit_resources()
+    for library in "w3lib.encoding", "searchpool.reader.html":
+        import_module(library)  # Now, so that the first page is not charged for it.
+    _send(replies, b"")
+    while True:
+        # These timers end us even if the parent cannot, and while a library holds the GIL.
+        faulthandler.dump_traceback_later(2 * IDLE_SECONDS, exit=True)
+        content_type, url, seconds, cpu_seconds = json.loads(_receive(sys.stdin.buffer))
+        body = _receive(sys.stdin.buffer)
+        faulthandler.dump_traceback_later(seconds + _GRACE_SECONDS, exit=True)
+        if sys.platform != "win32":
+            signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+        _send(replies, encode(to_text(body, content_type, url)))
+
+
+def _limit_resources() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        with suppress(OSError):
+            os.nice(_NICENESS)
+        memory = MEMORY_MEBIBYTES * 2**20
+        for limit, value in (resource.RLIMIT_CORE, 0), (resource.RLIMIT_AS, memory):
+            with suppress(OSError, ValueError):  # macOS refuses, or the limit is already lower.
+                resource.setrlimit(limit, (value, value))
+
+
+def _send(pipe: IO[bytes], *frames: bytes) -> None:
+    for frame in frames:
+        pipe.write(len(frame).to_bytes(4))
+        pipe.write(frame)
+    pipe.flush()
+
+
+def _receive(pipe: IO[bytes]) -> bytes:
+    """Raises EOFError if the other side has gone, or has sent a malformed frame."""
+    size = int.from_bytes(head := pipe.read(4))
+    if len(head) < 4 or size > _MAX_FRAME_BYTES or len(frame := pipe.read(size)) < size:
+        raise EOFError
+    return frame
+
+
+def encode(page: PageText | PageFault) -> bytes:
+    if isinstance(page, PageFault):
+        fields = {"reason": page.reason, "message": to_data(page.reason), "final": page.final}
+    else:
+        labels = {"title": page.title, "published": page.published}
+        fields = {name: str(label)[:_MAX_LABEL_CHARS] for name, label in labels.items() if label}
+        fields |= {
+            "text": page.text[:MAX_CHARS],
+            "marks": page.marks,
+            "unread": "unread_length" if len(page.text) > MAX_CHARS else page.unread,
+            "moved_to": page.moved_to,
+        }
+    return json.dumps(fields, ensure_ascii=False).encode(errors="replace")
+
+
+def decode(frame: bytes) -> PageText | PageFault:
+    fields = json.loads(frame)
+    if "reason" in fields:
+        return PageFault(from_data(fields["message"], fields["reason"]), fields["final"])
+    return PageText(**fields | {"marks": fields["marks"] and Marks(*fields["marks"])})

@@ -24,6 +24,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from multidict import CIMultiDictProxy
 from yarl import URL
 
+from searchpool import transport
 from searchpool.concurrency import Timeout, running_clock
 from searchpool.config.proxies import proxy_for
 from searchpool.config.snapshot import Snapshot
@@ -40,17 +41,8 @@ from searchpool.query.addresses import (
 )
 from searchpool.query.provider import PageFault, PageText, status_fault
 from searchpool.query.urls import MAX_URL_CHARS, ascii_host
-from searchpool.reader.child import CPU_SECONDS
-from searchpool.reader.converter import Converter
-from searchpool.reader.media import unreadable_type
-from searchpool.transport import (
-    REDIRECTS,
-    described_fault,
-    look_up,
-    look_up_briefly,
-    open_session,
-    read_capped,
-)
+from searchpool.reader.converter import CPU_SECONDS, Converter
+from searchpool.reader.document import unreadable_type
 
 MAX_BYTES = 10 * 1024 * 1024
 MAX_REDIRECTS = 5
@@ -66,6 +58,8 @@ _LEFT_AS_WRITTEN = "%/:?#[]@!$&'()*+,;="
 _NO_REUSE = re.compile(r"\bno-(store|cache)\b(?!=)")
 _MAX_AGE = re.compile(r'\b(?:max-age|s-maxage)="?([0-9]{1,10})')
 _TOO_LARGE = PageFault(Message("page_too_large", mebibytes=MAX_BYTES >> 20))
+_NOT_HTTP = PageFault(Message("page_not_http"))
+_REWORDED = {"reply_too_large": _TOO_LARGE, "not_http": _NOT_HTTP, "cannot_send": _NOT_HTTP}
 
 _PAGES_AT_ONCE = 64
 """This bounds memory, since each page may hold `MAX_BYTES` until it is converted."""
@@ -101,11 +95,19 @@ class Route(NamedTuple):
     proxy_for: Callable[[str], str | None]
 
 
+class _Site:
+    """The queue for connections to one host."""
+
+    def __init__(self) -> None:
+        self.turns = asyncio.Semaphore(CONNECTIONS_PER_HOST)
+        self.answered_at = -math.inf
+
+
 class DirectReader:
     """Downloads pages and converts them to text. Use it from one event loop only."""
 
     def __init__(self) -> None:
-        self._downloader = Downloader()
+        self._sites: WeakValueDictionary[str, _Site] = WeakValueDictionary()
         self._converter = Converter()
         self._room = asyncio.Semaphore(_PAGES_AT_ONCE)
 
@@ -130,7 +132,7 @@ class DirectReader:
             try:
                 async with Timeout(deadline - clock()):
                     await held.enter_async_context(self._room)
-                    file = await self._downloader.download(visit, route, seconds, location)
+                    file = await self.download(visit, route, seconds, location)
             except TimeoutError:
                 return PageFault(Message("page_deadline"), final=True)
             except ConfigError as error:
@@ -141,19 +143,6 @@ class DirectReader:
 
     async def close(self) -> None:
         await self._converter.close()
-
-
-class _Site:
-    """The queue for connections to one host."""
-
-    def __init__(self) -> None:
-        self.turns = asyncio.Semaphore(CONNECTIONS_PER_HOST)
-        self.answered_at = -math.inf
-
-
-class Downloader:
-    def __init__(self) -> None:
-        self._sites: WeakValueDictionary[str, _Site] = WeakValueDictionary()
 
     async def download(
         self, visit: Visit, route: Route, seconds: float, location: str | None = None
@@ -182,7 +171,7 @@ class Downloader:
 
             host, proxy = url.raw_host or "", route.proxy_for(str(url))
             async with Timeout(ends_at - clock()):
-                answers = await (look_up_briefly(host) if proxy else look_up(host))
+                answers = await (transport.look_up_briefly if proxy else transport.look_up)(host)
             if not base:
                 visit.addresses = answers
             if fault := _refusal(host, answers, route.allowed, proxied=bool(proxy)):
@@ -211,7 +200,9 @@ async def _get(
     """The file, its fault, or the location to which it redirects."""
     try:
         async with (
-            open_session(proxy, resolver=None if proxy else _PinnedResolver(usable)) as session,
+            transport.open_session(
+                proxy, resolver=None if proxy else _PinnedResolver(usable)
+            ) as session,
             session.get(
                 url, headers=_HEADERS, allow_redirects=False, max_field_size=_LONGEST_HEADER
             ) as response,
@@ -224,12 +215,13 @@ async def _get(
     except AttemptError as error:
         cause = message_of(error)
     except Exception as error:  # The SOCKS library's errors share no base with aiohttp's.
-        cause = message_of(described_fault(error, str(url), proxy))
-    return _page_fault(cause)
+        cause = message_of(transport.described_fault(error, str(url), proxy))
+    # The transport's words for these speak of a vendor's key or `base_url`.
+    return _REWORDED.get(getattr(cause, "code", ""), PageFault(cause))
 
 
 async def _read(response: aiohttp.ClientResponse) -> File | PageFault | str:
-    if response.status in REDIRECTS and (location := response.headers.get("location")):
+    if response.status in transport.REDIRECTS and (location := response.headers.get("location")):
         return location
     if response.status not in (200, 203):
         return status_fault(response.status)
@@ -238,7 +230,7 @@ async def _read(response: aiohttp.ClientResponse) -> File | PageFault | str:
         return fault
     if (response.content_length or 0) > MAX_BYTES:
         return _TOO_LARGE
-    return File(await read_capped(response, MAX_BYTES), content_type, str(response.url))
+    return File(await transport.read_capped(response, MAX_BYTES), content_type, str(response.url))
 
 
 def destination(base: str, location: str) -> URL:
@@ -284,16 +276,6 @@ def _max_age(headers: CIMultiDictProxy[str]) -> float | None:
         return email.utils.parsedate_to_datetime(headers["expires"]).timestamp() - time.time()
     except (ValueError, OverflowError):  # Sites write 0 or -1 for "already expired".
         return 0
-
-
-def _page_fault(cause: str) -> PageFault:
-    """Reword the transport's errors that speak of a vendor's key or `base_url`."""
-    match cause:
-        case Message(code="reply_too_large"):
-            return _TOO_LARGE
-        case Message(code="not_http" | "cannot_send"):
-            return PageFault(Message("page_not_http"))
-    return PageFault(cause)
 
 
 class _PinnedResolver(AbstractResolver):

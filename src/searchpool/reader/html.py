@@ -20,7 +20,7 @@ from searchpool.messages import Message
 from searchpool.query.pages import is_bot_wall
 from searchpool.query.provider import PageFault, PageText
 from searchpool.query.text import letters
-from searchpool.reader.child import TOO_COMPLEX
+from searchpool.reader.document import TOO_COMPLEX
 from searchpool.reader.markdown import MAX_DEPTH, to_markdown
 from searchpool.reader.tidy import (
     HEADINGS,

@@ -9,7 +9,7 @@ from pypdfium2.raw import FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY, FPDF_PAGEOBJ_IMA
 from searchpool.messages import Message
 from searchpool.query.provider import Marks, PageFault, PageText
 from searchpool.query.text import letters, printable
-from searchpool.reader.child import DAMAGED, MAX_CHARS
+from searchpool.reader.document import DAMAGED, MAX_CHARS
 
 # PDFium ends lines with CR LF, and marks where it joined a hyphenated word.
 _MARKS = str.maketrans("", "", "\r\x00\x02\ufffe")
