@@ -42,17 +42,53 @@ _FORK_WAIT_SECONDS = 5.0
 _CALLER = Caller("library")
 
 
-class SearchPool:
-    """Searches the web through every key that is set up.
-
-    Without a `config`, it follows `config.toml` as that is edited. Limits and key health are
-    shared with every other pool on the machine. Any event loop, thread or forked child may use it.
-    """
+class _Pool:
+    """What the two pools share: an engine, and the worker on which it runs."""
 
     def __init__(self, config: Config | None = None) -> None:
         self._engine = Engine(LiveConfig(Home.find(), config))
         self._started: _Worker | None = None
         self._closed = False
+
+    def available(self) -> bool:
+        """Whether the pool is open and has a key to search with. Touches no network."""
+
+        async def ask() -> bool:
+            return self._engine.available()
+
+        try:
+            return self._worker().wait(ask)
+        except UnavailableError:
+            return False
+
+    async def _search(self, query: str, options: SearchOptions) -> SearchResult:
+        return await self._engine.search(parse_request({"query": query, **options}), _CALLER)
+
+    async def _fetch(self, **fields: object) -> FetchResult:
+        return await self._engine.fetch(fields, _CALLER)
+
+    def _worker(self) -> "_Worker":
+        """This process's worker, started at first use. In a forked child, it gets a new engine."""
+        with _Worker.lock:
+            if self._started and self._started.stopped and not self._closed:
+                self._engine, self._started = Engine(self._engine.live), None
+            if self._started is None:
+                self._started = _Worker(self._engine)
+                weakref.finalize(self, self._started.stop).atexit = False
+            return self._started
+
+    def _stop(self) -> threading.Thread:
+        with _Worker.lock:
+            self._closed = True
+            return self._worker().stop()
+
+
+class SearchPool(_Pool):
+    """Searches the web through every key that is set up.
+
+    Without a `config`, it follows `config.toml` as that is edited. Limits and key health are
+    shared with every other pool on the machine. Any event loop, thread or forked child may use it.
+    """
 
     async def __aenter__(self) -> Self:
         return self
@@ -101,37 +137,17 @@ class SearchPool:
         fields |= {"section": section, "outline": outline}
         return await self._worker().run(partial(self._fetch, urls=urls, fresh=fresh, **fields))
 
-    def available(self) -> bool:
-        """Whether the pool is open and has a key to search with. Touches no network."""
-
-        async def ask() -> bool:
-            return self._engine.available()
-
-        try:
-            return self._worker().wait(ask)
-        except UnavailableError:
-            return False
-
     async def status(self) -> PoolStatus:
         """Each key's state and quota, as last known. Calls no vendor."""
-        worker = self._worker()
-        return await worker.run(worker.engine.status)
+        return await self._worker().run(self._engine.status)
 
     async def refresh_usage(self) -> PoolStatus:
         """Ask the vendors how much quota is left, and return the new status."""
-        worker = self._worker()
-        return await worker.run(worker.engine.refresh_usage)
+        return await self._worker().run(self._engine.refresh_usage)
 
     async def close(self) -> None:
         """Fail the searches still in flight, and release every connection."""
         await asyncio.to_thread(self._stop().join)
-
-    async def _search(self, query: str, options: SearchOptions) -> SearchResult:
-        request = parse_request({"query": query, **options})
-        return await self._engine.search(request, _CALLER)
-
-    async def _fetch(self, **fields: object) -> FetchResult:
-        return await self._engine.fetch(fields, _CALLER)
 
     async def _outcomes(
         self, worker: "_Worker", batch: Batch
@@ -144,27 +160,9 @@ class SearchPool:
         finally:
             worker.send(batch.close)
 
-    def _worker(self) -> "_Worker":
-        """This process's worker, started at first use."""
-        with _Worker.lock:
-            if self._started and self._started.stopped and not self._closed:
-                self._engine, self._started = Engine(self._engine.live), None
-            if self._started is None:
-                self._started = _Worker(self._engine)
-                weakref.finalize(self, self._started.stop).atexit = False
-            return self._started
 
-    def _stop(self) -> threading.Thread:
-        with _Worker.lock:
-            self._closed = True
-            return self._worker().stop()
-
-
-class SyncSearchPool:
+class SyncSearchPool(_Pool):
     """`SearchPool` without `await`. Any thread or forked child may use it."""
-
-    def __init__(self, config: Config | None = None) -> None:
-        self._pool = SearchPool(config)
 
     def __enter__(self) -> Self:
         return self
@@ -173,7 +171,7 @@ class SyncSearchPool:
         self.close()
 
     def search(self, query: str, **options: Unpack[SearchOptions]) -> SearchResult:
-        return self._pool._worker().wait(partial(self._pool._search, query, options))
+        return self._worker().wait(partial(self._search, query, options))
 
     def search_many(
         self,
@@ -182,7 +180,7 @@ class SyncSearchPool:
         max_credits: float | None = None,
         **options: Unpack[SearchOptions],
     ) -> Generator[SearchOutcome, None, None]:
-        worker = self._pool._worker()
+        worker = self._worker()
         return self._outcomes(worker, Batch(worker.engine, _CALLER, requests, options, max_credits))
 
     def fetch(
@@ -199,23 +197,16 @@ class SyncSearchPool:
     ) -> FetchResult:
         fields = {"query": query, "max_chars": max_chars, "offset": offset, "provider": provider}
         fields |= {"section": section, "outline": outline}
-        return self._pool._worker().wait(
-            partial(self._pool._fetch, urls=urls, fresh=fresh, **fields)
-        )
-
-    def available(self) -> bool:
-        return self._pool.available()
+        return self._worker().wait(partial(self._fetch, urls=urls, fresh=fresh, **fields))
 
     def status(self) -> PoolStatus:
-        worker = self._pool._worker()
-        return worker.wait(worker.engine.status)
+        return self._worker().wait(self._engine.status)
 
     def refresh_usage(self) -> PoolStatus:
-        worker = self._pool._worker()
-        return worker.wait(worker.engine.refresh_usage)
+        return self._worker().wait(self._engine.refresh_usage)
 
     def close(self) -> None:
-        self._pool._stop().join()
+        self._stop().join()
 
     def _outcomes(self, worker: "_Worker", batch: Batch) -> Generator[SearchOutcome, None, None]:
         try:
@@ -251,9 +242,8 @@ class _Worker:
     async def run(self, work: Callable[[], Awaitable[T]]) -> T:
         """Run `work` on the worker's loop, and await its result on the caller's loop."""
         ended = asyncio.Event()
-        call = _Call(
-            self, work, partial(asyncio.get_running_loop().call_soon_threadsafe, ended.set)
-        )
+        wake = partial(asyncio.get_running_loop().call_soon_threadsafe, ended.set)
+        call = _Call(self, work, wake)
         try:
             await ended.wait()
         except asyncio.CancelledError:
