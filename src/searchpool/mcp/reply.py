@@ -95,8 +95,7 @@ def within_budget(result: SearchResult, max_chars: int) -> SearchResult:
         count -= 1
     lengths = range(_SHORTEST_CUT, max_chars)
     fitting = bisect.bisect_left(lengths, True, key=lambda length: too_long(count, length))
-    length = lengths[max(fitting - 1, 0)]
-    return _with_passages(result, count, length, max_chars)
+    return _with_passages(result, count, lengths[max(fitting - 1, 0)], max_chars)
 
 
 def _with_passages(result: SearchResult, count: int, length: int, max_chars: int) -> SearchResult:

@@ -18,14 +18,8 @@ from starlette.types import Message, Scope
 
 from searchpool.config.live import LiveConfig
 from searchpool.errors import SearchError
-from searchpool.mcp.reply import (
-    age_notices,
-    as_text,
-    pages_as_text,
-    pages_for_a_model,
-    within_budget,
-)
-from searchpool.mcp.tools import FETCH, SEARCH, read_fetch, read_search
+from searchpool.mcp import reply
+from searchpool.mcp.tools import FETCH, SEARCH, Tool, read_fetch, read_search
 from searchpool.models import FetchResult, SearchResult
 from searchpool.pool.engine import Engine
 from searchpool.pool.request import Caller
@@ -60,32 +54,21 @@ class Pool(NamedTuple):
 
 async def serve_stdio(live: LiveConfig) -> None:
     """Serve until standard input closes."""
-    engine: Engine | None = None
     caller: Caller | None = None
-    client = ""
 
-    def note_client(name: str) -> None:
-        nonlocal client
-        client = name
-
-    async def opened() -> tuple[Engine, Caller]:
+    @functools.cache
+    def engine() -> Engine:
         # Open lazily so that a config error reaches the model. Hosts hide a failure to start.
-        nonlocal engine, caller
-        if engine is None:
-            engine = Engine(live)
-            cleanup.push_async_exit(engine)
-        caller = caller or Caller(await engine.admit_client(client) or "mcp")
-        return engine, caller
+        return cleanup.push_async_exit(Engine(live))
 
-    async def search(fields: Fields) -> SearchResult:
-        engine, caller = await opened()
-        return await engine.search(parse_request(fields), caller)
+    async def pool_for(client: str) -> Pool:
+        nonlocal caller
+        caller = caller or Caller(await engine().admit_client(client) or "mcp")
+        search = functools.partial(engine().search, caller=caller)
+        fetch = functools.partial(engine().fetch, caller=caller)
+        return Pool(lambda fields: search(parse_request(fields)), fetch)
 
-    async def fetch(fields: Fields) -> FetchResult:
-        engine, caller = await opened()
-        return await engine.fetch(fields, caller)
-
-    server = _build_server(Pool(search, fetch), note_client)
+    server = _build_server(pool_for)
     async with AsyncExitStack() as cleanup, stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
@@ -99,8 +82,11 @@ async def answer(scope: Scope, body: bytes, pool: Pool) -> Response:
     async def send(message: Message) -> None:
         sent.append(message)
 
+    async def pool_for(_: str) -> Pool:
+        return pool
+
     manager = StreamableHTTPSessionManager(
-        _build_server(pool),
+        _build_server(pool_for),
         stateless=True,
         json_response=True,
         security_settings=_CHECKED_BY_THE_GUARD,
@@ -108,25 +94,24 @@ async def answer(scope: Scope, body: bytes, pool: Pool) -> Response:
     async with manager.run():
         await manager.handle_request(scope, incoming.get, send)
     start, *parts = sent
-    reply = Response(b"".join(part.get("body", b"") for part in parts), start["status"])
-    reply.raw_headers = list(start["headers"])
-    return reply
+    response = Response(b"".join(part.get("body", b"") for part in parts), start["status"])
+    response.raw_headers = list(start["headers"])
+    return response
 
 
-def _build_server(pool: Pool, on_client: Callable[[str], None] = lambda _: None) -> Server[Any]:
-    """Before each tool call, `on_client` is told the name that the client has given itself."""
+def _build_server(pool_for: Callable[[str], Awaitable[Pool]]) -> Server[Any]:
+    """At each tool call, `pool_for` is told the name that the client has given itself."""
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         if params.name not in (names := [tool.name for tool in _tools_for(context)]):
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool. Use {' or '.join(names)}.")
-        if handshake := context.session.client_params:
-            on_client(handshake.client_info.name)
+        run = _web_search if params.name == SEARCH.name else _web_fetch
         try:
-            return await _TOOLS[params.name](pool, params.arguments or {})
+            return await run(await pool_for(_client_name(context)), params.arguments or {})
         except SearchError as error:
-            return _failure(f"{error.message} ({error.code})")
+            return _tool_result(f"{error.message} ({error.code})")
 
     return Server(
         "searchpool",
@@ -140,30 +125,23 @@ def _build_server(pool: Pool, on_client: Callable[[str], None] = lambda _: None)
 async def _web_search(pool: Pool, arguments: Fields) -> types.CallToolResult:
     call = read_search(arguments)
     result = await pool.search(dict(call.request))
-    notices = (*call.notices, *result.notices, *age_notices(SEARCH.name, result.fetched_at))
+    notices = (*call.notices, *result.notices, *reply.age_notices(SEARCH.name, result.fetched_at))
     result = result.model_copy(update={"notices": notices, "cost": None})
-    result = within_budget(result, call.max_chars)
-    return types.CallToolResult(
-        content=[types.TextContent(text=as_text(result))], structured_content=result.to_dict()
-    )
+    result = reply.within_budget(result, call.max_chars)
+    return _tool_result(reply.as_text(result), result.to_dict())
 
 
 async def _web_fetch(pool: Pool, arguments: Fields) -> types.CallToolResult:
     call = read_fetch(arguments)
-    result = pages_for_a_model(await pool.fetch(call.fields), call)
-    text = pages_as_text(result)
-    if not result.pages:
-        return _failure(text)
+    result = reply.pages_for_a_model(await pool.fetch(call.fields), call)
+    return _tool_result(reply.pages_as_text(result), result.to_dict() if result.pages else None)
+
+
+def _tool_result(text: str, data: Fields | None = None) -> types.CallToolResult:
+    """Without `data`, the text is an error."""
     return types.CallToolResult(
-        content=[types.TextContent(text=text)], structured_content=result.to_dict()
+        content=[types.TextContent(text=text)], structured_content=data, is_error=data is None
     )
-
-
-_TOOLS = {SEARCH.name: _web_search, FETCH.name: _web_fetch}
-
-
-def _failure(text: str) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
 
 
 async def _list_tools(context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
@@ -171,30 +149,28 @@ async def _list_tools(context: ServerRequestContext[Any], _: object) -> types.Li
 
 
 def _tools_for(context: ServerRequestContext[Any]) -> list[types.Tool]:
-    search, fetch = _described_tools()
-    handshake = context.session.client_params
     # The HTTP transport is stateless and keeps no handshake, so also check the User-Agent.
     agent = context.request.headers.get("user-agent", "") if context.request else ""
-    names = handshake and handshake.client_info.name, agent.partition("/")[0]
-    return [search] if _CLIENT_WITHOUT_FETCH in names else [search, fetch]
+    names = _client_name(context), agent.partition("/")[0]
+    return [_SEARCH] if _CLIENT_WITHOUT_FETCH in names else [_SEARCH, _FETCH]
 
 
-def _without_cost(schema: dict[str, Any]) -> dict[str, Any]:
-    """Remove `cost` from a result's schema, since a model has no use for it."""
-    del schema["properties"]["cost"]
-    return schema
+def _client_name(context: ServerRequestContext[Any]) -> str:
+    handshake = context.session.client_params
+    return handshake.client_info.name if handshake else ""
 
 
-@functools.cache
-def _described_tools() -> list[types.Tool]:
-    return [
-        types.Tool(
-            name=tool.name,
-            title=tool.title,
-            description=tool.description,
-            input_schema=tool.schema,
-            output_schema=_without_cost(tool.result.model_json_schema(mode="serialization")),
-            annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=True),
-        )
-        for tool in (SEARCH, FETCH)
-    ]
+def _described(tool: Tool) -> types.Tool:
+    output_schema = tool.result.model_json_schema(mode="serialization")
+    del output_schema["properties"]["cost"]  # A model has no use for it.
+    return types.Tool(
+        name=tool.name,
+        title=tool.title,
+        description=tool.description,
+        input_schema=tool.schema,
+        output_schema=output_schema,
+        annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=True),
+    )
+
+
+_SEARCH, _FETCH = map(_described, (SEARCH, FETCH))

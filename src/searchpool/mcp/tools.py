@@ -175,10 +175,11 @@ def read_search(arguments: Mapping[str, Any]) -> SearchCall:
     for field, written in given:
         if (value := _tidied(field, written)) is not None:
             fields[field] = _joined(value, fields.get(field))
-    if period := _period(fields.get("time_range")):
+    recent = _TIME_RANGE.fullmatch(str(fields.get("time_range")))
+    if recent and (period := past(int(recent[1] or 1), recent[2][0], datetime.date.today())):
         del fields["time_range"]
         fields = period | fields
-    size = _as_integer("max_chars", fields.pop("max_chars", None) or DEFAULT_CHARS)
+    size = _size(fields.pop("max_chars", None) or DEFAULT_CHARS)
     return SearchCall(parse_request(fields), max(_FEWEST_CHARS, min(_MOST_CHARS, size)), notices)
 
 
@@ -191,7 +192,7 @@ def read_fetch(arguments: Mapping[str, Any]) -> FetchCall:
         if not (value is None or (isinstance(value, str) and value.strip().lower() in _UNSET))
     }
     urls = _urls(fields.get("urls", []))
-    size = min(_as_integer("max_chars", fields.get("max_chars", 0)), _MOST_CHARS)
+    size = min(_size(fields.get("max_chars", 0)), _MOST_CHARS)
     for name in "query", "section":
         if type(fields.get(name)) in (int, float):
             fields[name] = str(fields[name])
@@ -222,11 +223,11 @@ def _by_field(
     return known, (Message("arguments_ignored", tool=tool, names=names),) if ignored else ()
 
 
-def _as_integer(field: str, value: object) -> int:
+def _size(value: object) -> int:
     try:
         return _INTEGER.validate_python(value)
     except ValidationError:
-        raise InvalidRequestError(f"{field}: Input should be a valid integer.") from None
+        raise InvalidRequestError("max_chars: Input should be a valid integer.") from None
 
 
 def _tidied(field: str, value: object) -> object:
@@ -251,16 +252,9 @@ def _tidied(field: str, value: object) -> object:
     return word
 
 
-def _period(time_range: object) -> dict[str, object] | None:
-    match = _TIME_RANGE.fullmatch(time_range) if isinstance(time_range, str) else None
-    return past(int(match[1] or 1), match[2][0], datetime.date.today()) if match else None
-
-
 def _joined(first: object, second: object) -> object:
     """Merge a field that was given under two names. Lists are joined, so that no filter is lost."""
-    if isinstance(first, list) and isinstance(second, list):
-        return [*first, *second]
-    return first
+    return first + second if isinstance(first, list) and isinstance(second, list) else first
 
 
 def _one_query(value: object) -> object:
