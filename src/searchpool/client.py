@@ -11,26 +11,17 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import (
-    AsyncGenerator,
-    Awaitable,
-    Callable,
-    Coroutine,
-    Generator,
-    Iterable,
-    Mapping,
-    Sequence,
-)
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, ClassVar, Generic, Self, TypeVar, Unpack
+from typing import ClassVar, Generic, Self, TypeVar, Unpack
 
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.config.schema import Config
 from searchpool.errors import UnavailableError
 from searchpool.models import FetchResult, PoolStatus, SearchOptions, SearchResult
-from searchpool.pool.batch import Batch, SearchOutcome
+from searchpool.pool.batch import Batch, Request, SearchOutcome
 from searchpool.pool.engine import Engine
 from searchpool.pool.request import Caller
 from searchpool.query.request import parse_request
@@ -102,7 +93,7 @@ class SearchPool(_Pool):
 
     def search_many(
         self,
-        requests: Iterable[str | Mapping[str, Any]],
+        requests: Iterable[Request],
         *,
         max_credits: float | None = None,
         **options: Unpack[SearchOptions],
@@ -175,7 +166,7 @@ class SyncSearchPool(_Pool):
 
     def search_many(
         self,
-        requests: Iterable[str | Mapping[str, Any]],
+        requests: Iterable[Request],
         *,
         max_credits: float | None = None,
         **options: Unpack[SearchOptions],
@@ -263,9 +254,9 @@ class _Worker:
             raise
         return call.task.result()
 
-    def send(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def send(self, work: Callable[[], Awaitable[None]]) -> None:
         """Start `work` on the worker's loop without waiting for it."""
-        self.post(lambda: asyncio.create_task(work()))
+        self.post(lambda: asyncio.ensure_future(work()))
 
     def post(self, step: Callable[[], object]) -> None:
         """Schedule `step`. This must not lock or wait, since finalizers call it on any thread."""

@@ -160,8 +160,8 @@ def _client_name(context: ServerRequestContext[Any]) -> str:
     return handshake.client_info.name if handshake else ""
 
 
-def _described(tool: Tool) -> types.Tool:
-    output_schema = tool.result.model_json_schema(mode="serialization")
+def _described(tool: Tool, result: type[SearchResult | FetchResult]) -> types.Tool:
+    output_schema = result.model_json_schema(mode="serialization")
     del output_schema["properties"]["cost"]  # A model has no use for it.
     return types.Tool(
         name=tool.name,
@@ -173,4 +173,5 @@ def _described(tool: Tool) -> types.Tool:
     )
 
 
-_SEARCH, _FETCH = map(_described, (SEARCH, FETCH))
+_SEARCH = _described(SEARCH, SearchResult)
+_FETCH = _described(FETCH, FetchResult)

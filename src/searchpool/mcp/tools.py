@@ -12,14 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from searchpool.errors import InvalidRequestError
 from searchpool.messages import Message
-from searchpool.models import (
-    MAX_RESULTS,
-    FetchResult,
-    SearchRequest,
-    SearchResult,
-    TimeRange,
-    Topic,
-)
+from searchpool.models import MAX_RESULTS, SearchRequest, TimeRange, Topic
 from searchpool.providers.base import parse_json
 from searchpool.query.dates import past
 from searchpool.query.request import parse_request
@@ -41,7 +34,6 @@ class Tool(NamedTuple):
     title: str
     description: str
     schema: dict[str, Any]
-    result: type[SearchResult | FetchResult]
 
 
 SEARCH = Tool(
@@ -88,7 +80,6 @@ SEARCH = Tool(
             },
         },
     },
-    result=SearchResult,
 )
 
 FETCH = Tool(
@@ -116,7 +107,6 @@ FETCH = Tool(
             "fresh": {"type": "boolean", "description": "Skip the cache of recent pages."},
         },
     },
-    result=FetchResult,
 )
 
 

@@ -10,8 +10,8 @@ blocks that belong to the article, and those are then taken from the page itself
 import re
 import warnings
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from lxml.etree import ErrorLevels, fromstring, strip_tags
 from lxml.html import HtmlElement, HTMLParser
@@ -20,20 +20,10 @@ from searchpool.messages import Message
 from searchpool.query.pages import is_bot_wall
 from searchpool.query.provider import PageFault, PageText
 from searchpool.query.text import letters
+from searchpool.reader import tidy
 from searchpool.reader.document import TOO_COMPLEX
 from searchpool.reader.markdown import MAX_DEPTH, to_markdown
-from searchpool.reader.tidy import (
-    HEADINGS,
-    PLACE,
-    absolute,
-    classes,
-    drop,
-    holds,
-    resolve_links,
-    simplify_listings,
-    simplify_tables,
-    size,
-)
+from searchpool.reader.tidy import HEADINGS, PLACE, classes, drop, holds, size
 from searchpool.reader.unseen import place_streamed_parts, reveal
 
 # Trafilatura's downloader, which is never used here, warns that it lacks PySocks.
@@ -102,8 +92,7 @@ _ELSEWHERE = (
 _THIN_PAGE_SIZE = 500
 
 
-@dataclass(frozen=True, slots=True)
-class _Metadata:
+class _Metadata(NamedTuple):
     title: str | None
     published: str | None
     is_article: bool
@@ -119,22 +108,22 @@ def read_html(html: str, url: str) -> PageText | PageFault:
     if parser.error_log.filter_from_level(ErrorLevels.FATAL) or root.xpath("/*" * MAX_DEPTH):
         return TOO_COMPLEX
     about = _metadata(root)
-    base = absolute(root.xpath("string(//base/@href)").strip(), url) or url
+    base = tidy.absolute(root.xpath("string(//base/@href)").strip(), url) or url
     has_scripts = bool(root.xpath("//script[not(contains(@type, 'json'))] | //noscript"))
     body = _body(root)
     moved_to, is_elsewhere = _refresh_target(root), bool(root.xpath(_ELSEWHERE))
     place_streamed_parts(body)
     is_loading = bool(body.xpath(_STILL_LOADING))
     hidden = reveal(body)
-    if moved_to and size(body) < _LONG_ARTICLE and (target := absolute(moved_to, base)) != url:
+    if moved_to and size(body) < _LONG_ARTICLE and (target := tidy.absolute(moved_to, base)) != url:
         return PageText("", moved_to=target or moved_to)
     if not holds(body, "pre") and is_bot_wall(about.title, _plain(body)):
         return PageFault(Message("page_bot_wall"))
     if _needs_scripts(body, has_scripts=has_scripts):
         return PageFault(Message("page_needs_scripts"))
-    simplify_listings(body)
-    simplify_tables(body)
-    resolve_links(body, base, url)
+    tidy.simplify_listings(body)
+    tidy.simplify_tables(body)
+    tidy.resolve_links(body, base, url)
     read = size(content := _with_footnotes(body, about))
     unread = None
     if hidden > max(read, _THIN_PAGE_SIZE):
@@ -208,11 +197,8 @@ def _with_footnotes(body: HtmlElement, about: _Metadata) -> HtmlElement:
         if link in inside and note not in inside and size(note) < _LONG_ARTICLE:
             inside.update(note.iter())
             note.tag, note.tail = "div", None
-            if (
-                not note.text_content()
-                .strip(" \n[")
-                .startswith(mark := link.text_content().strip("[] "))
-            ):
+            mark = link.text_content().strip("[] ")
+            if not note.text_content().strip(" \n[").startswith(mark):
                 note.text = f"[{mark}] {note.text or ''}"
             content.append(note)
     return content

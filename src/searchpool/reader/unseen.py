@@ -7,6 +7,7 @@ and is where a page would hide instructions for a model.
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from lxml.etree import strip_elements
 from lxml.html import HtmlElement
@@ -25,9 +26,8 @@ _SHOWN_WHEN_WIDE = re.compile(r"\b(sm|md|lg|xl)[:-](block|flex|grid|inline|table
 _CONTROLS = {"headerlink", "hash-link", "header-anchor", "mw-editsection", "hljs-button"}
 _MAX_NOTICE_SIZE = 500
 
-_PANEL_NAME = re.compile(
-    r"accordion|answer|tab-?(pane|content)|js_content"
-)  # The last is WeChat's.
+# `js_content` is WeChat's.
+_PANEL_NAME = re.compile(r"accordion|answer|tab-?(pane|content)|js_content")
 _POP_UPS = ("alert", "status", "dialog", "alertdialog", "menu", "listbox", "tooltip", "navigation")
 _TABS = ".//*[@role='tab'] | .//div[contains(@class, 'tabbed-labels')]/label"
 _TAB_PANELS = ".//*[@role='tabpanel'] | .//div[contains(@class, 'tabbed-content')]/div"
@@ -100,10 +100,11 @@ def _write_formulas(body: HtmlElement) -> None:
             *_, box = formula, *boxes
             tex = re.sub(r"(?s)^\{\\(?:display|text)style (.*)\}$", r"\1", tex).strip("$ ")
             replace(box, "span", f"${' '.join(tex.split())}$")
-            while (before := box.getprevious()) is not None and "MathJax" in before.get(
-                "class", ""
-            ):
-                before.drop_tree()
+            drop(takewhile(_is_mathjax, box.itersiblings(preceding=True)))
+
+
+def _is_mathjax(element: HtmlElement) -> bool:
+    return "MathJax" in element.get("class", "")
 
 
 def _tex_of(element: HtmlElement) -> str:

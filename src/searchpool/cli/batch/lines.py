@@ -3,23 +3,16 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+from searchpool.cli.batch import tables
 from searchpool.cli.batch.source import LINE_TOO_LONG, MAX_LINE_CHARS, opened, raw_lines, sample_of
-from searchpool.cli.batch.tables import (
-    ONE_COLUMN,
-    WHOLE_LINE,
-    Table,
-    choose_column,
-    detect_table,
-    query_columns,
-    read_table,
-)
+from searchpool.cli.batch.tables import WHOLE_LINE, choose_column, query_columns
 from searchpool.cli.terminal import warn
 from searchpool.errors import InvalidRequestError
 from searchpool.models import SearchRequest
@@ -28,7 +21,6 @@ from searchpool.pool.batch import read_request
 MAX_DOCUMENT_CHARS = 50_000_000
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_TABLE_SUFFIXES = (".csv", ".tsv")
 _LIKE_AN_OBJECT = re.compile(r"""\{\s*(["'“}]|\w+\s*:|$)""")
 _LIKE_A_DOCUMENT = re.compile(r"""\{$|\[\s*($|[{"\]])""")
 _LIKE_RECORDS = re.compile(r"""\[\s*($|\{)""")
@@ -107,31 +99,25 @@ def _read_rows(path: Path, column: str | None, encoding: str | None) -> Iterator
         # The content decides the format. The suffix only says if quotes belong to the query.
         suffix = path.suffix.lower()
         texts = [text.strip() for text in sample if text.strip()]
-        starts = sum(bool(_LIKE_AN_OBJECT.match(text)) for text in texts)
+        objects = sum(bool(_LIKE_AN_OBJECT.match(text)) for text in texts)
+        is_json = _LIKE_AN_OBJECT.match(texts[0]) or 2 * objects >= len(texts)
         # Detect an array under a code fence or a comment too, or its answers would be searched for.
         is_document = _LIKE_A_DOCUMENT.match(texts[0]) or (
             texts[0].startswith(("```", "//", "#")) and any(map(_LIKE_RECORDS.match, texts[1:3]))
         )
         if is_document and column != WHOLE_LINE:
             yield from _records(enumerate(_document(file), 1), column)
-        elif not (_LIKE_AN_OBJECT.match(texts[0]) or 2 * starts >= len(texts)) and (
-            table := _table(sample, column, suffix)
-        ):
-            for number, query, cells in read_table(file, table, column):
+        elif not is_json and (table := tables.detect_table(sample, column, suffix)):
+            for number, query, cells in tables.read_table(file, table, column):
                 if isinstance(query, str) and isinstance(query := _checked(query), str):
                     yield _mixed_row(number, query, cells, column)
                 else:
                     yield _Row(number, query, cells)
         else:
-            only_json = suffix in _JSON_SUFFIXES and bool(starts or texts[0].startswith('"'))
+            only_json = suffix in _JSON_SUFFIXES and bool(objects or texts[0].startswith('"'))
             lines = ((number, text.strip()) for number, text in enumerate(raw_lines(file), 1))
             values = ((n, _decode(text, only_json=only_json)) for n, text in lines if text)
             yield from _records(values, column)
-
-
-def _table(sample: Sequence[str], column: str | None, suffix: str) -> Table | None:
-    saved_as_one = suffix in _TABLE_SUFFIXES and column != WHOLE_LINE
-    return detect_table(sample, column) or (Table(ONE_COLUMN) if saved_as_one else None)
 
 
 def _document(file: TextIO) -> list[object]:
@@ -198,8 +184,7 @@ def _row(number: int, fields: dict[str, Any], column: str | None) -> _Row:
     if _is_request(fields, column):
         return _Row(number, fields, {k: v for k, v in fields.items() if k not in _REQUEST_FIELDS})
     if len(found := query_columns(fields, column)) == 1:
-        query = fields.pop(found[0])
-        return _mixed_row(number, query, fields, column)
+        return _mixed_row(number, fields.pop(found[0]), fields, column)
     cause = f"{column or 'query'}: Field required."
     if found:
         cause = f"Both {found[0]} and {found[1]} may be the query. Choose one with --column."

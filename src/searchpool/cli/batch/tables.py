@@ -22,7 +22,7 @@ from searchpool.errors import InvalidRequestError
 WHOLE_LINE = "line"
 """The value of `--column` that treats each whole line as a query, even if it looks like a row."""
 
-ONE_COLUMN = "\x1f"
+_ONE_COLUMN = "\x1f"
 """The separator of a table with a single column: a character that no text holds."""
 
 _QUERY_NAMES = ("query", "question", "problem", "search term", "search query", "问题", "搜索词")
@@ -50,7 +50,7 @@ class Table(NamedTuple):
     """The rows above the header, not counting empty ones."""
 
 
-def detect_table(sample: Sequence[str], column: str | None) -> Table | None:
+def detect_table(sample: Sequence[str], column: str | None, suffix: str) -> Table | None:
     """The table that the sampled lines form, or None if they are plain queries."""
     if hint := _EXCELS_HINT.fullmatch(sample[0]):
         return Table(hint[1], 1)
@@ -60,15 +60,15 @@ def detect_table(sample: Sequence[str], column: str | None) -> Table | None:
             return Table(separator, place)
     if column == WHOLE_LINE:
         return None
-    if any(query_columns(row, column) for row in _split(sample[:1], ONE_COLUMN)):
-        return Table(ONE_COLUMN)
+    if any(query_columns(row, column) for row in _split(sample[:1], _ONE_COLUMN)):
+        return Table(_ONE_COLUMN)
     if 2 * sum("\t" in text.strip() for text in sample) >= len(splits["\t"]) > 0:
         return Table("\t")
     without_thousands = [_THOUSANDS.sub("", text) for text in sample]
     for separator in _SEPARATORS:
         if _is_regular(_split(without_thousands, separator)):
             return Table(separator)
-    return None if column is None else _table_for(column, splits)
+    return _table_by_hints(splits, column, suffix)
 
 
 def read_table(
@@ -131,12 +131,14 @@ def _column_number(column: str | None) -> int | None:
     return int(column) if column and column.isdecimal() and len(column) < 10 else None
 
 
-def _table_for(column: str, splits: Mapping[str, Sequence[Sequence[str]]]) -> Table | None:
-    """Guess the separator of lines that look like prose, since `--column` implies columns."""
+def _table_by_hints(
+    splits: Mapping[str, Sequence[Sequence[str]]], column: str | None, suffix: str
+) -> Table | None:
+    """Lines that look like prose are still a table if `--column` or the file's name implies one."""
     separator = max(splits, key=lambda each: sum(len(row) > 1 for row in splits[each]))
-    if _mostly([len(row) > 1 for row in splits[separator]]):
+    if column is not None and _mostly([len(row) > 1 for row in splits[separator]]):
         return Table(separator)
-    return None if column == "1" else Table(ONE_COLUMN)
+    return Table(_ONE_COLUMN) if column not in (None, "1") or suffix in (".csv", ".tsv") else None
 
 
 def _split(sample: Sequence[str], separator: str) -> list[list[str]]:
@@ -190,7 +192,7 @@ def _is_header(first: Sequence[str], second: Sequence[str]) -> bool:
 
 def _is_quoted(file: TextIO, separator: str) -> bool:
     """Whether the file uses CSV quoting. TSV often does not, and then quotes are plain text."""
-    if separator not in ("\t", ONE_COLUMN):
+    if separator not in ("\t", _ONE_COLUMN):
         return True
     try:
         for _ in csv.reader(raw_lines(file), delimiter=separator, strict=True):

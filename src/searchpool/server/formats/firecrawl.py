@@ -26,8 +26,17 @@ def _error(error: SearchError) -> object:
 FORMAT = Format(_error, quota_status=402)
 
 
-class _Format(CamelBody):
+class _Choice(CamelBody):
+    """A format or a source. Only a source has filters of its own."""
+
     type: str = Field(max_length=40)
+    tbs: str = ""
+    location: str = ""
+
+
+_Choices = Annotated[
+    tuple[Annotated[_Choice, _NAME_OR_OBJECT], ...], Field(max_length=20, fail_fast=True)
+]
 
 
 class _ScrapeOptions(CamelBody):
@@ -36,14 +45,12 @@ class _ScrapeOptions(CamelBody):
         *("lockdown", "redactPII", "zeroDataRetention", "checkPromptInjection", "threatProtection"),
     )
 
-    formats: tuple[Annotated[_Format, _NAME_OR_OBJECT], ...] = Field(
-        default=(), max_length=20, fail_fast=True
-    )
+    formats: _Choices = ()
     max_age: float | None = None
 
     @field_validator("formats")
     @classmethod
-    def _has_markdown(cls, formats: tuple[_Format, ...]) -> tuple[_Format, ...]:
+    def _has_markdown(cls, formats: _Choices) -> _Choices:
         if formats and all(each.type != "markdown" for each in formats):
             raise ValueError("This searchpool gateway gives a page only as markdown. Ask for that")
         return formats
@@ -58,20 +65,12 @@ class _Scrape(_ScrapeOptions):
     url: str
 
 
-class _Source(CamelBody):
-    type: str = Field(max_length=40)
-    tbs: str = ""
-    location: str = ""
-
-
 class _Search(CamelBody):
     refused = "categories", "enterprise", "threatProtection"
 
     query: Query
     limit: int = 10
-    sources: tuple[Annotated[_Source, _NAME_OR_OBJECT], ...] = Field(
-        default=(), max_length=20, fail_fast=True
-    )
+    sources: _Choices = ()
     include_domains: Domains = ()
     exclude_domains: Domains = ()
     tbs: str = ""
@@ -82,7 +81,7 @@ class _Search(CamelBody):
 
     @field_validator("sources")
     @classmethod
-    def _can_be_served(cls, sources: tuple[_Source, ...]) -> tuple[_Source, ...]:
+    def _can_be_served(cls, sources: _Choices) -> _Choices:
         """Clients add Firecrawl's own catalogues unasked, so those are only left out."""
         kinds = {each.type for each in sources}
         if "images" in kinds or (kinds and not kinds & _SERVED_SOURCES):
@@ -96,7 +95,7 @@ async def _search(call: Call) -> dict[str, Any]:
     scrape = asked.scrape_options
     notices, searches = scrape.notices if scrape else [], {}
     # Each source is checked before the first is paid for.
-    for source in asked.sources or [_Source(type="web")]:
+    for source in asked.sources or [_Choice(type="web")]:
         if source.type not in _SERVED_SOURCES:
             notices.append(f"Only web and news are searched, not {source.type}.")
             continue

@@ -12,20 +12,10 @@ import iso3166
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from searchpool import models
 from searchpool.config.schema import DIRECT_READER
 from searchpool.errors import Reason
-from searchpool.models import (
-    ALL_PROVIDERS,
-    MAX_DOMAINS,
-    MAX_URLS,
-    Attempt,
-    FetchRequest,
-    FetchResult,
-    Model,
-    Request,
-    SearchRequest,
-    SearchResult,
-)
+from searchpool.models import ALL_PROVIDERS, MAX_DOMAINS, MAX_URLS, Attempt, Model, Request
 from searchpool.providers.base import AnyProvider, Reader
 
 _SCHEMAS = "#/components/schemas/"
@@ -76,7 +66,7 @@ def document(
     readers = [name for name, each in providers.items() if issubclass(each, Reader)]
     readers += [DIRECT_READER] if direct else []
     schemas = {"SearchRequest": _search_schema(providers), "FetchRequest": _fetch_schema(readers)}
-    for model in SearchResult, FetchResult, Error:
+    for model in models.SearchResult, models.FetchResult, Error:
         schemas[model.__name__] = schema = _schema_of(model)
         schemas |= schema.pop("$defs")
     return {
@@ -109,7 +99,7 @@ def _operation(name: str, summary: str, success: str) -> dict[str, Any]:
 
 
 def _fetch_schema(readers: Collection[str]) -> dict[str, Any]:
-    schema = _request_schema(FetchRequest, {"provider": {"enum": [*readers, ALL_PROVIDERS]}})
+    schema = _request_schema(models.FetchRequest, {"provider": {"enum": [*readers, ALL_PROVIDERS]}})
     schema["properties"]["urls"] = _one_or_many({"type": "string"}, minItems=1, maxItems=MAX_URLS)
     return schema
 
@@ -130,7 +120,7 @@ def _search_schema(providers: Mapping[str, type[AnyProvider]]) -> dict[str, Any]
             "additionalProperties": False,
         },
     }
-    schema = _request_schema(SearchRequest, values)
+    schema = _request_schema(models.SearchRequest, values)
     schema["properties"]["query"]["pattern"] = _VISIBLE
     return schema
 
