@@ -328,6 +328,15 @@ def test_an_unfinished_run_and_records_with_no_time_are_not_paid_for_again(key, 
     assert paid_for(key) == dict.fromkeys(["stock price today", *more], 1)
 
 
+def test_a_leftover_answer_does_not_displace_the_one_that_renewed_it(key):
+    write("stock price today", "stock price today")
+    assert batch() == 0
+    write("stock price today")
+    set_times(LONG_AGO)
+    assert batch() == batch() == batch() == 0
+    assert paid_for(key) == {"stock price today": 2}
+
+
 def test_an_expired_answer_stays_until_there_is_a_new_one(key):
     write("stock price today")
     assert batch() == 0

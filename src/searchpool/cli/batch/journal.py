@@ -141,7 +141,8 @@ class Worklist:
             if "error" in found:
                 self._db.execute("REPLACE INTO failures VALUES (?, ?, ?)", (place, key, text))
             else:
-                row = key, found.get("line"), text
+                # Text sorts after numbers, so a record that has lost its line is claimed last.
+                row = key, found.get("line", f"none {place}"), text
                 self._db.execute("REPLACE INTO unclaimed VALUES (?, ?, ?)", row)
         (self.unclaimed,) = self._db.execute("SELECT count(*) FROM unclaimed").fetchone()
 
