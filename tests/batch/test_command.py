@@ -12,6 +12,7 @@ from searchpool.cli import pooled
 from searchpool.cli.app import run
 from searchpool.cli.batch.source import MAX_LINE_CHARS
 from tests.simulators import faults
+from tests.support.cli import in_terminal
 from tests.support.gateway import PATIENCE, eventually
 from tests.support.sim import entry, write_home
 
@@ -292,6 +293,14 @@ def test_a_second_run_is_refused_until_the_first_is_ended_and_then_resumes(endin
     sim.tavily.latency = 0
     assert (batch(), answered()) == (0, QUERIES)
     assert [paid_for(key)[query] for query in finished] == [1] * 8
+
+
+def test_a_terminal_gets_a_bar_that_is_gone_before_the_summary():
+    write("tides", "moon")
+    outcome = in_terminal("batch", str(INPUT))
+    bar, _, rest = outcome.out.partition("\x1b[?25h")  # The cursor is shown again.
+    assert (outcome.code, "0 of 2 answered" in bar) == (0, True)
+    assert "2 of 2 answered, 4 credits spent. The results are in" in rest
 
 
 def test_it_says_when_the_default_rpm_is_the_bottleneck(sim, home, key, capsys):
