@@ -9,7 +9,6 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,9 +23,10 @@ Record = dict[str, Any]
 
 _OPENING = b'{"request_hash": "'
 _SCHEMA = """
-CREATE TABLE lines (number INTEGER PRIMARY KEY, request_hash, line, answer, is_pending);
+CREATE TABLE lines (number INTEGER PRIMARY KEY, request_hash, line, is_pending);
 CREATE INDEX lines_by_request ON lines (request_hash, is_pending);
-CREATE TABLE unclaimed (request_hash, old_line, record, UNIQUE (request_hash, old_line));
+CREATE TABLE answers (request_hash, old_line, number, record, UNIQUE (request_hash, old_line));
+CREATE INDEX unclaimed ON answers (request_hash, old_line) WHERE number IS NULL;
 CREATE TABLE failures (place INTEGER PRIMARY KEY, request_hash UNIQUE, record);
 CREATE TABLE last_places (line, is_answer, place, PRIMARY KEY (line, is_answer));
 """
@@ -143,29 +143,32 @@ class Worklist:
             else:
                 # Text sorts after numbers, so a record that has lost its line is claimed last.
                 row = key, found.get("line", f"none {place}"), text
-                self._db.execute("REPLACE INTO unclaimed VALUES (?, ?, ?)", row)
-        (self.unclaimed,) = self._db.execute("SELECT count(*) FROM unclaimed").fetchone()
+                self._db.execute("REPLACE INTO answers VALUES (?, ?, NULL, ?)", row)
+        (self.unclaimed,) = self._db.execute("SELECT count(*) FROM answers").fetchone()
 
     def add(self, line: Line) -> None:
         """Give the line an earlier answer to the same request, or else put it in the queue."""
+        is_answered = bool(self.unclaimed or self.answered) and self._answer(line)
         # Invalid lines all share one hash, but must not count as repeats of each other.
         key = None if line.problem else line.request_hash
-        answer = self._earlier_answer(key) if self.unclaimed or self.answered else None
-        row = line.number, key, json.dumps(line), answer, not answer
-        self._db.execute("INSERT INTO lines VALUES (?, ?, ?, ?, ?)", row)
-        self.answered += bool(answer)
-        self.pending += not answer
+        row = line.number, key, json.dumps(line), not is_answered
+        self._db.execute("INSERT INTO lines VALUES (?, ?, ?, ?)", row)
+        self.answered += is_answered
+        self.pending += not is_answered
 
-    def _earlier_answer(self, key: str | None) -> str | None:
-        """Claim one that no line has yet, or else copy the one that another line has claimed."""
-        find = "SELECT record, rowid FROM unclaimed WHERE request_hash = ? ORDER BY old_line"
-        if found := self._db.execute(find, [key]).fetchone():
-            self._db.execute("DELETE FROM unclaimed WHERE rowid = ?", [found[1]])
+    def _answer(self, line: Line) -> bool:
+        """Claim an earlier answer for the line, or copy one that another line has claimed."""
+        claim = """UPDATE answers SET number = ? WHERE rowid = (
+            SELECT rowid FROM answers INDEXED BY unclaimed
+            WHERE request_hash = ? AND number IS NULL ORDER BY old_line LIMIT 1)"""
+        if self._db.execute(claim, (line.number, line.request_hash)).rowcount:
             self.unclaimed -= 1
-            return str(found[0])
-        find = "SELECT answer FROM lines WHERE request_hash = ? AND is_pending = 0"
-        found = self._db.execute(find, [key]).fetchone()
-        return json.dumps(repeated(json.loads(found[0]))) if found else None
+            return True
+        find = "SELECT record FROM answers WHERE request_hash = ? LIMIT 1"
+        if found := self._db.execute(find, [line.request_hash]).fetchone():
+            copy = line.request_hash, line.number, json.dumps(repeated(json.loads(found[0])))
+            self._db.execute("INSERT INTO answers VALUES (?, NULL, ?, ?)", copy)
+        return bool(found)
 
     def requeue(self, line: Line) -> None:
         """Queue an answered line again. Its old answer stays until a new one replaces it."""
@@ -197,7 +200,9 @@ class Worklist:
 
     def answers(self) -> Iterator[tuple[Line, Record]]:
         """Each answered line, and its record with its present number, id and input."""
-        return self._records("SELECT line, answer FROM lines WHERE NOT is_pending ORDER BY number")
+        return self._records(
+            "SELECT line, record FROM answers JOIN lines USING (number) WHERE NOT is_pending"
+        )
 
     def failures(self) -> Iterator[tuple[Line, Record]]:
         """The earlier failure of each line in the queue that has one, oldest first."""
@@ -207,14 +212,17 @@ class Worklist:
         )
 
     def kept(self) -> Iterator[Record]:
-        """The earlier records that stay in the journal.
+        """The earlier records that stay in the journal. The answers keep their order.
 
         An unclaimed answer loses its line number. It is kept because it was paid for.
         """
-        for (text,) in self._db.execute("SELECT record FROM unclaimed ORDER BY rowid"):
-            yield {name: value for name, value in json.loads(text).items() if name != "line"}
-        answers = self._records("SELECT line, answer FROM lines WHERE answer IS NOT NULL")
-        yield from (found for _, found in chain(answers, self.failures()))
+        for line, text in self._db.execute(
+            "SELECT line, record FROM answers LEFT JOIN lines USING (number) ORDER BY answers.rowid"
+        ):
+            old = json.loads(text)
+            old.pop("line", None)
+            yield record(Line(*json.loads(line)), old) if line else old
+        yield from (failure for _, failure in self.failures())
 
     def _lines(self, query: str, *values: object) -> Iterator[Line]:
         for (text,) in self._db.execute(query, values):
