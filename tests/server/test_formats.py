@@ -55,8 +55,8 @@ def test_each_filter_reaches_the_vendor(http, sim):
         (EXA, {"userLocation": "IT"}, {"country": "italy"}),
         (EXA, {"includeDomains": ["a.com/blog"]}, {"include_domains": ["a.com/blog"]}),
         (FIRECRAWL, {"excludeDomains": ["a.com/blog"]}, {"exclude_domains": ["a.com/blog"]}),
-        (FIRECRAWL, {"includeDomains": ["a.com"]}, {"include_domains": ["a.com"]}),
-        (FIRECRAWL, {"excludeDomains": ["a.com"]}, {"exclude_domains": ["a.com"]}),
+        (FIRECRAWL, {"includeDomains": ["b.com"]}, {"include_domains": ["b.com"]}),
+        (FIRECRAWL, {"excludeDomains": ["b.com"]}, {"exclude_domains": ["b.com"]}),
         (FIRECRAWL, {"tbs": "qdr:w", "limit": 2}, {"time_range": "week", "max_results": 2}),
         (
             FIRECRAWL,
