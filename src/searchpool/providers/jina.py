@@ -54,11 +54,16 @@ class _JinaReader(JsonReader[Settings]):
     fixed_headers: ClassVar = {"Accept": "application/json"}
     errors = Errors(code="name", text=("message",))
 
+    def page_seconds(self, query: PageQuery) -> float:
+        return query.timeout_seconds or 30  # Jina's own limit.
+
     def page_fields(self, query: PageQuery) -> dict[str, Any]:
         return {"url": query.urls[0]}
 
     def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
-        headers = self.headers(credential) | {"X-Timeout": str(math.ceil(self.page_seconds(query)))}
+        # `X-Timeout` is not sent, since it is more than a limit. Any value turns off Jina's
+        # shortcut for static pages, and from 20 s up Jina waits until the page's network is idle.
+        headers = self.headers(credential)
         if credential.secret:
             headers["X-Token-Budget"] = str(_MOST_PAGE_TOKENS)
         if query.fresh:

@@ -19,6 +19,7 @@ _STATUSES = {
 _TOKENS_A_CREDIT = 10_000
 _MOST_TOKENS = 2_000_000
 _CHARS_A_TOKEN = 4
+_IDLE_SECONDS = 20
 
 
 class _Search(Params):
@@ -34,7 +35,7 @@ class _Read(Fields):
 
 
 class _ReadHeaders(Params):
-    timeout: int = Field(default=30, ge=1, le=180, alias="x-timeout")
+    timeout: int | None = Field(default=None, ge=1, le=180, alias="x-timeout")
     budget: int | None = Field(default=None, ge=1, alias="x-token-budget")
     no_cache: Literal["true"] | None = Field(default=None, alias="x-no-cache")
 
@@ -52,6 +53,8 @@ class Jina(Vendor):
     def __init__(self) -> None:
         super().__init__()
         self.anonymous = Key("", Account(limiter=Limiter({60: 20})))
+        # How each page was loaded, which decides how long the real reader takes.
+        self.loads: list[Literal["shortcut", "browser", "until idle"]] = []
 
     def identify(self, call: Call) -> Key | None:
         keyless = call.kind == "extract" and "Authorization" not in call.headers
@@ -94,6 +97,10 @@ class Jina(Vendor):
         options = _ReadHeaders.read(
             {name.lower(): text for name, text in call.headers.items() if name[:2].lower() == "x-"}
         )
+        if options.timeout is None:
+            self.loads.append("shortcut")
+        else:
+            self.loads.append("until idle" if options.timeout >= _IDLE_SECONDS else "browser")
         if (site := self.visit(url)).slow:
             text = f"Failed to goto {url}: TimeoutError: Navigation timeout exceeded"
             raise RefusalError("bad_page", Problem(422, "AssertionFailureError", text))
