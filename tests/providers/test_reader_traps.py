@@ -38,6 +38,8 @@ def firecrawl(text, code=None):
         ("firecrawl", 500, firecrawl("No TLS", "SCRAPE_SSL_ERROR"), "No TLS"),
         ("firecrawl", 200, firecrawl("No host", "SCRAPE_DNS_RESOLUTION_ERROR"), "No host"),
         ("firecrawl", 403, firecrawl("We do not support this site"), "We do not support this site"),
+        ("firecrawl", 403, firecrawl("Off", "THIRD_PARTY_DATA_NOT_ENABLED"), "Off"),
+        ("firecrawl", 403, firecrawl("No", "UNSUPPORTED_SITE"), "No"),
         ("linkup", 400, {"error": {"code": "FETCH_URL_IS_FILE"}}, "FETCH_URL_IS_FILE"),
         *(
             ("zhipu", s, {"error": {"code": "1234", "message": "错"}}, "错")
@@ -69,7 +71,6 @@ def test_tavily_may_name_a_404():
     ("variant", "fresh", "seconds"),
     [
         ("exa", "'maxAgeHours': 0", "'livecrawlTimeout': 25000"),
-        ("jina", "'X-No-Cache': 'true'", "'X-Timeout': '25'"),
         ("firecrawl", "'maxAge': 0", "'timeout': 25000"),
         ("parallel", "'max_age_seconds': 600", "'timeout_seconds': 25"),
         ("zhipu", "'no_cache': True", "'timeout': 25"),
@@ -85,13 +86,42 @@ def test_freshness_and_the_time_limit_reach_the_vendor(variant, fresh, seconds):
     assert seconds in sent(fresh=True)
 
 
+@pytest.mark.parametrize("variant", ["jina", "jina-anonymous"])
+@pytest.mark.parametrize("seconds", [None, 5, 60])
+async def test_jina_is_told_of_freshness_but_of_no_time_limit(connect, variant, seconds):
+    line = connect(variant)
+    for fresh in False, True:
+        await line.page(timeout_seconds=seconds, fresh=fresh)
+    assert line.vendor.loads == ["shortcut", "shortcut"]
+    assert [call.headers.get("X-No-Cache") for call in line.vendor.calls] == [None, "true"]
+
+
 async def test_firecrawl_never_passes_part_of_a_pdf_off_as_the_whole(connect):
     line, named = connect("firecrawl"), f"{URL}.PDF"
-    line.vendor.web[named] = WebPage("Text.", pdf_pages=50)
-    assert (await line.page(named)).text == "Text."
-    line.vendor.web[named] = line.vendor.web[URL] = WebPage("Text.", pdf_pages=51)
-    assert (await line.page(named)).text.endswith("[Only 50 of this PDF's 51 pages were read.]")
-    assert await line.page() == PageFault("Only 1 of this PDF's 51 pages were read.")
+    line.vendor.web[named] = WebPage("Text.", "Tides", pdf_pages=50)
+    assert await line.page(named) == PageText("Text.", "Tides")
+    line.vendor.web[named] = line.vendor.web[URL] = WebPage("Text.", "Tides", pdf_pages=51)
+    assert await line.page(named) == PageText("Text.", "Tides", unread="unread_length")
+    assert await line.page() == PageText("Text.", "Tides", unread="unread_part")
+
+
+@pytest.mark.parametrize("variant", ["firecrawl", "firecrawl-anonymous"])
+async def test_terms_that_firecrawl_wants_accepted_bar_only_that_page(connect, variant):
+    line, resold = connect(variant), "https://www.linkedin.com/in/someone"
+    line.vendor.terms_accepted = False
+    read = await line.read(resold)
+    assert read.pages[resold].reason.startswith("An admin must accept")
+    assert (read.pages[resold].final, read.credits) == (False, 0)
+    assert isinstance(await line.page(), PageText)
+
+
+async def test_a_call_that_timed_out_in_firecrawls_queue_is_a_free_rate_limit(connect):
+    line = connect("firecrawl")
+    line.vendor.queue_is_full = True
+    for call in line.page, line.search:
+        with pytest.raises(AttemptError, match="HTTP 408") as caught:
+            await call()
+        assert (caught.value.code, caught.value.billed) == ("RATE_LIMIT", False)
 
 
 async def test_jinas_keyless_tier_sends_no_key_and_has_no_token_budget(connect):

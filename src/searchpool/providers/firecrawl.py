@@ -17,7 +17,7 @@ from searchpool.providers.json_api import (
 )
 from searchpool.providers.replies import Record, Refusal, Reply, as_wait, fault, page, site_fault
 from searchpool.providers.settings import Settings
-from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery
+from searchpool.query.provider import EVERY_RANGE, Capabilities, PageText, ProviderQuery
 from searchpool.query.urls import as_filter, covers, locate
 from searchpool.scheduling.quota import Balance
 
@@ -28,7 +28,9 @@ _RESOLD_CREDITS = 30
 _RESOLD_SITES = as_filter(
     ["x.com", "twitter.com", "t.co", "linkedin.com", "lnkd.in", "instagram.com", "tiktok.com"]
 )
-# Only the wording tells what a 403 is about.
+# These codes refuse one address, although their status is 403.
+_BARRED_CODES = ("THIRD_PARTY_DATA_", "UNSUPPORTED_SITE")
+# Without a code, only the wording tells what a 403 is about.
 _BANNED = re.compile("account.{1,20}(?:banned|suspended)")
 _BARRED_SITE = re.compile("site.{1,30}(?:not|no longer).{1,20}supported|not support this", re.I)
 
@@ -55,7 +57,12 @@ class _FirecrawlApi(JsonReader[Settings]):
     hit_fields = HitFields(snippet="description")
     credits_path = "creditsUsed"
     page_route = "/v2/scrape"
-    errors = Errors(code="code", text=("error",), details="details")
+    errors = Errors(
+        code="code",
+        text=("error",),
+        details="details",
+        rate_limit=("CONCURRENCY_QUEUE_TIMEOUT",),  # A 408 for a call that was never started.
+    )
 
     def credits(self, query: ProviderQuery) -> float:
         return 2 * math.ceil(query.count / 10)
@@ -86,17 +93,16 @@ class _FirecrawlApi(JsonReader[Settings]):
     def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
         # A page's own failure may come with any status.
         code, said = reply.text("code"), reply.text("error")
-        if self.reports_error(reply) and (code.startswith("SCRAPE_") or _BARRED_SITE.search(said)):
+        if self.reports_error(reply) and (code.startswith("SCRAPE_") or _is_barred(reply)):
             return query.for_all(fault(said or code), credits=0)
         self.raise_for_error(reply)
-        text, about = reply.text("data.markdown"), Record(reply.at("data.metadata"))
-        failed, most = site_fault(about.get("statusCode")), _pdf_pages(query)
-        if text and (pages := about.amount("totalPages") or 0) > most:
-            cut = f"Only {most} of this PDF's {pages:.0f} pages were read."
-            text += f"\n\n[{cut}]"
-            if most == 1:  # Its URL gave no sign of a PDF. Another reader may give it whole.
-                failed = fault(cut)
-        outcome = failed or page(text, about.get("title"), about.get("publishedTime"))
+        about, most = Record(reply.at("data.metadata")), _pdf_pages(query)
+        outcome = site_fault(about.get("statusCode")) or page(
+            reply.at("data.markdown"), about.get("title"), about.get("publishedTime")
+        )
+        if isinstance(outcome, PageText) and (about.amount("totalPages") or 0) > most:
+            # After only one page, the pool should ask another reader for the whole.
+            outcome = replace(outcome, unread="unread_part" if most == 1 else "unread_length")
         return query.for_all(found_at(about.get("url"), outcome), about.amount("creditsUsed"))
 
     def reports_error(self, reply: Reply) -> bool:
@@ -107,7 +113,7 @@ class _FirecrawlApi(JsonReader[Settings]):
         refusal.wait = as_wait(reply.get("retry_after_seconds"))
         if reply.status == 403 and _BANNED.search(refusal.text):
             refusal.kind = AttemptCode.BAD_KEY
-        elif reply.status == 403 and _BARRED_SITE.search(refusal.text):
+        elif reply.status == 403 and _is_barred(reply):
             refusal.kind = AttemptCode.BAD_REQUEST
 
 
@@ -129,6 +135,11 @@ class Firecrawl(_FirecrawlApi, JsonUsage[Settings]):
     def parse_usage(self, reply: Reply) -> Balance:
         balance = reply.prepaid("data.remainingCredits", plan=reply.amount("data.planCredits"))
         return replace(balance, included=balance.account)
+
+
+def _is_barred(reply: Reply) -> bool:
+    code, said = reply.text("code"), reply.text("error")
+    return code.startswith(_BARRED_CODES) or bool(_BARRED_SITE.search(said))
 
 
 def _pdf_pages(query: PageQuery) -> int:

@@ -201,7 +201,9 @@ class Refusal:
         wait = retry_after(reply) if self.wait is None else self.wait
         if wait is None and kind is AttemptCode.RATE_LIMIT:
             wait = _stated_wait(reply, self.text or said)
-        billed = reply.status in _GATEWAY_TIMEOUTS or 200 < reply.status < 300
+        # A vendor that names its reason for refusing has not done the work, whatever the status.
+        cut_off = reply.status in _GATEWAY_TIMEOUTS and kind is meaning(reply.status)
+        billed = cut_off or 200 < reply.status < 300
         return AttemptError(kind, message, retry_after=wait, key_only=self.key_only, billed=billed)
 
 

@@ -75,6 +75,10 @@ class Firecrawl(Vendor):
         super().__init__()
         self.anonymous = Key("", Account(limiter=Limiter({86_400: 50})))
         self._wait = 0
+        # Whether the team has accepted the terms of those from whom Firecrawl buys pages.
+        self.terms_accepted = True
+        # Whether a call waits for one of the team's browsers until its time is up.
+        self.queue_is_full = False
 
     def identify(self, call: Call) -> Key | None:
         keyless = call.kind != "usage" and "Authorization" not in call.headers
@@ -93,6 +97,7 @@ class Firecrawl(Vendor):
 
     def search(self, call: Call, key: Key) -> Json:
         ask = _Search.read(call.body)
+        self._queue()
         include, exclude = ask.include_domains, ask.exclude_domains
         forbid(include and exclude, "includeDomains and excludeDomains cannot both be specified")
         search = Search(ask.query, ask.limit, include, exclude, *google_days(ask.tbs))
@@ -118,6 +123,10 @@ class Firecrawl(Vendor):
 
     def extract(self, call: Call, key: Key) -> Json:
         ask = _Scrape.read(call.body)
+        if _RESOLD.match(ask.url) and not self.terms_accepted:
+            text = "An admin must accept the data provider's terms for this URL."
+            raise RefusalError("bad_page", Problem(403, "THIRD_PARTY_DATA_TERMS_REQUIRED", text))
+        self._queue()
         if (site := self.visit(ask.url)).slow:
             raise RefusalError("bad_page", Problem(408, "SCRAPE_TIMEOUT", "Scrape timed out"))
         page, parsed = site.at(ask.url), min(site.pdf_pages, ask.parsers[0].most)
@@ -132,6 +141,11 @@ class Firecrawl(Vendor):
             creditsUsed=call.cost,
         )
         return {"success": True, "data": {"markdown": page.text, "metadata": metadata}}
+
+    def _queue(self) -> None:
+        if self.queue_is_full:
+            text = "The call timed out in the team's concurrency queue."
+            raise RefusalError("rate_limit", Problem(408, "CONCURRENCY_QUEUE_TIMEOUT", text))
 
     def usage(self, call: Call, key: Key) -> Json:
         renewal = datetime.now(UTC) + timedelta(days=14)
