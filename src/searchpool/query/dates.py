@@ -123,18 +123,15 @@ def iso_date(value: object, zone: datetime.tzinfo | None = None) -> str | None:
     if not isinstance(value, str) or len(value) > _MAX_CHARS:
         return None
     try:
-        moment = _parse(value.strip())
+        text = _format(_parse(value.strip()), zone)
     except (ValueError, OverflowError):
         return None
-    if moment is None:
-        return None
-    text = _format(moment, zone)
     return None if text.startswith(_PLACEHOLDERS) else text
 
 
-def possible_days(value: object, published: str | None, today: datetime.date) -> Span | None:
-    """The first and last day on which a page may have appeared. `published` is its `iso_date`."""
-    if published:
+def possible_days(value: object, zone: datetime.tzinfo | None, today: datetime.date) -> Span | None:
+    """The first and last day on which a page with this date or age may have appeared."""
+    if published := iso_date(value, zone):
         moment = datetime.datetime.fromisoformat(published)
         # A filter's days are those of this machine, and the page's own count too.
         days = moment.date(), (moment.astimezone() if moment.tzinfo else moment).date()
@@ -175,7 +172,8 @@ def _days_of_month_or_year(text: str) -> Span | None:
     return datetime.date(int(year[0]), first, 1), datetime.date(int(year[0]), last, last_day)
 
 
-def _parse(text: str) -> datetime.date | None:
+def _parse(text: str) -> datetime.date:
+    """Raises `ValueError` unless the text names a day."""
     if _ISO_TIME.match(text):
         try:
             return datetime.datetime.fromisoformat(text.replace(" UTC", "Z"))
@@ -187,20 +185,18 @@ def _parse(text: str) -> datetime.date | None:
         import email.utils
 
         return email.utils.parsedate_to_datetime(text)
-    if match := _PROSE.search(text):
-        return _parse_prose(match[0])
-    return None
-
-
-def _parse_prose(text: str) -> datetime.date | None:
+    if not (prose := _PROSE.search(text)):
+        raise ValueError
     from dateutil.parser import parse
 
     # The parser fills gaps from a default, so two defaults show whether it had to.
     first, second = (
-        parse(text, default=datetime.datetime(year, month, month), ignoretz=True).date()
+        parse(prose[0], default=datetime.datetime(year, month, month), ignoretz=True).date()
         for year, month in ((2000, 1), (2004, 3))
     )
-    return first if first == second else None
+    if first != second:
+        raise ValueError
+    return first
 
 
 def _format(moment: datetime.date, zone: datetime.tzinfo | None) -> str:

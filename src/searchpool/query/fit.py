@@ -3,17 +3,17 @@
 For each filter the request comes first, then the provider's fixed setting, then a guess.
 """
 
-import datetime
 import re
-from dataclasses import dataclass
+from typing import TypeVar
 
 from searchpool.messages import Message
-from searchpool.models import Topic
 from searchpool.query.dates import Period
-from searchpool.query.provider import Capabilities, Policy, ProviderQuery
+from searchpool.query.provider import Capabilities, Policy, ProviderQuery, Switch
 from searchpool.query.request import ParsedRequest
 from searchpool.query.text import shorten
 from searchpool.query.urls import as_filter, covers, host_of, is_suffix, not_this, only_these
+
+T = TypeVar("T")
 
 # Vendors have answered longer block lists with nothing at all, even within their stated limits.
 _MAX_EXCLUDED_SENT = 50
@@ -24,27 +24,6 @@ _OPERATOR = re.compile(
 )
 
 
-@dataclass(slots=True)
-class Fitted:
-    """A search made ready for one provider."""
-
-    parsed: ParsedRequest
-    provider: str
-    query: ProviderQuery
-    notices: tuple[Message, ...] = ()
-    honours_request: bool = True
-    """The provider itself applies every explicit filter."""
-    guessed: bool = False
-    """A time or topic filter was inferred and sent."""
-    allowed: frozenset[str] = frozenset()
-    """Checked on every result, as is `blocked`, whatever the provider was told."""
-    blocked: frozenset[str] = frozenset()
-    period: Period | None = None
-    """Checked on every result too."""
-    period_applied: bool = True
-    """Whether the provider applied the period itself, so that undated results can be trusted."""
-
-
 def fit(
     parsed: ParsedRequest,
     policy: Policy,
@@ -53,60 +32,70 @@ def fit(
     provider: str,
     snippet_chars: int,
     relaxed: bool = False,
-) -> Fitted:
+) -> "Fitted":
     """Fit a request to what the provider takes. `relaxed` leaves out the guessed time and topic."""
-    request = parsed.request
-    query = ProviderQuery(parsed.query, request.max_results, parsed.today)
-    query.snippet_chars = None if request.verbatim else snippet_chars
-    fitted = Fitted(parsed, provider, query, parsed.notices)
+    fitted = Fitted(parsed, policy, capabilities, provider)
+    fitted.query.snippet_chars = None if parsed.request.verbatim else snippet_chars
     if capabilities.fits_itself:
-        _pass_on(parsed, policy, query)
-        fitted.period = parsed.period
+        fitted.pass_on()
         return fitted
-    fitting = _Fitting(fitted, policy, capabilities, may_guess=not relaxed)
-    fitting.fit_query_and_domains()
-    fitting.fit_preferences()
-    fitting.fit_time()
-    fitting.fit_topic()
-    fitting.fit_count()
+    fitted.fit_query_and_domains()
+    fitted.fit_preferences()
+    if parsed.period or policy.time != "auto":
+        fitted.fit_time()
+    elif parsed.intent.period and not relaxed:
+        fitted.guess_time(parsed.intent.period)
+    if parsed.request.topic or policy.topic != "auto":
+        fitted.fit_topic()
+    elif parsed.intent.topic and not relaxed:
+        fitted.guess_topic()
+    fitted.fit_count()
     return fitted
 
 
-def _pass_on(parsed: ParsedRequest, policy: Policy, query: ProviderQuery) -> None:
-    """Give another pool the request with our fixed settings. It makes any guesses itself."""
-    request, domains, time = parsed.request, policy.include_domains, policy.time
-    fixed_domains = domains if isinstance(domains, tuple) else ()
-    query.include_domains = parsed.include_domains or fixed_domains
-    query.exclude_domains = parsed.exclude_domains + policy.exclude_domains
-    query.time_range = request.time_range
-    query.start_date, query.end_date = request.start_date, request.end_date
-    if not parsed.period and isinstance(time, str) and time != "auto" and time != "off":
-        query.time_range = time
-    fixed_topic = None if policy.topic == "auto" or policy.topic == "off" else policy.topic
-    query.topic = request.topic or fixed_topic
-    query.country, query.language = parsed.country, parsed.language_tag
-    query.answer, query.content = request.include_answer, request.include_content
-    # A request has only this one switch for all guesses.
-    no_guesses = "off" in (policy.topic, time, domains) or domains == ()
-    query.request = request.model_copy(update={"verbatim": True}) if no_guesses else request
+class Fitted:
+    """A search made ready for one provider. `fit` takes it through the steps that it needs."""
 
+    honours_request = True
+    """The provider itself applies every explicit filter."""
+    guessed = False
+    """A time or topic filter was inferred and sent."""
+    allowed: frozenset[str] = frozenset()
+    """Checked on every result, as is `blocked`, whatever the provider was told."""
+    blocked: frozenset[str] = frozenset()
+    period: Period | None = None
+    """Checked on every result too."""
+    period_applied = True
+    """Whether the provider applied the period itself, so that undated results can be trusted."""
 
-class _Fitting:
-    """One step for each part of a search, each of which fills in its share of `fitted`."""
-
-    def __init__(
-        self, fitted: Fitted, policy: Policy, capabilities: Capabilities, *, may_guess: bool
-    ):
-        self.fitted = fitted
-        self.parsed = fitted.parsed
-        self.query = fitted.query
-        self.provider = fitted.provider
+    def __init__(self, parsed: ParsedRequest, policy: Policy, can: Capabilities, provider: str):
+        self.parsed = parsed
         self.policy = policy
-        self.capabilities = capabilities
-        self.may_guess = may_guess
+        self.can = can
+        self.provider = provider
+        self.query = ProviderQuery(parsed.query, parsed.request.max_results, parsed.today)
+        self.notices = parsed.notices
 
-    def note(self, notice: Message) -> None:
-        self.fitted.notices += (notice,)
+    def allows(self, place: str) -> bool:
+        """Whether a host and path pass the domain filters."""
+        is_allowed = not self.allowed or covers(self.allowed, place)
+        return is_allowed and not (self.blocked and covers(self.blocked, place))
+
+    def pass_on(self) -> None:
+        """Give another pool the request with our fixed settings. It makes any guesses itself."""
+        parsed, policy, query = self.parsed, self.policy, self.query
+        request, time = parsed.request, _fixed(policy.time)
+        self.period = parsed.period
+        query.include_domains = parsed.include_domains or _fixed(policy.include_domains) or ()
+        query.exclude_domains = parsed.exclude_domains + policy.exclude_domains
+        query.time_range = time if isinstance(time, str) and not self.period else request.time_range
+        query.start_date, query.end_date = request.start_date, request.end_date
+        query.topic = request.topic or _fixed(policy.topic)
+        query.country, query.language = parsed.country, parsed.language_tag
+        query.answer, query.content = request.include_answer, request.include_content
+        # A request has only this one switch for all guesses.
+        no_guesses = {"off", ()} & {policy.topic, policy.time, policy.include_domains}
+        query.request = request.model_copy(update={"verbatim": True}) if no_guesses else request
 
     def fit_query_and_domains(self) -> None:
         include, exclude, words = self._choose_domains()
@@ -115,7 +104,7 @@ class _Fitting:
         sites, query = self.parsed.sites, self.query
         if (
             sites
-            and (self.capabilities.site_operator or not self.policy.domains)
+            and (self.can.site_operator or not self.policy.domains)
             and (include, exclude) == (sites.include, sites.exclude)
             and not (query.include_domains or query.exclude_domains)
             and self._within_limits(self.parsed.query) == self.parsed.query
@@ -123,75 +112,66 @@ class _Fitting:
             return
         kept = self._within_limits(words, beside=operators)
         if kept != words:
-            lengths = {"before": len(words), "after": len(kept)}
-            self.note(Message("query_shortened", provider=self.provider, **lengths))
+            self._note("query_shortened", before=len(words), after=len(kept))
         query.text = f"{kept} {operators}" if operators else kept
 
     def fit_preferences(self) -> None:
-        parsed, can, query = self.parsed, self.capabilities, self.query
-        answer, content = parsed.request.include_answer, parsed.request.include_content
-        query.country = parsed.country if can.country else None
-        query.language = parsed.language_tag if can.language else None
-        query.answer = answer if can.answer else None
-        query.content = content if can.content else None
-        if not (parsed.country or parsed.language_tag or answer):
-            return
-        for name, wanted, able in (
-            ("country", parsed.country, can.country),
-            ("language", parsed.language_tag, can.language),
-            ("include_answer", answer, can.answer),
-        ):
-            if wanted and not able:
-                self.note(Message("field_ignored", field=name, provider=self.provider))
+        parsed, request, can = self.parsed, self.parsed.request, self.can
+        if parsed.country:
+            self.query.country = self._if_able(can.country, "country", parsed.country)
+        if parsed.language_tag:
+            self.query.language = self._if_able(can.language, "language", parsed.language_tag)
+        if request.include_answer is not None:
+            self.query.answer = self._if_able(can.answer, "include_answer", request.include_answer)
+        self.query.content = request.include_content if can.content else None
 
     def fit_time(self) -> None:
-        parsed, setting = self.parsed, self.policy.time
+        parsed = self.parsed
         if parsed.period:
             if parsed.request.time_range and not parsed.period.time_range:
-                self.note(Message("range_ignored"))
-            self.fitted.honours_request &= self._require(parsed.period)
-        elif isinstance(setting, datetime.date):
-            self._require(Period(setting))
-        elif setting != "auto" and setting != "off":
-            self._require(Period.rolling(setting, parsed.today))
-        elif (
-            setting == "auto"
-            and self.may_guess
-            and parsed.intent.period
-            and (sent := self._send_period(parsed.intent.period))
-        ):
-            self.fitted.period, words = sent, parsed.intent.period_words
-            self._note_guess(Message("inferred_period", words=words, period=sent.described))
-
-    def fit_topic(self) -> None:
-        parsed, setting = self.parsed, self.policy.topic
-        fixed: Topic | None = None if setting == "auto" or setting == "off" else setting
-        if topic := parsed.request.topic or fixed:
-            if topic != "general" and topic in self.capabilities.topics:
-                self.query.topic = topic
-            elif topic != "general" and parsed.request.topic:
-                self.fitted.honours_request = False
-                self.note(Message("topic_ignored", topic=topic, provider=self.provider))
-        # A vendor may take a country only without a topic, and what was asked for beats a guess.
-        elif (
-            setting == "auto"
-            and self.may_guess
-            and parsed.intent.topic in self.capabilities.topics
-            and not self.query.country
-        ):
-            self.query.topic = topic = parsed.intent.topic
-            self._note_guess(
-                Message("inferred_topic", words=parsed.intent.topic_words, topic=topic)
+                self.notices += (Message("range_ignored"),)
+            self._require(parsed.period)
+            self.honours_request &= self.period_applied
+        elif time := _fixed(self.policy.time):
+            self._require(
+                Period.rolling(time, parsed.today) if isinstance(time, str) else Period(time)
             )
 
+    def guess_time(self, period: Period) -> None:
+        if sent := self._send_period(period):
+            self.period, self.guessed = sent, True
+            words = self.parsed.intent.period_words
+            self.notices += (Message("inferred_period", words=words, period=sent.described),)
+
+    def fit_topic(self) -> None:
+        asked = self.parsed.request.topic
+        if (topic := asked or _fixed(self.policy.topic)) == "general":
+            return
+        if topic in self.can.topics:
+            self.query.topic = topic
+        elif asked:
+            self.honours_request = False
+            self._note("topic_ignored", topic=topic)
+
+    def guess_topic(self) -> None:
+        topic, words = self.parsed.intent.topic, self.parsed.intent.topic_words
+        # A vendor may take a country only without a topic, and what was asked for beats a guess.
+        if topic in self.can.topics and not self.query.country:
+            self.query.topic, self.guessed = topic, True
+            self.notices += (Message("inferred_topic", words=words, topic=topic),)
+
     def fit_count(self) -> None:
-        can, query = self.capabilities, self.query
-        most = can.results
-        if can.results_with_operators and _OPERATOR.search(query.text):
-            most = can.results_with_operators
-        query.count = min(query.count, most)
+        most = self.can.results
+        if self.can.results_with_operators and _OPERATOR.search(self.query.text):
+            most = self.can.results_with_operators
+        self.query.count = min(self.query.count, most)
         if self.parsed.request.max_results > most:
-            self.note(Message("fewer_results", provider=self.provider, count=most))
+            self._note("fewer_results", count=most)
+
+    def _if_able(self, able: bool, field: str, wanted: T) -> T | None:
+        if wanted and not able:
+            self._note("field_ignored", field=field)
+        return wanted if able else None
 
     def _choose_domains(self) -> tuple[tuple[str, ...], tuple[str, ...], str]:
         """The allow list, the block list, and the query without the operators that fed them."""
@@ -199,27 +179,25 @@ class _Fitting:
         include = parsed.include_domains or (setting if isinstance(setting, tuple) else ())
         exclude, words = parsed.exclude_domains, parsed.query
         if parsed.sites and setting not in ("off", ()):
-            if include and parsed.sites.include and set(include) != set(parsed.sites.include):
-                self.note(Message("site_ignored"))
-            else:
-                self.note(Message("site_read"))
+            clash = include and parsed.sites.include and set(include) != set(parsed.sites.include)
+            self.notices += (Message("site_ignored" if clash else "site_read"),)
             include = include or parsed.sites.include
             exclude, words = exclude + parsed.sites.exclude, parsed.sites.rest
         return include, tuple(dict.fromkeys(exclude + self.policy.exclude_domains)), words
 
     def _send_domains(self, include: tuple[str, ...], exclude: tuple[str, ...]) -> str:
         """Fill the provider's lists, and return operators for what they cannot hold."""
-        fitted, query, can = self.fitted, self.query, self.capabilities
-        fitted.allowed, fitted.blocked = as_filter(include), as_filter(exclude)
-        if self.policy.domains and all(covers(fitted.allowed, d) for d in self.policy.domains):
+        query, can = self.query, self.can
+        self.allowed, self.blocked = as_filter(include), as_filter(exclude)
+        if self.policy.domains and all(covers(self.allowed, d) for d in self.policy.domains):
             can_filter = can.include_domains or can.site_operator
             include = include if can_filter else ()  # It finds nothing outside them anyway.
         # Some vendors fail on lists that contradict each other.
-        if still_allowed := tuple(d for d in include if not covers(fitted.blocked, d)):
+        if still_allowed := tuple(d for d in include if not covers(self.blocked, d)):
             include = still_allowed
         elif include:
             exclude = ()
-            self.note(Message("all_excluded"))
+            self.notices += (Message("all_excluded"),)
 
         terms: list[str] = []
         listed = include if can.domain_paths else tuple(dict.fromkeys(map(host_of, include)))
@@ -230,7 +208,7 @@ class _Fitting:
         elif len(include) > _MAX_OPERATORS or not self._add_operator(terms, only_these(include)):
             query.include_domains = listed if fits else ()
             self._filter_here("domains_filtered_here", field="include_domains")
-            fitted.honours_request &= not self._is_requested(include)
+            self.honours_request &= not self._is_requested(include)
 
         if can.both_domain_lists or not query.include_domains:
             listable = tuple(
@@ -242,11 +220,11 @@ class _Fitting:
             domain
             for domain in exclude
             if domain not in query.exclude_domains
-            and (not query.include_domains or covers(fitted.allowed, domain))
+            and (not query.include_domains or covers(self.allowed, domain))
         ]
         if unsent := tuple(d for d in unlisted if not self._add_operator(terms, not_this(d))):
             self._filter_here("domains_filtered_here", field="exclude_domains")
-            fitted.honours_request &= not self._is_requested(unsent)
+            self.honours_request &= not self._is_requested(unsent)
         return " ".join(terms)
 
     def _is_requested(self, domains: tuple[str, ...]) -> bool:
@@ -256,19 +234,19 @@ class _Fitting:
 
     def _add_operator(self, terms: list[str], term: str) -> bool:
         """Operators may take up to half of the query's room."""
-        can = self.capabilities
-        if not can.site_operator or len(terms) >= _MAX_OPERATORS:
-            return False
-        together = " ".join([*terms, term])
-        if can.query_chars and len(together) > can.query_chars // 2:
-            return False
-        if can.query_words and len(together.split()) > can.query_words // 2:
+        can, together = self.can, " ".join([*terms, term])
+        if (
+            not can.site_operator
+            or len(terms) >= _MAX_OPERATORS
+            or (can.query_chars and len(together) > can.query_chars // 2)
+            or (can.query_words and len(together.split()) > can.query_words // 2)
+        ):
             return False
         terms.append(term)
         return True
 
     def _within_limits(self, text: str, beside: str = "") -> str:
-        can = self.capabilities
+        can = self.can
         if can.query_words:
             room = can.query_words - len(beside.split())
             words = text.split(maxsplit=room)
@@ -278,17 +256,15 @@ class _Fitting:
             text = shorten(text, can.query_chars - (len(beside) + 1 if beside else 0))
         return text
 
-    def _require(self, period: Period) -> bool:
-        """Apply a period one way or another, and say whether the provider does so itself."""
-        self.fitted.period = period
-        if period.has_same_days(self._send_period(period), self.parsed.today):
-            return True
-        self.fitted.period_applied = False
-        self._filter_here("time_filtered_here", period=period.described)
-        return False
+    def _require(self, period: Period) -> None:
+        """Have the provider apply a period, as far as it can."""
+        self.period = period
+        self.period_applied = period.has_same_days(self._send_period(period), self.parsed.today)
+        if not self.period_applied:
+            self._filter_here("time_filtered_here", period=period.described)
 
     def _send_period(self, period: Period) -> Period | None:
-        sent = period.as_taken_by(self.capabilities, self.parsed.today)
+        sent = period.as_taken_by(self.can, self.parsed.today)
         if sent and sent.time_range:
             self.query.time_range = sent.time_range
         elif sent:
@@ -297,14 +273,18 @@ class _Fitting:
 
     def _filter_here(self, notice: str, **values: str) -> None:
         """Ask for spare results, as far as they cost nothing."""
-        can, request = self.capabilities, self.parsed.request
+        can, request = self.can, self.parsed.request
         if not (can.content_costs_extra and request.include_content):
             wanted = request.max_results * _EXTRA_RESULTS_FACTOR
-            self.query.count = max(
-                self.query.count, min(wanted, can.results_at_base_price or wanted)
-            )
-        self.note(Message(notice, provider=self.provider, **values))
+            free = min(wanted, can.results_at_base_price or wanted)
+            self.query.count = max(self.query.count, free)
+        self._note(notice, **values)
 
-    def _note_guess(self, notice: Message) -> None:
-        self.fitted.guessed = True
-        self.note(notice)
+    def _note(self, code: str, **values: object) -> None:
+        """Add a notice that names the provider."""
+        self.notices += (Message(code, provider=self.provider, **values),)
+
+
+def _fixed(setting: Switch | T) -> T | None:
+    """The value that a setting fixes, if it does."""
+    return None if setting in ("auto", "off") else setting

@@ -3,16 +3,16 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from searchpool.messages import Message
 from searchpool.models import Source
-from searchpool.query.dates import iso_date, possible_days
+from searchpool.query.dates import Period, iso_date, possible_days
 from searchpool.query.fit import Fitted
 from searchpool.query.passages import passages
 from searchpool.query.provider import Hit, ProviderResults
 from searchpool.query.text import plain, shorten
-from searchpool.query.urls import canonical_url, covers, locate, path_of
+from searchpool.query.urls import canonical_url, locate, path_of
 
 MAX_TITLE_CHARS = 300
 MAX_ANSWER_CHARS = 20_000
@@ -27,11 +27,12 @@ _LARGEST_FLOAT = sys.float_info.max
 _RANK_OFFSET = 60
 _FILLED_FIELDS = ("title", "snippet", "published_at", "content", "extras")
 
+_Located = Iterator[tuple[Hit, str, str]]
+"""Hits, each with its URL and that URL's canonical form."""
 _Copies = dict[str, tuple[int, Source]]
 
 
-@dataclass(slots=True)
-class Cleaned:
+class Cleaned(NamedTuple):
     """What one provider's reply comes to."""
 
     sources: tuple[Source, ...]
@@ -43,23 +44,49 @@ class Cleaned:
 
 def clean(found: ProviderResults, fitted: Fitted) -> Cleaned:
     """Keep the first `max_results` hits that pass every check."""
-    request = fitted.parsed.request
-    cleaning = _Cleaning(fitted, found)
-    sources: list[Source] = []
+    request, snippet_chars = fitted.parsed.request, fitted.query.snippet_chars
+    dropped: list[str] = []
+    cut: list[tuple[str, int]] = []
+
+    def text(value: object, limit: int | None, part: str) -> str | None:
+        if not isinstance(value, str):
+            return None
+        if not limit or len(value) <= limit or request.verbatim:
+            return plain(value) or None
+        start, was_cut = _bounded(value, limit)
+        if not was_cut:
+            return start or None
+        cut.append((part, limit))
+        return _passages(value, limit, part, found, fitted) or start
+
+    admitted = _located(found.hits, fitted, dropped)
+    if fitted.period:
+        admitted = _within(fitted.period, admitted, found, fitted, dropped)
+    sources: dict[str, Source] = {}
     truncated = found.truncated
-    for hit, url, published in cleaning.admitted():
-        if len(sources) == request.max_results:
+    for hit, url, page in admitted:
+        if page in sources:
+            dropped.append("repeated")
+        elif len(sources) == request.max_results:
             truncated = True
             break
-        sources.append(cleaning.source(hit, url, published))
+        else:
+            has_content = hit.content and request.include_content is not False
+            sources[page] = Source(
+                url=url,
+                title=clean_title(hit.title),
+                snippet=text(hit.snippet, snippet_chars, "snippet"),
+                published_at=iso_date(hit.published, found.zone) if hit.published else None,
+                score=_score(hit.score),
+                content=text(hit.content, MAX_CONTENT_CHARS, "page text") if has_content else None,
+                extras=hit.extras,
+            )
 
-    if request.include_answer is False:
-        answer = None
-    elif found.answer_from_snippets:
-        answer = join_snippets(sources) or None
-    else:
-        answer = cleaning.text(found.answer, MAX_ANSWER_CHARS, "answer")
-    return Cleaned(tuple(sources), answer, truncated, (*found.notices, *cleaning.notices()))
+    wants_answer = request.include_answer is not False
+    joined = wants_answer and found.answer_from_snippets and join_snippets(sources.values())
+    answer = joined or text(wants_answer and found.answer, MAX_ANSWER_CHARS, "answer")
+    notices = found.notices + _notices(dropped, cut) if dropped or cut else found.notices
+    return Cleaned(tuple(sources.values()), answer, truncated, tuple(notices))
 
 
 def join_snippets(sources: Iterable[Source]) -> str:
@@ -75,108 +102,54 @@ def cut_notice(count: int, part: str, limit: int) -> Message:
     return Message("cut" if count == 1 else "cut_several", count=count, part=part, limit=limit)
 
 
-class _Cleaning:
-    """The checks on one reply, and a tally of what they dropped and cut."""
+def _notices(dropped: list[str], cut: list[tuple[str, int]]) -> list[Message]:
+    notices = [Message("dropped", count=n, why=Message(why)) for why, n in Counter(dropped).items()]
+    return notices + [cut_notice(n, part, limit) for (part, limit), n in Counter(cut).items()]
 
-    def __init__(self, fitted: Fitted, found: ProviderResults) -> None:
-        self._fitted = fitted
-        self._hits = found.hits
-        self._zone = found.zone
-        self._seen: set[str] = set()
-        self._dropped: list[str] = []
-        self._cut: list[tuple[str, int]] = []
 
-    def admitted(self) -> Iterator[tuple[Hit, str, str | None]]:
-        """The hits that may be shown, each with its URL and date.
-
-        If the provider did not apply the period, undated ones come only where no dated one does.
-        """
-        fitted, undated = self._fitted, []
-        for hit in self._hits:
-            if not (located := self._located(hit)):
-                continue
-            url, page = located
-            published = iso_date(hit.published, self._zone) if hit.published else None
-            days = fitted.period and possible_days(hit.published, published, fitted.parsed.today)
-            if fitted.period and days and not fitted.period.overlaps(*days):
-                self._dropped.append("outside_period")
-            elif not (days or fitted.period_applied):
-                undated.append((hit, url, page))
-            elif self._is_new(page):
-                yield hit, url, published
-        if self._seen:
-            self._dropped += ["undated"] * len(undated)
+def _located(hits: Iterable[Hit], fitted: Fitted, dropped: list[str]) -> _Located:
+    """The hits that have a web address which the domain filters allow."""
+    has_filter = fitted.allowed or fitted.blocked
+    for hit in hits:
+        url = hit.url.strip().replace(" ", "%20") if isinstance(hit.url, str) else ""
+        if not (url.isprintable() and (located := locate(url))):
+            dropped.append("no_address")
+        elif has_filter and not fitted.allows(located[0] + path_of(url)):
+            dropped.append("outside_domains")
         else:
-            yield from ((hit, url, None) for hit, url, page in undated if self._is_new(page))
+            yield hit, url, located[1]
 
-    def source(self, hit: Hit, url: str, published: str | None) -> Source:
-        content = None
-        if hit.content and self._fitted.parsed.request.include_content is not False:
-            content = self.text(hit.content, MAX_CONTENT_CHARS, "page text")
-        return Source(
-            url=url,
-            title=clean_title(hit.title),
-            snippet=self.text(hit.snippet, self._fitted.query.snippet_chars, "snippet"),
-            published_at=published,
-            score=_score(hit.score),
-            content=content,
-            extras=hit.extras,
-        )
 
-    def text(self, value: object, limit: int | None, noun: str) -> str | None:
-        if not isinstance(value, str):
-            return None
-        if not limit or len(value) <= limit or self._fitted.parsed.request.verbatim:
-            return plain(value) or None
-        text, was_cut = _bounded(value, limit)
-        if was_cut:
-            self._cut.append((noun, limit))
-            if noun != "answer":
-                text = self._passages(value, limit, noun) or text
-        return text or None
+def _within(
+    period: Period, hits: _Located, found: ProviderResults, fitted: Fitted, dropped: list[str]
+) -> _Located:
+    """If the provider did not apply the period, undated hits come only where no dated one does."""
+    undated, has_dated = [], False
+    for hit, url, page in hits:
+        days = possible_days(hit.published, found.zone, fitted.parsed.today)
+        if days and not period.overlaps(*days):
+            dropped.append("outside_period")
+        elif days or fitted.period_applied:
+            has_dated = True
+            yield hit, url, page
+        else:
+            undated.append((hit, url, page))
+    if has_dated:
+        dropped += ["undated"] * len(undated)
+    else:
+        yield from undated
 
-    def _passages(self, value: str, limit: int, noun: str) -> str | None:
-        """None if this text's share of the scanning leaves nothing to choose from."""
-        parsed = self._fitted.parsed
-        texts = (hit.snippet if noun == "snippet" else hit.content for hit in self._hits)
-        long = sum(isinstance(text, str) and len(text) > limit for text in texts)
-        text = plain(value[: _SCANNED_CHARS // min(long, parsed.request.max_results)])
-        if len(text) <= limit:
-            return None
-        query = parsed.sites.rest if parsed.sites else parsed.query
-        return f"{passages(text, query, limit - 1)}…"
 
-    def notices(self) -> list[Message]:
-        if not (self._dropped or self._cut):
-            return []
-        dropped, cut = Counter(self._dropped).items(), Counter(self._cut).items()
-        return [Message("dropped", count=n, why=Message(reason)) for reason, n in dropped] + [
-            cut_notice(n, noun, limit) for (noun, limit), n in cut
-        ]
-
-    def _located(self, hit: Hit) -> tuple[str, str] | None:
-        """The URL and its canonical form, if it is a web address that the filters allow."""
-        fitted = self._fitted
-        url = hit.url.strip() if isinstance(hit.url, str) else ""
-        if not (url.isprintable() and (located := locate(url := url.replace(" ", "%20")))):
-            self._dropped.append("no_address")
-            return None
-        host, page = located
-        if fitted.allowed or fitted.blocked:
-            place = host + path_of(url)
-            if (fitted.allowed and not covers(fitted.allowed, place)) or (
-                fitted.blocked and covers(fitted.blocked, place)
-            ):
-                self._dropped.append("outside_domains")
-                return None
-        return url, page
-
-    def _is_new(self, page: str) -> bool:
-        if page in self._seen:
-            self._dropped.append("repeated")
-            return False
-        self._seen.add(page)
-        return True
+def _passages(value: str, limit: int, part: str, found: ProviderResults, fitted: Fitted) -> str:
+    """Empty for an answer, or if this text's share of the scanning leaves nothing to choose."""
+    if part == "answer":
+        return ""
+    parsed = fitted.parsed
+    texts = (hit.snippet if part == "snippet" else hit.content for hit in found.hits)
+    long = sum(isinstance(text, str) and len(text) > limit for text in texts)
+    text = plain(value[: _SCANNED_CHARS // min(long, parsed.request.max_results)])
+    query = parsed.sites.rest if parsed.sites else parsed.query
+    return f"{passages(text, query, limit - 1)}…" if len(text) > limit else ""
 
 
 def _bounded(value: str, limit: int) -> tuple[str, bool]:
