@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from searchpool.models import AttemptCode
+from searchpool.providers.api import KeylessTier
 from searchpool.providers.base import AttemptError
-from searchpool.providers.json_api import KeylessTier
 from searchpool.providers.replies import ReportsUsage
 from searchpool.query.dates import iso_date
 from tests.providers.harness import CREDENTIAL, VARIANTS, ask, build

@@ -3,8 +3,8 @@ from datetime import date
 import pytest
 
 from searchpool.models import AttemptCode
+from searchpool.providers.api import date_span, language_and_region
 from searchpool.providers.base import AttemptError
-from searchpool.providers.json_api import date_span, language_and_region
 from searchpool.providers.replies import Refusal, Reply, retry_after
 from tests.providers.harness import ask, reply
 

@@ -1,40 +1,58 @@
-"""The base of the adapters for JSON APIs, and the request fields that several vendors share.
+"""All that a vendor's adapter is built from: its base classes, and fields that vendors share.
 
 An adapter declares its routes, its key's header, where the results are and what its error codes
 mean. It writes `search_fields`, and overrides another method only where its vendor is unusual.
+A `read_` method takes any reply, and hands only a successful one to its `parse_` method.
 """
 
 import datetime
+import itertools
 import time
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
+from searchpool.providers import base, replies
 from searchpool.providers.base import (
     AttemptError,
     Credential,
+    Free,
     HttpReply,
     HttpRequest,
     PageQuery,
     PageResults,
-    Provider,
-    Reader,
     SettingsT,
 )
-from searchpool.providers.replies import (
-    Record,
-    Refusal,
-    Reply,
-    ReportsUsage,
-    as_code,
-    as_list,
-    meaning,
-)
-from searchpool.query.provider import Hit, ProviderQuery, ProviderResults
+from searchpool.providers.replies import Record, Refusal, Reply
+from searchpool.providers.settings import Settings, option
+from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.scheduling.quota import Balance
+
+# Adapters take these from here too, so that they need only this one import.
+__all__ = [
+    "EVERY_RANGE",
+    "AttemptCode",
+    "AttemptError",
+    "Capabilities",
+    "Credential",
+    "Free",
+    "Hit",
+    "HttpReply",
+    "HttpRequest",
+    "PageQuery",
+    "PageResults",
+    "ProviderQuery",
+    "ProviderResults",
+    "Record",
+    "Refusal",
+    "Reply",
+    "Settings",
+    "option",
+]
+
+Json = dict[str, Any]
 
 _LONGEST_BURST_WAIT = 120
 """Only the length of the wait tells a keyless tier's daily cap from its cap on bursts."""
@@ -48,6 +66,8 @@ _GOOGLE_SPELLING = {
     "nb": "no",
     "fil": "tl",
 }
+_AS_JSON: dict[type, Callable[[Any], object]] = {tuple: list, datetime.date: str}
+_call_ids = itertools.count(1)
 
 
 class HitFields(NamedTuple):
@@ -56,9 +76,19 @@ class HitFields(NamedTuple):
     url: str = "url"
     title: str = "title"
     snippet: str = "snippet"
-    published: str | None = None
-    score: str | None = None
-    content: str | None = None
+    published: str = ""
+    score: str = ""
+    content: str = ""
+
+
+class PagePaths(NamedTuple):
+    """Where the parts of a page are, in the reply of a reader that takes one URL."""
+
+    text: tuple[str, ...]
+    title: str = ""
+    published: str = ""
+    url: str = ""
+    credits: str = ""
 
 
 class Errors(NamedTuple):
@@ -68,15 +98,20 @@ class Errors(NamedTuple):
     status. An error that is not listed has the usual `meaning` of its status.
     """
 
-    code: str | None = "error.code"
+    code: str = "error.code"
     text: tuple[str, ...] = ("error.message",)
-    details: str | None = None
+    details: str = ""
     """A list of the request's fields that failed validation."""
+    wait: str = ""
     bad_key: tuple[str | int, ...] = ()
     quota_exhausted: tuple[str | int, ...] = ()
     rate_limit: tuple[str | int, ...] = ()
     bad_request: tuple[str | int, ...] = ()
     vendor_fault: tuple[str | int, ...] = ()
+    bad_page: tuple[str, ...] = ()
+    """The starts of the codes that are about the page that was to be read."""
+    page_gone: str | None = None
+    no_results: str | None = None
     advice: Mapping[str | int, str] = {}
 
     def kind_of(self, code: str | int) -> AttemptCode | None:
@@ -90,7 +125,7 @@ class Errors(NamedTuple):
         return next((kind for kind, codes in lists.items() if code in codes), None)
 
 
-class JsonApi(Provider[SettingsT]):
+class JsonApi(base.Provider[SettingsT]):
     """A provider that searches with one HTTP request, and answers in JSON."""
 
     key_header: str | None = None
@@ -103,17 +138,15 @@ class JsonApi(Provider[SettingsT]):
     results_path = "results"
     results_optional = False
     """Whether the vendor omits the list of results when it finds nothing."""
-    no_results_code: str | None = None
-    """The error code with which the vendor says that it found nothing."""
     hit_fields = HitFields()
-    credits_path: str | None = None
+    credits_path = ""
     """Where the reply to a search says what it cost."""
     time_zone: datetime.tzinfo | None = None
     """The zone of the results' times, where they name none."""
     errors = Errors()
 
     @abstractmethod
-    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: ProviderQuery) -> Json:
         """The JSON body or the query string of a search. Empty fields are not sent."""
 
     def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
@@ -134,55 +167,55 @@ class JsonApi(Provider[SettingsT]):
         return {"Authorization": f"Bearer {credential.secret}", **self.fixed_headers}
 
     def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        return self.parse_search(Reply(reply), query)
+        body = Reply(reply)
+        if self.errors.no_results and self.error_code(body) == self.errors.no_results:
+            return ProviderResults([])
+        self.raise_for_error(body)
+        return self.parse_search(body, query)
 
     def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
-        if self.no_results_code and self.error_code(reply) == self.no_results_code:
-            return ProviderResults([])
-        self.raise_for_error(reply)
-        read_list = reply.optional_list if self.results_optional else reply.required_list
-        hits = [self.hit(each, query) for each in read_list(self.results_path) if self.keeps(each)]
-        credits = reply.amount(self.credits_path) if self.credits_path else None
-        return ProviderResults(hits, zone=self.time_zone, credits=credits)
+        results = reply.required_list(self.results_path, optional=self.results_optional)
+        credits = reply.amount(self.credits_path)
+        return ProviderResults(self.hits(results, query), zone=self.time_zone, credits=credits)
 
-    def keeps(self, result: Record) -> bool:
-        """Whether an entry of the list of results should become a hit."""
-        return True
-
-    def hit(self, result: Record, query: ProviderQuery) -> Hit:
-        values: list[Any] = [name and result.get(name) for name in self.hit_fields]
-        return Hit(*values)
+    def hits(self, results: list[Json], query: ProviderQuery) -> list[Hit]:
+        names = self.hit_fields if query.content else self.hit_fields._replace(content="")
+        return [Hit(*map(result.get, names)) for result in results]
 
     def raise_for_error(self, reply: Reply) -> None:
         """Raise `AttemptError` unless the reply is a success."""
         if reply.status != 200 or self.reports_error(reply):
             errors, code = self.errors, self.error_code(reply)
             listed = errors.kind_of(code)
-            kind = listed or errors.kind_of(reply.status) or meaning(reply.status)
-            advice = errors.advice.get(code) or errors.advice.get(reply.status)
-            refusal = Refusal(kind, code, reply.text(*errors.text), bool(listed), advice)
+            kind = listed or errors.kind_of(reply.status) or replies.meaning(reply.status)
+            refusal = Refusal(kind, code, reply.text(*errors.text), own=bool(listed))
+            refusal.advice = errors.advice.get(code) or errors.advice.get(reply.status)
+            refusal.wait = replies.as_wait(reply.at(errors.wait))
             self.classify(reply, refusal)
-            if errors.details:
-                refusal.text = f"{refusal.text} {_invalid_fields(reply, errors.details)}".strip()
-            raise refusal.as_error(reply.http)
+            refusal.text = f"{refusal.text} {_invalid_fields(reply, errors.details)}".strip()
+            raise self.as_error(refusal, reply.http)
         if self.envelope:
             reply.required_record(self.envelope)
+
+    def as_error(self, refusal: Refusal, reply: HttpReply) -> AttemptError:
+        return refusal.as_error(reply)
 
     def reports_error(self, reply: Reply) -> bool:
         """Whether a reply is an error although its status is 200."""
         return False
 
     def error_code(self, reply: Reply) -> str:
-        return reply.code(self.errors.code) if self.errors.code else ""
+        return replies.as_code(reply.at(self.errors.code))
 
     def classify(self, reply: Reply, refusal: Refusal) -> None:
         """Amend the refusal that was built from `errors`, in which only a listed code is `own`."""
 
 
-class JsonReader(JsonApi[SettingsT], Reader):
+class JsonReader(JsonApi[SettingsT], base.Reader):
     """A JSON API that also reads pages."""
 
     page_route: str
+    page_paths: PagePaths
     default_reader_url: str | None = None
     """The reader's own host, if it has one. A `base_url` in the settings replaces it too."""
 
@@ -191,23 +224,42 @@ class JsonReader(JsonApi[SettingsT], Reader):
         own_host = self.default_reader_url if self.base_url == self.default_base_url else None
         return own_host or self.base_url
 
-    @abstractmethod
-    def page_fields(self, query: PageQuery) -> dict[str, Any]:
+    def page_fields(self, query: PageQuery) -> Json:
         """The JSON body of a request for pages. Empty fields are not sent."""
+        return {"url": query.urls[0]}
 
     def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
         url, fields = self.reader_url + self.page_route, given(self.page_fields(query))
         return HttpRequest("POST", url, self.headers(credential), json=fields)
 
     def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
-        return self.parse_pages(Reply(reply), query)
+        body = Reply(reply)
+        if self.blames_page(body):
+            code, said = self.error_code(body), body.text(*self.errors.text)
+            fault = replies.fault(said or code, final=code == self.errors.page_gone)
+            return query.for_all(fault, credits=0)
+        self.raise_for_error(body)
+        return self.parse_pages(body, query)
 
-    @abstractmethod
+    def blames_page(self, reply: Reply) -> bool:
+        """Whether the reply, of whatever status, says that the page itself cannot be read."""
+        return self.error_code(reply).startswith(self.errors.bad_page)
+
     def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
-        """Look for a page's own fault first, and then call `raise_for_error`."""
+        return query.for_all(self.page(reply, query), reply.amount(self.page_paths.credits))
+
+    def page(self, reply: Reply, query: PageQuery) -> base.Outcome:
+        paths = self.page_paths
+        # An empty page may have no text, but its reply still has the field that would hold it.
+        if all(reply.get(path.partition(".")[0]) is None for path in paths.text):
+            raise replies.unreadable(reply.http)
+        page = replies.page(
+            reply.text(*paths.text), reply.at(paths.title), reply.at(paths.published)
+        )
+        return base.found_at(reply.at(paths.url), page)
 
 
-class JsonUsage(JsonApi[SettingsT], ReportsUsage):
+class JsonUsage(JsonApi[SettingsT], replies.ReportsUsage):
     """A JSON API that also reports a key's balance."""
 
     usage_route: str
@@ -233,21 +285,9 @@ class KeylessTier(JsonReader[SettingsT]):
     key_variable = None
     list_price = 0
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        with _in_our_words(reply):
-            return super().read_search(reply, query)
-
-    def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
-        with _in_our_words(reply):
-            return super().read_pages(reply, query)
-
-
-@contextmanager
-def _in_our_words(reply: HttpReply) -> Iterator[None]:
-    """A tier's refusal urges the agent to sign up or to pay, so none of its text is passed on."""
-    try:
-        yield
-    except AttemptError as error:
+    def as_error(self, refusal: Refusal, reply: HttpReply) -> AttemptError:
+        """A tier's refusal urges the agent to sign up or to pay, so its text is not passed on."""
+        error = refusal.as_error(reply)
         code, wait = error.code, error.retry_after
         if code is AttemptCode.QUOTA_EXHAUSTED or (wait or 0) > _LONGEST_BURST_WAIT:
             code, wait = AttemptCode.QUOTA_EXHAUSTED, wait or _UNSTATED_CAP_WAIT
@@ -258,29 +298,35 @@ def _in_our_words(reply: HttpReply) -> Iterator[None]:
         elif code is AttemptCode.BAD_KEY or reply.status in (401, 402, 403):
             code, why = AttemptCode.ERROR, Message("tier_closed", status=reply.status)
         else:
-            raise
-        raise AttemptError(code, why, retry_after=wait) from None
+            return error
+        return AttemptError(code, why, retry_after=wait)
+
+
+def tool_request(url: str, tool: str, arguments: Json, params: Json | None = None) -> HttpRequest:
+    """A call of one tool of a remote MCP server, over streamable HTTP."""
+    call = {"name": tool, "arguments": arguments}
+    body = {"jsonrpc": "2.0", "id": next(_call_ids), "method": "tools/call", "params": call}
+    return HttpRequest("POST", url, {"Accept": "application/json, text/event-stream"}, params, body)
 
 
 def _invalid_fields(reply: Reply, path: str) -> str:
     """Each field that a validation error lists, without the input that it echoes."""
     listed = []
     for fault in reply.records(path):
-        steps = as_list(fault.get("loc"))[1:] or as_list(fault.get("path")) or [fault.get("field")]
+        place = replies.as_list(fault.get("loc"))[1:] or replies.as_list(fault.get("path"))
+        name = ".".join(map(replies.as_code, place or [fault.get("field")]))
         if message := fault.text("msg", "message"):
-            listed.append(f"{'.'.join(map(as_code, steps))}: {message}".removeprefix(": "))
+            listed.append(f"{name}: {message}".removeprefix(": "))
     return "; ".join(listed)
 
 
-def given(fields: Mapping[str, Any]) -> dict[str, Any]:
+def given(fields: Json) -> Json:
     """`fields` as JSON values, without those that are None or empty. False and 0 are kept."""
-    return {name: _json_value(value) for name, value in fields.items() if value or value == 0}
-
-
-def _json_value(value: object) -> object:
-    if isinstance(value, tuple):
-        return list(value)
-    return value.isoformat() if isinstance(value, datetime.date) else value
+    return {
+        name: _AS_JSON[type(value)](value) if type(value) in _AS_JSON else value
+        for name, value in fields.items()
+        if value or value == 0
+    }
 
 
 def date_span(query: ProviderQuery, separator: str) -> str | None:

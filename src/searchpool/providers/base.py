@@ -11,11 +11,13 @@ import traceback
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 from urllib.parse import urlsplit
+
+from pydantic_core import from_json
 
 from searchpool.messages import Message, is_ordinary
 from searchpool.models import AttemptCode, Cost, SearchRequest
@@ -72,7 +74,10 @@ class HttpReply:
 
     def json(self) -> Any:
         """The body as JSON, or None if it is anything else."""
-        return parse_json(self.text)
+        try:
+            return from_json(self.body, cache_strings="keys")
+        except ValueError:  # Python's slower parser also takes a text that ends in mid-character.
+            return parse_json(self.text)
 
 
 Send = Callable[[HttpRequest], Awaitable[HttpReply]]
@@ -94,39 +99,30 @@ def parse_json(text: str) -> Any:
         return None
 
 
+@dataclass(eq=False, repr=False)
 class AttemptError(Exception):
     """One call to a vendor failed. The code and the flags say who is at fault."""
 
-    def __init__(
-        self,
-        code: AttemptCode,
-        message: str,
-        *,
-        retry_after: float | None = None,
-        key_only: bool = False,
-        request_only: bool = False,
-        unreachable: bool = False,
-        billed: bool = False,
-        local: bool = False,
-        passed_on: Exception | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.code = code
-        self.message = message
-        self.retry_after = retry_after
-        """How many seconds the vendor asked us to wait."""
-        self.key_only = key_only
-        """The limit or quota is this key's own, so the rest of its account may go on."""
-        self.request_only = request_only
-        """The failure is particular to this request, so other requests may still succeed."""
-        self.unreachable = unreachable
-        """The connection failed, so the vendor may never have seen the request."""
-        self.billed = billed
-        """The vendor may have charged for the call. False if it refused or never received it."""
-        self.local = local
-        """The fault is this process's own."""
-        self.passed_on = passed_on
-        """The `SearchError` with which another pool answered."""
+    code: AttemptCode
+    message: str
+    _: KW_ONLY
+    retry_after: float | None = None
+    """How many seconds the vendor asked us to wait."""
+    key_only: bool = False
+    """The limit or quota is this key's own, so the rest of its account may go on."""
+    request_only: bool = False
+    """The failure is particular to this request, so other requests may still succeed."""
+    unreachable: bool = False
+    """The connection failed, so the vendor may never have seen the request."""
+    billed: bool = False
+    """The vendor may have charged for the call. False if it refused or never received it."""
+    local: bool = False
+    """The fault is this process's own."""
+    passed_on: Exception | None = None
+    """The `SearchError` with which another pool answered."""
+
+    def __post_init__(self) -> None:
+        super().__init__(self.message)
 
 
 def as_attempt_error(error: Exception, *, billed: bool) -> AttemptError:
@@ -190,9 +186,9 @@ class Provider(ABC, Generic[SettingsT]):
     name: ClassVar[str]
     title: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()
-    options_type: ClassVar[type[Options]] = Options
     settings_type: ClassVar[type[Settings]] = Settings
-    """The provider's whole table. It extends `options_type`, which a request may override."""
+    options_type: ClassVar[type[Options]]
+    """The part of `settings_type` that a request may override."""
     default_base_url: ClassVar[str] = ""
     """Empty if the user must give one."""
 
@@ -241,6 +237,10 @@ class Provider(ABC, Generic[SettingsT]):
     problem: ClassVar[str | None] = None
     """Why it cannot be used at all, as for a plugin that failed to load."""
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.options_type = cls.settings_type.options_type()
+
     def __init__(self, settings: SettingsT) -> None:
         self.settings = settings
 
@@ -287,7 +287,7 @@ class Provider(ABC, Generic[SettingsT]):
 
     @cached_property
     def policy(self) -> Policy:
-        return replace(self.settings.policy(), domains=self.settings.domains)
+        return self.settings.policy()
 
     @cached_property
     def base_url(self) -> str:
@@ -400,7 +400,7 @@ class PageQuery:
         """Give the same outcome to each of `urls`, of which there is usually one."""
         return PageResults(dict.fromkeys(self.urls, outcome), credits)
 
-    def paired(self, found: Iterable[tuple[str, Outcome]]) -> dict[str, Outcome]:
+    def paired(self, found: Iterable[tuple[object, Outcome]]) -> dict[str, Outcome]:
         """Match the outcomes that a vendor returned, each under an address, to `urls`.
 
         A vendor may respell an address, or give the one that it redirects to. So addresses are
@@ -409,7 +409,7 @@ class PageQuery:
         """
         left: dict[str, Outcome] = {}
         for address, outcome in found:
-            if address and left.get(address, NO_TEXT) == NO_TEXT:
+            if address and isinstance(address, str) and left.get(address, NO_TEXT) == NO_TEXT:
                 left[address] = outcome
         pages: dict[str, Outcome] = {}
         likenesses: tuple[Callable[[str], str], ...] = (str, _plain_spelling, lambda url: "")

@@ -2,17 +2,10 @@
 
 import html
 import re
-from typing import Any, ClassVar, Literal
-
-from pydantic import Field
+from typing import ClassVar, Literal
 
 from searchpool.messages import Message
-from searchpool.models import AttemptCode
-from searchpool.providers.base import Free
-from searchpool.providers.json_api import Errors, JsonApi, base_language, chinese_script, date_span
-from searchpool.providers.replies import Record, Refusal, Reply, as_wait, unreadable
-from searchpool.providers.settings import Options, Settings
-from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
+from searchpool.providers import api, replies
 
 # Brave refuses the whole search if it names any other country or language.
 _COUNTRIES = (
@@ -27,32 +20,27 @@ _OWN_SPELLING = {"ja": "jp", "no": "nb", "pt": "pt-pt"}
 _MARKUP = re.compile(r"</?(?:strong|b|em|i|u|mark)>|(<br ?/?>)|(&#?\w{1,32};)", re.IGNORECASE)
 
 
-class BraveOptions(Options):
-    safesearch: Literal["off", "moderate", "strict"] | None = Field(
-        default=None, description="How strictly adult pages are left out."
+class BraveSettings(api.Settings):
+    safesearch: Literal["off", "moderate", "strict"] | None = api.option(
+        None, "How strictly adult pages are left out."
     )
 
 
-class BraveSettings(BraveOptions, Settings):
-    pass
-
-
-class Brave(JsonApi[BraveSettings]):
+class Brave(api.JsonApi[BraveSettings]):
     name = "brave"
     title = "Brave"
-    options_type = BraveOptions
     settings_type = BraveSettings
     default_base_url = "https://api.search.brave.com"
     key_variable = "BRAVE_API_KEY"
     list_price = 0.005
     key_url = "https://api-dashboard.search.brave.com/app/keys"
-    free = Free(credits=1000, then_billed=True)
+    free = api.Free(credits=1000, then_billed=True)
     vendor_qps = 50
-    capabilities = Capabilities(
+    capabilities = api.Capabilities(
         query_chars=400,
         query_words=50,
         site_operator=True,
-        time_ranges=EVERY_RANGE,
+        time_ranges=api.EVERY_RANGE,
         start_date=True,
         end_date=True,
         country=True,
@@ -65,7 +53,7 @@ class Brave(JsonApi[BraveSettings]):
     search_route = "/res/v1/web/search"
     results_path = "web.results"
     results_optional = True
-    errors = Errors(
+    errors = api.Errors(
         text=("error.detail",),
         details="error.meta.errors",
         bad_key=("SUBSCRIPTION_TOKEN_INVALID", "OPTION_NOT_IN_PLAN"),
@@ -73,22 +61,24 @@ class Brave(JsonApi[BraveSettings]):
         advice={"OPTION_NOT_IN_PLAN": "Use a key of a plan that includes web search."},
     )
 
-    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: api.ProviderQuery) -> api.Json:
         return {
             "q": query.text,
             "count": query.count,
             "country": _country(query),
             "search_lang": _language(query),
-            "freshness": f"p{query.time_range[0]}" if query.time_range else date_span(query, "to"),
+            "freshness": f"p{query.time_range[0]}"
+            if query.time_range
+            else api.date_span(query, "to"),
             "safesearch": self.settings.safesearch,
             "result_filter": "web",
             "text_decorations": "false",
         }
 
-    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
         found = super().parse_search(reply, query)
         if reply.get("type") != "search" and not reply.get("web"):
-            raise unreadable(reply.http)
+            raise replies.unreadable(reply.http)
         choices = (
             ("country", query.country, _country(query)),
             ("language", query.language, _language(query)),
@@ -100,16 +90,23 @@ class Brave(JsonApi[BraveSettings]):
         ]
         return found
 
-    def hit(self, result: Record, query: ProviderQuery) -> Hit:
-        title, snippet = _from_html(result.text("title")), _from_html(result.text("description"))
-        return Hit(result.get("url"), title, snippet, result.get("page_age") or result.get("age"))
+    def hits(self, results: list[api.Json], query: api.ProviderQuery) -> list[api.Hit]:
+        return [
+            api.Hit(
+                r.get("url"),
+                _from_html(r.text("title")),
+                _from_html(r.text("description")),
+                r.text("page_age", "age") or None,
+            )
+            for r in map(api.Record, results)
+        ]
 
-    def classify(self, reply: Reply, refusal: Refusal) -> None:
+    def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:
         refusal.own |= reply.get("type") == "ErrorResponse"
         # The header holds the seconds until the end of this second, then of this month.
         second, _, month = reply.http.headers.get("x-ratelimit-reset", "").partition(",")
-        waits = {AttemptCode.RATE_LIMIT: second, AttemptCode.QUOTA_EXHAUSTED: month}
-        refusal.wait = as_wait(waits.get(refusal.kind)) or None
+        waits = {api.AttemptCode.RATE_LIMIT: second, api.AttemptCode.QUOTA_EXHAUSTED: month}
+        refusal.wait = replies.as_wait(waits.get(refusal.kind)) or None
 
 
 def _from_html(text: str) -> str:
@@ -117,13 +114,13 @@ def _from_html(text: str) -> str:
     return _MARKUP.sub(lambda found: " " if found[1] else html.unescape(found[2] or ""), text)
 
 
-def _country(query: ProviderQuery) -> str | None:
+def _country(query: api.ProviderQuery) -> str | None:
     return query.country if query.country in _COUNTRIES.split() else None
 
 
-def _language(query: ProviderQuery) -> str | None:
-    if script := chinese_script(query):
+def _language(query: api.ProviderQuery) -> str | None:
+    if script := api.chinese_script(query):
         return f"zh-{script}"
-    base = base_language(query) or ""
+    base = api.base_language(query) or ""
     spellings = ((query.language or "").lower(), _OWN_SPELLING.get(base, base))
     return next((tag for tag in spellings if tag in _LANGUAGES.split()), None)

@@ -3,20 +3,14 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field
-
 from searchpool.messages import Message
-from searchpool.providers.base import Credential, CredentialError, HttpRequest
-from searchpool.providers.json_api import Errors, HitFields, JsonApi, language_and_region
-from searchpool.providers.replies import Record, Refusal, Reply, as_amount, meaning, unreadable
-from searchpool.providers.settings import Milliseconds, Settings
-from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
+from searchpool.providers import api, base, replies
+from searchpool.providers.settings import Milliseconds, is_address, setting
 
-_SMART = Capabilities(
+_SMART = api.Capabilities(
     results=50,
     include_domains=1,
     time_ranges=frozenset({"day", "week", "month"}),
@@ -24,24 +18,23 @@ _SMART = Capabilities(
     answer=True,
     content=True,
 )
-_SERP = Capabilities(results=50, answer=True)
+_SERP = api.Capabilities(results=50, answer=True)
 _TIMEOUT_MS = 30_000
 _COUNT_STEP = 10
 
 _TOKEN = re.compile(r"[\w-]+", re.ASCII)
 _FORM = "https://searchapi.cloudsway.net/search/TOKEN/smart"
-_STATUS_OF_CODE = {"1103": 400, "400": 400, "401": 401, "402": 402, "429": 429}
 
 
-class CloudsWaySettings(Settings):
-    product: Literal["smart", "serp"] = Field(
-        default="smart", description="The product in use. `serp` takes no filters."
+class CloudsWaySettings(api.Settings):
+    product: Literal["smart", "serp"] = setting(
+        "smart", "The product in use. `serp` takes no filters."
     )
     retry: bool = False
     request_timeout_ms: Milliseconds | None = _TIMEOUT_MS
 
 
-class CloudsWay(JsonApi[CloudsWaySettings]):
+class CloudsWay(api.JsonApi[CloudsWaySettings]):
     name = "cloudsway"
     title = "CloudsWay"
     aliases = ("felo",)
@@ -62,82 +55,76 @@ class CloudsWay(JsonApi[CloudsWaySettings]):
     search_method = "GET"
     results_path = "webPages.value"
     results_optional = True
-    hit_fields = HitFields(title="name", published="datePublished", score="score")
-    errors = Errors(
-        advice={404: f"The endpoint may lack the /search/ prefix; it should look like {_FORM}."}
+    hit_fields = api.HitFields(
+        title="name", published="datePublished", score="score", content="content"
+    )
+    errors = api.Errors(
+        bad_request=("400", "1103"),
+        bad_key=("401",),
+        quota_exhausted=("402",),
+        rate_limit=("429",),
+        advice={404: f"The endpoint may lack the /search/ prefix; it should look like {_FORM}."},
     )
 
     @classmethod
     def read_variable(cls, setting: str, text: str) -> object:
         try:
-            milliseconds = as_amount(float(text))
+            milliseconds = replies.as_amount(float(text))
         except ValueError:
             milliseconds = None
         return _TIMEOUT_MS if milliseconds is None else math.ceil(milliseconds)
 
     @classmethod
-    def check(cls, credential: Credential) -> None:
-        if not (_TOKEN.fullmatch(credential.endpoint) or _is_url(credential.endpoint)):
-            raise CredentialError(Message("endpoint_form", form=_FORM), field="endpoint")
+    def check(cls, credential: api.Credential) -> None:
+        if not (_TOKEN.fullmatch(credential.endpoint) or is_address(credential.endpoint)):
+            raise base.CredentialError(Message("endpoint_form", form=_FORM), field="endpoint")
 
-    def adapted_to(self, credentials: Sequence[Credential]) -> Self:
+    def adapted_to(self, credentials: Sequence[api.Credential]) -> Self:
         if credentials and all(_is_serp(credential.endpoint) for credential in credentials):
             return type(self)(self.settings.model_copy(update={"product": "serp"}))
         return self
 
     @property
-    def capabilities(self) -> Capabilities:
+    def capabilities(self) -> api.Capabilities:
         return _SMART if self.settings.product == "smart" else _SERP
 
-    def search_url(self, credential: Credential) -> str:
+    def search_url(self, credential: api.Credential) -> str:
         if _TOKEN.fullmatch(credential.endpoint):
             return f"{self.base_url}/search/{credential.endpoint}/{self.settings.product}"
         return credential.endpoint
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+    def search_request(
+        self, query: api.ProviderQuery, credential: api.Credential
+    ) -> api.HttpRequest:
         # A key's endpoint may be for `serp`, which takes no filters, whatever `product` says.
         if _is_serp(self.search_url(credential)):
-            query = ProviderQuery(query.text, query.count, query.today)
+            query = api.ProviderQuery(query.text, query.count, query.today)
         return super().search_request(query, credential)
 
-    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: api.ProviderQuery) -> api.Json:
         return {
             "q": query.text,
             # The vendor documents only multiples of ten. The pool trims the extra results.
             "count": math.ceil(query.count / _COUNT_STEP) * _COUNT_STEP,
             "sites": "".join(query.include_domains),
             "freshness": query.time_range and query.time_range.title(),
-            "setLang": language_and_region(query),
+            "setLang": api.language_and_region(query),
             "enableContent": "true" if query.content else None,
         }
 
-    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
         found = super().parse_search(reply, query)
         if "queryContext" not in reply and "webPages" not in reply:
-            raise unreadable(reply.http)
+            raise replies.unreadable(reply.http)
         found.answer_from_snippets = query.answer is not False
         return found
 
-    def hit(self, result: Record, query: ProviderQuery) -> Hit:
-        content = result.get("content") if query.content else None
-        return replace(super().hit(result, query), content=content)
-
-    def reports_error(self, reply: Reply) -> bool:
+    def reports_error(self, reply: api.Reply) -> bool:
         return bool(reply.get("error"))
 
-    def classify(self, reply: Reply, refusal: Refusal) -> None:
+    def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:
         refusal.own = reply.text("error.code").isdigit()
-        if reply.status == 200:
-            refusal.kind = meaning(_STATUS_OF_CODE.get(refusal.code, 200))
 
 
 def _is_serp(endpoint: str) -> bool:
     return urlsplit(endpoint).path.rstrip("/").endswith("/serp")
-
-
-def _is_url(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
-    except ValueError:  # Its message may quote the URL.
-        return False

@@ -3,21 +3,9 @@
 import math
 import re
 from dataclasses import replace
-from typing import Any
 
-from searchpool.models import AttemptCode
-from searchpool.providers.base import Free, PageQuery, PageResults, found_at
-from searchpool.providers.json_api import (
-    Errors,
-    HitFields,
-    JsonReader,
-    JsonUsage,
-    KeylessTier,
-    google_range,
-)
-from searchpool.providers.replies import Record, Refusal, Reply, as_wait, fault, page, site_fault
-from searchpool.providers.settings import Settings
-from searchpool.query.provider import EVERY_RANGE, Capabilities, PageText, ProviderQuery
+from searchpool.providers import api, base, replies
+from searchpool.query.provider import PageText
 from searchpool.query.urls import as_filter, covers, locate
 from searchpool.scheduling.quota import Balance
 
@@ -35,18 +23,18 @@ _BANNED = re.compile("account.{1,20}(?:banned|suspended)")
 _BARRED_SITE = re.compile("site.{1,30}(?:not|no longer).{1,20}supported|not support this", re.I)
 
 
-class _FirecrawlApi(JsonReader[Settings]):
+class _FirecrawlApi(api.JsonReader[api.Settings]):
     name = "firecrawl"
     title = "Firecrawl"
     default_base_url = "https://api.firecrawl.dev"
     # Firecrawl states no limit for its domain lists, so these are modest.
-    capabilities = Capabilities(
+    capabilities = api.Capabilities(
         query_chars=500,
         results_at_base_price=10,
         include_domains=20,
         exclude_domains=20,
         both_domain_lists=False,
-        time_ranges=EVERY_RANGE,
+        time_ranges=api.EVERY_RANGE,
         country=True,
     )
 
@@ -54,34 +42,43 @@ class _FirecrawlApi(JsonReader[Settings]):
     envelope = "data"
     results_path = "data.web"
     results_optional = True
-    hit_fields = HitFields(snippet="description")
+    hit_fields = api.HitFields(snippet="description")
     credits_path = "creditsUsed"
     page_route = "/v2/scrape"
-    errors = Errors(
+    page_paths = api.PagePaths(
+        text=("data.markdown",),
+        title="data.metadata.title",
+        published="data.metadata.publishedTime",
+        url="data.metadata.url",
+        credits="data.metadata.creditsUsed",
+    )
+    errors = api.Errors(
         code="code",
         text=("error",),
         details="details",
+        wait="retry_after_seconds",
+        bad_page=("SCRAPE_",),
         rate_limit=("CONCURRENCY_QUEUE_TIMEOUT",),  # A 408 for a call that was never started.
     )
 
-    def credits(self, query: ProviderQuery) -> float:
+    def credits(self, query: api.ProviderQuery) -> float:
         return 2 * math.ceil(query.count / 10)
 
-    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: api.ProviderQuery) -> api.Json:
         return {
             "query": query.text,
             "limit": query.count,
             "includeDomains": query.include_domains,
             "excludeDomains": query.exclude_domains,
-            "tbs": google_range(query),
+            "tbs": api.google_range(query),
             "country": query.country,
         }
 
-    def page_credits(self, query: PageQuery) -> int:
+    def page_credits(self, query: api.PageQuery) -> int:
         host, _ = locate(query.urls[0]) or ("", "")
         return max(_pdf_pages(query), _RESOLD_CREDITS * covers(_RESOLD_SITES, host))
 
-    def page_fields(self, query: PageQuery) -> dict[str, Any]:
+    def page_fields(self, query: api.PageQuery) -> api.Json:
         return {
             "url": query.urls[0],
             "formats": ["markdown"],
@@ -90,57 +87,52 @@ class _FirecrawlApi(JsonReader[Settings]):
             "maxAge": 0 if query.fresh else None,
         }
 
-    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
-        # A page's own failure may come with any status.
-        code, said = reply.text("code"), reply.text("error")
-        if self.reports_error(reply) and (code.startswith("SCRAPE_") or _is_barred(reply)):
-            return query.for_all(fault(said or code), credits=0)
-        self.raise_for_error(reply)
-        about, most = Record(reply.at("data.metadata")), _pdf_pages(query)
-        outcome = site_fault(about.get("statusCode")) or page(
-            reply.at("data.markdown"), about.get("title"), about.get("publishedTime")
-        )
-        if isinstance(outcome, PageText) and (about.amount("totalPages") or 0) > most:
-            # After only one page, the pool should ask another reader for the whole.
-            outcome = replace(outcome, unread="unread_part" if most == 1 else "unread_length")
-        return query.for_all(found_at(about.get("url"), outcome), about.amount("creditsUsed"))
+    def blames_page(self, reply: api.Reply) -> bool:
+        return self.reports_error(reply) and (super().blames_page(reply) or _is_barred(reply))
 
-    def reports_error(self, reply: Reply) -> bool:
+    def page(self, reply: api.Reply, query: api.PageQuery) -> base.Outcome:
+        about, most = api.Record(reply.at("data.metadata")), _pdf_pages(query)
+        page = replies.site_fault(about.get("statusCode")) or super().page(reply, query)
+        if isinstance(page, PageText) and (about.amount("totalPages") or 0) > most:
+            # After only one page, the pool should ask another reader for the whole.
+            return replace(page, unread="unread_part" if most == 1 else "unread_length")
+        return page
+
+    def reports_error(self, reply: api.Reply) -> bool:
         return reply.get("success") is False
 
-    def classify(self, reply: Reply, refusal: Refusal) -> None:
+    def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:
         refusal.own = self.reports_error(reply) and bool(refusal.text)
-        refusal.wait = as_wait(reply.get("retry_after_seconds"))
         if reply.status == 403 and _BANNED.search(refusal.text):
-            refusal.kind = AttemptCode.BAD_KEY
+            refusal.kind = api.AttemptCode.BAD_KEY
         elif reply.status == 403 and _is_barred(reply):
-            refusal.kind = AttemptCode.BAD_REQUEST
+            refusal.kind = api.AttemptCode.BAD_REQUEST
 
 
-class FirecrawlAnonymous(KeylessTier[Settings], _FirecrawlApi):
+class FirecrawlAnonymous(api.KeylessTier[api.Settings], _FirecrawlApi):
     # The tier's rate is unpublished, so it gets that of a free key.
     default_rpm = 10
     vendor_qps = 2
 
 
-class Firecrawl(_FirecrawlApi, JsonUsage[Settings]):
+class Firecrawl(_FirecrawlApi, api.JsonUsage[api.Settings]):
     key_variable = "FIRECRAWL_API_KEY"
     list_price = 0.004  # On the smallest paid plan.
     key_url = "https://www.firecrawl.dev/app/api-keys"
-    free = Free(credits=1000)
+    free = api.Free(credits=1000)
     anonymous_tier = FirecrawlAnonymous
     reports_included = True
     usage_route = "/v2/team/credit-usage"
 
-    def parse_usage(self, reply: Reply) -> Balance:
+    def parse_usage(self, reply: api.Reply) -> Balance:
         balance = reply.prepaid("data.remainingCredits", plan=reply.amount("data.planCredits"))
         return replace(balance, included=balance.account)
 
 
-def _is_barred(reply: Reply) -> bool:
+def _is_barred(reply: api.Reply) -> bool:
     code, said = reply.text("code"), reply.text("error")
     return code.startswith(_BARRED_CODES) or bool(_BARRED_SITE.search(said))
 
 
-def _pdf_pages(query: PageQuery) -> int:
+def _pdf_pages(query: api.PageQuery) -> int:
     return _MOST_PDF_PAGES if "pdf" in query.urls[0].lower() else 1

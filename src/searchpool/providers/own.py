@@ -6,6 +6,7 @@ The request is a template whose values hold placeholders, and the reply is read 
 import html
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urljoin
@@ -16,13 +17,10 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 
 from searchpool.errors import did_you_mean
 from searchpool.messages import Message
-from searchpool.models import MAX_DOMAINS, AttemptCode
-from searchpool.providers.base import AttemptError, Credential, HttpReply, HttpRequest, parse_json
-from searchpool.providers.json_api import Errors, JsonApi, given
-from searchpool.providers.mcp import ToolReply, in_session, tool_request
-from searchpool.providers.replies import Refusal, Reply, as_list, as_text, excerpt, unreadable
-from searchpool.providers.settings import Settings, Table, check_address
-from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
+from searchpool.models import MAX_DOMAINS
+from searchpool.providers import api, base
+from searchpool.providers.replies import ToolReply, as_list, as_text, excerpt, unreadable
+from searchpool.providers.settings import Table, is_address, setting
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _NAMES = (
@@ -34,6 +32,8 @@ _HIGHLIGHT = re.compile(r"</?(?:em|mark|b|strong|span)(?: [^<>]{0,200})?>")
 _ENTITY = re.compile(r"&(?:\w{2,8}|#\w{1,7});")
 _PATHS_SHOWN = 40
 _DEEPEST = 8
+_PROTOCOL = "2025-06-18"
+_SESSION_ID = "mcp-session-id"
 
 
 def _check_path(path: str) -> str:
@@ -58,20 +58,22 @@ class Fields(Table):
     content: Path | None = None
 
 
-class OwnSettings(Settings):
+class OwnSettings(api.Settings):
     base_url: str = Field(description="The address of the provider's API.")
-    headers: dict[str, str] = Field(default={}, repr=False, description="Only {key} is filled in.")
-    params: dict[str, JsonValue] = Field(default={}, repr=False, description="The query string.")
-    request: dict[str, JsonValue] = Field(default={}, repr=False, description="What is sent.")
-    results: Path = Field(default="results", description="The JMESPath of the list of results.")
-    fields: Fields = Field(default=Fields(), description="The JMESPath of each field in a result.")
-    currency: str = Field(default="USD", pattern="^[A-Z]{3}$", description="Of price_per_credit.")
+    headers: dict[str, str] = setting({}, "Only {key} is filled in.", repr=False)
+    params: dict[str, JsonValue] = setting({}, "The query string.", repr=False)
+    request: dict[str, JsonValue] = setting({}, "What is sent.", repr=False)
+    results: Path = setting("results", "The JMESPath of the list of results.")
+    fields: Fields = setting(Fields(), "The JMESPath of each field in a result.")
+    currency: str = setting("USD", "Of price_per_credit.", pattern="^[A-Z]{3}$")
 
     @field_validator("base_url")
     @classmethod
     def _check_url(cls, url: str) -> str:  # type: ignore[override]
         """A last slash stays, since many servers redirect without it."""
-        if re.search("[?{]", check_address(url)):
+        if not is_address(url):
+            raise ValueError(Message("address_form"))
+        if re.search("[?{]", url):
             raise ValueError(Message("address_has_template"))
         return url
 
@@ -110,16 +112,16 @@ class OwnSettings(Settings):
         return self.model_dump_json(include=parts)
 
     def written_secrets(self) -> Iterator[tuple[str, str]]:
-        for setting in "headers", "params", "request":
-            for name, value in getattr(self, setting).items():
+        for part in "headers", "params", "request":
+            for name, value in getattr(self, part).items():
                 is_secret = re.search("(?i)auth(?!or\\b)|key\\b|token|secret|passw|cookie", name)
                 if is_secret and isinstance(value, str) and not _PLACEHOLDER.search(value):
-                    yield f"{setting}.{name}", value.rpartition(" ")[2]
+                    yield f"{part}.{name}", value.rpartition(" ")[2]
 
 
 class JsonSettings(OwnSettings):
-    method: Literal["POST", "GET"] = Field(
-        default="POST", description="With GET, request is sent as the query string."
+    method: Literal["POST", "GET"] = setting(
+        "POST", "With GET, request is sent as the query string."
     )
 
 
@@ -130,10 +132,10 @@ class McpSettings(OwnSettings):
 SettingsT = TypeVar("SettingsT", bound=OwnSettings)
 
 
-class _Own(JsonApi[SettingsT]):
+class _Own(api.JsonApi[SettingsT]):
     key_variable = "API_KEY"
-    errors = Errors(
-        code=None,
+    errors = api.Errors(
+        code="",
         text=("error.message", "error.reason", "error.info", "error", "message", "detail"),
         bad_key=(401, 403),
     )
@@ -147,12 +149,12 @@ class _Own(JsonApi[SettingsT]):
         return "{key}" in str(table)
 
     @cached_property
-    def capabilities(self) -> Capabilities:
+    def capabilities(self) -> api.Capabilities:
         used = self.settings.placeholders
-        return Capabilities(
+        return api.Capabilities(
             include_domains=MAX_DOMAINS * ("include_domains" in used),
             exclude_domains=MAX_DOMAINS * ("exclude_domains" in used),
-            time_ranges=EVERY_RANGE if "time_range" in used else frozenset(),
+            time_ranges=api.EVERY_RANGE if "time_range" in used else frozenset(),
             start_date="start_date" in used,
             end_date="end_date" in used,
             country="country" in used,
@@ -160,37 +162,33 @@ class _Own(JsonApi[SettingsT]):
             content=self.settings.fields.content is not None,
         )
 
-    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: api.ProviderQuery) -> dict[str, Any]:
         """The placeholders' values."""
         filters = {name: getattr(query, name) for name in _NAMES[3:]}
         return {"query": query.text, "max_results": query.count, **filters}
 
-    def _filled(self, query: ProviderQuery, credential: Credential) -> list[Any]:
+    def _filled(self, query: api.ProviderQuery, credential: api.Credential) -> list[Any]:
         """The headers, the query string's fields and the request."""
-        values, settings = (
-            given(self.search_fields(query) | {"key": credential.secret}),
-            self.settings,
-        )
-        return [
-            _fill(part, values) for part in (settings.headers, settings.params, settings.request)
-        ]
+        values = api.given(self.search_fields(query) | {"key": credential.secret})
+        parts = self.settings.headers, self.settings.params, self.settings.request
+        return [_fill(part, values) for part in parts]
 
-    def classify(self, reply: Reply, refusal: Refusal) -> None:
+    def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:
         refusal.own = self.key_variable is not None
 
-    def data(self, reply: HttpReply) -> Any:
+    def data(self, reply: api.HttpReply) -> Any:
         """The JSON that the paths are applied to. Raises `AttemptError` if the call failed."""
-        self.raise_for_error(Reply(reply))
+        self.raise_for_error(api.Reply(reply))
         if (data := reply.json()) is None:
             raise unreadable(reply)
         return data
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
+    def read_search(self, reply: api.HttpReply, query: api.ProviderQuery) -> api.ProviderResults:
         data, fields = self.data(reply), self.settings.fields
         if not isinstance(results := _at(self.settings.results, data), list):
-            raise _unmatched("results", data, said=Reply(reply, data).text(*self.errors.text))
+            raise _unmatched("results", data, said=api.Reply(reply, data).text(*self.errors.text))
         hits = [
-            Hit(
+            api.Hit(
                 self._absolute(_at(fields.url, result)),
                 _as_plain_text(_at(fields.title, result)),
                 _as_plain_text(_at(fields.snippet, result)),
@@ -202,16 +200,18 @@ class _Own(JsonApi[SettingsT]):
         ]
         if hits and not any("://" in as_text(hit.url) for hit in hits):
             raise _unmatched("fields.url", results[0])
-        return ProviderResults(hits)
+        return api.ProviderResults(hits)
 
-    def describe(self, reply: HttpReply) -> str | None:
+    def describe(self, reply: api.HttpReply) -> str | None:
         if not (results := as_list(_at(self.settings.results, data := self.data(reply)))):
             return Message("test_found_nothing", shape=_shape(data))
-        paths = (f"fields.{n}" for n, p in self.settings.fields if p and _is_missing(p, results))
+        unmatched = [
+            Message("unmatched", setting=f"fields.{name}")
+            for name, path in self.settings.fields
+            if path and all(isinstance(_at(path, result), dict | None) for result in results)
+        ]
         shape = Message("result_shape", shape=_shape(results[0]))
-        return Message(
-            "sentences", items=(*(Message("unmatched", setting=p) for p in paths), shape)
-        )
+        return Message("sentences", items=(*unmatched, shape))
 
     def _absolute(self, url: object) -> object:
         if not (isinstance(url, str) and url.startswith("/")):
@@ -223,34 +223,73 @@ class _Own(JsonApi[SettingsT]):
 class JsonProvider(_Own[JsonSettings]):
     settings_type = JsonSettings
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+    def search_request(
+        self, query: api.ProviderQuery, credential: api.Credential
+    ) -> api.HttpRequest:
         headers, params, request = self._filled(query, credential)
         if self.settings.method == "GET":
-            return HttpRequest("GET", self.base_url, headers, _query_string(params | request))
-        return HttpRequest("POST", self.base_url, headers, _query_string(params), request)
+            return api.HttpRequest("GET", self.base_url, headers, _query_string(params | request))
+        return api.HttpRequest("POST", self.base_url, headers, _query_string(params), request)
 
 
 class McpProvider(_Own[McpSettings]):
     settings_type = McpSettings
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+    def search_request(
+        self, query: api.ProviderQuery, credential: api.Credential
+    ) -> api.HttpRequest:
         headers, params, arguments = self._filled(query, credential)
-        call = tool_request(self.base_url, self.settings.tool, arguments)
+        call = api.tool_request(self.base_url, self.settings.tool, arguments)
         call.headers, call.params = {**call.headers, **headers}, _query_string(params)
-        call.exchange = in_session
+        call.exchange = _in_session
         return call
 
-    def data(self, reply: HttpReply) -> Any:
-        self.raise_for_error(Reply(reply))
+    def data(self, reply: api.HttpReply) -> Any:
+        self.raise_for_error(api.Reply(reply))
         if (answer := ToolReply(reply)).failed:
             raise answer.refusal().as_error(reply)
         data = answer.data
         if answer.at("result.structuredContent") is None and len(answer.texts) > 1:
-            data = [*map(parse_json, answer.texts)]  # One text for each result.
+            data = [*map(base.parse_json, answer.texts)]  # One text for each result.
         # Some servers encode their JSON twice.
-        if (data := parse_json(data) if isinstance(data, str) else data) is None:
+        if (data := base.parse_json(data) if isinstance(data, str) else data) is None:
             raise unreadable(reply)
         return data
+
+
+async def _in_session(
+    send: base.Send, call: api.HttpRequest, session: base.Session
+) -> api.HttpReply:
+    """Make the call in the key's session. That is opened first, and again if it has ended."""
+    for is_last in False, True:
+        async with session.opening:
+            if is_new := session.headers is None:
+                opened = await _open_session(send, call)
+                if isinstance(opened, api.HttpReply):
+                    return opened
+                session.headers = opened
+            headers = session.headers or {}
+        reply = await send(replace(call, headers={**call.headers, **headers}))
+        if is_new or is_last or not (_SESSION_ID in headers and reply.status in (400, 404)):
+            break
+        if session.headers is headers:
+            session.headers = None
+    return reply
+
+
+async def _open_session(send: base.Send, call: api.HttpRequest) -> dict[str, str] | api.HttpReply:
+    """The headers of the new session, or else the server's refusal."""
+    client = {"name": "searchpool", "version": "1"}
+    hello = {"protocolVersion": _PROTOCOL, "capabilities": {}, "clientInfo": client}
+    message = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello}
+    reply = await send(replace(call, json=message, on_sent=None))
+    if (answer := ToolReply(reply)).failed:
+        return reply
+    headers = {"mcp-protocol-version": answer.text("result.protocolVersion") or _PROTOCOL}
+    headers |= {_SESSION_ID: reply.headers[_SESSION_ID]} if _SESSION_ID in reply.headers else {}
+    ready = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    await send(replace(call, json=ready, headers={**call.headers, **headers}, on_sent=None))
+    return headers
 
 
 def _placeholders(template: object) -> Iterator[str]:
@@ -290,9 +329,8 @@ def _query_string(fields: Mapping[str, Any], prefix: str = "") -> list[tuple[str
         if isinstance(value, dict):
             pairs += _query_string(value, name)
         else:
-            pairs += [
-                (name, _as_parameter(v)) for v in (value if isinstance(value, list) else [value])
-            ]
+            items = value if isinstance(value, list) else [value]
+            pairs += [(name, _as_parameter(item)) for item in items]
     return pairs
 
 
@@ -304,21 +342,17 @@ def _at(path: str | None, data: object) -> Any:
         return None
 
 
-def _is_missing(path: str, results: list[Any]) -> bool:
-    return all(isinstance(_at(path, result), dict | None) for result in results)
-
-
 def _as_plain_text(value: object) -> str:
     """Search engines mark the matching words with HTML, and may give a snippet in parts."""
     text = " … ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), _HIGHLIGHT.sub("", text))
 
 
-def _unmatched(setting: str, data: object, said: str = "") -> AttemptError:
+def _unmatched(setting: str, data: object, said: str = "") -> api.AttemptError:
     code = "reply_shape" if setting == "results" else "result_shape"
     items = Message("unmatched", setting=setting), Message(code, shape=_shape(data)), excerpt(said)
     cause = Message("sentences", items=tuple(filter(None, items)))
-    return AttemptError(AttemptCode.ERROR, cause, billed=True)
+    return api.AttemptError(api.AttemptCode.ERROR, cause, billed=True)
 
 
 def _shape(data: object) -> str:

@@ -3,16 +3,11 @@
 import hashlib
 import platform
 import sys
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
-from pydantic import Field
-
-from searchpool.providers.base import Credential, Free, HttpRequest, PageQuery, PageResults
-from searchpool.providers.json_api import Errors, JsonReader, KeylessTier, given
-from searchpool.providers.mcp import ToolReply, tool_request
-from searchpool.providers.replies import Record, Refusal, Reply, fault, page, site_fault
-from searchpool.providers.settings import Options, Settings
-from searchpool.query.provider import Capabilities, Hit, ProviderQuery, ProviderResults
+from searchpool.providers import api
+from searchpool.providers.replies import ToolReply, as_lines, fault, page, site_fault
+from searchpool.providers.settings import setting
 from searchpool.query.text import shorten
 
 # The whole query goes as the objective, which may be far longer than a search query.
@@ -27,49 +22,46 @@ _SESSION = hashlib.sha256(f"{platform.node()} {sys.prefix}".encode()).hexdigest(
 """The keyless tier counts calls by session, so all processes of an installation share one."""
 
 
-class ParallelOptions(Options):
-    mode: Literal["turbo", "fast", "basic", "advanced"] = Field(
-        default="advanced", description="`turbo` and `fast` cost a fifth of the others."
+class ParallelSettings(api.Settings):
+    mode: Literal["turbo", "fast", "basic", "advanced"] = api.option(
+        "advanced", "`turbo` and `fast` cost a fifth of the others."
     )
+    mcp_url: str = setting("https://mcp.parallel.ai/mcp", "The endpoint of the anonymous tier.")
 
 
-class ParallelSettings(ParallelOptions, Settings):
-    mcp_url: str = Field(
-        default="https://mcp.parallel.ai/mcp", description="The endpoint of the anonymous tier."
-    )
-
-
-class _ParallelApi(JsonReader[ParallelSettings]):
+class _ParallelApi(api.JsonReader[ParallelSettings]):
     name = "parallel"
     title = "Parallel"
-    options_type = ParallelOptions
     settings_type = ParallelSettings
     urls_per_call = 20
 
-    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: api.ProviderQuery) -> api.Json:
         return {
             "search_queries": [shorten(query.text, _SEARCH_QUERY_CHARS)],
             "objective": query.text,
         }
 
-    def hit(self, result: Record, query: ProviderQuery) -> Hit:
-        snippet = result.lines("excerpts")
-        return Hit(result.get("url"), result.get("title"), snippet, result.get("publish_date"))
+    def hits(self, results: list[api.Json], query: api.ProviderQuery) -> list[api.Hit]:
+        return [
+            api.Hit(
+                r.get("url"), r.get("title"), as_lines(r.get("excerpts")), r.get("publish_date")
+            )
+            for r in results
+        ]
 
-    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
-        self.raise_for_error(reply)
+    def parse_pages(self, reply: api.Reply, query: api.PageQuery) -> api.PageResults:
         read = [
-            (r.text("url"), page(r.get("full_content"), r.get("title"), r.get("publish_date")))
+            (r.get("url"), page(r.get("full_content"), r.get("title"), r.get("publish_date")))
             for r in reply.required_list("results")
         ]
         failed = [
-            (e.text("url"), site_fault(e.get("http_status_code")) or fault(e.get("error_type")))
+            (e.get("url"), site_fault(e.get("http_status_code")) or fault(e.get("error_type")))
             for e in reply.records("errors")
         ]
         billed = sum(item.amount("count") or 0 for item in reply.records("usage")) or len(read)
-        return PageResults(query.paired(read + failed), billed / self._pages_a_credit)
+        return api.PageResults(query.paired(read + failed), billed / self._pages_a_credit)
 
-    def page_credits(self, query: PageQuery) -> float:
+    def page_credits(self, query: api.PageQuery) -> float:
         return len(query.urls) / self._pages_a_credit
 
     @property
@@ -78,31 +70,38 @@ class _ParallelApi(JsonReader[ParallelSettings]):
         return 1 if self.settings.mode in ("turbo", "fast") else 5
 
 
-class ParallelAnonymous(KeylessTier[ParallelSettings], _ParallelApi):
+class ParallelAnonymous(api.KeylessTier[ParallelSettings], _ParallelApi):
     # The tier's rate is unpublished. Ten to 25 quick calls have reached it.
     default_rpm = 10
     vendor_qps = 2
-    capabilities = Capabilities(query_chars=5000, results=10)
+    capabilities = api.Capabilities(query_chars=5000, results=10)
 
     @property
     def address(self) -> str:
         return self.settings.mcp_url
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
+    def search_request(
+        self, query: api.ProviderQuery, credential: api.Credential
+    ) -> api.HttpRequest:
         arguments = self.search_fields(query) | {"session_id": _SESSION}
-        return tool_request(self.address, "web_search", arguments)
+        return api.tool_request(self.address, "web_search", arguments)
 
-    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
-        return super().parse_search(_tool_result(reply), query)
+    def read_search(self, reply: api.HttpReply, query: api.ProviderQuery) -> api.ProviderResults:
+        return self.parse_search(self._tool_result(reply), query)
 
-    def page_fields(self, query: PageQuery) -> dict[str, Any]:
-        return {"urls": list(query.urls), "full_content": True, "session_id": _SESSION}
+    def page_request(self, query: api.PageQuery, credential: api.Credential) -> api.HttpRequest:
+        arguments = {"urls": list(query.urls), "full_content": True, "session_id": _SESSION}
+        return api.tool_request(self.address, "web_fetch", arguments)
 
-    def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
-        return tool_request(self.address, "web_fetch", self.page_fields(query))
+    def read_pages(self, reply: api.HttpReply, query: api.PageQuery) -> api.PageResults:
+        return self.parse_pages(self._tool_result(reply), query)
 
-    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
-        return super().parse_pages(_tool_result(reply), query)
+    def _tool_result(self, reply: api.HttpReply) -> api.Reply:
+        """A tool's result has the shape of the REST API's reply."""
+        if not (tool := ToolReply(reply)).failed:
+            return api.Reply(reply, tool.data or {})
+        limited = api.Refusal(api.AttemptCode.RATE_LIMIT, own=True, wait=_LIMITED_SECONDS)
+        raise self.as_error(limited if _LIMITED in tool.said else tool.refusal(), reply)
 
 
 class Parallel(_ParallelApi):
@@ -110,9 +109,9 @@ class Parallel(_ParallelApi):
     cheapest_options: ClassVar = {"mode": "fast"}
     key_variable = "PARALLEL_API_KEY"
     key_url = "https://platform.parallel.ai"
-    free = Free(money=5, then_billed=True)
+    free = api.Free(money=5, then_billed=True)
     anonymous_tier = ParallelAnonymous
-    capabilities = Capabilities(
+    capabilities = api.Capabilities(
         query_chars=5000,
         results_at_base_price=10,
         include_domains=200,
@@ -125,13 +124,15 @@ class Parallel(_ParallelApi):
     key_header = "x-api-key"
     search_route = "/v1/search"
     page_route = "/v1/extract"
-    errors = Errors(code="code", text=("error.message", "message"), details="error.detail.errors")
+    errors = api.Errors(
+        code="code", text=("error.message", "message"), details="error.detail.errors"
+    )
 
-    def credit_price(self, query: ProviderQuery | None = None) -> float:
+    def credit_price(self, query: api.ProviderQuery | None = None) -> float:
         """Each result past ten costs as much as a page."""
         return (self._pages_a_credit + (max(0, query.count - 10) if query else 0)) * _DOLLARS_A_PAGE
 
-    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: api.ProviderQuery) -> api.Json:
         sources = {
             "include_domains": query.include_domains,
             "exclude_domains": query.exclude_domains,
@@ -140,31 +141,20 @@ class Parallel(_ParallelApi):
         advanced = {
             "max_results": query.count,
             "location": query.country and query.country.lower(),
-            "source_policy": given(sources),
+            "source_policy": api.given(sources),
         }
         return {
             **super().search_fields(query),
             "mode": self.settings.mode,
-            "advanced_settings": given(advanced),
+            "advanced_settings": api.given(advanced),
         }
 
-    def page_fields(self, query: PageQuery) -> dict[str, Any]:
+    def page_fields(self, query: api.PageQuery) -> api.Json:
         policy = {"timeout_seconds": self.page_seconds(query)}
         if query.fresh:
             policy |= {"max_age_seconds": _LEAST_MAX_AGE, "disable_cache_fallback": True}
         advanced = {"full_content": True, "fetch_policy": policy}
         return {"urls": query.urls, "advanced_settings": advanced}
 
-    def classify(self, reply: Reply, refusal: Refusal) -> None:
+    def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:
         refusal.own = reply.get("code") == _UNAUTHENTICATED or reply.get("type") == "error"
-
-
-def _tool_result(reply: Reply) -> Reply:
-    """A tool's result has the shape of the REST API's reply."""
-    tool = ToolReply(reply.http)
-    if tool.failed:
-        limited = _LIMITED in tool.said
-        refusal = tool.refusal(429 if limited else None)
-        refusal.wait = _LIMITED_SECONDS if limited else None
-        raise refusal.as_error(reply.http)
-    return Reply(reply.http, tool.data or {})

@@ -1,60 +1,50 @@
 """Perplexity's Search API. It answers 401 both to a bad key and when credit is spent."""
 
 import datetime
-from typing import Any, Literal
-
-from pydantic import Field
+from typing import Literal
 
 from searchpool.messages import Message
-from searchpool.providers.json_api import Errors, HitFields, JsonApi, base_language
-from searchpool.providers.replies import Refusal, Reply
-from searchpool.providers.settings import Options, Settings
-from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery, ProviderResults
+from searchpool.providers import api
 
 
-class PerplexityOptions(Options):
-    search_mode: Literal["web", "academic", "sec"] | None = Field(
-        default=None, description="Has no effect: the Search API does not take it."
+class PerplexitySettings(api.Settings):
+    search_mode: Literal["web", "academic", "sec"] | None = api.option(
+        None, "Has no effect: the Search API does not take it."
     )
-    search_context_size: Literal["low", "medium", "high"] | None = Field(
-        default=None, description="How much text each result holds."
+    search_context_size: Literal["low", "medium", "high"] | None = api.option(
+        None, "How much text each result holds."
     )
 
 
-class PerplexitySettings(PerplexityOptions, Settings):
-    pass
-
-
-class Perplexity(JsonApi[PerplexitySettings]):
+class Perplexity(api.JsonApi[PerplexitySettings]):
     name = "perplexity"
     title = "Perplexity"
-    options_type = PerplexityOptions
     settings_type = PerplexitySettings
     default_base_url = "https://api.perplexity.ai"
     key_variable = "PERPLEXITY_API_KEY"
     list_price = 0.005
     key_url = "https://www.perplexity.ai/account/api"
-    capabilities = Capabilities(
+    capabilities = api.Capabilities(
         include_domains=20,
         exclude_domains=20,
         both_domain_lists=False,
-        time_ranges=EVERY_RANGE,
+        time_ranges=api.EVERY_RANGE,
         start_date=True,
         end_date=True,
         country=True,
         language=True,
     )
 
-    hit_fields = HitFields(published="date")
-    errors = Errors(code="error.type", quota_exhausted=("insufficient_quota",))
+    hit_fields = api.HitFields(published="date")
+    errors = api.Errors(code="error.type", quota_exhausted=("insufficient_quota",))
 
-    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: api.ProviderQuery) -> api.Json:
         excluded = (f"-{domain}" for domain in query.exclude_domains)
         return {
             "query": query.text,
             "max_results": query.count,
             "country": query.country,
-            "search_language_filter": [base_language(query)] if query.language else None,
+            "search_language_filter": [api.base_language(query)] if query.language else None,
             "search_domain_filter": [*query.include_domains, *excluded],
             "search_recency_filter": query.time_range,
             "search_after_date_filter": _american(query.start_date),
@@ -62,13 +52,13 @@ class Perplexity(JsonApi[PerplexitySettings]):
             "search_context_size": self.settings.search_context_size,
         }
 
-    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
         found = super().parse_search(reply, query)
         if self.settings.search_mode:
             found.notices.append(Message("field_ignored", field="search_mode", provider=self.name))
         return found
 
-    def classify(self, reply: Reply, refusal: Refusal) -> None:
+    def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:
         # Perplexity's own front server has also refused keys, with a stock HTML page.
         front_server = not self.settings.base_url and b"<center>openresty" in reply.http.body
         refusal.own = bool(reply.at("error.type")) or front_server

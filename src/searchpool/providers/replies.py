@@ -8,21 +8,15 @@ import math
 import re
 import string
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
+from itertools import islice, zip_longest
 from typing import Any, ClassVar, NamedTuple
 
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
-from searchpool.providers.base import (
-    NO_TEXT,
-    AttemptError,
-    Credential,
-    HttpReply,
-    HttpRequest,
-    Outcome,
-)
+from searchpool.providers import base
+from searchpool.providers.base import NO_TEXT, AttemptError, HttpReply, Outcome, parse_json
 from searchpool.query.provider import PageFault, PageText, status_fault
 from searchpool.scheduling.quota import Balance, Meter
 
@@ -54,11 +48,16 @@ _USUAL_MEANING = {
     429: AttemptCode.RATE_LIMIT,
 }
 
+_BAD_PARAMS = -32602  # JSON-RPC's code.
+_MOST_EVENTS = 100
+_EVENT_DATA = re.compile(r"(?:^data:.*\n?)+", re.MULTILINE)
+
 # A rate-limit window of more than an hour is a quota, not a rate.
 _MAX_WINDOW = 3600
 _MAX_HEADER_CHARS = 300
 _MIN_EPOCH_SECONDS = 1e9
 _MIN_EPOCH_MILLISECONDS = 1e12
+_FULL_NAMES = {"q": "limit", "r": "remaining", "t": "reset"}
 _NUMBER = re.compile(r"[0-9]{1,14}(?:\.[0-9]{1,9})?")
 
 
@@ -70,7 +69,7 @@ class Record(dict[str, Any]):
             self.update(value)
 
     def at(self, path: str) -> Any:
-        """The unchecked value at a path such as `error.code`, or None."""
+        """The unchecked value at a path such as `error.code`. None if it or the path is empty."""
         value: Any = self
         for name in path.split("."):
             value = value.get(name) if isinstance(value, dict) else None
@@ -80,15 +79,8 @@ class Record(dict[str, Any]):
         """The first text that is not empty at any of `paths`."""
         return next(filter(None, (as_text(self.at(path)) for path in paths)), "")
 
-    def code(self, path: str) -> str:
-        return as_code(self.at(path))
-
     def amount(self, path: str) -> float | None:
         return as_amount(self.at(path))
-
-    def lines(self, path: str) -> str:
-        """The strings of a list, one to a line."""
-        return "\n".join(filter(None, map(as_text, as_list(self.at(path)))))
 
     def records(self, path: str) -> list["Record"]:
         return [Record(item) for item in as_list(self.at(path))]
@@ -102,27 +94,18 @@ class Reply(Record):
         self.http = http
         self.status = http.status
 
-    def required_list(self, path: str) -> list[Record]:
-        """The records of a list that every successful reply holds."""
-        found = self.records(path)
-        if not isinstance(self.at(path), list) or (found and not any(found)):
+    def required_list(self, path: str, *, optional: bool = False) -> list[dict[str, Any]]:
+        """The objects of a list. An `optional` one is null or missing when nothing was found."""
+        value = self.at(path)
+        found = [item if isinstance(item, dict) else {} for item in as_list(value)]
+        if not (any(found) or value == [] or (optional and value is None)):
             raise unreadable(self.http)
         return found
-
-    def optional_list(self, path: str) -> list[Record]:
-        """The records of a list that is null or missing when nothing was found."""
-        return [] if self.at(path) is None else self.required_list(path)
 
     def required_record(self, path: str) -> Record:
         if not isinstance(value := self.at(path), dict):
             raise unreadable(self.http)
         return Record(value)
-
-    def required_text(self, *paths: str) -> str:
-        """Like `text`, but one of `paths` must hold a string, if only an empty one."""
-        if not any(isinstance(self.at(path), str) for path in paths):
-            raise unreadable(self.http)
-        return self.text(*paths)
 
     def prepaid(self, path: str, *, price: float = 1, plan: float | None = None) -> Balance:
         """A balance of the whole credits that the amount at `path` buys, out of `plan` credits."""
@@ -132,6 +115,42 @@ class Reply(Record):
         credits = math.floor(round(amount / price, 6))
         limit = max(credits, plan or 0)
         return Balance(Meter(limit - credits, limit))
+
+
+class ToolReply(Record):
+    """The JSON-RPC message that answers a call of a remote MCP tool."""
+
+    def __init__(self, http: HttpReply) -> None:
+        super().__init__(_rpc_message(http))
+        self.http = http
+        self.texts = list(filter(None, (p.text("text") for p in self.records("result.content"))))
+        self.said = self.text("error.message") or "\n".join(self.texts)
+        """The tool's text, or the error's."""
+        self.failed = bool(http.status != 200 or self.get("error") or self.at("result.isError"))
+
+    @property
+    def data(self) -> Any:
+        """The structured result, or else the JSON in the first text."""
+        structured = self.at("result.structuredContent")
+        return parse_json(self.texts[0]) if structured is None and self.texts else structured
+
+    def refusal(self, status: int | None = None) -> "Refusal":
+        """`status` is the one that the failure stands for, since most arrive inside HTTP 200."""
+        invalid = self.at("error.code") == _BAD_PARAMS or f"error {_BAD_PARAMS}" in self.said[:20]
+        status = status or (400 if invalid else self.http.status)
+        return Refusal(meaning(status), text=self.said, own=bool(self.said))
+
+
+def _rpc_message(reply: HttpReply) -> object:
+    """From a JSON body, or from among a stream's events."""
+    if (body := reply.json()) is not None:
+        return body
+    stream = reply.text.replace("\r\n", "\n").replace("\r", "\n")
+    for event in islice(_EVENT_DATA.finditer(stream), _MOST_EVENTS):
+        message = Record(parse_json(event[0].removeprefix("data:").replace("\ndata:", "\n")))
+        if message.get("result") or message.get("error"):
+            return message
+    return None
 
 
 def as_text(value: object) -> str:
@@ -153,6 +172,11 @@ def as_amount(value: object) -> float | None:
 
 def as_list(value: object) -> list[Any]:
     return value[:_MAX_RECORDS] if isinstance(value, list) else []
+
+
+def as_lines(value: object) -> str:
+    """The strings of a list, one to a line."""
+    return "\n".join(filter(None, map(as_text, as_list(value))))
 
 
 def as_wait(value: object) -> float | None:
@@ -191,7 +215,7 @@ class Refusal:
     def as_error(self, reply: HttpReply) -> AttemptError:
         kind = AttemptCode.ERROR if reply.status in _DENIALS and not self.own else self.kind
         label = [] if reply.status == 200 and self.code else [f"HTTP {reply.status}"]
-        if self.code not in ("", *(part.removeprefix("HTTP ") for part in label)):
+        if self.code and label != [f"HTTP {self.code}"]:
             label.append(f"code {excerpt(self.code)}")
         said = excerpt(self.text or reply.text) or "(no body)"
         message = f"{', '.join(label)}: {said}"
@@ -242,12 +266,11 @@ def _stated_wait(reply: HttpReply, text: str) -> float | None:
     return hint.wait if hint else None
 
 
-def page(
-    text: object, title: object = None, date: object = None, extras: dict[str, Any] | None = None
-) -> Outcome:
+def page(text: object, title: object = None, date: object = None, **more: Any) -> Outcome:
+    """`more` holds any further fields of `PageText`."""
     if not (whole := as_text(text)):
         return NO_TEXT
-    return PageText(whole, as_text(title) or None, as_text(date) or None, extras or None)
+    return PageText(whole, as_text(title) or None, as_text(date) or None, **more)
 
 
 def fault(reason: object, *, final: bool = False) -> PageFault:
@@ -269,7 +292,7 @@ class ReportsUsage(ABC):
     """Figures from an undocumented endpoint are shown, but never set a key aside."""
 
     @abstractmethod
-    def usage_request(self, credential: Credential) -> HttpRequest:
+    def usage_request(self, credential: base.Credential) -> base.HttpRequest:
         """The request for one key's figures."""
 
     @abstractmethod
@@ -277,21 +300,11 @@ class ReportsUsage(ABC):
         """The figures in a reply of any status and content. Raises only `AttemptError`."""
 
 
-_Item = dict[str, str]
-"""One item of a header's list: its parameters, with its own value under the empty name."""
-
-
 class RateHint(NamedTuple):
     per_second: float | None
     """The lowest rate among the windows of a stated length."""
     wait: float | None
     """Seconds until every window that has no call left is reset."""
-
-
-class _Policy(NamedTuple):
-    name: str
-    calls: float
-    seconds: float
 
 
 def rate_hint(reply: HttpReply) -> RateHint | None:
@@ -310,89 +323,75 @@ def rate_hint(reply: HttpReply) -> RateHint | None:
     else:
         return None
     try:
-        limits = _items(reply, f"{family}-limit")
-        policies = list(_policies(_items(reply, f"{family}-policy") or limits))
-        waits = [
-            _seconds_until(reset, reply.received_at)
-            for reset, seconds in _full_windows(reply, family, limits, policies)
-            if seconds <= _MAX_WINDOW
-        ]
+        hint = _read_rate_headers(reply, family)
     except ValueError:
         return None
-    hint = RateHint(
-        min(
-            (p.calls / p.seconds for p in policies if p.calls and p.seconds <= _MAX_WINDOW),
-            default=None,
-        ),
-        max((wait for wait in waits if 0 <= wait <= _MAX_WINDOW), default=None),
-    )
     return None if hint == (None, None) else hint
 
 
-def _policies(items: list[_Item]) -> Iterator[_Policy]:
-    for item in items:
-        if "w" in item and item.get("qu", "requests") == "requests":
-            name = item.get("", "")
-            policy = _Policy(name, _number(item.get("q", name)), _number(item["w"]))
-            if policy.calls % 1 or policy.seconds < 1:
-                raise ValueError
-            yield policy
+def _read_rate_headers(reply: HttpReply, family: str) -> RateHint:
+    """Raises `ValueError` if any is malformed."""
+    limits, remaining, resets, policies = (
+        _items(reply.headers.get(f"{family}-{name}", ""), name)
+        for name in ("limit", "remaining", "reset", "policy")
+    )
+    if remaining:
+        columns = zip_longest(limits, remaining, resets, fillvalue=dict[str, str]())
+        windows = [limit | left | reset for limit, left, reset in columns]
+    else:
+        combined = reply.headers.get("ratelimit", "")
+        is_one_window = "remaining" in combined
+        windows = _items(combined.replace(",", ";") if is_one_window else combined, "policy")
+    rules = [
+        (item.get("policy"), _number(item.get("limit", item.get("policy"))), _number(item["w"]))
+        for item in policies or limits
+        if "w" in item and item.get("qu", "requests") == "requests"
+    ]
+    if any(calls % 1 or seconds < 1 for _, calls, seconds in rules):
+        raise ValueError
+
+    waits = []
+    for place, window in enumerate(windows):
+        limit = _number(window["limit"]) if "limit" in window else None
+        # A window's rule is known by its name, or else by its place or its limit.
+        if "policy" in window:
+            same = [rule for rule in rules if rule[0] == window["policy"]]
+        elif len(rules) == len(remaining or windows):
+            same = rules[place:]
+        else:
+            same = [rule for rule in rules if rule[1] == limit]
+        _, calls, seconds = same[0] if same else (None, limit, 0)
+        is_rate = 0 not in (limit, calls) and seconds <= _MAX_WINDOW  # A limit of 0 means none.
+        if _number(window.get("remaining", "1")) == 0 and "reset" in window and is_rate:
+            waits.append(_seconds_until(window["reset"], reply.received_at))
+    rates = (calls / seconds for _, calls, seconds in rules if calls and seconds <= _MAX_WINDOW)
+    longest = max((wait for wait in waits if 0 <= wait <= _MAX_WINDOW), default=None)
+    return RateHint(min(rates, default=None), longest)
 
 
-def _full_windows(
-    reply: HttpReply, family: str, limits: list[_Item], policies: list[_Policy]
-) -> Iterator[tuple[float, float]]:
-    """The reset time and the length (0 if unknown) of each window that has no call left."""
-    columns = {"r": _items(reply, f"{family}-remaining"), "t": _items(reply, f"{family}-reset")}
-    states = [
-        {
-            name: items[n].get("", "")
-            for name, items in (columns | {"q": limits}).items()
-            if items[n:]
-        }
-        for n in range(len(columns["r"]))
-    ] or _combined_states(reply)
-    for n, state in enumerate(states):
-        calls = _number(state["q"]) if "q" in state else None
-        same = [p for p in policies if p.name == state.get("") or p.calls == calls]
-        if len(states) == len(policies) and "" not in state:
-            same = [policies[n]]
-        unlimited = calls == 0 or (same and not same[0].calls)
-        if _number(state.get("r", "")) == 0 and "t" in state and not unlimited:
-            yield _reset(state["t"]), same[0].seconds if same else 0
-
-
-def _combined_states(reply: HttpReply) -> list[_Item]:
-    items = _items(reply, "ratelimit")
-    merged = {name: value for item in items for name, value in item.items()}
-    if "remaining" not in merged:
-        return items
-    names = {"limit": "q", "remaining": "r", "reset": "t"}
-    return [{short: merged[name] for name, short in names.items() if name in merged}]
-
-
-def _items(reply: HttpReply, name: str) -> list[_Item]:
-    header = reply.headers.get(name, "")
+def _items(header: str, bare: str) -> list[dict[str, str]]:
+    """The parameters of each item of a header's list. The item's own value is named `bare`."""
     if len(header) > _MAX_HEADER_CHARS:
         raise ValueError
-    items = (
-        (part.rpartition("=") for part in item.split(";")) for item in header.split(",") if item
-    )
-    return [{name.strip(): value.strip(' "') for name, _, value in item} for item in items]
+    names = _FULL_NAMES | {"": bare}
+    return [
+        {
+            names.get(name.strip(), name.strip()): value.strip(' "')
+            for name, _, value in (parameter.rpartition("=") for parameter in item.split(";"))
+        }
+        for item in filter(None, header.split(","))
+    ]
 
 
-def _number(text: str) -> float:
-    if not _NUMBER.fullmatch(text):
+def _number(text: str | None) -> float:
+    if not (text and _NUMBER.fullmatch(text)):
         raise ValueError
     return float(text)
 
 
-def _reset(text: str) -> float:
-    """A number, or an ISO 8601 moment as epoch seconds."""
-    return datetime.fromisoformat(text).timestamp() if ":" in text else _number(text)
-
-
-def _seconds_until(reset: float, now: float) -> float:
-    if reset >= _MIN_EPOCH_MILLISECONDS:
-        return reset / 1000 - now
-    return reset - now if reset >= _MIN_EPOCH_SECONDS else reset
+def _seconds_until(reset: str, now: float) -> float:
+    """A reset is a number of seconds, or a moment: ISO 8601, or epoch seconds or milliseconds."""
+    seconds = datetime.fromisoformat(reset).timestamp() if ":" in reset else _number(reset)
+    if seconds >= _MIN_EPOCH_MILLISECONDS:
+        return seconds / 1000 - now
+    return seconds - now if seconds >= _MIN_EPOCH_SECONDS else seconds

@@ -1,51 +1,31 @@
 """A SearXNG or searx server of the user's own. It takes no key."""
 
-from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from pydantic import Field
-
-from searchpool.models import AttemptCode
-from searchpool.providers.base import AttemptError
-from searchpool.providers.json_api import Errors, HitFields, JsonApi, language_and_region
-from searchpool.providers.replies import Record, Reply, as_list, as_text, excerpt
-from searchpool.providers.settings import Options, Settings
-from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery, ProviderResults
-
-_CAPABILITIES = Capabilities(
-    site_operator=True, time_ranges=EVERY_RANGE, language=True, answer=True
-)
+from searchpool.providers import api
+from searchpool.providers.replies import as_list, as_text, excerpt
 
 
-class SearxngOptions(Options):
-    categories: tuple[str, ...] = Field(
-        default=(), description="Search these of the server's categories, such as `it`."
+class SearxngSettings(api.Settings):
+    categories: tuple[str, ...] = api.option(
+        (), "Search these of the server's categories, such as `it`."
     )
-    engines: tuple[str, ...] = Field(
-        default=(), description="Search these of the server's engines."
-    )
-    safesearch: int | None = Field(
-        default=None, ge=0, le=2, description="0 is off, 1 moderate and 2 strict."
-    )
+    engines: tuple[str, ...] = api.option((), "Search these of the server's engines.")
+    safesearch: int | None = api.option(None, "0 is off, 1 moderate and 2 strict.", ge=0, le=2)
 
 
-class SearxngSettings(SearxngOptions, Settings):
-    pass
-
-
-class Searxng(JsonApi[SearxngSettings]):
+class Searxng(api.JsonApi[SearxngSettings]):
     name = "searxng"
     title = "SearXNG"
-    options_type = SearxngOptions
     settings_type = SearxngSettings
     key_variable = None
     list_price = 0
 
     fixed_headers: ClassVar = {"Accept": "application/json"}
     search_method = "GET"
-    hit_fields = HitFields(snippet="content", published="publishedDate", score="score")
-    errors = Errors(
-        code=None,
+    hit_fields = api.HitFields(snippet="content", published="publishedDate", score="score")
+    errors = api.Errors(
+        code="",
         text=("error",),
         advice={
             401: "Put the server's user and password in base_url.",
@@ -60,31 +40,38 @@ class Searxng(JsonApi[SearxngSettings]):
         return self.base_url.removesuffix("/search")
 
     @property
-    def capabilities(self) -> Capabilities:
-        if self.settings.categories or self.settings.engines:
-            return _CAPABILITIES
-        return replace(_CAPABILITIES, topics=frozenset({"news"}))
+    def capabilities(self) -> api.Capabilities:
+        is_narrowed = self.settings.categories or self.settings.engines
+        return api.Capabilities(
+            site_operator=True,
+            time_ranges=api.EVERY_RANGE,
+            topics=frozenset() if is_narrowed else frozenset({"news"}),
+            language=True,
+            answer=True,
+        )
 
-    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: api.ProviderQuery) -> api.Json:
         return {
             "q": query.text,
             "format": "json",
             "categories": ",".join(self.settings.categories) or query.topic,
             "engines": ",".join(self.settings.engines),
-            "language": language_and_region(query),
+            "language": api.language_and_region(query),
             "time_range": query.time_range,
             "safesearch": self.settings.safesearch,
         }
 
-    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
         found = super().parse_search(reply, query)
         if not found.hits and (failed := as_list(reply.get("unresponsive_engines"))):
             engines = excerpt("; ".join(map(_engine_fault, failed)))
-            raise AttemptError(AttemptCode.ERROR, f"No results, and engines failed: {engines}")
+            raise api.AttemptError(
+                api.AttemptCode.ERROR, f"No results, and engines failed: {engines}"
+            )
         if query.answer is not False:
             # searx gives its answers as strings, and SearXNG as objects.
             answers = (
-                Record(a).text("answer") or as_text(a) for a in as_list(reply.get("answers"))
+                api.Record(a).text("answer") or as_text(a) for a in as_list(reply.get("answers"))
             )
             found.answer = next(filter(None, answers), None)
         return found

@@ -1,27 +1,13 @@
 """Serper, for Google's results. It answers 403 to a bad key, and 400 when credit is spent."""
 
-from typing import Any
-
-from searchpool.models import AttemptCode
-from searchpool.providers.base import PageQuery, PageResults
-from searchpool.providers.json_api import (
-    Errors,
-    HitFields,
-    JsonReader,
-    JsonUsage,
-    google_locale,
-    google_range,
-)
-from searchpool.providers.replies import Refusal, Reply, fault, page
-from searchpool.providers.settings import Settings
-from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery
+from searchpool.providers import api
 
 # Most pages cost 2 credits, but a hard one costs more. Reserving the most keeps within any cap.
 _MOST_PAGE_CREDITS = 10
 _RESULTS_FOR_ONE_CREDIT = 10
 
 
-class Serper(JsonReader[Settings], JsonUsage[Settings]):
+class Serper(api.JsonReader[api.Settings], api.JsonUsage[api.Settings]):
     name = "serper"
     title = "Serper"
     default_base_url = "https://google.serper.dev"
@@ -31,50 +17,47 @@ class Serper(JsonReader[Settings], JsonUsage[Settings]):
     key_url = "https://serper.dev/api-keys"
     usage_documented = False
     reads_on_another_host = True
-    capabilities = Capabilities(
+    capabilities = api.Capabilities(
         results_with_operators=10,  # A free key's limit. Nothing shows whether a key is free.
         results_at_base_price=_RESULTS_FOR_ONE_CREDIT,
         site_operator=True,
-        time_ranges=EVERY_RANGE,
+        time_ranges=api.EVERY_RANGE,
         country=True,
         language=True,
     )
 
     key_header = "X-API-KEY"
     results_path = "organic"
-    hit_fields = HitFields(url="link", published="date")
+    hit_fields = api.HitFields(url="link", published="date")
     credits_path = "credits"
     page_route = "/"
+    page_paths = api.PagePaths(text=("markdown", "text"), title="metadata.title", credits="credits")
     usage_route = "/account"
-    errors = Errors(code=None, text=("message",))
+    errors = api.Errors(code="", text=("message",))
 
-    def credits(self, query: ProviderQuery) -> float:
+    def credits(self, query: api.ProviderQuery) -> float:
         return 1 if query.count <= _RESULTS_FOR_ONE_CREDIT else 2
 
-    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
-        fields = {"q": query.text, "num": query.count, "tbs": google_range(query)}
-        return fields | google_locale(query)
+    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+        fields = {"q": query.text, "num": query.count, "tbs": api.google_range(query)}
+        return fields | api.google_locale(query)
 
-    def page_credits(self, query: PageQuery) -> float:
+    def page_credits(self, query: api.PageQuery) -> float:
         return _MOST_PAGE_CREDITS
 
-    def page_fields(self, query: PageQuery) -> dict[str, Any]:
+    def page_fields(self, query: api.PageQuery) -> api.Json:
         return {"url": query.urls[0], "includeMarkdown": True}
 
-    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
+    def blames_page(self, reply: api.Reply) -> bool:
         said = reply.text("message")
         # Only the wording tells a page's 500 from Serper's own. A 404 may come from either.
-        if said.startswith("Scraping failed") or (said and reply.get("statusCode") == 404):
-            return query.for_all(fault(said), credits=0)
-        self.raise_for_error(reply)
-        outcome = page(reply.required_text("markdown", "text"), reply.at("metadata.title"))
-        return query.for_all(outcome, reply.amount("credits"))
+        return said.startswith("Scraping failed") or bool(said and reply.get("statusCode") == 404)
 
-    def classify(self, reply: Reply, refusal: Refusal) -> None:
+    def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:
         # There is no code: only the wording tells whether the key is at fault.
         if reply.status == 400 and "not enough credits" in refusal.text.lower():
-            refusal.kind = AttemptCode.QUOTA_EXHAUSTED
+            refusal.kind = api.AttemptCode.QUOTA_EXHAUSTED
         elif reply.status == 403 and refusal.text.startswith("Unauthorized"):
-            refusal.kind = AttemptCode.BAD_KEY
+            refusal.kind = api.AttemptCode.BAD_KEY
         # Many proxies also send only the message "Unauthorized", but without the full stop.
         refusal.own = bool(reply.get("statusCode")) or refusal.text.startswith("Unauthorized.")

@@ -5,19 +5,12 @@ An error about a name or an address never quotes the value, which may be a mispl
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from functools import cache
+from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    SecretStr,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+import pydantic
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from searchpool.messages import Message
 from searchpool.query.provider import Policy, Switch
@@ -65,10 +58,8 @@ def normalize_proxy(address: str) -> str:
     return f"{scheme}://{parts.netloc}"
 
 
-def check_address(url: str) -> str:
-    if not (parts := _split_url(url)) or parts.scheme not in ("http", "https"):
-        raise ValueError(Message("address_form"))
-    return url
+def is_address(url: str) -> bool:
+    return (parts := _split_url(url)) is not None and parts.scheme in ("http", "https")
 
 
 def _split_url(url: str) -> SplitResult | None:
@@ -87,20 +78,33 @@ def _check_label(text: str) -> str:
     return text
 
 
-def _choices(annotation: object) -> Iterator[str]:
-    """The fixed words that a setting takes."""
-    for argument in get_args(annotation):
-        if get_origin(annotation) is not Literal:
-            yield from _choices(argument)
-        elif isinstance(argument, str):
-            yield argument
+def _respelled(value: object, annotation: object) -> object:
+    """Take a fixed choice in any case, and never a boolean for a number."""
+    if isinstance(value, str):
+        word = value.strip().lower()
+        return word if word in _alternatives(annotation) else value
+    if isinstance(value, bool) and {int, float} & _alternatives(annotation):
+        return str(value)  # pydantic would read `true` as 1. As text, it fails validation.
+    return value
 
 
-def _takes_number(annotation: object) -> bool:
-    return annotation in (int, float) or any(map(_takes_number, get_args(annotation)))
+def _alternatives(annotation: object) -> set[object]:
+    """The types and the fixed words that a setting takes."""
+    parts = get_args(annotation)
+    return set().union(*map(_alternatives, parts)) if parts else {annotation}
 
 
-def _inherit_descriptions(schema: dict[str, Any], table: type[BaseModel]) -> None:
+def setting(default: object, description: str, **limits: Any) -> Any:
+    """A field of a table. The manual and the dashboard show its description."""
+    return Field(default, description=description, **limits)
+
+
+def option(default: object, description: str, **limits: Any) -> Any:
+    """A provider's own setting that a request's `provider_options` may override too."""
+    return setting(default, description, frozen=False, **limits)
+
+
+def _inherit_descriptions(schema: dict[str, Any], table: type["Table"]) -> None:
     """Let a provider give a setting another default without describing it again."""
     for parent in table.__mro__:
         for name, field in getattr(parent, "model_fields", {}).items():
@@ -116,10 +120,10 @@ Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_chec
 Milliseconds = Annotated[int, Field(ge=0, le=10**12)]
 
 
-class Table(BaseModel):
+class Table(pydantic.BaseModel):
     """A table of `config.toml`."""
 
-    model_config = ConfigDict(
+    model_config = pydantic.ConfigDict(
         frozen=True,
         extra="forbid",
         defer_build=True,
@@ -131,28 +135,13 @@ class Table(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_booleans_as_numbers(cls, data: Any) -> Any:
-        """pydantic would read `true` as 1. Turned into text, it fails that field's validation."""
-        if not isinstance(data, dict):
-            return data
-        fields = cls.model_fields
-        return data | {
-            name: str(value)
-            for name, value in data.items()
-            if isinstance(value, bool) and name in fields and _takes_number(fields[name].annotation)
-        }
-
-    @model_validator(mode="before")
-    @classmethod
-    def _take_choices_in_any_case(cls, data: Any) -> Any:
+    def _respell(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
         return data | {
-            name: choice
-            for name, value in data.items()
-            if isinstance(value, str) and name in cls.model_fields
-            for choice in _choices(cls.model_fields[name].annotation)
-            if choice.lower() == value.strip().lower()
+            name: _respelled(data[name], field.annotation)
+            for name, field in cls.model_fields.items()
+            if name in data
         }
 
     def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
@@ -165,48 +154,41 @@ class Table(BaseModel):
 class KeyEntry(Table):
     """One entry of a provider's `keys` list."""
 
-    id: Label | None = Field(
-        default=None, description="The key's name in results and logs. Default: its variable's."
+    id: Label | None = setting(None, "The key's name in results and logs. Default: its variable's.")
+    api_key_env: VariableName | None = setting(
+        None, "The variable that holds the secret, or several of them."
     )
-    api_key_env: VariableName | None = Field(
-        default=None, description="The variable that holds the secret, or several of them."
+    api_key: SecretStr | None = setting(None, "The secret itself. It is safer in credentials.env.")
+    endpoint_env: VariableName | None = setting(
+        None, "The variable that holds the endpoint, where a key has its own."
     )
-    api_key: SecretStr | None = Field(
-        default=None, description="The secret itself. It is safer in credentials.env."
+    anonymous: bool = setting(False, "Use the provider's keyless tier.")
+    rpm: float = setting(60, "Requests a minute, and the weight in the rotation.", ge=1, le=10**9)
+    burst: int | None = setting(
+        None, "Requests that may start at once after a pause.", ge=1, le=10**9
     )
-    endpoint_env: VariableName | None = Field(
-        default=None, description="The variable that holds the endpoint, where a key has its own."
+    qps: float | None = setting(
+        None, "The most requests that start in any one second.", gt=0, le=10**9
     )
-    anonymous: bool = Field(default=False, description="Use the provider's keyless tier.")
-    rpm: float = Field(
-        default=60, ge=1, le=10**9, description="Requests a minute, and the weight in the rotation."
+    account: Label | None = setting(
+        None, "Keys with the same label share one limit, quota and allowance."
     )
-    burst: int | None = Field(
-        default=None, ge=1, le=10**9, description="Requests that may start at once after a pause."
+    monthly_allowance: Annotated[int, Field(ge=0, le=10**12)] | Literal["unlimited"] | None = (
+        setting(
+            None,
+            "Credits that the key may spend in a month. Default: the free ones, if the "
+            "vendor would bill for more.",
+        )
     )
-    qps: float | None = Field(
-        default=None, gt=0, le=10**9, description="The most requests that start in any one second."
+    price_per_credit: float | None = setting(
+        None, "What this key pays for a credit; 0 for a free plan.", ge=0, le=10**6
     )
-    account: Label | None = Field(
-        default=None, description="Keys with the same label share one limit, quota and allowance."
+    remark: str | None = setting(None, "A note for yourself.", max_length=1000)
+    stored_only: bool = setting(
+        False, "Read the variables from credentials.env, never the environment."
     )
-    monthly_allowance: Annotated[int, Field(ge=0, le=10**12)] | Literal["unlimited"] | None = Field(
-        default=None,
-        description="Credits that the key may spend in a month. Default: the free ones, if the "
-        "vendor would bill for more.",
-    )
-    price_per_credit: float | None = Field(
-        default=None,
-        ge=0,
-        le=10**6,
-        description="What this key pays for a credit; 0 for a free plan.",
-    )
-    remark: str | None = Field(default=None, max_length=1000, description="A note for yourself.")
-    stored_only: bool = Field(
-        default=False, description="Read the variables from credentials.env, never the environment."
-    )
-    removed: tuple[str, ...] = Field(
-        default=(), description="Digests of keys that are still in the variable but are not used."
+    removed: tuple[str, ...] = setting(
+        (), "Digests of keys that are still in the variable but are not used."
     )
 
     @model_validator(mode="after")
@@ -219,19 +201,16 @@ class KeyEntry(Table):
 class Options(Table):
     """How a provider searches. A request's `provider_options` may override these and no others."""
 
-    topic: Literal["auto", "off", "general", "news", "finance"] = Field(
-        default="auto", description="The topic of a request that names none; auto reads the query."
+    topic: Literal["auto", "off", "general", "news", "finance"] = setting(
+        "auto", "The topic of a request that names none; auto reads the query."
     )
-    time_range: Literal["auto", "off", "day", "week", "month", "year"] = Field(
-        default="auto", description="The period of a request that names none; auto reads the query."
+    time_range: Literal["auto", "off", "day", "week", "month", "year"] = setting(
+        "auto", "The period of a request that names none; auto reads the query."
     )
-    include_domains: Switch | tuple[Domain, ...] = Field(
-        default="auto",
-        description="The only domains for a request that names none; auto reads site:.",
+    include_domains: Switch | tuple[Domain, ...] = setting(
+        "auto", "The only domains for a request that names none; auto reads site:."
     )
-    exclude_domains: tuple[Domain, ...] = Field(
-        default=(), description="Domains to leave out of the results."
-    )
+    exclude_domains: tuple[Domain, ...] = setting((), "Domains to leave out of the results.")
 
     @field_validator(
         "include_domains", "exclude_domains", "domains", mode="before", check_fields=False
@@ -240,51 +219,54 @@ class Options(Table):
     def _one_domain_is_a_list(cls, value: object) -> object:
         return (value,) if isinstance(value, str) and "." in value else value
 
-    def policy(self) -> Policy:
-        return Policy(self.topic, self.time_range, self.include_domains, self.exclude_domains)
-
 
 class Settings(Options):
     """A provider's whole table: its options, and how it is reached."""
 
-    kind: str | None = Field(
-        default=None, description="For a name of your own: json, mcp, a built-in or a plugin."
+    kind: str | None = setting(None, "For a name of your own: json, mcp, a built-in or a plugin.")
+    domains: tuple[Domain, ...] = setting(
+        (), "Your own sites. Searches of them go only here, and no others do."
     )
-    domains: tuple[Domain, ...] = Field(
-        default=(), description="Your own sites. Searches of them go only here, and no others do."
+    enabled: bool = setting(True, "Whether the provider may be used at all.")
+    base_url: str | None = setting(None, "The address of the provider's API.")
+    proxy: Proxy | None = setting(None, "This provider's own proxy; off goes direct.", repr=False)
+    retry: bool = setting(True, "With no other key left, try a limited or unreachable one again.")
+    request_timeout_ms: Milliseconds | None = setting(
+        None, "This provider's own limit on one attempt; 0 turns it off."
     )
-    enabled: bool = Field(default=True, description="Whether the provider may be used at all.")
-    base_url: str | None = Field(default=None, description="The address of the provider's API.")
-    proxy: Proxy | None = Field(
-        default=None, repr=False, description="This provider's own proxy; off goes direct."
+    price_per_credit: float | None = setting(
+        None, "What you pay for a credit, if not the list price; 0 if free.", ge=0, le=10**6
     )
-    retry: bool = Field(
-        default=True, description="With no other key left, try a limited or unreachable one again."
-    )
-    request_timeout_ms: Milliseconds | None = Field(
-        default=None, description="This provider's own limit on one attempt; 0 turns it off."
-    )
-    price_per_credit: float | None = Field(
-        default=None,
-        ge=0,
-        le=10**6,
-        description="What you pay for a credit, if not the list price; 0 if free.",
-    )
-    keys: tuple[KeyEntry, ...] | None = Field(
-        default=None, description="The keys. Without this list, the usual variables are read."
+    keys: tuple[KeyEntry, ...] | None = setting(
+        None, "The keys. Without this list, the usual variables are read."
     )
 
     @field_validator("base_url", "mcp_url", check_fields=False)
     @classmethod
-    def _check_url(cls, url: str | None, info: ValidationInfo) -> str | None:
-        if url is None:
-            return None
-        check_address(url)
-        if info.field_name != "base_url":
+    def _check_url(cls, url: str | None, info: pydantic.ValidationInfo) -> str | None:
+        if url is not None and not is_address(url):
+            raise ValueError(Message("address_form"))
+        if url is None or info.field_name != "base_url":
             return url
         if "?" in url:
             raise ValueError(Message("address_has_query"))
         return url.rstrip("/")
+
+    @classmethod
+    @cache
+    def options_type(cls) -> type[Options]:
+        """What a request may override: the common options, and each `option` of this table."""
+        own: dict[str, Any] = {
+            name: (field.annotation, field)
+            for name, field in cls.model_fields.items()
+            if field.frozen is False
+        }
+        title = cls.__name__.replace("Settings", "Options")
+        return pydantic.create_model(title, __base__=Options, **own) if own else Options
+
+    def policy(self) -> Policy:
+        lists = self.include_domains, self.exclude_domains, self.domains
+        return Policy(self.topic, self.time_range, *lists)
 
     def route(self) -> str:
         """The settings, other than the address and the proxy, that decide where a secret goes."""

@@ -2,38 +2,14 @@
 
 import math
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self, TypeVar
-
-from pydantic import Field
+from typing import ClassVar, Literal, Self
 
 from searchpool.messages import Message
-from searchpool.models import AttemptCode
-from searchpool.providers.base import Free, Outcome, PageQuery, PageResults, next_month
-from searchpool.providers.json_api import (
-    Errors,
-    JsonReader,
-    JsonUsage,
-    KeylessTier,
-    base_language,
-    given,
-)
-from searchpool.providers.replies import (
-    Record,
-    Refusal,
-    Reply,
-    as_list,
-    as_text,
-    as_wait,
-    excerpt,
-    fault,
-    page,
-)
-from searchpool.providers.settings import Domain, Options, Settings
+from searchpool.providers import api, base
+from searchpool.providers.replies import as_list, as_text, excerpt, fault, page
+from searchpool.providers.settings import Domain
 from searchpool.query.locale import country_name
-from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
 from searchpool.scheduling.quota import Balance, Meter
-
-_Style = TypeVar("_Style", bound=str)
 
 # Tavily refuses the whole search if it names one of these countries.
 _UNKNOWN_COUNTRIES = (
@@ -56,76 +32,65 @@ _SENT_AS_THEY_ARE = (
 )
 
 
-class TavilyOptions(Options):
-    search_depth: Literal["basic", "advanced", "fast", "ultra-fast"] = Field(
-        default="advanced", description="`advanced` costs 2 credits, the others 1."
+class TavilySettings(api.Settings):
+    search_depth: Literal["basic", "advanced", "fast", "ultra-fast"] = api.option(
+        "advanced", "`advanced` costs 2 credits, the others 1."
     )
-    include_answer: bool | Literal["basic", "advanced"] = Field(
-        default=True, description="Ask for Tavily's own answer."
+    include_answer: bool | Literal["basic", "advanced"] = api.option(
+        True, "Ask for Tavily's own answer."
     )
-    include_raw_content: bool | Literal["markdown", "text"] = Field(
-        default=False, description="Ask for each page's text; true means Markdown."
+    include_raw_content: bool | Literal["markdown", "text"] = api.option(
+        False, "Ask for each page's text; true means Markdown."
     )
-    chunks_per_source: int | None = Field(
-        default=None, ge=1, le=3, description="Passages of up to 500 characters in each snippet."
+    chunks_per_source: int | None = api.option(
+        None, "Passages of up to 500 characters in each snippet.", ge=1, le=3
     )
-    preferred_domains: tuple[Domain, ...] = Field(
-        default=(), max_length=300, description="Rank these domains higher, but allow others."
+    preferred_domains: tuple[Domain, ...] = api.option(
+        (), "Rank these domains higher, but allow others.", max_length=300
     )
-    auto_parameters: bool | None = Field(
-        default=None, description="Let Tavily choose what is not set, which may cost 2 credits."
+    auto_parameters: bool | None = api.option(
+        None, "Let Tavily choose what is not set, which may cost 2 credits."
     )
-    exact_match: bool | None = Field(
-        default=None, description="Only pages that hold the query's quoted phrases."
+    exact_match: bool | None = api.option(None, "Only pages that hold the query's quoted phrases.")
+    include_published_date: bool = api.option(True, "Ask for each page's date.")
+    filter_by_published_date: bool | None = api.option(None, "Drop undated pages.")
+    filter_by_language: bool | None = api.option(
+        None, "Make the request's language a filter, not a preference."
     )
-    include_published_date: bool = Field(default=True, description="Ask for each page's date.")
-    filter_by_published_date: bool | None = Field(default=None, description="Drop undated pages.")
-    filter_by_language: bool | None = Field(
-        default=None, description="Make the request's language a filter, not a preference."
+    max_age_hours: int | None = api.option(
+        None, "Fetch a page again if Tavily's copy is older.", ge=-1, le=720
     )
-    max_age_hours: int | None = Field(
-        default=None, ge=-1, le=720, description="Fetch a page again if Tavily's copy is older."
+    fetch_timeout: float | None = api.option(
+        None, "Seconds that Tavily may spend fetching a page again.", gt=0
     )
-    fetch_timeout: float | None = Field(
-        default=None, gt=0, description="Seconds that Tavily may spend fetching a page again."
+    cache_fallback: bool | None = api.option(None, "Use Tavily's older copy when that fetch fails.")
+    include_images: bool | None = api.option(
+        None, "Ask for images, which only Tavily clients receive."
     )
-    cache_fallback: bool | None = Field(
-        default=None, description="Use Tavily's older copy when that fetch fails."
+    include_image_descriptions: bool | None = api.option(
+        None, "Ask for a description of each image."
     )
-    include_images: bool | None = Field(
-        default=None, description="Ask for images, which only Tavily clients receive."
+    include_favicon: bool | None = api.option(
+        None, "Ask for site icons, which only Tavily clients receive."
     )
-    include_image_descriptions: bool | None = Field(
-        default=None, description="Ask for a description of each image."
-    )
-    include_favicon: bool | None = Field(
-        default=None, description="Ask for site icons, which only Tavily clients receive."
-    )
-    include_usage: bool = Field(
-        default=False, description="Tell Tavily clients the credits that a search cost."
-    )
+    include_usage: bool = api.option(False, "Tell Tavily clients the credits that a search cost.")
 
 
-class TavilySettings(TavilyOptions, Settings):
-    pass
-
-
-class _TavilyApi(JsonReader[TavilySettings]):
+class _TavilyApi(api.JsonReader[TavilySettings]):
     name = "tavily"
     title = "Tavily"
-    options_type = TavilyOptions
     settings_type = TavilySettings
     default_base_url = "https://api.tavily.com"
     counts_by_minute = True
     urls_per_call = 20
     takes_extract_options = True
     cheapest_options: ClassVar = {"search_depth": "basic"}
-    capabilities = Capabilities(
+    capabilities = api.Capabilities(
         query_chars=400,
         include_domains=300,
         exclude_domains=150,
         domain_paths=True,
-        time_ranges=EVERY_RANGE,
+        time_ranges=api.EVERY_RANGE,
         start_date=True,
         end_date=True,
         topics=frozenset({"news", "finance"}),
@@ -135,11 +100,11 @@ class _TavilyApi(JsonReader[TavilySettings]):
         content=True,
     )
 
-    credits_path = "usage.credits"
     page_route = "/extract"
-    errors = Errors(
+    errors = api.Errors(
         text=("detail.error", "detail", "error.message"),
         details="detail",
+        wait="error.retry_after_seconds",
         quota_exhausted=(432, 433),
         bad_request=(434,),
         advice={434: "Search without max_age_hours."},
@@ -157,71 +122,76 @@ class _TavilyApi(JsonReader[TavilySettings]):
         return self if chosen else self.with_options({"search_depth": "basic"})
 
     @cached_property
-    def _fixed_fields(self) -> dict[str, Any]:
-        return given({name: getattr(self.settings, name) for name in _SENT_AS_THEY_ARE})
+    def _fixed_fields(self) -> api.Json:
+        """What the settings alone decide, which is the same in every search."""
+        chunks = None if self._depth == "ultra-fast" else self.settings.chunks_per_source
+        fields = {name: getattr(self.settings, name) for name in _SENT_AS_THEY_ARE}
+        return api.given(
+            fields
+            | {"search_depth": self._depth, "chunks_per_source": chunks, "include_usage": True}
+        )
 
-    def credits(self, query: ProviderQuery) -> float:
+    def credits(self, query: api.ProviderQuery) -> float:
         return 2 if self._depth in ("advanced", None) else 1
 
-    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: api.ProviderQuery) -> api.Json:
         settings = self.settings
-        preferred = () if query.include_domains else settings.preferred_domains
-        chunks = None if self._depth == "ultra-fast" else settings.chunks_per_source
-        return {
+        fields = {
             "query": query.text,
             "max_results": query.count,
-            "search_depth": self._depth,
-            "chunks_per_source": chunks,
             "topic": query.topic,
             "time_range": query.time_range,
             "start_date": query.start_date,
             "end_date": query.end_date,
-            "include_domains": query.include_domains or preferred,
-            "include_domains_mode": "prefer" if preferred else None,
+            "include_domains": query.include_domains or settings.preferred_domains,
             "exclude_domains": query.exclude_domains,
-            "country": _country(query),
-            "language": base_language(query),
-            "filter_by_language": settings.filter_by_language if query.language else None,
             "include_answer": _wanted(query.answer, settings.include_answer),
             "include_raw_content": _wanted(query.content, settings.include_raw_content),
-            "include_usage": True,
             **self._fixed_fields,
         }
+        if settings.preferred_domains and not query.include_domains:
+            fields["include_domains_mode"] = "prefer"
+        if query.country:
+            fields["country"] = _country(query)
+        if query.language:
+            fields["language"] = api.base_language(query)
+            fields["filter_by_language"] = settings.filter_by_language
+        return fields
 
-    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
-        found, extras = super().parse_search(reply, query), _pictures(reply)
-        if self.settings.include_usage and found.credits is not None:
-            extras["usage"] = {"credits": found.credits}
-        found.answer, found.extras = reply.get("answer"), extras or None
-        if query.country and not _country(query):
-            found.notices.append(self._country_notice(query))
+    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
+        hits = [
+            api.Hit(
+                url=result.get("url"),
+                title=result.get("title"),
+                snippet=result.get("content"),
+                published=result.get("published_date"),
+                score=result.get("score"),
+                content=result.get("raw_content"),
+                extras=_pictures(result),
+            )
+            for result in reply.required_list("results")
+        ]
+        credits, extras = reply.amount("usage.credits"), _pictures(reply)
+        if self.settings.include_usage and credits is not None:
+            extras = {**(extras or {}), "usage": {"credits": credits}}
+        found = api.ProviderResults(hits, reply.get("answer"), credits=credits, extras=extras)
+        if query.country and query.topic:
+            found.notices = [Message("country_ignored", country=query.country, title=self.title)]
+        elif query.country and not _country(query):
+            found.notices = [
+                Message("value_ignored", field="country", value=query.country, title=self.title)
+            ]
         return found
 
-    def _country_notice(self, query: ProviderQuery) -> Message:
-        if query.topic:
-            return Message("country_ignored", country=query.country, title=self.title)
-        return Message("value_ignored", field="country", value=query.country, title=self.title)
-
-    def hit(self, result: Record, query: ProviderQuery) -> Hit:
-        return Hit(
-            url=result.get("url"),
-            title=result.get("title"),
-            snippet=result.get("content"),
-            published=result.get("published_date"),
-            score=result.get("score"),
-            content=result.get("raw_content"),
-            extras=_pictures(result) or None,
-        )
-
-    def page_credits(self, query: PageQuery) -> float:
+    def page_credits(self, query: api.PageQuery) -> float:
         credits = math.ceil(len(query.urls) / _PAGES_A_CREDIT)
         return 2 * credits if query.depth == "advanced" else credits
 
-    def page_seconds(self, query: PageQuery) -> float:
+    def page_seconds(self, query: api.PageQuery) -> float:
         # Tavily gives a page 10 s (we wait twice that), or 30 s at the advanced depth.
         return query.timeout_seconds or (30 if query.depth == "advanced" else 20)
 
-    def page_fields(self, query: PageQuery) -> dict[str, Any]:
+    def page_fields(self, query: api.PageQuery) -> api.Json:
         return {
             "urls": query.urls,
             "extract_depth": query.depth,
@@ -234,49 +204,50 @@ class _TavilyApi(JsonReader[TavilySettings]):
             "include_usage": True,
         }
 
-    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
-        if reply.status == 400 and (failed := _faults(reply.records("detail.failed_results"))):
-            return PageResults(query.paired(failed), credits=0)
-        self.raise_for_error(reply)
+    def read_pages(self, reply: api.HttpReply, query: api.PageQuery) -> api.PageResults:
+        if reply.status == 400 and (failed := _faults(api.Reply(reply), "detail.failed_results")):
+            return api.PageResults(query.paired(failed), credits=0)
+        return super().read_pages(reply, query)
+
+    def parse_pages(self, reply: api.Reply, query: api.PageQuery) -> api.PageResults:
         read = [
-            (r.text("url"), page(r.get("raw_content"), r.get("title"), extras=_pictures(r)))
+            (r.get("url"), page(r.get("raw_content"), r.get("title"), extras=_pictures(r)))
             for r in reply.required_list("results")
         ]
         credits = reply.amount("usage.credits") if read else 0
-        return PageResults(query.paired(read + _faults(reply.records("failed_results"))), credits)
+        return api.PageResults(query.paired([*read, *_faults(reply, "failed_results")]), credits)
 
-    def classify(self, reply: Reply, refusal: Refusal) -> None:
+    def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:
         if capped := "_cap_reached" in refusal.code:
-            refusal.kind = AttemptCode.QUOTA_EXHAUSTED
+            refusal.kind = api.AttemptCode.QUOTA_EXHAUSTED
         elif reply.status == 403 and "deactivated" in refusal.text:
-            refusal.kind = AttemptCode.BAD_KEY
+            refusal.kind = api.AttemptCode.BAD_KEY
         refusal.own = capped or bool(reply.text("detail.error"))
-        refusal.wait = as_wait(reply.at("error.retry_after_seconds"))
         # One status stands for the plan's limit and the key's; only the wording tells them apart.
         refusal.key_only = reply.status == 432 and "key" in refusal.text.lower()
 
 
-class TavilyAnonymous(KeylessTier[TavilySettings], _TavilyApi):
+class TavilyAnonymous(api.KeylessTier[TavilySettings], _TavilyApi):
     vendor_qps = 2
     fixed_headers: ClassVar = {"X-Tavily-Access-Mode": "keyless"}
 
 
-class Tavily(_TavilyApi, JsonUsage[TavilySettings]):
+class Tavily(_TavilyApi, api.JsonUsage[TavilySettings]):
     key_variable = "TAVILY_API_KEY"
     list_price = 0.008
     discovered = True
     discovers_suffixes = True
     key_url = "https://app.tavily.com"
-    free = Free(credits=1000)
+    free = api.Free(credits=1000)
     free_plan_offer = "Search at basic depth, which gives a free plan 1,000 searches, not 500"
     anonymous_tier = TavilyAnonymous
     reports_included = True
     usage_route = "/usage"
 
     def quota_resets_at(self, now: float) -> float:
-        return next_month(now)
+        return base.next_month(now)
 
-    def parse_usage(self, reply: Reply) -> Balance:
+    def parse_usage(self, reply: api.Reply) -> Balance:
         account = reply.required_record("account")
         used, limit = account.amount("plan_usage") or 0, account.amount("plan_limit")
         paid, paid_limit = account.amount("paygo_usage") or 0, account.amount("paygo_limit")
@@ -285,42 +256,43 @@ class Tavily(_TavilyApi, JsonUsage[TavilySettings]):
             whole = Meter(used + paid)
         else:
             whole = Meter(min(used, limit) + paid, limit + (paid_limit or 0))
+        included = Meter(min(used, limit or 0), limit or 0)
         return Balance(
             account=whole,
             key=Meter(reply.amount("key.usage") or 0, reply.amount("key.limit")),
             plan=excerpt(reply.text("account.current_plan")) or None,
-            included=Meter(min(used, limit or 0), limit or 0)
-            if paid or limit is not None
-            else None,
+            included=included if paid or limit is not None else None,
         )
 
 
-def _wanted(asked: bool | None, setting: bool | _Style) -> bool | _Style:
+TavilyOptions = Tavily.options_type
+
+
+def _wanted(asked: bool | None, setting: bool | str) -> bool | str:
     """The request decides whether to ask for an answer or content, and the setting its style."""
     return setting if asked is None else asked and (setting or True)
 
 
-def _country(query: ProviderQuery) -> str | None:
+def _country(query: api.ProviderQuery) -> str | None:
     if not query.country or query.topic or query.country in _UNKNOWN_COUNTRIES.split():
         return None
     return country_name(query.country)
 
 
-def _faults(failures: list[Record]) -> list[tuple[str, Outcome]]:
-    reasons = ((failed.text("url"), failed.text("error")) for failed in failures)
+def _faults(reply: api.Reply, path: str) -> list[tuple[str, base.Outcome]]:
+    reasons = ((failed.text("url"), failed.text("error")) for failed in reply.records(path))
     return [(url, fault(text, final=text.startswith(("404 ", "410 ")))) for url, text in reasons]
 
 
-def _pictures(record: Record) -> dict[str, Any]:
-    images, favicon = record.get("images"), record.get("favicon")
-    if not (images or favicon):
-        return {}
-    images = list(filter(None, map(_image, as_list(images))))
-    return given({"images": images, "favicon": as_text(favicon)})
+def _pictures(found: api.Json) -> api.Json | None:
+    if not (found.get("images") or found.get("favicon")):
+        return None
+    images = list(filter(None, map(_image, as_list(found.get("images")))))
+    return api.given({"images": images, "favicon": as_text(found.get("favicon"))}) or None
 
 
-def _image(image: object) -> str | dict[str, Any]:
+def _image(image: object) -> str | api.Json:
     """An image is a URL, or an object that also describes it."""
-    if (record := Record(image)).text("url"):
-        return given({name: record.text(name) for name in ("url", "title", "description")})
+    if (record := api.Record(image)).text("url"):
+        return api.given({name: record.text(name) for name in ("url", "title", "description")})
     return as_text(image)

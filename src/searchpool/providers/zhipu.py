@@ -2,49 +2,31 @@
 
 import math
 import re
-from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal
-
-from pydantic import Field
+from typing import Literal
 
 from searchpool.messages import Message
-from searchpool.models import AttemptCode
-from searchpool.providers.base import PageQuery, PageResults, found_at
-from searchpool.providers.json_api import Errors, HitFields, JsonReader, one_range
-from searchpool.providers.replies import CHINA_TIME, Refusal, Reply, as_wait, fault, page
-from searchpool.providers.settings import Options, Settings
-from searchpool.query.provider import EVERY_RANGE, Capabilities, ProviderQuery, ProviderResults
+from searchpool.providers import api, replies
 
-_CAPABILITIES = Capabilities(query_chars=70, results=50, include_domains=1, time_ranges=EVERY_RANGE)
 _SOGOU_COUNT_STEP = 10
-# The page could not be fetched, or the content filter stopped it.
-_PAGE_CODES = ("1234", "1301")
 _YUAN = {"search_std": 0.01, "search_pro": 0.03, "search_pro_sogou": 0.05, "search_pro_quark": 0.05}
 _DOLLARS = {"search-prime": 0.01, "search_std": 0.0015}
 _DOLLARS_A_PAGE = 0.01
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
 
 
-class ZhipuOptions(Options):
+class ZhipuSettings(api.Settings):
     search_engine: (
         Literal["search_std", "search_pro", "search_pro_sogou", "search_pro_quark", "search-prime"]
         | None
-    ) = Field(default=None, description="Unset means `search_std`, or `search-prime` at Z.ai.")
-    content_size: Literal["medium", "high"] | None = Field(
-        default=None, description="How long snippets are."
-    )
+    ) = api.option(None, "Unset means `search_std`, or `search-prime` at Z.ai.")
+    content_size: Literal["medium", "high"] | None = api.option(None, "How long snippets are.")
 
 
-class ZhipuSettings(ZhipuOptions, Settings):
-    pass
-
-
-class Zhipu(JsonReader[ZhipuSettings]):
+class Zhipu(api.JsonReader[ZhipuSettings]):
     name = "zhipu"
     title = "Zhipu / Z.ai"
-    options_type = ZhipuOptions
     settings_type = ZhipuSettings
     default_base_url = "https://open.bigmodel.cn"
     key_variable = "ZHIPU_API_KEY"
@@ -54,15 +36,22 @@ class Zhipu(JsonReader[ZhipuSettings]):
 
     search_route = "/api/paas/v4/web_search"
     results_path = "search_result"
-    no_results_code = "1703"
-    hit_fields = HitFields(url="link", snippet="content", published="publish_date")
-    time_zone = CHINA_TIME
+    hit_fields = api.HitFields(url="link", snippet="content", published="publish_date")
+    time_zone = replies.CHINA_TIME
     page_route = "/api/paas/v4/reader"
-    errors = Errors(
+    page_paths = api.PagePaths(
+        text=("reader_result.content",),
+        title="reader_result.title",
+        published="reader_result.publishedTime",
+        url="reader_result.url",
+    )
+    errors = api.Errors(
         bad_key=("1110", "1111", "1112", "1121"),  # The account is inactive, gone or locked.
         quota_exhausted=("1113", "1304", "1308", "1310"),  # The balance, or a period's limit.
         rate_limit=("1302", "1701"),
         vendor_fault=("1702",),
+        bad_page=("1234", "1301"),  # It could not be fetched, or the content filter stopped it.
+        no_results="1703",
         advice={"1113": "A Coding Plan key gets this answer too: it does not cover this API."},
     )
 
@@ -70,7 +59,7 @@ class Zhipu(JsonReader[ZhipuSettings]):
     def currency(self) -> str:  # type: ignore[override]
         return "USD" if self.base_url.endswith(".z.ai") else "CNY"
 
-    def credit_price(self, query: ProviderQuery | None = None) -> float | None:
+    def credit_price(self, query: api.ProviderQuery | None = None) -> float | None:
         return (_DOLLARS if self.currency == "USD" else _YUAN).get(self._engine)
 
     def page_credit_price(self) -> float | None:
@@ -82,52 +71,46 @@ class Zhipu(JsonReader[ZhipuSettings]):
         return self.settings.search_engine or usual
 
     @property
-    def capabilities(self) -> Capabilities:
+    def capabilities(self) -> api.Capabilities:
         # Z.ai takes the domain filter, but ignores it.
-        if self._engine in ("search_pro_quark", "search-prime") or self.base_url.endswith(".z.ai"):
-            return replace(_CAPABILITIES, include_domains=0)
-        return _CAPABILITIES
+        takes_domain = self._engine not in ("search_pro_quark", "search-prime")
+        domains = 1 if takes_domain and not self.base_url.endswith(".z.ai") else 0
+        return api.Capabilities(
+            query_chars=70, results=50, include_domains=domains, time_ranges=api.EVERY_RANGE
+        )
 
-    def search_fields(self, query: ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: api.ProviderQuery) -> api.Json:
         return {
             "search_query": query.text,
             "search_engine": self._engine,
             "search_intent": False,
             "count": self._count(query),
             "search_domain_filter": "".join(query.include_domains),
-            "search_recency_filter": one_range(query),
+            "search_recency_filter": api.one_range(query),
             "content_size": self.settings.content_size,
         }
 
-    def _count(self, query: ProviderQuery) -> int | None:
+    def _count(self, query: api.ProviderQuery) -> int | None:
         if self._engine == "search_pro_sogou":
             return math.ceil(query.count / _SOGOU_COUNT_STEP) * _SOGOU_COUNT_STEP
         return None if self._engine == "search_pro_quark" else query.count
 
-    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
+    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
         found = super().parse_search(reply, query)
         if any(hit.url == "" for hit in found.hits):
             found.notices.append(Message("zhipu_no_links"))
         return found
 
-    def page_fields(self, query: PageQuery) -> dict[str, Any]:
+    def page_fields(self, query: api.PageQuery) -> api.Json:
         seconds = math.ceil(self.page_seconds(query))
         return {"url": query.urls[0], "timeout": seconds, "no_cache": query.fresh}
 
-    def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
-        if (code := self.error_code(reply)) in _PAGE_CODES:
-            return query.for_all(fault(reply.text("error.message") or code), credits=0)
-        self.raise_for_error(reply)
-        read = reply.required_record("reader_result")
-        outcome = page(read.get("content"), read.get("title"), read.get("publishedTime"))
-        return query.for_all(found_at(read.get("url"), outcome))
-
-    def reports_error(self, reply: Reply) -> bool:
+    def reports_error(self, reply: api.Reply) -> bool:
         return bool(self.error_code(reply))
 
-    def classify(self, reply: Reply, refusal: Refusal) -> None:
+    def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:
         refusal.own |= reply.text("error.code").isdigit()
-        if refusal.kind is AttemptCode.QUOTA_EXHAUSTED:
+        if refusal.kind is api.AttemptCode.QUOTA_EXHAUSTED:
             refusal.wait = _until_reset(refusal.text, reply.http.received_at)
 
 
@@ -137,4 +120,4 @@ def _until_reset(text: str, now: float) -> float | None:
         moment = datetime.fromisoformat(found[0] if (found := _MOMENT.search(text)) else "")
     except ValueError:
         return None
-    return as_wait(moment.replace(tzinfo=CHINA_TIME).timestamp() - now)
+    return replies.as_wait(moment.replace(tzinfo=replies.CHINA_TIME).timestamp() - now)
