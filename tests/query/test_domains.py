@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from searchpool.query.locale import country_code, country_name, language_tag
@@ -193,5 +193,7 @@ def test_language_tags_get_their_usual_case(text, tag):
 
 
 @given(st.from_regex(_SIMPLE_URL, fullmatch=True))
+@example("http://www.www.a.com//b//")
+@example("http://www.com/")
 def test_a_simple_url_is_read_as_any_other_would_be(url):
     assert locate(url) == locate(f"{url}#top")

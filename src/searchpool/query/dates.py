@@ -21,10 +21,8 @@ def past(count: int, unit: str, today: datetime.date) -> dict[str, object] | Non
     days, hours = divmod(count * _UNIT_HOURS[unit], 24)
     if hours or not 1 <= days <= _MOST_DAYS:
         return None
-    for time_range, its_days in RANGE_DAYS.items():
-        if days == its_days:
-            return {"time_range": time_range}
-    return {"start_date": today - datetime.timedelta(days)}
+    period = Period.last(days, today)
+    return {"time_range": period.time_range} if period.time_range else {"start_date": period.start}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +37,12 @@ class Period:
     @classmethod
     def rolling(cls, time_range: TimeRange, today: datetime.date) -> Self:
         return cls(today - datetime.timedelta(RANGE_DAYS[time_range]), None, time_range)
+
+    @classmethod
+    def last(cls, days: int, today: datetime.date) -> Self:
+        """So many days back from today, as a rolling range if one has that length."""
+        named = (name for name, length in RANGE_DAYS.items() if length == days)
+        return cls(today - datetime.timedelta(days), None, next(named, None))
 
     def overlaps(self, first: datetime.date, last: datetime.date) -> bool:
         return (self.start or last) <= last and first <= (self.end or first)
@@ -63,14 +67,8 @@ class Period:
             end = end + datetime.timedelta(1) if end < datetime.date.max else None
         if start or end:
             return Period(start, end)
-        for time_range, days in RANGE_DAYS.items():
-            if (
-                self.start
-                and time_range in capabilities.time_ranges
-                and (today - self.start).days <= days
-            ):
-                return Period.rolling(time_range, today)
-        return None
+        ranges = (Period.rolling(n, today) for n in RANGE_DAYS if n in capabilities.time_ranges)
+        return next((r for r in ranges if r.start and self.start and r.start <= self.start), None)
 
     def has_same_days(self, other: "Period | None", today: datetime.date) -> bool:
         """An end that is today or later leaves out nothing, so it counts as open."""

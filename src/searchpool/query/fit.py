@@ -39,7 +39,11 @@ def fit(
     if capabilities.fits_itself:
         fitted.pass_on()
         return fitted
-    fitted.fit_query_and_domains()
+    has_lists = parsed.include_domains or parsed.exclude_domains or policy.exclude_domains
+    if has_lists or parsed.sites or policy.include_domains != "auto":
+        fitted.fit_domains()
+    else:
+        fitted.fit_text(parsed.query)
     fitted.fit_preferences()
     if parsed.period or policy.time != "auto":
         fitted.fit_time()
@@ -97,23 +101,25 @@ class Fitted:
         no_guesses = {"off", ()} & {policy.topic, policy.time, policy.include_domains}
         query.request = request.model_copy(update={"verbatim": True}) if no_guesses else request
 
-    def fit_query_and_domains(self) -> None:
+    def fit_domains(self) -> None:
         include, exclude, words = self._choose_domains()
         operators = self._send_domains(include, exclude) if include or exclude else ""
         # With no list to move them to, the query's own operators are best left as they were typed.
         sites, query = self.parsed.sites, self.query
-        if (
+        if not (
             sites
             and (self.can.site_operator or not self.policy.domains)
             and (include, exclude) == (sites.include, sites.exclude)
             and not (query.include_domains or query.exclude_domains)
             and self._within_limits(self.parsed.query) == self.parsed.query
         ):
-            return
+            self.fit_text(words, operators)
+
+    def fit_text(self, words: str, operators: str = "") -> None:
         kept = self._within_limits(words, beside=operators)
         if kept != words:
             self._note("query_shortened", before=len(words), after=len(kept))
-        query.text = f"{kept} {operators}" if operators else kept
+        self.query.text = f"{kept} {operators}" if operators else kept
 
     def fit_preferences(self) -> None:
         parsed, request, can = self.parsed, self.parsed.request, self.can
@@ -176,7 +182,7 @@ class Fitted:
     def _choose_domains(self) -> tuple[tuple[str, ...], tuple[str, ...], str]:
         """The allow list, the block list, and the query without the operators that fed them."""
         parsed, setting = self.parsed, self.policy.include_domains
-        include = parsed.include_domains or (setting if isinstance(setting, tuple) else ())
+        include = parsed.include_domains or _fixed(setting) or ()
         exclude, words = parsed.exclude_domains, parsed.query
         if parsed.sites and setting not in ("off", ()):
             clash = include and parsed.sites.include and set(include) != set(parsed.sites.include)

@@ -13,9 +13,10 @@ import functools
 import re
 import unicodedata
 from dataclasses import dataclass
+from typing import cast
 
 from searchpool.models import TimeRange, Topic
-from searchpool.query.dates import RANGE_DAYS, Period
+from searchpool.query.dates import Period
 
 # Someone who is programming with dates or markets, or studying them, wants pages of any age.
 _TIMELESS = r"""
@@ -147,8 +148,6 @@ _HINT = re.compile(
 )
 _PERIOD = f"{_COUNTED_PERIOD}|{_NAMED_PERIOD}"
 _YEAR = r"(?<![0-9])(?:1[5-9]|20)[0-9]{2}(?![0-9])"
-_RANGES: dict[str, TimeRange] = {name: name for name in RANGE_DAYS}
-_RANGE_BY_DAYS = {days: name for name, days in RANGE_DAYS.items()}
 _UNIT_HOURS = {
     name: hours
     for names, hours in (
@@ -250,17 +249,13 @@ def _period_of(mention: re.Match[str], today: datetime.date) -> Period | None:
     unit, _, ago = (mention.lastgroup or "").partition("_")
     if _find(_SPOILS_BEFORE, before):
         return None
-    named = _RANGES[unit]
+    named = cast("TimeRange", unit)
     return Period.rolling(named, today) if ago == "0" else Period(_start_of_previous(named, today))
 
 
 def _reaching_back(hours: float, today: datetime.date) -> Period | None:
     days = int(hours // 24 if hours > 24 * 7 else -(-hours // 24))
-    if not 0 < days <= _MAX_DAYS:
-        return None
-    if time_range := _RANGE_BY_DAYS.get(days):
-        return Period.rolling(time_range, today)
-    return Period(today - datetime.timedelta(days))
+    return Period.last(days, today) if 0 < days <= _MAX_DAYS else None
 
 
 def _start_of_previous(unit: TimeRange, today: datetime.date) -> datetime.date:

@@ -2,16 +2,16 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import NamedTuple
 
 from searchpool.messages import Message
 from searchpool.models import Source
-from searchpool.query.dates import Period, iso_date, possible_days
+from searchpool.query.dates import iso_date, possible_days
 from searchpool.query.fit import Fitted
 from searchpool.query.passages import passages
 from searchpool.query.provider import Hit, ProviderResults
-from searchpool.query.text import plain, shorten
+from searchpool.query.text import plain, printable, shorten
 from searchpool.query.urls import canonical_url, locate, path_of
 
 MAX_TITLE_CHARS = 300
@@ -27,8 +27,7 @@ _LARGEST_FLOAT = sys.float_info.max
 _RANK_OFFSET = 60
 _FILLED_FIELDS = ("title", "snippet", "published_at", "content", "extras")
 
-_Located = Iterator[tuple[Hit, str, str]]
-"""Hits, each with its URL and that URL's canonical form."""
+_Cuts = list[tuple[str, int]]
 _Copies = dict[str, tuple[int, Source]]
 
 
@@ -45,48 +44,47 @@ class Cleaned(NamedTuple):
 def clean(found: ProviderResults, fitted: Fitted) -> Cleaned:
     """Keep the first `max_results` hits that pass every check."""
     request, snippet_chars = fitted.parsed.request, fitted.query.snippet_chars
+    sources: dict[str, Source] = {}  # By canonical URL.
     dropped: list[str] = []
-    cut: list[tuple[str, int]] = []
+    cut: _Cuts = []
 
     def text(value: object, limit: int | None, part: str) -> str | None:
         if not isinstance(value, str):
             return None
-        if not limit or len(value) <= limit or request.verbatim:
-            return plain(value) or None
-        start, was_cut = _bounded(value, limit)
-        if not was_cut:
-            return start or None
-        cut.append((part, limit))
-        return _passages(value, limit, part, found, fitted) or start
+        if limit and len(value) > limit and not request.verbatim:
+            return _shortened(value, limit, part, found, fitted, cut) or None
+        return printable(value).strip() or None
 
-    admitted = _located(found.hits, fitted, dropped)
-    if fitted.period:
-        admitted = _within(fitted.period, admitted, found, fitted, dropped)
-    sources: dict[str, Source] = {}
-    truncated = found.truncated
-    for hit, url, page in admitted:
-        if page in sources:
+    has_domains, truncated = fitted.allowed or fitted.blocked, found.truncated
+    wants_content = request.include_content is not False
+    for hit in _in_period(found, fitted, sources, dropped) if fitted.period else found.hits:
+        url = hit.url.strip().replace(" ", "%20") if isinstance(hit.url, str) else ""
+        if not (url.isprintable() and (located := locate(url))):
+            dropped.append("no_address")
+        elif has_domains and not fitted.allows(located[0] + path_of(url)):
+            dropped.append("outside_domains")
+        elif (page := located[1]) in sources:
             dropped.append("repeated")
         elif len(sources) == request.max_results:
             truncated = True
             break
         else:
-            has_content = hit.content and request.include_content is not False
+            content = hit.content if wants_content else None
             sources[page] = Source(
                 url=url,
                 title=clean_title(hit.title),
                 snippet=text(hit.snippet, snippet_chars, "snippet"),
                 published_at=iso_date(hit.published, found.zone) if hit.published else None,
                 score=_score(hit.score),
-                content=text(hit.content, MAX_CONTENT_CHARS, "page text") if has_content else None,
+                content=text(content, MAX_CONTENT_CHARS, "page text") if content else None,
                 extras=hit.extras,
             )
 
     wants_answer = request.include_answer is not False
-    joined = wants_answer and found.answer_from_snippets and join_snippets(sources.values())
-    answer = joined or text(wants_answer and found.answer, MAX_ANSWER_CHARS, "answer")
+    answer = text(found.answer, MAX_ANSWER_CHARS, "answer") if wants_answer else None
+    joined = join_snippets(sources.values()) if wants_answer and found.answer_from_snippets else ""
     notices = found.notices + _notices(dropped, cut) if dropped or cut else found.notices
-    return Cleaned(tuple(sources.values()), answer, truncated, tuple(notices))
+    return Cleaned(tuple(sources.values()), joined or answer, truncated, tuple(notices))
 
 
 def join_snippets(sources: Iterable[Source]) -> str:
@@ -102,54 +100,48 @@ def cut_notice(count: int, part: str, limit: int) -> Message:
     return Message("cut" if count == 1 else "cut_several", count=count, part=part, limit=limit)
 
 
-def _notices(dropped: list[str], cut: list[tuple[str, int]]) -> list[Message]:
+def _notices(dropped: list[str], cut: _Cuts) -> list[Message]:
     notices = [Message("dropped", count=n, why=Message(why)) for why, n in Counter(dropped).items()]
     return notices + [cut_notice(n, part, limit) for (part, limit), n in Counter(cut).items()]
 
 
-def _located(hits: Iterable[Hit], fitted: Fitted, dropped: list[str]) -> _Located:
-    """The hits that have a web address which the domain filters allow."""
-    has_filter = fitted.allowed or fitted.blocked
-    for hit in hits:
-        url = hit.url.strip().replace(" ", "%20") if isinstance(hit.url, str) else ""
-        if not (url.isprintable() and (located := locate(url))):
-            dropped.append("no_address")
-        elif has_filter and not fitted.allows(located[0] + path_of(url)):
-            dropped.append("outside_domains")
-        else:
-            yield hit, url, located[1]
+def _in_period(
+    found: ProviderResults, fitted: Fitted, kept: Sized, dropped: list[str]
+) -> Iterator[Hit]:
+    """The hits that may lie in the period. `kept` holds those that the caller has kept so far.
 
-
-def _within(
-    period: Period, hits: _Located, found: ProviderResults, fitted: Fitted, dropped: list[str]
-) -> _Located:
-    """If the provider did not apply the period, undated hits come only where no dated one does."""
-    undated, has_dated = [], False
-    for hit, url, page in hits:
+    If the provider did not apply the period, undated hits come only where no dated one is kept.
+    """
+    undated = []
+    for hit in found.hits:
         days = possible_days(hit.published, found.zone, fitted.parsed.today)
-        if days and not period.overlaps(*days):
+        if days and fitted.period and not fitted.period.overlaps(*days):
             dropped.append("outside_period")
         elif days or fitted.period_applied:
-            has_dated = True
-            yield hit, url, page
+            yield hit
         else:
-            undated.append((hit, url, page))
-    if has_dated:
+            undated.append(hit)
+    if kept:
         dropped += ["undated"] * len(undated)
     else:
         yield from undated
 
 
-def _passages(value: str, limit: int, part: str, found: ProviderResults, fitted: Fitted) -> str:
-    """Empty for an answer, or if this text's share of the scanning leaves nothing to choose."""
-    if part == "answer":
-        return ""
+def _shortened(
+    value: str, limit: int, part: str, found: ProviderResults, fitted: Fitted, cut: _Cuts
+) -> str:
+    """A long text's passages that bear on the query, or an answer's start. `cut` tallies it."""
+    start, was_cut = _bounded(value, limit)
+    if was_cut:
+        cut.append((part, limit))
+    if not was_cut or part == "answer":
+        return start
     parsed = fitted.parsed
     texts = (hit.snippet if part == "snippet" else hit.content for hit in found.hits)
     long = sum(isinstance(text, str) and len(text) > limit for text in texts)
     text = plain(value[: _SCANNED_CHARS // min(long, parsed.request.max_results)])
     query = parsed.sites.rest if parsed.sites else parsed.query
-    return f"{passages(text, query, limit - 1)}…" if len(text) > limit else ""
+    return f"{passages(text, query, limit - 1)}…" if len(text) > limit else start
 
 
 def _bounded(value: str, limit: int) -> tuple[str, bool]:

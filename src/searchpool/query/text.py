@@ -9,7 +9,7 @@ _NOT_TEXT = re.compile(
     r"\x1b(?:\[[0-9;:?]{0,64}[A-Za-z]|\(B)"
     "|[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\ud800-\udfff\ufeff\ufffe\uffff]"
 )
-_ASCII_CONTROLS = bytes([*range(0x09), *range(0x0B, 0x20), 0x7F])
+_PLAIN_ASCII = b"\t\n" + bytes(range(0x20, 0x7F))
 _NOT_LETTERS = re.compile(r"[\W_]+")
 _BOUNDARIES = (("\n", ". ", "? ", "! ", "。", "？", "！"), (" ", "\t", "，", "；", "、"))
 
@@ -22,10 +22,9 @@ def plain(text: str) -> str:
 def printable(text: str) -> str:
     """Valid Unicode with no control character but newline and tab."""
     # These checks are several times faster than the patterns, which few texts need.
-    if text.isascii():
-        is_plain = len(text.encode().translate(None, _ASCII_CONTROLS)) == len(text)
-    else:
-        is_plain = text.replace("\n", "").isprintable()
+    if text.isascii() and not text.encode().translate(None, _PLAIN_ASCII):
+        return text
+    is_plain = text.replace("\n", "").isprintable()
     return text if is_plain else _NOT_TEXT.sub("", _LINE_BREAK.sub("\n", text))
 
 

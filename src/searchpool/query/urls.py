@@ -25,9 +25,10 @@ _WEB_URL = re.compile(
     r"([/\\][^?#]*)?(?:\?([^#]*))?(?:#(.*))?",
     re.IGNORECASE | re.ASCII | re.DOTALL,
 )
-# Most URLs are of this form, and canonical as they are.
+# Most URLs are of this form. Only a `www.` and a last slash keep them from being canonical.
 _SIMPLE_URL = re.compile(
-    r"https?://((?:[a-z0-9-]{1,40}\.){1,4}[a-z]{2,24})(/[\w/.~+,:-]*+)?", re.ASCII
+    r"https?://((?:www\.)?+((?:[a-z0-9-]{1,40}\.){1,4}[a-z]{2,24}))((?:/++[\w.~+,:-]++)*+)/*+",
+    re.ASCII,
 )
 _HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]")
 _ESCAPED_SEPARATOR = re.compile("%(2F|3D)", re.IGNORECASE)
@@ -37,7 +38,6 @@ _PARTS = re.compile(r"(?:site[:：]\s*)?([a-z][a-z0-9+.-]*://|//)?([^/?#]*)([^?#
 _DOMAIN = re.compile(r"(?:(?!-)[a-z0-9_-]{1,63}\.)*(?:[a-z]{2,63}|xn--[a-z0-9-]{1,59})")
 # A port or path must not swallow a second entry, as in `a.com/docs,b.com`.
 _SEVERAL = re.compile(r"[\s，；、]|[,;|](?:https?:|[a-z0-9-]+\.[a-z])", re.IGNORECASE)
-_GENERIC_SUFFIXES = "com", "edu", "gov", "int", "mil", "net", "org"
 _WORDS_FOR_NONE = "na", "no"
 _CHARS_SHOWN = 80
 _MOST_STEPS = 16
@@ -79,8 +79,7 @@ def locate(url: str) -> tuple[str, str] | None:
     if len(url) > MAX_URL_CHARS:
         return None
     if simple := _SIMPLE_URL.fullmatch(url):
-        name, path = simple.groups("")
-        return name, f"https://{name.removeprefix('www.')}{path.rstrip('/')}"
+        return simple[1], "https://" + simple[2] + simple[3]
     match = _WEB_URL.fullmatch(url)
     if not match or not (host := ascii_host(match[1])):
         return None
@@ -124,20 +123,24 @@ def normalize_domain(entry: str) -> str:
     `.gov` and `*.gov` name a whole top-level domain. They give `.gov`, and so does `gov`. Any bare
     word but the best-known suffixes is more likely a slip.
     """
-    text = entry.strip()
-    if len(text) > MAX_URL_CHARS:
-        raise _no_domain(text)
+    if domain := _as_domain(entry.strip()):
+        return domain
+    shown = entry.strip().rpartition("@")[2][:_CHARS_SHOWN]  # Before an @ may be a password.
+    raise ValueError(Message("domain_form", entry=repr(shown)))
+
+
+def _as_domain(text: str) -> str | None:
+    if len(text) > MAX_URL_CHARS or _SEVERAL.search(text):
+        return None
     scheme, authority, path = _parts(text)
-    port_cut = authority.rpartition("@")[2].partition(":")[0]
-    host = ascii_host(port_cut.removeprefix("*.").strip("."))
-    if not host or not _DOMAIN.fullmatch(host) or _SEVERAL.search(text):
-        raise _no_domain(entry.strip())
-    path = "" if scheme else path
+    name = authority.rpartition("@")[2].partition(":")[0]
+    host = ascii_host(name.removeprefix("*.").strip("."))
+    if not (host and _DOMAIN.fullmatch(host)):
+        return None
+    domain = host if scheme else host + path
     if "." in host:
-        return host + path
-    if port_cut.startswith((".", "*.")) or _is_known_suffix(host):
-        return f".{host}{path}"
-    raise _no_domain(entry.strip())
+        return domain
+    return f".{domain}" if name.startswith((".", "*.")) or _is_known_suffix(host) else None
 
 
 def loses_path(entry: str) -> bool:
@@ -182,8 +185,9 @@ def _folded(place: str) -> str:
 
 
 def _is_known_suffix(word: str) -> bool:
-    is_country = len(word) == 2 and word not in _WORDS_FOR_NONE and country_code(word)
-    return word in _GENERIC_SUFFIXES or bool(is_country)
+    if len(word) == 2:
+        return word not in _WORDS_FOR_NONE and bool(country_code(word))
+    return bool(_BARE_SUFFIX.fullmatch(word))
 
 
 def _parents(host: str) -> Iterator[str]:
@@ -191,12 +195,6 @@ def _parents(host: str) -> Iterator[str]:
         yield host
         host = host.partition(".")[2]
     yield f".{host}"
-
-
-def _no_domain(entry: str) -> ValueError:
-    # What comes before an @ may be a password.
-    shown = entry.rpartition("@")[2][:_CHARS_SHOWN]
-    return ValueError(Message("domain_form", entry=repr(shown)))
 
 
 @dataclass(frozen=True, slots=True)
