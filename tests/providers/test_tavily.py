@@ -74,7 +74,9 @@ def test_pictures_and_usage_are_kept_for_tavily_clients():
         "results": [{"url": "https://example.org", "favicon": "https://example.org/i.ico"}],
         "usage": {"credits": 2},
     }
-    found = read(build("tavily", include_usage=True), body)
+    found = read(
+        build("tavily", include_usage=True, include_images=True, include_favicon=True), body
+    )
     assert found.extras == {
         "images": ["https://example.org/1.png", {"url": "u", "description": "d"}],
         "usage": {"credits": 2},

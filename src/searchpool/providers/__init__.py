@@ -142,8 +142,7 @@ class _AnySettings(Settings):
     model_config = ConfigDict(extra="ignore")
 
 
-class _Broken(Provider[Settings]):
-    settings_type = _AnySettings
+class _Broken(Provider[_AnySettings]):
     key_variable = "API_KEY"
     capabilities = Capabilities()
 

@@ -27,7 +27,8 @@ from searchpool.providers.base import (
 )
 from searchpool.providers.replies import Record, Refusal, Reply
 from searchpool.providers.settings import Settings, option
-from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, ProviderQuery, ProviderResults
+from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, PageText, ProviderResults
+from searchpool.query.provider import ProviderQuery as Query
 from searchpool.scheduling.quota import Balance
 
 # Adapters take these from here too, so that they need only this one import.
@@ -41,10 +42,12 @@ __all__ = [
     "Hit",
     "HttpReply",
     "HttpRequest",
+    "Message",
     "PageQuery",
     "PageResults",
-    "ProviderQuery",
+    "PageText",
     "ProviderResults",
+    "Query",
     "Record",
     "Refusal",
     "Reply",
@@ -53,6 +56,7 @@ __all__ = [
 ]
 
 Json = dict[str, Any]
+CHINA_TIME = datetime.timezone(datetime.timedelta(hours=8))
 
 _LONGEST_BURST_WAIT = 120
 """Only the length of the wait tells a keyless tier's daily cap from its cap on bursts."""
@@ -66,29 +70,55 @@ _GOOGLE_SPELLING = {
     "nb": "no",
     "fil": "tl",
 }
+_EMPTY: tuple[object, ...] = None, (), "", [], {}
 _AS_JSON: dict[type, Callable[[Any], object]] = {tuple: list, datetime.date: str}
 _call_ids = itertools.count(1)
 
 
+class Search(NamedTuple):
+    """A vendor's search: its route, and the paths of the results and their cost in its reply."""
+
+    route: str = "/search"
+    results: str = "results"
+    method: Literal["GET", "POST"] = "POST"
+    optional: bool = False
+    """Whether the vendor omits the list of results when it finds nothing."""
+    credits: str = ""
+    zone: datetime.tzinfo | None = None
+    """The zone of the results' times, where they name none."""
+
+
 class HitFields(NamedTuple):
-    """The vendor's name for each field of a `Hit`."""
+    """The vendor's name for each field of a `Hit`. The snippet is the first that has text."""
 
     url: str = "url"
     title: str = "title"
-    snippet: str = "snippet"
+    snippet: tuple[str, ...] = ("snippet",)
     published: str = ""
     score: str = ""
     content: str = ""
 
 
-class PagePaths(NamedTuple):
-    """Where the parts of a page are, in the reply of a reader that takes one URL."""
+class Pages(NamedTuple):
+    """A vendor's reader: its route and, if it takes one URL, the paths of the page's parts."""
 
-    text: tuple[str, ...]
+    route: str
+    text: tuple[str, ...] = ()
     title: str = ""
     published: str = ""
     url: str = ""
     credits: str = ""
+    host: str | None = None
+    """The reader's own host, if it has one. A `base_url` in the settings replaces it too."""
+
+
+class Usage(NamedTuple):
+    """The route that reports a key's balance, and the path of what is left."""
+
+    route: str
+    left: str = "balance"
+    in_money: bool = False
+    units_a_credit: int = 1
 
 
 class Errors(NamedTuple):
@@ -131,33 +161,22 @@ class JsonApi(base.Provider[SettingsT]):
     key_header: str | None = None
     """The header that holds the key. By default, the key is sent as a bearer token."""
     fixed_headers: ClassVar[Mapping[str, str]] = {}
-    search_method: Literal["GET", "POST"] = "POST"
-    search_route = "/search"
     envelope: str | None = None
     """An object that every successful reply holds, on any route."""
-    results_path = "results"
-    results_optional = False
-    """Whether the vendor omits the list of results when it finds nothing."""
+    search = Search()
     hit_fields = HitFields()
-    credits_path = ""
-    """Where the reply to a search says what it cost."""
-    time_zone: datetime.tzinfo | None = None
-    """The zone of the results' times, where they name none."""
     errors = Errors()
 
     @abstractmethod
-    def search_fields(self, query: ProviderQuery) -> Json:
+    def search_fields(self, query: Query) -> Json:
         """The JSON body or the query string of a search. Empty fields are not sent."""
 
-    def search_request(self, query: ProviderQuery, credential: Credential) -> HttpRequest:
-        url, fields = self.search_url(credential), given(self.search_fields(query))
-        if self.search_method == "GET":
+    def search_request(self, query: Query, credential: Credential) -> HttpRequest:
+        url, fields = self.address + self.search.route, given(self.search_fields(query))
+        if self.search.method == "GET":
             params = {name: str(value) for name, value in fields.items()}
             return HttpRequest("GET", url, self.headers(credential), params)
         return HttpRequest("POST", url, self.headers(credential), json=fields)
-
-    def search_url(self, credential: Credential) -> str:
-        return self.address + self.search_route
 
     def headers(self, credential: Credential) -> dict[str, str]:
         if not (self.key_variable and credential.secret):
@@ -166,21 +185,31 @@ class JsonApi(base.Provider[SettingsT]):
             return {self.key_header: credential.secret, **self.fixed_headers}
         return {"Authorization": f"Bearer {credential.secret}", **self.fixed_headers}
 
-    def read_search(self, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
+    def read_search(self, reply: HttpReply, query: Query) -> ProviderResults:
         body = Reply(reply)
         if self.errors.no_results and self.error_code(body) == self.errors.no_results:
             return ProviderResults([])
         self.raise_for_error(body)
         return self.parse_search(body, query)
 
-    def parse_search(self, reply: Reply, query: ProviderQuery) -> ProviderResults:
-        results = reply.required_list(self.results_path, optional=self.results_optional)
-        credits = reply.amount(self.credits_path)
-        return ProviderResults(self.hits(results, query), zone=self.time_zone, credits=credits)
+    def parse_search(self, reply: Reply, query: Query) -> ProviderResults:
+        results = reply.required_list(self.search.results, optional=self.search.optional)
+        credits = reply.amount(self.search.credits)
+        return ProviderResults(self.hits(results, query), zone=self.search.zone, credits=credits)
 
-    def hits(self, results: list[Json], query: ProviderQuery) -> list[Hit]:
-        names = self.hit_fields if query.content else self.hit_fields._replace(content="")
-        return [Hit(*map(result.get, names)) for result in results]
+    def hits(self, results: list[Json], query: Query) -> list[Hit]:
+        names = self.hit_fields
+        return [
+            Hit(
+                url=result.get(names.url),
+                title=result.get(names.title),
+                snippet=replies.first_text(map(result.get, names.snippet)),
+                published=result.get(names.published),
+                score=result.get(names.score),
+                content=result.get(names.content) if query.content else None,
+            )
+            for result in results
+        ]
 
     def raise_for_error(self, reply: Reply) -> None:
         """Raise `AttemptError` unless the reply is a success."""
@@ -214,14 +243,11 @@ class JsonApi(base.Provider[SettingsT]):
 class JsonReader(JsonApi[SettingsT], base.Reader):
     """A JSON API that also reads pages."""
 
-    page_route: str
-    page_paths: PagePaths
-    default_reader_url: str | None = None
-    """The reader's own host, if it has one. A `base_url` in the settings replaces it too."""
+    pages: Pages
 
     @property
     def reader_url(self) -> str:
-        own_host = self.default_reader_url if self.base_url == self.default_base_url else None
+        own_host = self.pages.host if self.base_url == self.default_base_url else None
         return own_host or self.base_url
 
     def page_fields(self, query: PageQuery) -> Json:
@@ -229,7 +255,7 @@ class JsonReader(JsonApi[SettingsT], base.Reader):
         return {"url": query.urls[0]}
 
     def page_request(self, query: PageQuery, credential: Credential) -> HttpRequest:
-        url, fields = self.reader_url + self.page_route, given(self.page_fields(query))
+        url, fields = self.reader_url + self.pages.route, given(self.page_fields(query))
         return HttpRequest("POST", url, self.headers(credential), json=fields)
 
     def read_pages(self, reply: HttpReply, query: PageQuery) -> PageResults:
@@ -246,37 +272,33 @@ class JsonReader(JsonApi[SettingsT], base.Reader):
         return self.error_code(reply).startswith(self.errors.bad_page)
 
     def parse_pages(self, reply: Reply, query: PageQuery) -> PageResults:
-        return query.for_all(self.page(reply, query), reply.amount(self.page_paths.credits))
+        return query.for_all(self.page(reply, query), reply.amount(self.pages.credits))
 
     def page(self, reply: Reply, query: PageQuery) -> base.Outcome:
-        paths = self.page_paths
+        paths = self.pages
         # An empty page may have no text, but its reply still has the field that would hold it.
         if all(reply.get(path.partition(".")[0]) is None for path in paths.text):
             raise replies.unreadable(reply.http)
-        page = replies.page(
-            reply.text(*paths.text), reply.at(paths.title), reply.at(paths.published)
-        )
+        title, published = reply.at(paths.title), reply.at(paths.published)
+        page = replies.page(reply.text(*paths.text), title, published)
         return base.found_at(reply.at(paths.url), page)
 
 
 class JsonUsage(JsonApi[SettingsT], replies.ReportsUsage):
     """A JSON API that also reports a key's balance."""
 
-    usage_route: str
-    balance_path = "balance"
-    balance_in_money = False
-    """Otherwise the balance is a number of credits."""
+    usage: Usage
 
     def usage_request(self, credential: Credential) -> HttpRequest:
-        return HttpRequest("GET", self.base_url + self.usage_route, self.headers(credential))
+        return HttpRequest("GET", self.base_url + self.usage.route, self.headers(credential))
 
     def read_usage(self, reply: HttpReply) -> Balance:
         self.raise_for_error(body := Reply(reply))
         return self.parse_usage(body)
 
     def parse_usage(self, reply: Reply) -> Balance:
-        price = self.credit_price() if self.balance_in_money else None
-        return reply.prepaid(self.balance_path, price=price or 1)
+        price = self.credit_price() if self.usage.in_money else None
+        return reply.prepaid(self.usage.left, price=price or self.usage.units_a_credit)
 
 
 class KeylessTier(JsonReader[SettingsT]):
@@ -325,44 +347,42 @@ def given(fields: Json) -> Json:
     return {
         name: _AS_JSON[type(value)](value) if type(value) in _AS_JSON else value
         for name, value in fields.items()
-        if value or value == 0
+        if value not in _EMPTY
     }
 
 
-def date_span(query: ProviderQuery, separator: str) -> str | None:
+def date_span(query: Query, separator: str) -> str | None:
     """The dates as one range, for vendors that need both ends."""
     if not (query.start_date or query.end_date):
         return None
     # The vendor's day may be ahead of the user's.
-    end = query.end_date or max(
-        query.today + datetime.timedelta(days=1), query.start_date or _EPOCH
-    )
+    end = query.end_date or max(query.today + datetime.timedelta(1), query.start_date or _EPOCH)
     return f"{query.start_date or min(_EPOCH, end)}{separator}{end}"
 
 
-def base_language(query: ProviderQuery) -> str | None:
+def base_language(query: Query) -> str | None:
     """The language alone: `zh` for `zh-CN`."""
     return query.language.partition("-")[0] if query.language else None
 
 
-def one_range(query: ProviderQuery) -> str | None:
+def one_range(query: Query) -> str | None:
     """The time range as Bocha and Zhipu name it: `oneWeek`."""
     return f"one{query.time_range.title()}" if query.time_range else None
 
 
-def google_range(query: ProviderQuery) -> str | None:
+def google_range(query: Query) -> str | None:
     """The time range as Google's `tbs` names it: `qdr:w`."""
     return f"qdr:{query.time_range[0]}" if query.time_range else None
 
 
-def google_locale(query: ProviderQuery) -> dict[str, str]:
+def google_locale(query: Query) -> dict[str, str]:
     """The country and the language as Google's `gl` and `hl`."""
     language = chinese_script(query) or base_language(query) or ""
     country = (query.country or "").lower()
     return given({"gl": country, "hl": _GOOGLE_SPELLING.get(language, language)})
 
 
-def chinese_script(query: ProviderQuery) -> Literal["hans", "hant"] | None:
+def chinese_script(query: Query) -> Literal["hans", "hant"] | None:
     """Simplified or traditional, if the language is Chinese."""
     language, *subtags = (query.language or "").split("-")
     if language != "zh":
@@ -370,7 +390,7 @@ def chinese_script(query: ProviderQuery) -> Literal["hans", "hant"] | None:
     return "hant" if subtags and subtags[0] in ("Hant", "TW", "HK", "MO") else "hans"
 
 
-def language_and_region(query: ProviderQuery) -> str | None:
+def language_and_region(query: Query) -> str | None:
     """The language for vendors that know `en` and `en-GB`, but no scripts such as `zh-Hant`."""
     language, *subtags = (query.language or "").split("-")
     if subtags and len(subtags[-1]) == 2:

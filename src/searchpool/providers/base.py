@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar, get_args
 from urllib.parse import urlsplit
 
 from pydantic_core import from_json
@@ -187,6 +187,7 @@ class Provider(ABC, Generic[SettingsT]):
     title: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()
     settings_type: ClassVar[type[Settings]] = Settings
+    """The provider's whole table. A subclass names it as its base's type argument."""
     options_type: ClassVar[type[Options]]
     """The part of `settings_type` that a request may override."""
     default_base_url: ClassVar[str] = ""
@@ -239,6 +240,9 @@ class Provider(ABC, Generic[SettingsT]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        for base in vars(cls).get("__orig_bases__", ()):
+            if (tables := get_args(base)) and isinstance(tables[0], type):
+                cls.settings_type = tables[0]
         cls.options_type = cls.settings_type.options_type()
 
     def __init__(self, settings: SettingsT) -> None:
@@ -450,6 +454,7 @@ class Reader(ABC):
     """A provider that can also read pages."""
 
     urls_per_call: ClassVar[int] = 1
+    credits_a_page: ClassVar[float] = 1
     takes_extract_options: ClassVar[bool] = False
     """Whether it can choose passages, and return images and icons, when the query asks."""
     reads_on_another_host: ClassVar[bool] = False
@@ -457,7 +462,7 @@ class Reader(ABC):
 
     def page_credits(self, query: PageQuery) -> float:
         """What the pages are expected to cost, in the unit of the vendor's quota."""
-        return len(query.urls)
+        return len(query.urls) * self.credits_a_page
 
     def page_seconds(self, query: PageQuery) -> float:
         """How long the vendor may take. The request passes this on, if the API has such a field."""

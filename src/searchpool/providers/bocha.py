@@ -2,7 +2,7 @@
 
 import re
 
-from searchpool.providers import api, replies
+from searchpool.providers import api
 
 _SPENT = re.compile("money|quota|balance|余额")
 
@@ -14,7 +14,6 @@ class BochaSettings(api.Settings):
 class Bocha(api.JsonUsage[BochaSettings]):
     name = "bocha"
     title = "Bocha"
-    settings_type = BochaSettings
     default_base_url = "https://api.bochaai.com"
     key_variable = "BOCHA_API_KEY"
     list_price = 0.036
@@ -31,14 +30,12 @@ class Bocha(api.JsonUsage[BochaSettings]):
         end_date=True,
     )
 
-    search_route = "/v1/web-search"
     envelope = "data"
-    results_path = "data.webPages.value"
-    results_optional = True
-    time_zone = replies.CHINA_TIME
-    usage_route = "/v1/fund/remaining"
-    balance_path = "data.remaining"
-    balance_in_money = True
+    search = api.Search("/v1/web-search", "data.webPages.value", optional=True, zone=api.CHINA_TIME)
+    hit_fields = api.HitFields(
+        title="name", snippet=("summary", "snippet"), published="datePublished"
+    )
+    usage = api.Usage("/v1/fund/remaining", "data.remaining", in_money=True)
     errors = api.Errors(
         code="code",
         text=("message", "msg"),
@@ -47,7 +44,7 @@ class Bocha(api.JsonUsage[BochaSettings]):
         rate_limit=("429",),
     )
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         return {
             "query": query.text,
             "count": query.count,
@@ -56,14 +53,6 @@ class Bocha(api.JsonUsage[BochaSettings]):
             "include": "|".join(query.include_domains),
             "exclude": "|".join(query.exclude_domains),
         }
-
-    def hits(self, results: list[api.Json], query: api.ProviderQuery) -> list[api.Hit]:
-        return [
-            api.Hit(
-                r.get("url"), r.get("name"), r.text("summary", "snippet"), r.get("datePublished")
-            )
-            for r in map(api.Record, results)
-        ]
 
     def reports_error(self, reply: api.Reply) -> bool:
         return self.error_code(reply) not in ("", "200")

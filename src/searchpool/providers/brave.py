@@ -4,7 +4,6 @@ import html
 import re
 from typing import ClassVar, Literal
 
-from searchpool.messages import Message
 from searchpool.providers import api, replies
 
 # Brave refuses the whole search if it names any other country or language.
@@ -29,7 +28,6 @@ class BraveSettings(api.Settings):
 class Brave(api.JsonApi[BraveSettings]):
     name = "brave"
     title = "Brave"
-    settings_type = BraveSettings
     default_base_url = "https://api.search.brave.com"
     key_variable = "BRAVE_API_KEY"
     list_price = 0.005
@@ -49,10 +47,7 @@ class Brave(api.JsonApi[BraveSettings]):
 
     key_header = "X-Subscription-Token"
     fixed_headers: ClassVar = {"Accept": "application/json"}
-    search_method = "GET"
-    search_route = "/res/v1/web/search"
-    results_path = "web.results"
-    results_optional = True
+    search = api.Search("/res/v1/web/search", "web.results", method="GET", optional=True)
     errors = api.Errors(
         text=("error.detail",),
         details="error.meta.errors",
@@ -61,21 +56,20 @@ class Brave(api.JsonApi[BraveSettings]):
         advice={"OPTION_NOT_IN_PLAN": "Use a key of a plan that includes web search."},
     )
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
+        period = query.time_range and f"p{query.time_range[0]}"
         return {
             "q": query.text,
             "count": query.count,
             "country": _country(query),
             "search_lang": _language(query),
-            "freshness": f"p{query.time_range[0]}"
-            if query.time_range
-            else api.date_span(query, "to"),
+            "freshness": period or api.date_span(query, "to"),
             "safesearch": self.settings.safesearch,
             "result_filter": "web",
             "text_decorations": "false",
         }
 
-    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
+    def parse_search(self, reply: api.Reply, query: api.Query) -> api.ProviderResults:
         found = super().parse_search(reply, query)
         if reply.get("type") != "search" and not reply.get("web"):
             raise replies.unreadable(reply.http)
@@ -84,13 +78,13 @@ class Brave(api.JsonApi[BraveSettings]):
             ("language", query.language, _language(query)),
         )
         found.notices = [
-            Message("value_ignored", field=field, value=asked, title=self.title)
+            api.Message("value_ignored", field=field, value=asked, title=self.title)
             for field, asked, sent in choices
             if asked and not sent
         ]
         return found
 
-    def hits(self, results: list[api.Json], query: api.ProviderQuery) -> list[api.Hit]:
+    def hits(self, results: list[api.Json], query: api.Query) -> list[api.Hit]:
         return [
             api.Hit(
                 r.get("url"),
@@ -114,11 +108,11 @@ def _from_html(text: str) -> str:
     return _MARKUP.sub(lambda found: " " if found[1] else html.unescape(found[2] or ""), text)
 
 
-def _country(query: api.ProviderQuery) -> str | None:
+def _country(query: api.Query) -> str | None:
     return query.country if query.country in _COUNTRIES.split() else None
 
 
-def _language(query: api.ProviderQuery) -> str | None:
+def _language(query: api.Query) -> str | None:
     if script := api.chinese_script(query):
         return f"zh-{script}"
     base = api.base_language(query) or ""

@@ -3,10 +3,10 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
-from searchpool.messages import Message
 from searchpool.providers import api, base, replies
 from searchpool.providers.settings import Milliseconds, is_address, setting
 
@@ -20,7 +20,6 @@ _SMART = api.Capabilities(
 )
 _SERP = api.Capabilities(results=50, answer=True)
 _TIMEOUT_MS = 30_000
-_COUNT_STEP = 10
 
 _TOKEN = re.compile(r"[\w-]+", re.ASCII)
 _FORM = "https://searchapi.cloudsway.net/search/TOKEN/smart"
@@ -38,7 +37,6 @@ class CloudsWay(api.JsonApi[CloudsWaySettings]):
     name = "cloudsway"
     title = "CloudsWay"
     aliases = ("felo",)
-    settings_type = CloudsWaySettings
     default_base_url = "https://searchapi.cloudsway.net"
     key_variable = "CLOUDS_WAY_SEARCH_KEY"
     endpoint_variable = "CLOUDS_WAY_SEARCH_ENDPOINT"
@@ -52,9 +50,7 @@ class CloudsWay(api.JsonApi[CloudsWaySettings]):
     private = True
 
     fixed_headers: ClassVar = {"Pragma": "no-cache"}
-    search_method = "GET"
-    results_path = "webPages.value"
-    results_optional = True
+    search = api.Search(results="webPages.value", method="GET", optional=True)
     hit_fields = api.HitFields(
         title="name", published="datePublished", score="score", content="content"
     )
@@ -68,16 +64,13 @@ class CloudsWay(api.JsonApi[CloudsWaySettings]):
 
     @classmethod
     def read_variable(cls, setting: str, text: str) -> object:
-        try:
-            milliseconds = replies.as_amount(float(text))
-        except ValueError:
-            milliseconds = None
+        milliseconds = replies.as_number(text)
         return _TIMEOUT_MS if milliseconds is None else math.ceil(milliseconds)
 
     @classmethod
     def check(cls, credential: api.Credential) -> None:
         if not (_TOKEN.fullmatch(credential.endpoint) or is_address(credential.endpoint)):
-            raise base.CredentialError(Message("endpoint_form", form=_FORM), field="endpoint")
+            raise base.CredentialError(api.Message("endpoint_form", form=_FORM), field="endpoint")
 
     def adapted_to(self, credentials: Sequence[api.Credential]) -> Self:
         if credentials and all(_is_serp(credential.endpoint) for credential in credentials):
@@ -88,31 +81,26 @@ class CloudsWay(api.JsonApi[CloudsWaySettings]):
     def capabilities(self) -> api.Capabilities:
         return _SMART if self.settings.product == "smart" else _SERP
 
-    def search_url(self, credential: api.Credential) -> str:
-        if _TOKEN.fullmatch(credential.endpoint):
-            return f"{self.base_url}/search/{credential.endpoint}/{self.settings.product}"
-        return credential.endpoint
-
-    def search_request(
-        self, query: api.ProviderQuery, credential: api.Credential
-    ) -> api.HttpRequest:
+    def search_request(self, query: api.Query, credential: api.Credential) -> api.HttpRequest:
+        if _TOKEN.fullmatch(url := credential.endpoint):
+            url = f"{self.base_url}/search/{credential.endpoint}/{self.settings.product}"
         # A key's endpoint may be for `serp`, which takes no filters, whatever `product` says.
-        if _is_serp(self.search_url(credential)):
-            query = api.ProviderQuery(query.text, query.count, query.today)
-        return super().search_request(query, credential)
+        if _is_serp(url):
+            query = api.Query(query.text, query.count, query.today)
+        return replace(super().search_request(query, credential), url=url)
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         return {
             "q": query.text,
             # The vendor documents only multiples of ten. The pool trims the extra results.
-            "count": math.ceil(query.count / _COUNT_STEP) * _COUNT_STEP,
+            "count": math.ceil(query.count / 10) * 10,
             "sites": "".join(query.include_domains),
             "freshness": query.time_range and query.time_range.title(),
             "setLang": api.language_and_region(query),
             "enableContent": "true" if query.content else None,
         }
 
-    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
+    def parse_search(self, reply: api.Reply, query: api.Query) -> api.ProviderResults:
         found = super().parse_search(reply, query)
         if "queryContext" not in reply and "webPages" not in reply:
             raise replies.unreadable(reply.http)

@@ -2,8 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from searchpool.providers import api
-from searchpool.providers.replies import CHINA_TIME, as_code, as_lines, as_text
+from searchpool.providers import api, replies
 from searchpool.providers.settings import setting
 
 _CUSTOM = api.Capabilities(
@@ -43,7 +42,6 @@ class DoubaoSettings(api.Settings):
 class Doubao(api.JsonApi[DoubaoSettings]):
     name = "doubao"
     title = "Doubao"
-    settings_type = DoubaoSettings
     default_base_url = "https://open.feedcoopapi.com"
     key_variable = "DOUBAO_SEARCH_API_KEY"
     list_price = 0.02
@@ -59,7 +57,7 @@ class Doubao(api.JsonApi[DoubaoSettings]):
     home_language = "zh"
     vendor_qps = 5
 
-    search_route = ""  # The edition's route is part of `address`.
+    search = api.Search(route="")  # The edition's route is part of `address`.
     envelope = "Result"
     errors = api.Errors(
         text=("ResponseMetadata.Error.Message", "Result.ErrorMsg"),
@@ -92,10 +90,9 @@ class Doubao(api.JsonApi[DoubaoSettings]):
     @property
     def _floor(self) -> int | None:
         """The authority level to filter by here, since the server can filter only by level 1."""
-        level = self.settings.auth_level
-        return level if level and 1 < level < _LOWEST_AUTHORITY else None
+        return self.settings.auth_level if self.settings.auth_level in (2, 3) else None
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         fields = {"Query": query.text, "SearchType": "web"}
         if not self._custom:
             return fields | {
@@ -117,28 +114,23 @@ class Doubao(api.JsonApi[DoubaoSettings]):
             "Filter": api.given(filters),
         }
 
-    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
-        if self._custom:
-            pages = map(api.Record, reply.required_list("Result.WebResults", optional=True))
-            hits = [self._custom_hit(each, query) for each in pages if self._reaches_floor(each)]
-        else:
-            pages = map(api.Record, reply.required_list("Result.Documents", optional=True))
-            hits = [*map(_global_hit, pages)]
-        return api.ProviderResults(
-            [hit for hit in hits if hit.url and hit.snippet], zone=CHINA_TIME
+    def parse_search(self, reply: api.Reply, query: api.Query) -> api.ProviderResults:
+        path = "Result.WebResults" if self._custom else "Result.Documents"
+        hits = (
+            self._custom_hit(result, query) if self._custom else _global_hit(result)
+            for result in map(api.Record, reply.required_list(path, optional=True))
+            if not (self._custom and self._floor and _authority(result) > self._floor)
         )
+        usable = [hit for hit in hits if hit.url and hit.snippet]
+        return api.ProviderResults(usable, zone=api.CHINA_TIME)
 
-    def _reaches_floor(self, result: api.Record) -> bool:
-        level = result.amount("AuthInfoLevel") or _LOWEST_AUTHORITY
-        return self._floor is None or level <= self._floor
-
-    def _custom_hit(self, result: api.Record, query: api.ProviderQuery) -> api.Hit:
+    def _custom_hit(self, result: api.Record, query: api.Query) -> api.Hit:
         preferred = "Summary" if self.settings.prefer_summary else "Content"
         return api.Hit(
             url=result.get("Url"),
             title=result.get("Title"),
             snippet=result.text(preferred, "Content", "Summary", "Snippet"),
-            published=_known_date(result.get("PublishTime")),
+            published=result.get("PublishTime"),
             score=result.get("RankScore"),
             content=result.get("Content") if query.content else None,
         )
@@ -146,7 +138,7 @@ class Doubao(api.JsonApi[DoubaoSettings]):
     def error_code(self, reply: api.Reply) -> str:
         error = api.Record(reply.at("ResponseMetadata.Error"))
         code = error.get("CodeN") or error.get("Code") or reply.at("Result.ErrorCode")
-        return as_code(code) if code else ""
+        return replies.as_code(code) if code else ""
 
     def reports_error(self, reply: api.Reply) -> bool:
         return bool(reply.at("ResponseMetadata.Error")) or self.error_code(reply) not in ("", "0")
@@ -157,15 +149,14 @@ class Doubao(api.JsonApi[DoubaoSettings]):
             refusal.advice = refusal.advice or _NOT_ARK
 
 
+def _authority(result: api.Record) -> float:
+    return result.amount("AuthInfoLevel") or _LOWEST_AUTHORITY
+
+
 def _global_hit(result: api.Record) -> api.Hit:
-    snippet = _text_parts(result.records("Snippet")) or _text_parts(result.records("Parts"))
-    published = _known_date(result.at("DocumentInfo.PublishTime"))
+    snippet = replies.first_text(
+        [part.get("Text") for part in result.records(name) if part.get("Type") != "image"]
+        for name in ("Snippet", "Parts")
+    )
+    published = result.at("DocumentInfo.PublishTime")
     return api.Hit(result.get("Url"), result.get("Title"), snippet, published)
-
-
-def _text_parts(parts: list[api.Record]) -> str:
-    return as_lines([part.get("Text") for part in parts if part.get("Type") != "image"])
-
-
-def _known_date(value: object) -> object:
-    return None if as_text(value).startswith("1970-01-01") else value

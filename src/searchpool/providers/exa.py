@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import Literal
 
-from searchpool.messages import Message
 from searchpool.models import Cost, priced
 from searchpool.providers import api, base, replies
 from searchpool.providers.settings import setting
@@ -24,8 +23,6 @@ _OWN_WORDING = re.compile("api.key|credits", re.IGNORECASE)
 _ADVANCED_TOOL = "web_search_advanced_exa"
 _LIMITED = "You've hit Exa's free MCP rate limit"
 _UPSTREAM_STATUS = re.compile(r"\w{1,40} error \((\d{3})\)", re.ASCII)
-_NOTHING_FOUND = "No search results found"
-_NOTHING_READ = "No content found"
 _MOST_BLOCKS = 100
 # The fetch tool's own default is 3,000.
 _MOST_PAGE_CHARS = 1_000_000
@@ -69,7 +66,9 @@ class _ExaApi(api.JsonReader[ExaSettings]):
 
     name = "exa"
     title = "Exa"
-    settings_type = ExaSettings
+    hit_fields = api.HitFields(
+        snippet=("summary", "highlights", "text"), published="publishedDate", content="text"
+    )
 
     @property
     def capabilities(self) -> api.Capabilities:
@@ -85,7 +84,7 @@ class _ExaApi(api.JsonReader[ExaSettings]):
             content=True,
         )
 
-    def _filters(self, query: api.ProviderQuery) -> api.Json:
+    def _filters(self, query: api.Query) -> api.Json:
         filters = {
             "category": self.settings.category or query.topic,
             "includeDomains": query.include_domains,
@@ -95,24 +94,15 @@ class _ExaApi(api.JsonReader[ExaSettings]):
         }
         return api.given(filters)
 
-    def _text_chars(self, query: api.ProviderQuery) -> int:
+    def _text_chars(self, query: api.Query) -> int:
         """With no highlights, the snippet's passages are chosen from the text."""
         needs_text = query.content or not self.settings.highlights
         return _LONGEST_TEXT if needs_text else _snippet_chars(query)
 
-    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
-        hits = [
-            api.Hit(
-                url=result.get("url"),
-                title=result.get("title"),
-                snippet=result.text("summary") or _passages(result),
-                published=result.get("publishedDate"),
-                content=result.get("text") if query.content else None,
-            )
-            for result in map(api.Record, reply.required_list("results"))
-        ]
+    def parse_search(self, reply: api.Reply, query: api.Query) -> api.ProviderResults:
+        hits = self.hits(reply.required_list("results"), query)
         codes = [notice.get("code") for notice in reply.records("notices")]
-        notices = [Message("exa_relaxed")] if "RESTRICTIONS_RELAXED" in codes else []
+        notices = [api.Message("exa_relaxed")] if "RESTRICTIONS_RELAXED" in codes else []
         return api.ProviderResults(hits, notices=notices, cost=_cost(reply))
 
 
@@ -123,14 +113,12 @@ class ExaAnonymous(api.KeylessTier[ExaSettings], _ExaApi):
     def address(self) -> str:
         return self.settings.mcp_url
 
-    def search_request(
-        self, query: api.ProviderQuery, credential: api.Credential
-    ) -> api.HttpRequest:
+    def search_request(self, query: api.Query, credential: api.Credential) -> api.HttpRequest:
         if "objective" in (arguments := self.search_fields(query)):
             return api.tool_request(self.address, "web_search_exa", arguments)
         return api.tool_request(self.address, _ADVANCED_TOOL, arguments, {"tools": _ADVANCED_TOOL})
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         asked, filters = {"query": query.text, "numResults": query.count}, self._filters(query)
         if not (filters or query.content or self.settings.summary):
             return asked | {"objective": query.text[:4096]}
@@ -143,13 +131,12 @@ class ExaAnonymous(api.KeylessTier[ExaSettings], _ExaApi):
             "enableSummary": self.settings.summary,
         }
 
-    def read_search(self, reply: api.HttpReply, query: api.ProviderQuery) -> api.ProviderResults:
+    def read_search(self, reply: api.HttpReply, query: api.Query) -> api.ProviderResults:
         text = self._tool_text(reply)
         if text.startswith("{"):
             return self.parse_search(api.Reply(reply, base.parse_json(text)), query)
-        if text.startswith(_NOTHING_FOUND):
-            return api.ProviderResults([])
-        if hits := _read_blocks(text):
+        hits = _read_blocks(text)
+        if hits or text.startswith("No search results found"):
             return api.ProviderResults(hits)
         raise replies.unreadable(reply)
 
@@ -166,7 +153,7 @@ class ExaAnonymous(api.KeylessTier[ExaSettings], _ExaApi):
             return query.for_all(replies.page(text[head.end() :], title, head[2]))
         if _PAGE_FAILED.match(text):
             return query.for_all(_page_fault(text.rpartition(": ")[2]))
-        if text.startswith(_NOTHING_READ):
+        if text.startswith("No content found"):
             return query.for_all(base.NO_TEXT)
         raise replies.unreadable(reply)
 
@@ -199,7 +186,7 @@ class Exa(_ExaApi):
     takes_extract_options = True
 
     key_header = "x-api-key"
-    page_route = "/contents"
+    pages = api.Pages("/contents")
     errors = api.Errors(
         code="tag",
         text=("error",),
@@ -218,7 +205,7 @@ class Exa(_ExaApi):
     def capabilities(self) -> api.Capabilities:
         return replace(super().capabilities, country=True, results_at_base_price=10)
 
-    def credit_price(self, query: api.ProviderQuery | None = None) -> float:
+    def credit_price(self, query: api.Query | None = None) -> float:
         """Each result past ten costs extra, as does each summary."""
         settings, count = self.settings, query.count if query else 0
         summaries = count if settings.summary and settings.type != "lite" else 0
@@ -231,7 +218,7 @@ class Exa(_ExaApi):
     def quota_resets_at(self, now: float) -> float:
         return base.next_month(now)
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         settings = self.settings
         contents: api.Json = {"text": {"maxCharacters": self._text_chars(query)}}
         if settings.highlights:
@@ -278,7 +265,7 @@ class Exa(_ExaApi):
 ExaOptions = Exa.options_type
 
 
-def _snippet_chars(query: api.ProviderQuery) -> int:
+def _snippet_chars(query: api.Query) -> int:
     return min(query.snippet_chars or _LONGEST_TEXT, _LONGEST_TEXT)
 
 
@@ -302,15 +289,9 @@ def _page(result: api.Record, query: api.PageQuery) -> base.Outcome:
         "images": [image] if image and query.include_images else None,
         "favicon": favicon if query.include_favicon else None,
     }
-    text = _passages(result)
-    found = replies.page(
-        text, result.get("title"), result.get("publishedDate"), extras=api.given(pictures) or None
-    )
+    text, extras = result.text("highlights", "text"), api.given(pictures) or None
+    found = replies.page(text, result.get("title"), result.get("publishedDate"), extras=extras)
     return base.found_at(result.get("url"), found)
-
-
-def _passages(result: api.Record) -> str:
-    return replies.as_lines(result.get("highlights")) or result.text("text")
 
 
 def _page_fault(tag: object, status: object = None) -> PageFault:

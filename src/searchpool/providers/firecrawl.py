@@ -5,7 +5,6 @@ import re
 from dataclasses import replace
 
 from searchpool.providers import api, base, replies
-from searchpool.query.provider import PageText
 from searchpool.query.urls import as_filter, covers, locate
 from searchpool.scheduling.quota import Balance
 
@@ -38,14 +37,11 @@ class _FirecrawlApi(api.JsonReader[api.Settings]):
         country=True,
     )
 
-    search_route = "/v2/search"
     envelope = "data"
-    results_path = "data.web"
-    results_optional = True
-    hit_fields = api.HitFields(snippet="description")
-    credits_path = "creditsUsed"
-    page_route = "/v2/scrape"
-    page_paths = api.PagePaths(
+    search = api.Search("/v2/search", "data.web", optional=True, credits="creditsUsed")
+    hit_fields = api.HitFields(snippet=("description",))
+    pages = api.Pages(
+        "/v2/scrape",
         text=("data.markdown",),
         title="data.metadata.title",
         published="data.metadata.publishedTime",
@@ -61,10 +57,10 @@ class _FirecrawlApi(api.JsonReader[api.Settings]):
         rate_limit=("CONCURRENCY_QUEUE_TIMEOUT",),  # A 408 for a call that was never started.
     )
 
-    def credits(self, query: api.ProviderQuery) -> float:
+    def credits(self, query: api.Query) -> float:
         return 2 * math.ceil(query.count / 10)
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         return {
             "query": query.text,
             "limit": query.count,
@@ -93,7 +89,7 @@ class _FirecrawlApi(api.JsonReader[api.Settings]):
     def page(self, reply: api.Reply, query: api.PageQuery) -> base.Outcome:
         about, most = api.Record(reply.at("data.metadata")), _pdf_pages(query)
         page = replies.site_fault(about.get("statusCode")) or super().page(reply, query)
-        if isinstance(page, PageText) and (about.amount("totalPages") or 0) > most:
+        if isinstance(page, api.PageText) and (about.amount("totalPages") or 0) > most:
             # After only one page, the pool should ask another reader for the whole.
             return replace(page, unread="unread_part" if most == 1 else "unread_length")
         return page
@@ -122,10 +118,10 @@ class Firecrawl(_FirecrawlApi, api.JsonUsage[api.Settings]):
     free = api.Free(credits=1000)
     anonymous_tier = FirecrawlAnonymous
     reports_included = True
-    usage_route = "/v2/team/credit-usage"
+    usage = api.Usage("/v2/team/credit-usage", "data.remainingCredits")
 
     def parse_usage(self, reply: api.Reply) -> Balance:
-        balance = reply.prepaid("data.remainingCredits", plan=reply.amount("data.planCredits"))
+        balance = reply.prepaid(self.usage.left, plan=reply.amount("data.planCredits"))
         return replace(balance, included=balance.account)
 
 

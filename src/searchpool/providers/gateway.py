@@ -7,19 +7,8 @@ from itertools import islice
 from typing import get_args
 
 from searchpool import errors
-from searchpool.messages import Message
-from searchpool.models import ALL_PROVIDERS, FREE, MAX_DOMAINS, MAX_URLS, Cost, total
-from searchpool.providers import api, base
-from searchpool.providers.replies import (
-    as_amount,
-    as_list,
-    as_text,
-    as_wait,
-    excerpt,
-    meaning,
-    page,
-)
-from searchpool.query.provider import PageFault
+from searchpool.models import ALL_PROVIDERS, FREE, MAX_DOMAINS, MAX_URLS, AttemptCode, Cost, total
+from searchpool.providers import api, base, replies
 
 _ERRORS = (
     errors.InvalidRequestError,
@@ -27,7 +16,7 @@ _ERRORS = (
     errors.UnavailableError,
     errors.ProviderError,
 )
-_SOURCE_FIELDS = api.HitFields(published="published_at", score="score", content="content")
+_SOURCE_FIELDS = "url", "title", "snippet", "published_at", "score", "content"
 _MESSAGE_CHARS = 900
 _CURRENCY = re.compile("[A-Z]{3}")
 _MOST_CURRENCIES = 4
@@ -60,15 +49,13 @@ class Gateway(api.JsonReader[api.Settings]):
         fits_itself=True,
     )
 
-    search_route = "/v1/search"
-    page_route = "/v1/fetch"
+    search = api.Search("/v1/search")
+    pages = api.Pages("/v1/fetch")
 
-    def search_request(
-        self, query: api.ProviderQuery, credential: api.Credential
-    ) -> api.HttpRequest:
+    def search_request(self, query: api.Query, credential: api.Credential) -> api.HttpRequest:
         return _with_limits(super().search_request(query, credential))
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         fields = {
             "query": query.text,
             "max_results": query.count,
@@ -93,15 +80,16 @@ class Gateway(api.JsonReader[api.Settings]):
             }
         return fields
 
-    def read_search(self, reply: api.HttpReply, query: api.ProviderQuery) -> api.ProviderResults:
-        named = as_text(query.request and query.request.provider).lower()
-        body = _success(reply, in_part=named not in ("", self.name, ALL_PROVIDERS))
-        notices = filter(None, map(_line, as_list(body.get("notices"))))
+    def read_search(self, reply: api.HttpReply, query: api.Query) -> api.ProviderResults:
+        named = replies.as_text(query.request and query.request.provider).lower()
+        if (body := api.Reply(reply)).status != 200:
+            raise _error(body, in_part=named not in ("", self.name, ALL_PROVIDERS))
+        notices = filter(None, map(_line, replies.as_list(body.get("notices"))))
         return api.ProviderResults(
             [api.Hit(*map(source.get, _SOURCE_FIELDS)) for source in body.required_list("sources")],
             answer=body.get("answer"),
             truncated=body.get("truncated") is True,
-            notices=[Message("sentences", items=(notice,)) for notice in notices],
+            notices=[api.Message("sentences", items=(notice,)) for notice in notices],
             cost=_cost(body, free=body.get("cached") is True),
         )
 
@@ -117,17 +105,18 @@ class Gateway(api.JsonReader[api.Settings]):
         return {"urls": query.urls, "provider": provider, "fresh": query.fresh or None}
 
     def read_pages(self, reply: api.HttpReply, query: api.PageQuery) -> api.PageResults:
-        body = _success(reply, in_part=True)
+        if (body := api.Reply(reply)).status != 200:
+            raise _error(body, in_part=True)
         pages = [(one.get("url"), _page(one)) for one in body.required_list("pages")]
         pages += [
-            (one.get("url"), PageFault(_line(one.get("message")) or base.NO_TEXT.reason))
+            (one.get("url"), replies.fault(one.get("message"), chars=_MESSAGE_CHARS))
             for one in body.required_list("failed")
         ]
         free = not body.get("attempts")  # The gateway's cache had every page.
         return api.PageResults(query.paired(pages), cost=_cost(body, free=free))
 
     def _is_own(self, provider: str | None) -> bool:
-        return as_text(provider).lower() == self.name
+        return replies.as_text(provider).lower() == self.name
 
 
 Gateway.anonymous_tier = Gateway  # A gateway may be set to ask for no token on loopback.
@@ -138,54 +127,46 @@ def _with_limits(request: api.HttpRequest) -> api.HttpRequest:
 
 
 def _page(one: api.Json) -> base.Outcome:
-    unread = "unread_part" if one.get("partial") else None
-    return page(one.get("content"), one.get("title"), one.get("published_at"), unread=unread)
+    parts = one.get("content"), one.get("title"), one.get("published_at")
+    return replies.page(*parts, unread="unread_part" if one.get("partial") else None)
 
 
 def _cost(reply: api.Reply, *, free: bool) -> Cost | None:
     """A reply that states no cost may be free or of unknown price, so the caller says which."""
-    amounts = islice(api.Record(reply.get("cost")).items(), _MOST_CURRENCIES)
-    cost = total({c: as_amount(amount) or 0} for c, amount in amounts if _CURRENCY.fullmatch(c))
+    amounts = api.Record(reply.get("cost"))
+    currencies = filter(_CURRENCY.fullmatch, islice(amounts, _MOST_CURRENCIES))
+    cost = total({currency: amounts.amount(currency) or 0} for currency in currencies)
     return cost or (FREE if free else None)
 
 
 def _line(text: object) -> str:
-    return excerpt(as_text(text), _MESSAGE_CHARS)
-
-
-def _success(reply: api.HttpReply, *, in_part: bool) -> api.Reply:
-    """`in_part` says that the request was open to only some of the gateway's providers."""
-    if reply.status != 200:
-        raise _error(api.Reply(reply), in_part=in_part)
-    return api.Reply(reply)
+    return replies.excerpt(replies.as_text(text), _MESSAGE_CHARS)
 
 
 def _error(reply: api.Reply, *, in_part: bool) -> api.AttemptError:
+    """`in_part` says that the request was open to only some of the gateway's providers."""
     kind = next((kind for kind in _ERRORS if kind.code == reply.at("error.code")), None)
     text, reason = _line(reply.at("error.message")), reply.at("error.reason")
-    usual = meaning(reply.status)
+    usual = replies.meaning(reply.status)
     if not (kind and text and reason in get_args(errors.Reason)):
         return api.Refusal(usual).as_error(reply.http)
     if reply.status == 401:
-        return api.AttemptError(api.AttemptCode.BAD_KEY, text)
-    if reason == "request" and usual is not api.AttemptCode.BAD_REQUEST:
-        return api.Refusal(api.AttemptCode.ERROR, text=text, advice="Check base_url.").as_error(
-            reply.http
-        )
+        return api.AttemptError(AttemptCode.BAD_KEY, text)
+    if reason == "request" and usual is not AttemptCode.BAD_REQUEST:
+        refusal = api.Refusal(AttemptCode.ERROR, text=text, advice="Check base_url.")
+        return refusal.as_error(reply.http)
 
     milliseconds = reply.amount("error.retry_after_ms")
-    wait = None if milliseconds is None else as_wait(milliseconds / 1000)
+    wait = None if milliseconds is None else replies.as_wait(milliseconds / 1000)
     passed_on = kind(
         text, reason=reason, retry_after_ms=None if wait is None else math.ceil(milliseconds or 0)
     )
     if base.TOKEN_CAP_HEADER in reply.http.headers:
-        code = api.AttemptCode.QUOTA_EXHAUSTED if reason == "quota" else api.AttemptCode.RATE_LIMIT
+        code = AttemptCode.QUOTA_EXHAUSTED if reason == "quota" else AttemptCode.RATE_LIMIT
     elif reason == "request":
-        code = api.AttemptCode.BAD_REQUEST
+        code = AttemptCode.BAD_REQUEST
     elif reason == "busy" and not in_part:
-        code, wait = api.AttemptCode.RATE_LIMIT, wait and min(wait, _MAX_BUSY_SECONDS)
+        code, wait = AttemptCode.RATE_LIMIT, wait and min(wait, _MAX_BUSY_SECONDS)
     else:
-        return api.AttemptError(
-            api.AttemptCode.ERROR, text, passed_on=passed_on, request_only=in_part
-        )
+        return api.AttemptError(AttemptCode.ERROR, text, passed_on=passed_on, request_only=in_part)
     return api.AttemptError(code, text, retry_after=wait, passed_on=passed_on)

@@ -2,10 +2,10 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import ClassVar, NoReturn
 
-from searchpool.providers import api, base, replies
-from searchpool.scheduling.quota import Balance
+from searchpool.providers import api, replies
 
 _TOKENS_A_CREDIT = 10_000
 _RESULTS_A_CREDIT = 10
@@ -15,7 +15,6 @@ _MOST_PAGE_TOKENS = 200_000
 # These mean a bad URL, or a page that is over that budget, too large, unreadable or barred.
 _PAGE_STATUSES = (400, 409, 413, 422, 451)
 _SITE_STATUS = re.compile(r"^Target URL returned error (\d{3})", re.MULTILINE)
-_NOTHING_FOUND = "No search results available"
 
 
 class _JinaReader(api.JsonReader[api.Settings]):
@@ -24,11 +23,17 @@ class _JinaReader(api.JsonReader[api.Settings]):
     name = "jina"
     title = "Jina"
     default_base_url = "https://s.jina.ai"
-    default_reader_url = "https://r.jina.ai"
     reads_on_another_host = True
 
     fixed_headers: ClassVar = {"Accept": "application/json"}
-    page_paths = api.PagePaths(("data.content",), "data.title", "data.publishedTime", "data.url")
+    pages = api.Pages(
+        "/",
+        text=("data.content",),
+        title="data.title",
+        published="data.publishedTime",
+        url="data.url",
+        host="https://r.jina.ai",
+    )
     errors = api.Errors(code="name", text=("message",), wait="retryAfter")
 
     def page_seconds(self, query: api.PageQuery) -> float:
@@ -42,7 +47,7 @@ class _JinaReader(api.JsonReader[api.Settings]):
             headers["X-Token-Budget"] = str(_MOST_PAGE_TOKENS)
         if query.fresh:
             headers["X-No-Cache"] = "true"
-        return api.HttpRequest("POST", f"{self.reader_url}/", headers, json=self.page_fields(query))
+        return replace(super().page_request(query, credential), headers=headers)
 
     def blames_page(self, reply: api.Reply) -> bool:
         return reply.get("code") in _PAGE_STATUSES and bool(reply.text("name"))
@@ -63,6 +68,8 @@ class _JinaReader(api.JsonReader[api.Settings]):
 
 
 class JinaAnonymous(api.KeylessTier[api.Settings], _JinaReader):
+    """No tokens are billed, so an allowance counts calls."""
+
     searches = False
     vendor_qps = 20 / 60
     capabilities = api.Capabilities()
@@ -71,11 +78,7 @@ class JinaAnonymous(api.KeylessTier[api.Settings], _JinaReader):
     def address(self) -> str:
         return self.reader_url
 
-    def page_credits(self, query: api.PageQuery) -> float:
-        """No tokens are billed, so an allowance counts calls."""
-        return 1
-
-    def search_fields(self, query: api.ProviderQuery) -> NoReturn:
+    def search_fields(self, query: api.Query) -> NoReturn:
         raise api.AttemptError(
             api.AttemptCode.BAD_REQUEST, "Jina searches only with a key.", local=True
         )
@@ -98,52 +101,40 @@ class Jina(_JinaReader, api.JsonUsage[api.Settings]):
         content=True,
         content_costs_extra=True,
     )
+    credits_a_page = _MOST_PAGE_TOKENS / _TOKENS_A_CREDIT
+    hit_fields = api.HitFields(
+        snippet=("description", "content"), published="date", content="content"
+    )
+    usage = api.Usage("/", "data.balanceLeft", units_a_credit=_TOKENS_A_CREDIT)
 
-    def credits(self, query: api.ProviderQuery) -> float:
+    def credits(self, query: api.Query) -> float:
         # The pages' length is not known beforehand, so reserve the most that Jina bills.
         if query.content:
             return _MOST_SEARCH_TOKENS / _TOKENS_A_CREDIT
         return math.ceil(query.count / _RESULTS_A_CREDIT)
 
-    def page_credits(self, query: api.PageQuery) -> float:
-        return _MOST_PAGE_TOKENS / _TOKENS_A_CREDIT
-
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         # In the path, a query such as `search` or `..` would lead to another route.
         return {"q": query.text, "count": str(query.count), **api.google_locale(query)}
 
-    def search_request(
-        self, query: api.ProviderQuery, credential: api.Credential
-    ) -> api.HttpRequest:
+    def search_request(self, query: api.Query, credential: api.Credential) -> api.HttpRequest:
         headers = self.headers(credential)
         if not query.content:
             headers["X-Respond-With"] = "no-content"
         params = [*self.search_fields(query).items(), *(("site", d) for d in query.include_domains)]
         return api.HttpRequest("GET", f"{self.base_url}/", headers, params)
 
-    def read_search(self, reply: api.HttpReply, query: api.ProviderQuery) -> api.ProviderResults:
+    def read_search(self, reply: api.HttpReply, query: api.Query) -> api.ProviderResults:
         body = api.Reply(reply)
-        if body.get("code") == 422 and body.text("message").startswith(_NOTHING_FOUND):
+        if body.get("code") == 422 and body.text("message").startswith("No search results"):
             return api.ProviderResults([], credits=0)
         self.raise_for_error(body)
-        hits = [
-            api.Hit(
-                url=result.get("url"),
-                title=result.get("title"),
-                snippet=result.text("description", "content"),
-                published=result.get("date"),
-                content=result.get("content") if query.content else None,
-            )
-            for result in map(api.Record, body.required_list("data"))
-        ]
+        hits = self.hits(body.required_list("data"), query)
         return api.ProviderResults(hits, credits=_credits_billed(body))
 
     def usage_request(self, credential: api.Credential) -> api.HttpRequest:
         # With no query, either host answers with its index, which is free and shows the balance.
-        return api.HttpRequest("GET", f"{self.reader_url}/", self.headers(credential))
-
-    def parse_usage(self, reply: api.Reply) -> Balance:
-        return reply.prepaid("data.balanceLeft", price=_TOKENS_A_CREDIT)
+        return api.HttpRequest("GET", self.reader_url + self.usage.route, self.headers(credential))
 
 
 def _true_status(reply: api.Reply) -> int:
@@ -152,6 +143,6 @@ def _true_status(reply: api.Reply) -> int:
 
 
 def _credits_billed(reply: api.Reply) -> float | None:
-    stated = replies.as_amount(base.parse_json(reply.http.headers.get("x-usage-tokens", "")))
+    stated = replies.as_number(reply.http.headers.get("x-usage-tokens"))
     tokens = stated or reply.amount("meta.usage.tokens") or reply.amount("data.usage.tokens")
     return tokens / _TOKENS_A_CREDIT if tokens else None

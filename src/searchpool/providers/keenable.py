@@ -22,7 +22,8 @@ class _KeenableApi(api.JsonReader[api.Settings]):
     key_header = "X-API-Key"
     fixed_headers: ClassVar = {"X-Keenable-Title": "searchpool"}
     hit_fields = api.HitFields(published="published_at")
-    page_paths = api.PagePaths(text=("content",), title="title", url="url")
+    search = api.Search("/v1/search")
+    pages = api.Pages("/v1/fetch", text=("content",), title="title", url="url")
     errors = api.Errors(
         code="code",
         text=("message", "error"),
@@ -31,7 +32,7 @@ class _KeenableApi(api.JsonReader[api.Settings]):
         page_gone="page_not_found",
     )
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         chars = query.snippet_chars or _LONGEST_SNIPPET
         return {
             "query": query.text,
@@ -46,9 +47,8 @@ class _KeenableApi(api.JsonReader[api.Settings]):
     def page_request(self, query: api.PageQuery, credential: api.Credential) -> api.HttpRequest:
         live = {"live": "true"} if query.fresh else {}
         params = {"url": query.urls[0], "max_chars": str(_MOST_PAGE_CHARS), **live}
-        return api.HttpRequest(
-            "GET", self.base_url + self.page_route, self.headers(credential), params
-        )
+        url = self.base_url + self.pages.route
+        return api.HttpRequest("GET", url, self.headers(credential), params)
 
     def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:
         refusal.own = bool(reply.text("code") and refusal.text)
@@ -56,8 +56,8 @@ class _KeenableApi(api.JsonReader[api.Settings]):
 
 class KeenableAnonymous(api.KeylessTier[api.Settings], _KeenableApi):
     default_rpm = 16  # The tier allows 1,000 calls an hour.
-    search_route = "/v1/search/public"
-    page_route = "/v1/fetch/public"
+    search = api.Search("/v1/search/public")
+    pages = _KeenableApi.pages._replace(route="/v1/fetch/public")
 
 
 class Keenable(_KeenableApi):
@@ -67,5 +67,3 @@ class Keenable(_KeenableApi):
     # Most accounts get 100,000, but nothing tells which, and paid credits must not pass for free.
     free = api.Free(credits=1000)
     anonymous_tier = KeenableAnonymous
-    search_route = "/v1/search"
-    page_route = "/v1/fetch"

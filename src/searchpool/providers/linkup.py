@@ -16,7 +16,6 @@ class LinkupSettings(api.Settings):
 class Linkup(api.JsonReader[LinkupSettings], api.JsonUsage[LinkupSettings]):
     name = "linkup"
     title = "Linkup"
-    settings_type = LinkupSettings
     default_base_url = "https://api.linkup.so"
     cheapest_options: ClassVar = {"depth": "standard"}
     key_variable = "LINKUP_API_KEY"
@@ -27,11 +26,10 @@ class Linkup(api.JsonReader[LinkupSettings], api.JsonUsage[LinkupSettings]):
         include_domains=50, exclude_domains=50, start_date=True, end_date=True, single_day=False
     )
 
-    search_route = "/v1/search"
-    page_route = "/v1/fetch"
-    page_paths = api.PagePaths(text=("markdown",))
-    usage_route = "/v1/credits/balance"
-    balance_in_money = True
+    search = api.Search("/v1/search")
+    hit_fields = api.HitFields(title="name", snippet=("content",))
+    pages = api.Pages("/v1/fetch", text=("markdown",))
+    usage = api.Usage("/v1/credits/balance", in_money=True)
     errors = api.Errors(
         details="error.details",
         bad_key=("UNAUTHORIZED", "IP_NOT_WHITELISTED"),
@@ -44,11 +42,11 @@ class Linkup(api.JsonReader[LinkupSettings], api.JsonUsage[LinkupSettings]):
         },
     )
 
-    def credit_price(self, query: api.ProviderQuery | None = None) -> float:
+    def credit_price(self, query: api.Query | None = None) -> float:
         """A credit is one search, whatever its depth."""
         return 0.05 if self.settings.depth == "deep" else 0.005
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         return {
             "q": query.text,
             "depth": self.settings.depth,
@@ -60,9 +58,8 @@ class Linkup(api.JsonReader[LinkupSettings], api.JsonUsage[LinkupSettings]):
             "toDate": query.end_date,
         }
 
-    def hits(self, results: list[api.Json], query: api.ProviderQuery) -> list[api.Hit]:
-        pages = (result for result in results if result.get("type") != "image")
-        return [api.Hit(each.get("url"), each.get("name"), each.get("content")) for each in pages]
+    def hits(self, results: list[api.Json], query: api.Query) -> list[api.Hit]:
+        return super().hits([each for each in results if each.get("type") != "image"], query)
 
     def page_credits(self, query: api.PageQuery) -> float:
         return round(_PAGE_PRICE / self.credit_price(), 6)

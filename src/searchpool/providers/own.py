@@ -16,7 +16,6 @@ from jmespath.exceptions import JMESPathError
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from searchpool.errors import did_you_mean
-from searchpool.messages import Message
 from searchpool.models import MAX_DOMAINS
 from searchpool.providers import api, base
 from searchpool.providers.replies import ToolReply, as_list, as_text, excerpt, unreadable
@@ -40,7 +39,7 @@ def _check_path(path: str) -> str:
     try:
         jmespath.compile(path)
     except (JMESPathError, RecursionError):
-        raise ValueError(Message("path_form")) from None
+        raise ValueError(api.Message("path_form")) from None
     return path
 
 
@@ -72,9 +71,9 @@ class OwnSettings(api.Settings):
     def _check_url(cls, url: str) -> str:  # type: ignore[override]
         """A last slash stays, since many servers redirect without it."""
         if not is_address(url):
-            raise ValueError(Message("address_form"))
+            raise ValueError(api.Message("address_form"))
         if re.search("[?{]", url):
-            raise ValueError(Message("address_has_template"))
+            raise ValueError(api.Message("address_has_template"))
         return url
 
     @field_validator("headers")
@@ -83,7 +82,7 @@ class OwnSettings(api.Settings):
         for name, value in headers.items():
             is_plain = _HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()
             if not is_plain or {*_placeholders(value)} - {"key"}:
-                raise ValueError(Message("header_form", key="{key}"))
+                raise ValueError(api.Message("header_form", key="{key}"))
         return headers
 
     @field_validator("params", "request")
@@ -91,16 +90,18 @@ class OwnSettings(api.Settings):
     def _check_placeholders(cls, template: dict[str, Any]) -> dict[str, Any]:
         for name in _placeholders(template):
             if name not in _NAMES:
-                raise ValueError(Message("unknown_placeholder", hint=did_you_mean(name, _NAMES)))
+                raise ValueError(
+                    api.Message("unknown_placeholder", hint=did_you_mean(name, _NAMES))
+                )
         return template
 
     @model_validator(mode="after")
     def _has_a_place_for_all(self) -> Self:
         if "query" not in self.placeholders:
-            raise ValueError(Message("no_place_for_query", query="{query}"))
+            raise ValueError(api.Message("no_place_for_query", query="{query}"))
         has_secrets = any(entry.api_key or entry.api_key_env for entry in self.keys or ())
         if has_secrets and "key" not in self.placeholders:
-            raise ValueError(Message("no_place_for_key", key="{key}"))
+            raise ValueError(api.Message("no_place_for_key", key="{key}"))
         return self
 
     @property
@@ -162,12 +163,12 @@ class _Own(api.JsonApi[SettingsT]):
             content=self.settings.fields.content is not None,
         )
 
-    def search_fields(self, query: api.ProviderQuery) -> dict[str, Any]:
+    def search_fields(self, query: api.Query) -> dict[str, Any]:
         """The placeholders' values."""
         filters = {name: getattr(query, name) for name in _NAMES[3:]}
         return {"query": query.text, "max_results": query.count, **filters}
 
-    def _filled(self, query: api.ProviderQuery, credential: api.Credential) -> list[Any]:
+    def _filled(self, query: api.Query, credential: api.Credential) -> list[Any]:
         """The headers, the query string's fields and the request."""
         values = api.given(self.search_fields(query) | {"key": credential.secret})
         parts = self.settings.headers, self.settings.params, self.settings.request
@@ -183,7 +184,7 @@ class _Own(api.JsonApi[SettingsT]):
             raise unreadable(reply)
         return data
 
-    def read_search(self, reply: api.HttpReply, query: api.ProviderQuery) -> api.ProviderResults:
+    def read_search(self, reply: api.HttpReply, query: api.Query) -> api.ProviderResults:
         data, fields = self.data(reply), self.settings.fields
         if not isinstance(results := _at(self.settings.results, data), list):
             raise _unmatched("results", data, said=api.Reply(reply, data).text(*self.errors.text))
@@ -204,14 +205,14 @@ class _Own(api.JsonApi[SettingsT]):
 
     def describe(self, reply: api.HttpReply) -> str | None:
         if not (results := as_list(_at(self.settings.results, data := self.data(reply)))):
-            return Message("test_found_nothing", shape=_shape(data))
+            return api.Message("test_found_nothing", shape=_shape(data))
         unmatched = [
-            Message("unmatched", setting=f"fields.{name}")
+            api.Message("unmatched", setting=f"fields.{name}")
             for name, path in self.settings.fields
             if path and all(isinstance(_at(path, result), dict | None) for result in results)
         ]
-        shape = Message("result_shape", shape=_shape(results[0]))
-        return Message("sentences", items=(*unmatched, shape))
+        shape = api.Message("result_shape", shape=_shape(results[0]))
+        return api.Message("sentences", items=(*unmatched, shape))
 
     def _absolute(self, url: object) -> object:
         if not (isinstance(url, str) and url.startswith("/")):
@@ -221,11 +222,7 @@ class _Own(api.JsonApi[SettingsT]):
 
 
 class JsonProvider(_Own[JsonSettings]):
-    settings_type = JsonSettings
-
-    def search_request(
-        self, query: api.ProviderQuery, credential: api.Credential
-    ) -> api.HttpRequest:
+    def search_request(self, query: api.Query, credential: api.Credential) -> api.HttpRequest:
         headers, params, request = self._filled(query, credential)
         if self.settings.method == "GET":
             return api.HttpRequest("GET", self.base_url, headers, _query_string(params | request))
@@ -233,11 +230,7 @@ class JsonProvider(_Own[JsonSettings]):
 
 
 class McpProvider(_Own[McpSettings]):
-    settings_type = McpSettings
-
-    def search_request(
-        self, query: api.ProviderQuery, credential: api.Credential
-    ) -> api.HttpRequest:
+    def search_request(self, query: api.Query, credential: api.Credential) -> api.HttpRequest:
         headers, params, arguments = self._filled(query, credential)
         call = api.tool_request(self.base_url, self.settings.tool, arguments)
         call.headers, call.params = {**call.headers, **headers}, _query_string(params)
@@ -350,8 +343,12 @@ def _as_plain_text(value: object) -> str:
 
 def _unmatched(setting: str, data: object, said: str = "") -> api.AttemptError:
     code = "reply_shape" if setting == "results" else "result_shape"
-    items = Message("unmatched", setting=setting), Message(code, shape=_shape(data)), excerpt(said)
-    cause = Message("sentences", items=tuple(filter(None, items)))
+    items = (
+        api.Message("unmatched", setting=setting),
+        api.Message(code, shape=_shape(data)),
+        excerpt(said),
+    )
+    cause = api.Message("sentences", items=tuple(filter(None, items)))
     return api.AttemptError(api.AttemptCode.ERROR, cause, billed=True)
 
 

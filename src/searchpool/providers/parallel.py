@@ -6,7 +6,7 @@ import sys
 from typing import ClassVar, Literal
 
 from searchpool.providers import api
-from searchpool.providers.replies import ToolReply, as_lines, fault, page, site_fault
+from searchpool.providers.replies import ToolReply, fault, page, site_fault
 from searchpool.providers.settings import setting
 from searchpool.query.text import shorten
 
@@ -32,22 +32,14 @@ class ParallelSettings(api.Settings):
 class _ParallelApi(api.JsonReader[ParallelSettings]):
     name = "parallel"
     title = "Parallel"
-    settings_type = ParallelSettings
     urls_per_call = 20
+    hit_fields = api.HitFields(snippet=("excerpts",), published="publish_date")
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         return {
             "search_queries": [shorten(query.text, _SEARCH_QUERY_CHARS)],
             "objective": query.text,
         }
-
-    def hits(self, results: list[api.Json], query: api.ProviderQuery) -> list[api.Hit]:
-        return [
-            api.Hit(
-                r.get("url"), r.get("title"), as_lines(r.get("excerpts")), r.get("publish_date")
-            )
-            for r in results
-        ]
 
     def parse_pages(self, reply: api.Reply, query: api.PageQuery) -> api.PageResults:
         read = [
@@ -80,13 +72,11 @@ class ParallelAnonymous(api.KeylessTier[ParallelSettings], _ParallelApi):
     def address(self) -> str:
         return self.settings.mcp_url
 
-    def search_request(
-        self, query: api.ProviderQuery, credential: api.Credential
-    ) -> api.HttpRequest:
+    def search_request(self, query: api.Query, credential: api.Credential) -> api.HttpRequest:
         arguments = self.search_fields(query) | {"session_id": _SESSION}
         return api.tool_request(self.address, "web_search", arguments)
 
-    def read_search(self, reply: api.HttpReply, query: api.ProviderQuery) -> api.ProviderResults:
+    def read_search(self, reply: api.HttpReply, query: api.Query) -> api.ProviderResults:
         return self.parse_search(self._tool_result(reply), query)
 
     def page_request(self, query: api.PageQuery, credential: api.Credential) -> api.HttpRequest:
@@ -122,17 +112,17 @@ class Parallel(_ParallelApi):
     )
 
     key_header = "x-api-key"
-    search_route = "/v1/search"
-    page_route = "/v1/extract"
+    search = api.Search("/v1/search")
+    pages = api.Pages("/v1/extract")
     errors = api.Errors(
         code="code", text=("error.message", "message"), details="error.detail.errors"
     )
 
-    def credit_price(self, query: api.ProviderQuery | None = None) -> float:
+    def credit_price(self, query: api.Query | None = None) -> float:
         """Each result past ten costs as much as a page."""
         return (self._pages_a_credit + (max(0, query.count - 10) if query else 0)) * _DOLLARS_A_PAGE
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         sources = {
             "include_domains": query.include_domains,
             "exclude_domains": query.exclude_domains,

@@ -3,7 +3,6 @@
 import datetime
 from typing import Literal
 
-from searchpool.messages import Message
 from searchpool.providers import api
 
 
@@ -19,7 +18,6 @@ class PerplexitySettings(api.Settings):
 class Perplexity(api.JsonApi[PerplexitySettings]):
     name = "perplexity"
     title = "Perplexity"
-    settings_type = PerplexitySettings
     default_base_url = "https://api.perplexity.ai"
     key_variable = "PERPLEXITY_API_KEY"
     list_price = 0.005
@@ -38,7 +36,7 @@ class Perplexity(api.JsonApi[PerplexitySettings]):
     hit_fields = api.HitFields(published="date")
     errors = api.Errors(code="error.type", quota_exhausted=("insufficient_quota",))
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         excluded = (f"-{domain}" for domain in query.exclude_domains)
         return {
             "query": query.text,
@@ -52,10 +50,12 @@ class Perplexity(api.JsonApi[PerplexitySettings]):
             "search_context_size": self.settings.search_context_size,
         }
 
-    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
+    def parse_search(self, reply: api.Reply, query: api.Query) -> api.ProviderResults:
         found = super().parse_search(reply, query)
         if self.settings.search_mode:
-            found.notices.append(Message("field_ignored", field="search_mode", provider=self.name))
+            found.notices.append(
+                api.Message("field_ignored", field="search_mode", provider=self.name)
+            )
         return found
 
     def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:

@@ -8,8 +8,9 @@ import math
 import re
 import string
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime
 from itertools import islice, zip_longest
 from typing import Any, ClassVar, NamedTuple
 
@@ -19,8 +20,6 @@ from searchpool.providers import base
 from searchpool.providers.base import NO_TEXT, AttemptError, HttpReply, Outcome, parse_json
 from searchpool.query.provider import PageFault, PageText, status_fault
 from searchpool.scheduling.quota import Balance, Meter
-
-CHINA_TIME = timezone(timedelta(hours=8))
 
 _EXCERPT_CHARS = 300
 # Lists are cut at several times what any vendor is asked for, so that a huge one costs nothing.
@@ -76,8 +75,7 @@ class Record(dict[str, Any]):
         return value
 
     def text(self, *paths: str) -> str:
-        """The first text that is not empty at any of `paths`."""
-        return next(filter(None, (as_text(self.at(path)) for path in paths)), "")
+        return first_text(map(self.at, paths))
 
     def amount(self, path: str) -> float | None:
         return as_amount(self.at(path))
@@ -155,7 +153,7 @@ def _rpc_message(reply: HttpReply) -> object:
 
 def as_text(value: object) -> str:
     """`value` as valid Unicode, or "" if it is no string."""
-    return value.encode(errors="replace").decode().strip() if isinstance(value, str) else ""
+    return value.encode(errors="ignore").decode().strip() if isinstance(value, str) else ""
 
 
 def as_code(value: object) -> str:
@@ -174,17 +172,23 @@ def as_list(value: object) -> list[Any]:
     return value[:_MAX_RECORDS] if isinstance(value, list) else []
 
 
-def as_lines(value: object) -> str:
-    """The strings of a list, one to a line."""
-    return "\n".join(filter(None, map(as_text, as_list(value))))
+def first_text(values: Iterable[object]) -> str:
+    """The first that holds any text. A list of strings counts as the lines of one text."""
+    texts = (as_text(v) or "\n".join(filter(None, map(as_text, as_list(v)))) for v in values)
+    return next(filter(None, texts), "")
+
+
+def as_number(value: object) -> float | None:
+    """An amount that may also come as its digits."""
+    try:
+        return as_amount(float(value) if isinstance(value, str) else value)
+    except ValueError:
+        return None
 
 
 def as_wait(value: object) -> float | None:
-    """A wait in seconds, from a number or its digits. None if it is not plausible."""
-    try:
-        seconds = as_amount(float(value) if isinstance(value, str) else value)
-    except ValueError:
-        return None
+    """A wait in seconds. None if it is not plausible."""
+    seconds = as_number(value)
     return seconds if seconds is not None and seconds <= _MAX_WAIT else None
 
 
@@ -273,9 +277,9 @@ def page(text: object, title: object = None, date: object = None, **more: Any) -
     return PageText(whole, as_text(title) or None, as_text(date) or None, **more)
 
 
-def fault(reason: object, *, final: bool = False) -> PageFault:
+def fault(reason: object, *, final: bool = False, chars: int = _EXCERPT_CHARS) -> PageFault:
     """A page's fault in the vendor's words."""
-    return PageFault(excerpt(as_text(reason)) or NO_TEXT.reason, final)
+    return PageFault(excerpt(as_text(reason), chars) or NO_TEXT.reason, final)
 
 
 def site_fault(status: object) -> PageFault | None:

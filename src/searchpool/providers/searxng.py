@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from searchpool.providers import api
-from searchpool.providers.replies import as_list, as_text, excerpt
+from searchpool.providers.replies import as_list, as_text, excerpt, first_text
 
 
 class SearxngSettings(api.Settings):
@@ -17,13 +17,12 @@ class SearxngSettings(api.Settings):
 class Searxng(api.JsonApi[SearxngSettings]):
     name = "searxng"
     title = "SearXNG"
-    settings_type = SearxngSettings
     key_variable = None
     list_price = 0
 
     fixed_headers: ClassVar = {"Accept": "application/json"}
-    search_method = "GET"
-    hit_fields = api.HitFields(snippet="content", published="publishedDate", score="score")
+    search = api.Search(method="GET")
+    hit_fields = api.HitFields(snippet=("content",), published="publishedDate", score="score")
     errors = api.Errors(
         code="",
         text=("error",),
@@ -50,7 +49,7 @@ class Searxng(api.JsonApi[SearxngSettings]):
             answer=True,
         )
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         return {
             "q": query.text,
             "format": "json",
@@ -61,7 +60,7 @@ class Searxng(api.JsonApi[SearxngSettings]):
             "safesearch": self.settings.safesearch,
         }
 
-    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
+    def parse_search(self, reply: api.Reply, query: api.Query) -> api.ProviderResults:
         found = super().parse_search(reply, query)
         if not found.hits and (failed := as_list(reply.get("unresponsive_engines"))):
             engines = excerpt("; ".join(map(_engine_fault, failed)))
@@ -70,10 +69,8 @@ class Searxng(api.JsonApi[SearxngSettings]):
             )
         if query.answer is not False:
             # searx gives its answers as strings, and SearXNG as objects.
-            answers = (
-                api.Record(a).text("answer") or as_text(a) for a in as_list(reply.get("answers"))
-            )
-            found.answer = next(filter(None, answers), None)
+            answers = [api.Record(a).get("answer", a) for a in as_list(reply.get("answers"))]
+            found.answer = first_text(answers) or None
         return found
 
 

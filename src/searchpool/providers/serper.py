@@ -2,8 +2,6 @@
 
 from searchpool.providers import api
 
-# Most pages cost 2 credits, but a hard one costs more. Reserving the most keeps within any cap.
-_MOST_PAGE_CREDITS = 10
 _RESULTS_FOR_ONE_CREDIT = 10
 
 
@@ -11,12 +9,13 @@ class Serper(api.JsonReader[api.Settings], api.JsonUsage[api.Settings]):
     name = "serper"
     title = "Serper"
     default_base_url = "https://google.serper.dev"
-    default_reader_url = "https://scrape.serper.dev"
     key_variable = "SERPER_API_KEY"
     list_price = 0.001
     key_url = "https://serper.dev/api-keys"
     usage_documented = False
     reads_on_another_host = True
+    # Most pages cost 2 credits, but a hard one costs more. Reserving the most keeps within any cap.
+    credits_a_page = 10
     capabilities = api.Capabilities(
         results_with_operators=10,  # A free key's limit. Nothing shows whether a key is free.
         results_at_base_price=_RESULTS_FOR_ONE_CREDIT,
@@ -27,23 +26,24 @@ class Serper(api.JsonReader[api.Settings], api.JsonUsage[api.Settings]):
     )
 
     key_header = "X-API-KEY"
-    results_path = "organic"
+    search = api.Search(results="organic", credits="credits")
     hit_fields = api.HitFields(url="link", published="date")
-    credits_path = "credits"
-    page_route = "/"
-    page_paths = api.PagePaths(text=("markdown", "text"), title="metadata.title", credits="credits")
-    usage_route = "/account"
+    pages = api.Pages(
+        "/",
+        text=("markdown", "text"),
+        title="metadata.title",
+        credits="credits",
+        host="https://scrape.serper.dev",
+    )
+    usage = api.Usage("/account")
     errors = api.Errors(code="", text=("message",))
 
-    def credits(self, query: api.ProviderQuery) -> float:
+    def credits(self, query: api.Query) -> float:
         return 1 if query.count <= _RESULTS_FOR_ONE_CREDIT else 2
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         fields = {"q": query.text, "num": query.count, "tbs": api.google_range(query)}
         return fields | api.google_locale(query)
-
-    def page_credits(self, query: api.PageQuery) -> float:
-        return _MOST_PAGE_CREDITS
 
     def page_fields(self, query: api.PageQuery) -> api.Json:
         return {"url": query.urls[0], "includeMarkdown": True}

@@ -199,7 +199,7 @@ class KeyEntry(Table):
 
 
 class Options(Table):
-    """How a provider searches. A request's `provider_options` may override these and no others."""
+    """How any provider searches. A request's `provider_options` may override these."""
 
     topic: Literal["auto", "off", "general", "news", "finance"] = setting(
         "auto", "The topic of a request that names none; auto reads the query."
@@ -265,8 +265,9 @@ class Settings(Options):
         return pydantic.create_model(title, __base__=Options, **own) if own else Options
 
     def policy(self) -> Policy:
-        lists = self.include_domains, self.exclude_domains, self.domains
-        return Policy(self.topic, self.time_range, *lists)
+        return Policy(
+            self.topic, self.time_range, self.include_domains, self.exclude_domains, self.domains
+        )
 
     def route(self) -> str:
         """The settings, other than the address and the proxy, that decide where a secret goes."""

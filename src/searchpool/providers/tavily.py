@@ -4,7 +4,6 @@ import math
 from functools import cached_property
 from typing import ClassVar, Literal, Self
 
-from searchpool.messages import Message
 from searchpool.providers import api, base
 from searchpool.providers.replies import as_list, as_text, excerpt, fault, page
 from searchpool.providers.settings import Domain
@@ -18,18 +17,7 @@ _UNKNOWN_COUNTRIES = (
     "SL SM SR ST SX SZ TC TF TK TL TO TV UM VA VC VG VI VU WF WS XK YT"
 )
 _PAGES_A_CREDIT = 5
-_SENT_AS_THEY_ARE = (
-    "include_images",
-    "include_image_descriptions",
-    "include_favicon",
-    "include_published_date",
-    "filter_by_published_date",
-    "auto_parameters",
-    "exact_match",
-    "max_age_hours",
-    "fetch_timeout",
-    "cache_fallback",
-)
+_HIT_FIELDS = "url", "title", "content", "published_date", "score", "raw_content"
 
 
 class TavilySettings(api.Settings):
@@ -76,10 +64,14 @@ class TavilySettings(api.Settings):
     include_usage: bool = api.option(False, "Tell Tavily clients the credits that a search cost.")
 
 
+# An option has the name of Tavily's own field. Only these few depend on the query.
+_PER_QUERY = "include_answer", "include_raw_content", "preferred_domains", "filter_by_language"
+_SENT_ALWAYS = sorted({*TavilySettings.model_fields} - {*api.Settings.model_fields, *_PER_QUERY})
+
+
 class _TavilyApi(api.JsonReader[TavilySettings]):
     name = "tavily"
     title = "Tavily"
-    settings_type = TavilySettings
     default_base_url = "https://api.tavily.com"
     counts_by_minute = True
     urls_per_call = 20
@@ -100,7 +92,7 @@ class _TavilyApi(api.JsonReader[TavilySettings]):
         content=True,
     )
 
-    page_route = "/extract"
+    pages = api.Pages("/extract")
     errors = api.Errors(
         text=("detail.error", "detail", "error.message"),
         details="detail",
@@ -124,19 +116,18 @@ class _TavilyApi(api.JsonReader[TavilySettings]):
     @cached_property
     def _fixed_fields(self) -> api.Json:
         """What the settings alone decide, which is the same in every search."""
-        chunks = None if self._depth == "ultra-fast" else self.settings.chunks_per_source
-        fields = {name: getattr(self.settings, name) for name in _SENT_AS_THEY_ARE}
-        return api.given(
-            fields
-            | {"search_depth": self._depth, "chunks_per_source": chunks, "include_usage": True}
-        )
+        fields = {name: getattr(self.settings, name) for name in _SENT_ALWAYS}
+        if self._depth == "ultra-fast":
+            del fields["chunks_per_source"]
+        return api.given(fields | {"search_depth": self._depth, "include_usage": True})
 
-    def credits(self, query: api.ProviderQuery) -> float:
+    def credits(self, query: api.Query) -> float:
         return 2 if self._depth in ("advanced", None) else 1
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         settings = self.settings
         fields = {
+            **self._fixed_fields,
             "query": query.text,
             "max_results": query.count,
             "topic": query.topic,
@@ -147,7 +138,6 @@ class _TavilyApi(api.JsonReader[TavilySettings]):
             "exclude_domains": query.exclude_domains,
             "include_answer": _wanted(query.answer, settings.include_answer),
             "include_raw_content": _wanted(query.content, settings.include_raw_content),
-            **self._fixed_fields,
         }
         if settings.preferred_domains and not query.include_domains:
             fields["include_domains_mode"] = "prefer"
@@ -158,28 +148,24 @@ class _TavilyApi(api.JsonReader[TavilySettings]):
             fields["filter_by_language"] = settings.filter_by_language
         return fields
 
-    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
-        hits = [
-            api.Hit(
-                url=result.get("url"),
-                title=result.get("title"),
-                snippet=result.get("content"),
-                published=result.get("published_date"),
-                score=result.get("score"),
-                content=result.get("raw_content"),
-                extras=_pictures(result),
-            )
-            for result in reply.required_list("results")
-        ]
-        credits, extras = reply.amount("usage.credits"), _pictures(reply)
+    def parse_search(self, reply: api.Reply, query: api.Query) -> api.ProviderResults:
+        results, credits = reply.required_list("results"), reply.amount("usage.credits")
+        hits = [api.Hit(*map(result.get, _HIT_FIELDS)) for result in results]
+        extras = None
+        if self.settings.include_images or self.settings.include_favicon:
+            extras = _pictures(reply)
+            for hit, result in zip(hits, results, strict=True):
+                hit.extras = _pictures(result)
         if self.settings.include_usage and credits is not None:
             extras = {**(extras or {}), "usage": {"credits": credits}}
         found = api.ProviderResults(hits, reply.get("answer"), credits=credits, extras=extras)
         if query.country and query.topic:
-            found.notices = [Message("country_ignored", country=query.country, title=self.title)]
+            found.notices = [
+                api.Message("country_ignored", country=query.country, title=self.title)
+            ]
         elif query.country and not _country(query):
             found.notices = [
-                Message("value_ignored", field="country", value=query.country, title=self.title)
+                api.Message("value_ignored", field="country", value=query.country, title=self.title)
             ]
         return found
 
@@ -242,7 +228,7 @@ class Tavily(_TavilyApi, api.JsonUsage[TavilySettings]):
     free_plan_offer = "Search at basic depth, which gives a free plan 1,000 searches, not 500"
     anonymous_tier = TavilyAnonymous
     reports_included = True
-    usage_route = "/usage"
+    usage = api.Usage("/usage")
 
     def quota_resets_at(self, now: float) -> float:
         return base.next_month(now)
@@ -273,7 +259,7 @@ def _wanted(asked: bool | None, setting: bool | str) -> bool | str:
     return setting if asked is None else asked and (setting or True)
 
 
-def _country(query: api.ProviderQuery) -> str | None:
+def _country(query: api.Query) -> str | None:
     if not query.country or query.topic or query.country in _UNKNOWN_COUNTRIES.split():
         return None
     return country_name(query.country)
@@ -285,8 +271,6 @@ def _faults(reply: api.Reply, path: str) -> list[tuple[str, base.Outcome]]:
 
 
 def _pictures(found: api.Json) -> api.Json | None:
-    if not (found.get("images") or found.get("favicon")):
-        return None
     images = list(filter(None, map(_image, as_list(found.get("images")))))
     return api.given({"images": images, "favicon": as_text(found.get("favicon"))}) or None
 

@@ -6,10 +6,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
-from searchpool.messages import Message
 from searchpool.providers import api, replies
 
-_SOGOU_COUNT_STEP = 10
 _YUAN = {"search_std": 0.01, "search_pro": 0.03, "search_pro_sogou": 0.05, "search_pro_quark": 0.05}
 _DOLLARS = {"search-prime": 0.01, "search_std": 0.0015}
 _DOLLARS_A_PAGE = 0.01
@@ -27,19 +25,16 @@ class ZhipuSettings(api.Settings):
 class Zhipu(api.JsonReader[ZhipuSettings]):
     name = "zhipu"
     title = "Zhipu / Z.ai"
-    settings_type = ZhipuSettings
     default_base_url = "https://open.bigmodel.cn"
     key_variable = "ZHIPU_API_KEY"
     key_url = "https://open.bigmodel.cn/usercenter/apikeys"
     key_hint = 'For a key from Z.ai, also set base_url = "https://api.z.ai".'
     home_language = "zh"
 
-    search_route = "/api/paas/v4/web_search"
-    results_path = "search_result"
-    hit_fields = api.HitFields(url="link", snippet="content", published="publish_date")
-    time_zone = replies.CHINA_TIME
-    page_route = "/api/paas/v4/reader"
-    page_paths = api.PagePaths(
+    search = api.Search("/api/paas/v4/web_search", "search_result", zone=api.CHINA_TIME)
+    hit_fields = api.HitFields(url="link", snippet=("content",), published="publish_date")
+    pages = api.Pages(
+        "/api/paas/v4/reader",
         text=("reader_result.content",),
         title="reader_result.title",
         published="reader_result.publishedTime",
@@ -59,7 +54,7 @@ class Zhipu(api.JsonReader[ZhipuSettings]):
     def currency(self) -> str:  # type: ignore[override]
         return "USD" if self.base_url.endswith(".z.ai") else "CNY"
 
-    def credit_price(self, query: api.ProviderQuery | None = None) -> float | None:
+    def credit_price(self, query: api.Query | None = None) -> float | None:
         return (_DOLLARS if self.currency == "USD" else _YUAN).get(self._engine)
 
     def page_credit_price(self) -> float | None:
@@ -72,14 +67,14 @@ class Zhipu(api.JsonReader[ZhipuSettings]):
 
     @property
     def capabilities(self) -> api.Capabilities:
-        # Z.ai takes the domain filter, but ignores it.
         takes_domain = self._engine not in ("search_pro_quark", "search-prime")
+        # Z.ai takes the domain filter, but ignores it.
         domains = 1 if takes_domain and not self.base_url.endswith(".z.ai") else 0
         return api.Capabilities(
             query_chars=70, results=50, include_domains=domains, time_ranges=api.EVERY_RANGE
         )
 
-    def search_fields(self, query: api.ProviderQuery) -> api.Json:
+    def search_fields(self, query: api.Query) -> api.Json:
         return {
             "search_query": query.text,
             "search_engine": self._engine,
@@ -90,15 +85,15 @@ class Zhipu(api.JsonReader[ZhipuSettings]):
             "content_size": self.settings.content_size,
         }
 
-    def _count(self, query: api.ProviderQuery) -> int | None:
+    def _count(self, query: api.Query) -> int | None:
         if self._engine == "search_pro_sogou":
-            return math.ceil(query.count / _SOGOU_COUNT_STEP) * _SOGOU_COUNT_STEP
+            return math.ceil(query.count / 10) * 10  # It takes only multiples of ten.
         return None if self._engine == "search_pro_quark" else query.count
 
-    def parse_search(self, reply: api.Reply, query: api.ProviderQuery) -> api.ProviderResults:
+    def parse_search(self, reply: api.Reply, query: api.Query) -> api.ProviderResults:
         found = super().parse_search(reply, query)
         if any(hit.url == "" for hit in found.hits):
-            found.notices.append(Message("zhipu_no_links"))
+            found.notices.append(api.Message("zhipu_no_links"))
         return found
 
     def page_fields(self, query: api.PageQuery) -> api.Json:
@@ -120,4 +115,4 @@ def _until_reset(text: str, now: float) -> float | None:
         moment = datetime.fromisoformat(found[0] if (found := _MOMENT.search(text)) else "")
     except ValueError:
         return None
-    return replies.as_wait(moment.replace(tzinfo=replies.CHINA_TIME).timestamp() - now)
+    return replies.as_wait(moment.replace(tzinfo=api.CHINA_TIME).timestamp() - now)
