@@ -101,6 +101,11 @@ def test_a_wrong_table_names_its_fix(recipe, changes, said):
     assert said in str(raised.value)
 
 
+def test_a_method_is_taken_in_any_case(recipe):
+    config = Config(providers=recipe("wiki", "http://127.0.0.1:9", method="get"))
+    assert config.providers["wiki"].method == "GET"
+
+
 def test_a_request_cannot_change_where_it_is_sent(home, sim, service, recipe):
     write_home(home, sim, own=recipe("wiki", service.url))
     for name in "base_url", "headers", "request", "results", "domains", "kind":

@@ -80,18 +80,16 @@ def _check_label(text: str) -> str:
 
 def _respelled(value: object, annotation: object) -> object:
     """Take a fixed choice in any case, and never a boolean for a number."""
-    if isinstance(value, str):
-        word = value.strip().lower()
-        return word if word in _alternatives(annotation) else value
-    if isinstance(value, bool) and {int, float} & _alternatives(annotation):
+    takes = _alternatives(annotation)
+    if isinstance(value, bool) and (int in takes or float in takes):
         return str(value)  # pydantic would read `true` as 1. As text, it fails validation.
-    return value
+    choices = {choice.lower(): choice for choice in takes if isinstance(choice, str)}
+    return choices.get(value.strip().lower(), value) if isinstance(value, str) else value
 
 
-def _alternatives(annotation: object) -> set[object]:
+def _alternatives(annotation: object) -> list[object]:
     """The types and the fixed words that a setting takes."""
-    parts = get_args(annotation)
-    return set().union(*map(_alternatives, parts)) if parts else {annotation}
+    return [each for part in get_args(annotation) for each in _alternatives(part)] or [annotation]
 
 
 def setting(default: object, description: str, **limits: Any) -> Any:
