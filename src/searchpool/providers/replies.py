@@ -1,4 +1,4 @@
-"""Reading a vendor's reply: its JSON, its errors, its pages, its balance and its rate headers.
+"""Reading a vendor's reply: its JSON or MCP message, errors, pages, balance and rate headers.
 
 Any part of a reply may be missing, of the wrong type, or hostile. So each accessor returns an
 empty value for what it cannot use, and nothing here raises anything but `AttemptError`.
@@ -258,9 +258,8 @@ def retry_after(reply: HttpReply) -> float | None:
         moment = parsedate_to_datetime(header)
     except (ValueError, OverflowError):
         return None
-    return as_wait(
-        max(0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - reply.received_at)
-    )
+    moment = moment.replace(tzinfo=moment.tzinfo or UTC)
+    return as_wait(max(0, moment.timestamp() - reply.received_at))
 
 
 def _stated_wait(reply: HttpReply, text: str) -> float | None:
@@ -311,6 +310,12 @@ class RateHint(NamedTuple):
     """Seconds until every window that has no call left is reset."""
 
 
+class _Rule(NamedTuple):
+    name: str | None
+    calls: float
+    seconds: float
+
+
 def rate_hint(reply: HttpReply) -> RateHint | None:
     """What the rate-limit headers say. None if they are absent, malformed or only about quota.
 
@@ -347,7 +352,9 @@ def _read_rate_headers(reply: HttpReply, family: str) -> RateHint:
         is_one_window = "remaining" in combined
         windows = _items(combined.replace(",", ";") if is_one_window else combined, "policy")
     rules = [
-        (item.get("policy"), _number(item.get("limit", item.get("policy"))), _number(item["w"]))
+        _Rule(
+            item.get("policy"), _number(item.get("limit", item.get("policy"))), _number(item["w"])
+        )
         for item in policies or limits
         if "w" in item and item.get("qu", "requests") == "requests"
     ]
@@ -359,11 +366,11 @@ def _read_rate_headers(reply: HttpReply, family: str) -> RateHint:
         limit = _number(window["limit"]) if "limit" in window else None
         # A window's rule is known by its name, or else by its place or its limit.
         if "policy" in window:
-            same = [rule for rule in rules if rule[0] == window["policy"]]
+            same = [rule for rule in rules if rule.name == window["policy"]]
         elif len(rules) == len(remaining or windows):
             same = rules[place:]
         else:
-            same = [rule for rule in rules if rule[1] == limit]
+            same = [rule for rule in rules if rule.calls == limit]
         _, calls, seconds = same[0] if same else (None, limit, 0)
         is_rate = 0 not in (limit, calls) and seconds <= _MAX_WINDOW  # A limit of 0 means none.
         if _number(window.get("remaining", "1")) == 0 and "reset" in window and is_rate:

@@ -139,9 +139,8 @@ class Fitted:
             self._require(parsed.period)
             self.honours_request &= self.period_applied
         elif time := _fixed(self.policy.time):
-            self._require(
-                Period.rolling(time, parsed.today) if isinstance(time, str) else Period(time)
-            )
+            period = Period.rolling(time, parsed.today) if isinstance(time, str) else Period(time)
+            self._require(period)
 
     def guess_time(self, period: Period) -> None:
         if sent := self._send_period(period):

@@ -51,9 +51,9 @@ def clean(found: ProviderResults, fitted: Fitted) -> Cleaned:
     def text(value: object, limit: int | None, part: str) -> str | None:
         if not isinstance(value, str):
             return None
-        if limit and len(value) > limit and not request.verbatim:
-            return _shortened(value, limit, part, found, fitted, cut) or None
-        return printable(value).strip() or None
+        if not limit or len(value) <= limit or request.verbatim:
+            return printable(value).strip() or None
+        return _shortened(value, limit, part, found, fitted, cut) or None
 
     has_domains, truncated = fitted.allowed or fitted.blocked, found.truncated
     wants_content = request.include_content is not False
