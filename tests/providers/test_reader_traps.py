@@ -2,10 +2,12 @@
 
 import pytest
 
+from searchpool import SearchPool
 from searchpool.providers.base import NO_TEXT, AttemptError, PageQuery
 from searchpool.query.provider import PageFault, PageText
 from tests.providers.harness import CREDENTIAL, URL, build, reply
 from tests.simulators import WebPage, faults
+from tests.support.sim import entry, write_home
 
 ONE = PageQuery((URL,))
 
@@ -103,6 +105,15 @@ async def test_firecrawl_never_passes_part_of_a_pdf_off_as_the_whole(connect):
     line.vendor.web[named] = line.vendor.web[URL] = WebPage("Text.", "Tides", pdf_pages=51)
     assert await line.page(named) == PageText("Text.", "Tides", unread="unread_length")
     assert await line.page() == PageText("Text.", "Tides", unread="unread_part")
+
+
+async def test_a_pdf_that_firecrawl_cut_reaches_the_caller_as_partial(home, sim):
+    write_home(home, sim, firecrawl=[entry(sim.firecrawl.add_key(), rpm=60_000)])
+    sim.firecrawl.web[f"{URL}.pdf"] = WebPage("Text.", pdf_pages=51)
+    async with SearchPool() as pool:
+        result = await pool.fetch(f"{URL}.pdf", provider="firecrawl")
+    assert [(page.content, page.partial) for page in result.pages] == [("Text.", True)]
+    assert f"{URL}.pdf is too long, and its end was not read." in result.notices
 
 
 @pytest.mark.parametrize("variant", ["firecrawl", "firecrawl-anonymous"])

@@ -4,7 +4,7 @@ import pytest
 
 from searchpool.models import AttemptCode
 from searchpool.providers.api import date_span, language_and_region
-from searchpool.providers.base import AttemptError
+from searchpool.providers.base import AttemptError, HttpReply
 from searchpool.providers.replies import Refusal, Reply, retry_after
 from tests.providers.harness import ask, reply
 
@@ -50,6 +50,19 @@ def test_the_cut_never_leaves_part_of_a_key_for_redaction_to_miss(before):
     key = "tvly-dev-Ab3_dEf+Gh1/jKl=mN0pQrStUv"
     error = Refusal(AttemptCode.ERROR).as_error(reply(f"{'错' * before}{key} is wrong", 500))
     assert error.message.endswith("错…")
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        (b'\xef\xbb\xbf{"a": "tide"}', "tide"),
+        (b'{"a": "tide\\ud83d"}', "tide"),
+        (b'{"a": "tide\xe6\xbd"}', "tide\ufffd"),
+    ],
+    ids=["byte order mark", "half a pair", "half a character"],
+)
+def test_a_flaw_in_the_encoding_does_not_cost_the_reply(body, text):
+    assert Reply(HttpReply(200, {}, body)).text("a") == text
 
 
 def test_a_list_with_no_record_in_it_is_unreadable_rather_than_empty():
