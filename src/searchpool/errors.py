@@ -8,7 +8,9 @@ SearchError
 └── ConfigError              a file or setting is wrong
 """
 
+import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
@@ -156,6 +158,17 @@ def did_you_mean(name: str, known: Iterable[str], usable: Iterable[str] | None =
     if nearest := difflib.get_close_matches(name[:_NAME_CHARS_SHOWN].lower(), names, n=1):
         return Message("did_you_mean", name=nearest[0])
     return Message("use_one_of", names=tuple(names if usable is None else sorted(usable)))
+
+
+def system_reason(error: OSError) -> str:
+    """The system's own words for an error, since libraries add addresses to its `strerror`."""
+    number = error.errno or 0
+    # Windows has codes of its own, which C cannot name. Those of its sockets start at 10000.
+    if sys.platform == "win32" and (error.winerror or number >= 10_000):
+        import ctypes
+
+        return ctypes.FormatError(error.winerror or number).rstrip(".")
+    return os.strerror(number)
 
 
 def printable(name: object) -> str:
