@@ -108,6 +108,7 @@ async def test_a_call_that_never_connected_was_not_billed(transport):
     assert (caught.value.unreachable, caught.value.billed) == (True, False)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="truststore would ask Windows, not OpenSSL")
 @pytest.mark.parametrize("trusted", [True, False])
 async def test_on_macos_truststore_checks_certificates(
     stack, sim, transport, tmp_path, monkeypatch, trusted
@@ -200,8 +201,8 @@ async def test_https_proxy_tunnels_a_search(sim, home, proxy, scheme):
     [
         ("http", "password", "HTTP 407"),
         ("socks5", "password", "password authentication fail"),
-        ("http", "port", "Connection refused"),
-        ("socks5", "port", "Connection refused"),
+        ("http", "port", "refused"),
+        ("socks5", "port", "refused"),
         ("http", "certificate", "certificate is not trusted"),
         ("socks5", "certificate", "certificate is not trusted"),
     ],

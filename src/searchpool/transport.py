@@ -5,7 +5,6 @@ The `direct` reader uses the same kind of session, and the same messages for wha
 
 import asyncio
 import errno
-import os
 import re
 import socket
 import ssl
@@ -23,6 +22,7 @@ import pydantic_core
 from aiohttp.abc import AbstractResolver
 
 from searchpool.concurrency import Timeout
+from searchpool.errors import system_reason
 from searchpool.messages import Message
 from searchpool.models import AttemptCode
 from searchpool.providers.base import AttemptError, HttpReply, HttpRequest
@@ -243,7 +243,7 @@ def _reason(error: BaseException) -> str:
             return str(error)
         case _ if error.__cause__:
             return _reason(error.__cause__)
-        case OSError(errno=int(number)):
-            return os.strerror(number)
+        case OSError(errno=int()):
+            return system_reason(error)
         case _:
             return type(error).__name__

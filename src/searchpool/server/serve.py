@@ -15,7 +15,7 @@ from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.config.own_tokens import OWNER, own_tokens
 from searchpool.config.schema import ServerSettings
-from searchpool.errors import ConfigError
+from searchpool.errors import ConfigError, system_reason
 from searchpool.launcher import Address, announce, identify, stop, withdraw
 from searchpool.server.auth import tokens_required
 from searchpool.server.telemetry import start_logging
@@ -150,8 +150,7 @@ def _bind(address: Address) -> socket.socket | None:
         if error.errno == errno.EADDRINUSE:
             return None
         raise ConfigError(
-            f"Cannot listen on {address}: {os.strerror(error.errno or 0)}. "
-            "Choose another host or port."
+            f"Cannot listen on {address}: {system_reason(error)}. Choose another host or port."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

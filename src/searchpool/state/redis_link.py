@@ -7,12 +7,12 @@ The `redis` package is optional, so it is imported only when the first batch is 
 """
 
 import asyncio
-import os
 import ssl
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
+from searchpool.errors import system_reason
 from searchpool.messages import MASK
 from searchpool.state.store import StoreError
 
@@ -115,8 +115,8 @@ class RedisLink:
                 return f"Redis answered: {text}"
             case _, ssl.SSLError():
                 cause = "TLS error; ?ssl_ca_certs=FILE names your own authority"
-            case _, OSError(errno=int(number)) if number > 0:
-                cause = os.strerror(number)
+            case _, OSError(errno=int(number)) as fault if number > 0:
+                cause = system_reason(fault)
             case _:
                 cause = type(error).__name__
         return f"Redis cannot be reached ({cause}); check that it runs, and {self._setting}"
