@@ -6,9 +6,10 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from sys import platform
 
 from searchpool.errors import ConfigError
 from searchpool.messages import Message
@@ -19,6 +20,13 @@ MAX_FILE_BYTES = 2 * 1024 * 1024
 _LOCK_SECONDS = 30
 _ABANDONED_SECONDS = 60
 _OWNER_ONLY_FOLDER = 0o700
+_IN_USE_SECONDS = 2
+_BACKDATED_NS = 5 * 10**9 if platform == "win32" else 1000
+"""How far a new copy's mtime is set back, so that `LiveFile` applies it at once.
+
+It recognises a rename by a ctime after the mtime, and the rename may come within the same tick of
+the clock. On Windows a rename leaves the ctime alone, so there the copy must look old instead.
+"""
 
 
 def read_text(path: Path) -> str:
@@ -92,16 +100,25 @@ def write_atomically(path: Path, content: str | Iterable[bytes], *, private: boo
                 os.fsync(descriptor)
             if not private and target.exists():
                 copy.chmod(stat.S_IMODE(target.stat().st_mode))
-            # `LiveFile` recognises a rename by a ctime after the mtime. The rename may come
-            # within the same tick of the clock, so set the mtime back.
             with suppress(OSError):
                 status = copy.stat()
-                os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns - 1000))
-            copy.replace(target)
+                os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns - _BACKDATED_NS))
+            once_not_in_use(lambda: copy.replace(target))
         finally:
             copy.unlink(missing_ok=True)
     except OSError as error:
         raise ConfigError(Message("cannot_write", file=str(path), why=cause_of(error))) from None
+
+
+def once_not_in_use(change: Callable[[], object]) -> None:
+    """Replace or delete a file. Windows refuses while any program has it open, so wait briefly."""
+    deadline = time.monotonic() + _IN_USE_SECONDS
+    while platform == "win32" and time.monotonic() < deadline:
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(0.01)
+    change()
 
 
 def cause_of(error: OSError) -> str:
