@@ -13,7 +13,7 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from searchpool.config import own_tokens
-from searchpool.config.files import locked, write_atomically
+from searchpool.config.files import locked, once_not_in_use, write_atomically
 from searchpool.config.home import Home
 from searchpool.errors import ConfigError
 from searchpool.hosts.base import Change, Context, Copy, Edit, Host
@@ -83,7 +83,7 @@ class Write:
         if read_exactly(self.path, limited=False) != self.old:
             raise ConfigError(f"{self.path} was changed just now by another program. Try again.")
         if self.new is None:
-            self.path.resolve().unlink(missing_ok=True)
+            once_not_in_use(lambda: self.path.resolve().unlink(missing_ok=True))
         else:
             write_atomically(self.path, self.new, private=self.private)
 
