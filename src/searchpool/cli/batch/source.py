@@ -6,8 +6,10 @@ Searching for wrongly decoded queries would cost money, so an ambiguous encoding
 import codecs
 import io
 import math
+import os
 import re
 import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -47,7 +49,8 @@ def opened(path: Path, encoding: str | None) -> Iterator[TextIO]:
     with ExitStack() as cleanup:
         source = sys.stdin.fileno() if path == STANDARD_STREAM else path
         file: IO[bytes] = cleanup.enter_context(open(source, "rb"))  # noqa: PTH123
-        if not file.seekable() or file.tell():
+        # `seekable` will not do, since on Windows it is true of a pipe.
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode) or file.tell():
             stream, file = file, cleanup.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, file)
         encoding = _known_encoding(encoding or _detect_encoding(_first_block_beyond_ascii(file)))
