@@ -11,7 +11,9 @@ import socket
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from multiprocessing.connection import Connection
 from typing import cast
 
 import uvicorn
@@ -34,8 +36,6 @@ _KEEP_ALIVE_SECONDS = 75
 _ALLOCATIONS_PER_COLLECTION = 10_000
 """A request that fails or is abandoned leaves reference cycles. This many objects take 2 MB."""
 
-Stop = Callable[[], None]
-
 MAX_HEAD_BYTES = 64 * 1024
 REQUEST_SECONDS = 60
 
@@ -55,15 +55,20 @@ def run(
     if workers == 1:
         launch = Launch(host, on_demand, partial(signal.raise_signal, signal.SIGTERM))
         uvicorn.Server(configure(partial(_app, live, launch, cache))).run([listener])
-    else:
-        _supervise(
-            lambda stop: configure(partial(_worker_app, live.home, Launch(host, stop=stop), cache)),
-            listener,
-        )
+        return
+    stopping = multiprocessing.get_context("spawn").Event()  # Any worker can stop the supervisor.
+    workers_end, supervisors_end = multiprocessing.Pipe(duplex=False)
+    app = partial(_worker_app, live.home, Launch(host, stop=stopping.set), cache, workers_end)
+    supervisor = _Supervisor(configure(app), [listener])
+    supervisor.should_exit = stopping  # type: ignore[assignment]
+    supervisor.lifeline = supervisors_end
+    with tempfile.TemporaryDirectory(prefix="searchpool-metrics-") as folder:
+        os.environ[WORKERS_FOLDER] = folder
+        supervisor.run()
 
 
-def _worker_app(home: Home, launch: Launch, cache: CacheFlags) -> ASGIApp:
-    _end_with_supervisor()
+def _worker_app(home: Home, launch: Launch, cache: CacheFlags, lifeline: Connection) -> ASGIApp:
+    threading.Thread(target=_drain_when_closed, args=(lifeline,), daemon=True).start()
     live = LiveConfig(home, environ=dict(os.environ))
     start_logging(live, None)
     return _app(live, launch, cache)
@@ -97,34 +102,25 @@ def uvicorn_config(app: Callable[[], ASGIApp], *, workers: int, drain_ms: int) -
     )
 
 
-def _supervise(configure: Callable[[Stop], uvicorn.Config], listener: socket.socket) -> None:
-    """`configure` is given the function by which any worker can stop them all."""
-    stopping = multiprocessing.get_context("spawn").Event()
-    supervisor = _Supervisor(configure(stopping.set), [listener])
-    supervisor.should_exit = stopping  # type: ignore[assignment]
-    with tempfile.TemporaryDirectory(prefix="searchpool-metrics-") as folder:
-        os.environ[WORKERS_FOLDER] = folder
-        supervisor.run()
-
-
-def _end_with_supervisor() -> None:
-    """Make a worker exit if its supervisor is killed. It would otherwise keep holding the port."""
-    supervisor = multiprocessing.parent_process()
-    assert supervisor
-
-    def watch() -> None:
-        supervisor.join()
-        signal.raise_signal(signal.SIGTERM)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
 class _Supervisor(Multiprocess):
+    """Stops its workers by closing a pipe, which its own death closes too.
+
+    uvicorn would send signals. On Windows those need a console, and reach every program on it.
+    """
+
+    lifeline: Connection
+
     def terminate_all(self) -> None:
         # Close the port first, or new callers would queue for workers that are only draining.
         for listener in self.sockets:
             listener.close()
-        super().terminate_all()
+        self.lifeline.close()
+
+
+def _drain_when_closed(lifeline: Connection) -> None:
+    with suppress(EOFError):
+        lifeline.recv_bytes()
+    signal.raise_signal(signal.SIGTERM)
 
 
 class BoundedProtocol(HttpToolsProtocol):
