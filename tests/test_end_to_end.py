@@ -1,6 +1,10 @@
-"""The installed command, from outside the checkout, against a real searx server."""
+"""The main jobs of the installed command, from outside the checkout, for each way to install it.
+
+`scripts/test-on` also runs this file under Wine and on the lowest dependencies, so keep it short.
+"""
 
 import ast
+import json
 import os
 import sqlite3
 import subprocess
@@ -15,12 +19,14 @@ from ruamel.yaml import YAML
 
 from tests.simulators import faults
 from tests.support.cli import searchpool
-from tests.support.programs import free_port, missing, require, wait_for_port
+from tests.support.gateway import AS_JSON, MCP_CALL, PATIENCE
+from tests.support.programs import ONLINE, free_port, missing, require, wait_for_port
 from tests.support.sim import entry, write_home
+from tests.support.site import LOOPBACK
 
 ROOT = Path(__file__).parent.parent
-# Taken before each test is cut off from the network, since pip needs the way to its index.
-INSTALLING = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+UVX = sys.executable, "-m", "uv", "tool", "run"
+QUERY = "潮汐 tides"
 
 # Debian's searx has no defaults to fall back on, so this is all that it insists on.
 SEARX_SETTINGS = """
@@ -45,8 +51,8 @@ default_doi_resolver: doi.org
 pytestmark = pytest.mark.timeout(900)
 
 
-def run(*command):
-    done = subprocess.run(command, env=INSTALLING, capture_output=True, text=True)
+def run(*command, **environ):
+    done = subprocess.run(command, env=ONLINE | environ, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -86,42 +92,131 @@ def searx(tmp_path_factory):
             process.kill()
 
 
-@pytest.fixture(scope="module")
-def scripts(tmp_path_factory):
-    """The programs of a new virtual environment. Both installs share it, to fetch less."""
-    folder = tmp_path_factory.mktemp("venv")
-    venv.create(folder)
-    return folder / ("Scripts" if os.name == "nt" else "bin")
+def this_python(_):
+    return [Path(sysconfig.get_path("scripts")) / "searchpool"]
 
 
-def built_wheel(folder):
+def wheel(folder):
     run(sys.executable, "-m", "build", "--wheel", "--outdir", folder, ROOT)
-    return next(folder.glob("*.whl"))
+    venv.create(folder / "venv")
+    pip = sys.executable, "-m", "pip", "--python", folder / "venv"
+    run(*pip, "install", "--no-compile", *folder.glob("*.whl"))
+    return [folder / "venv" / ("Scripts" if os.name == "nt" else "bin") / "searchpool"]
 
 
-def git_url(_):
+def uvx(folder):
+    options = "--quiet", "--python", sys.executable, "--cache-dir", folder, "--from", git_url()
+    run(*UVX, *options, "searchpool", "--version")
+    return [*UVX, "--offline", *options, "searchpool"]
+
+
+def pipx(folder):
+    places = {f"PIPX_{name}": str(folder / name) for name in ("HOME", "BIN_DIR", "MAN_DIR")}
+    options = "--backend=pip", "--pip-args=--no-compile"
+    run(sys.executable, "-m", "pipx", "install", *options, git_url(), **places)
+    return [folder / "BIN_DIR" / "searchpool"]
+
+
+def git_url():
+    """This installs the last commit, without the changes made since."""
     require("git")
     if not (ROOT / ".git").exists():
         missing("this is not a git checkout")
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.fixture(params=[built_wheel, git_url])
-def installed(request, searx, scripts, tmp_path):
-    pip = sys.executable, "-m", "pip", "--python", scripts.parent, "--quiet"
-    run(*pip, "install", "--no-compile", request.param(tmp_path))
-    yield [scripts / "searchpool"]
-    run(*pip, "uninstall", "--yes", "searchpool")
+NEW_INSTALLS = [pytest.param(way, marks=pytest.mark.installs) for way in (wheel, uvx, pipx)]
 
 
-def test_a_real_server_answers_behind_a_spent_key_and_a_failing_one(
-    installed, searx, sim, home, tmp_path
-):
-    def command(*arguments):
-        outcome = searchpool(*arguments, command=installed, cwd=tmp_path, env={"PYTHONPATH": ""})
+@pytest.fixture(scope="module", params=[this_python, *NEW_INSTALLS])
+def installed(request, tmp_path_factory):
+    """The command line that starts searchpool."""
+    return request.param(tmp_path_factory.mktemp("install"))
+
+
+@pytest.fixture
+def command(installed, tmp_path, monkeypatch):
+    """Runs a command that must succeed, in a folder outside the checkout."""
+
+    def succeed(*arguments, **options):
+        outcome = searchpool(*arguments, command=installed, **options)
         assert outcome.code == 0, outcome.text
         return outcome
 
+    monkeypatch.chdir(tmp_path)
+    return succeed
+
+
+@pytest.fixture
+def key(sim, home):
+    write_home(home, sim, tavily=[key := sim.tavily.add_key()], direct=LOOPBACK)
+    return key
+
+
+def test_search(command, key):
+    result = command("search", QUERY, "--json").json
+    assert result["sources"][0]["title"].startswith(QUERY)
+    assert len(key.searches) == 1
+
+
+def test_fetch(command, key, site):
+    site.pages["/tides"] = f"<html><body><h1>{QUERY}</h1><p>High water is at <b>noon</b>.</p>"
+    page = command("fetch", f"{site.url}/tides", "--provider", "direct").out
+    assert f"# {QUERY}\n\nHigh water is at **noon**." in page
+
+
+@pytest.mark.parametrize("source", ["queries.txt", "-"])
+def test_batch(command, key, source):
+    queries = f"{QUERY}\r\nharbours\r\n"
+    Path("queries.txt").write_bytes(queries.encode())
+    command("batch", source, "--output", "found.jsonl", stdin=queries)
+    records = map(json.loads, Path("found.jsonl").read_bytes().splitlines())
+    assert {record["query"] for record in records} == {QUERY, "harbours"}
+    assert len(key.searches) == 2
+
+
+def test_mcp(installed, key, tmp_path):
+    assert search_over_stdio([*installed, "mcp"], tmp_path)["query"] == QUERY
+
+
+def test_connect_writes_a_command_that_searches(command, key, tmp_path):
+    command("connect", "cursor", env=dict.fromkeys(("HOME", "USERPROFILE"), str(tmp_path)))
+    server = json.loads(Path(".cursor/mcp.json").read_bytes())["mcpServers"]["searchpool"]
+    assert search_over_stdio([server["command"], *server["args"]], tmp_path)["query"] == QUERY
+
+
+def search_over_stdio(command_line, folder):
+    hello = {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {},
+        "clientInfo": {"name": "test", "version": "1"},
+    }
+    search = {"name": "web_search", "arguments": {"query": QUERY}}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command_line, cwd=folder, **pipes) as server:
+        for method, params in ("initialize", hello), ("tools/call", search):
+            request = {"jsonrpc": "2.0", "id": method, "method": method, "params": params}
+            server.stdin.write(json.dumps(request, ensure_ascii=False).encode() + b"\n")
+            server.stdin.flush()
+            reply = json.loads(server.stdout.readline())
+    assert server.returncode == 0
+    return reply["result"]["structuredContent"]
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_serve_and_stop(installed, command, key, serve, workers):
+    served = serve("--workers", workers, command=installed)
+    assert served.search(QUERY).json()["query"] == QUERY
+    tool = served.http.post("/mcp", json=MCP_CALL, headers=AS_JSON).json()["result"]
+    assert tool["structuredContent"]["sources"]
+    assert 'route="/v1/search",status="200"' in served.http.get("/metrics").text
+    assert served.url in command("stop").out
+    assert served.process.wait(PATIENCE) == 0  # The supervisor waits for its workers.
+    assert all(" INFO " in line for line in served.log().splitlines()), served.log()
+
+
+@pytest.mark.parametrize("installed", NEW_INSTALLS, indirect=True)
+def test_a_real_server_answers_behind_a_spent_key_and_a_failing_one(command, searx, sim, home):
     spent, failing = sim.tavily.add_key(), sim.exa.add_key()
     spent.spend()
     failing.fail(faults.server_error())

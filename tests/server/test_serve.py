@@ -18,6 +18,7 @@ from searchpool.config.tokens import Tokens
 from searchpool.launcher import announced
 from searchpool.server.app import routes
 from tests.simulators import faults
+from tests.support.cli import COMMAND
 from tests.support.gateway import AS_JSON, MCP_CALL, PATIENCE, SERVE, bearer, end, eventually
 from tests.support.programs import NOBODY_LISTENS, require
 from tests.support.sim import DEFAULT_ACCESS, entry, write_home
@@ -91,7 +92,7 @@ def test_workers_do_not_outlive_a_killed_supervisor(sim, home, serve, tmp_path):
 @posix_only
 def test_too_low_a_hard_limit_on_open_files_is_pointed_out(sim, home, serve):
     write_home(home, sim)
-    served = serve(wrapper=[require("sh"), "-c", 'ulimit -n 1000 && exec "$@"', "sh"])
+    served = serve(command=[require("sh"), "-c", 'ulimit -n 1000 && exec "$@"', "sh", *COMMAND])
     assert "1000 files, enough for about 500 searches" in served.log()
 
 

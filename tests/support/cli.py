@@ -11,7 +11,7 @@ import sys
 from contextlib import suppress
 from typing import NamedTuple
 
-from tests.support.programs import missing
+import pytest
 
 COMMAND = [sys.executable, "-m", "searchpool"]
 PATIENCE_SECONDS = 120
@@ -48,7 +48,7 @@ def searchpool(*arguments, stdin="", env=None, command=COMMAND, cwd=None):
 def in_terminal(*arguments, answers=(), columns=80, env=None):
     """Run it on a pseudo-terminal, typing the second of each pair when the first appears."""
     if os.name == "nt":
-        missing("Windows has no pseudo-terminal")
+        pytest.skip("Windows has no pseudo-terminal")
     import pty
 
     ours, theirs = pty.openpty()

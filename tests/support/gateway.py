@@ -12,7 +12,6 @@ import contextlib
 import os
 import socket
 import subprocess
-import sys
 import threading
 import time
 
@@ -27,9 +26,10 @@ from searchpool.launcher import Address, announced, find_all, identify, stop
 from searchpool.pool.engine import Engine
 from searchpool.server.dashboard import sign_in_url
 from searchpool.server.service import Launch
+from tests.support.cli import COMMAND
 
 PATIENCE = 90
-SERVE = sys.executable, "-m", "searchpool", "serve"
+SERVE = *COMMAND, "serve"
 AS_JSON = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 MCP_CALL = {
     "jsonrpc": "2.0",
@@ -110,12 +110,12 @@ def gateway(home):
 def serve(home, tmp_path_factory):
     """The result also has `process`, and `log()` for all that it has printed."""
 
-    def start(*flags, home=home, port=0, environ=None, wrapper=()):
+    def start(*flags, home=home, port=0, environ=None, command=COMMAND):
         files, log = Home(home, home), tmp_path_factory.mktemp("serve") / "log"
         others = set(announced(files))
         with log.open("wb") as output:
             process = subprocess.Popen(
-                [*wrapper, *SERVE, "--port", str(port), *flags],
+                [*command, "serve", "--port", str(port), *flags],
                 stdout=output,
                 stderr=output,
                 env={**os.environ, "SEARCHPOOL_HOME": str(home), **(environ or {})},

@@ -10,6 +10,8 @@ from contextlib import suppress
 import pytest
 
 NOBODY_LISTENS = "http://127.0.0.1:9"
+ONLINE = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+"""The environment before each test is cut off from the network. Installers need their index."""
 
 
 def missing(reason):
