@@ -119,6 +119,7 @@ def test_a_file_rewritten_in_place_or_deleted_applies_once_still(files, live, cl
     assert not protected(live)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="there, a rename leaves the ctime alone")
 def test_a_file_that_is_renamed_into_place_takes_effect_at_once(files, live):
     (copy := files.config.with_suffix(".new")).write_text(OPEN_TO_ALL, "utf-8")
     os.utime(copy, (0, time.time() - 1))  # It was finished a moment ago.

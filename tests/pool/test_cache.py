@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime
+import os
 import sqlite3
 
 import pytest
@@ -182,7 +183,8 @@ async def test_what_expires_leaves_the_disk_with_no_further_search(home):
     async with World(home, exa=[key("only")]) as world:
         await world.search("harbour of Qingdao")
         assert on_disk()
-        assert {file.stat().st_mode & 0o777 for file in home.glob("cache.db*")} == {0o600}
+        if os.name == "posix":
+            assert {file.stat().st_mode & 0o777 for file in home.glob("cache.db*")} == {0o600}
         await asyncio.sleep(305)
         assert not on_disk()
 
