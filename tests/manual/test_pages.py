@@ -7,6 +7,7 @@ import pytest
 
 from searchpool import Config
 from searchpool.providers import BUILT_IN
+from searchpool.providers.settings import Options, Settings
 from tests.manual.tables import DOCS, GENERATED, TABLES, regenerated
 
 ROOT = DOCS.parent
@@ -89,6 +90,13 @@ def test_a_chinese_page_matches_the_english(page):
 def test_every_setting_is_described_and_its_variable_named(provider):
     fields = provider.settings_type.model_json_schema()["properties"]
     assert [name for name, field in fields.items() if not field.get("description")] == []
-    assert issubclass(provider.settings_type, provider.options_type)
     for name in filter(None, (provider.endpoint_variable, *provider.setting_variables.values())):
         assert f"`{name}`" in prose(DOCS / "configuration.md")
+
+
+@pytest.mark.parametrize("provider", BUILT_IN.values(), ids=BUILT_IN)
+def test_a_request_may_override_every_option_but_those_named(provider):
+    own = provider.settings_type.model_fields.keys()
+    named = {"mcp_url", "edition", "product"} & own
+    fixed = own - provider.options_type.model_fields.keys()
+    assert fixed == named | (Settings.model_fields.keys() - Options.model_fields.keys())

@@ -69,7 +69,7 @@ def search(format, fields, providers=EVERY_PROVIDER):
 def extract(fields):
     """The same for Tavily's `/extract`."""
     try:
-        body = tavily_extract.read_extract(parse_json(json.dumps(fields).encode()))
+        body = tavily_extract.ExtractBody.read(parse_json(json.dumps(fields).encode()))
     except InvalidRequestError as refusal:
         return refusal
     for address in map(page_address, body.urls):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from searchpool.errors import InvalidRequestError
 from searchpool.models import SearchRequest
 from searchpool.providers import BUILT_IN
-from searchpool.providers.tavily import TavilyOptions
+from searchpool.providers.tavily import Tavily
 from searchpool.server.formats.tavily import ExtractBody
 from searchpool.server.service import parse_json
 from tests.parsers import pieces
@@ -45,7 +45,7 @@ FIELDS = {
     "native": [*SearchRequest.model_fields],
     "tavily": [
         *SearchRequest.model_fields,
-        *TavilyOptions.model_fields,
+        *Tavily.options_type.model_fields,
         *("days", "include_domains_mode"),
     ],
     "searxng": ["q", "format", "pageno", "time_range", "language", "categories"],

@@ -13,7 +13,7 @@ URL = "https://example.org/tides"
 EXA, FIRECRAWL, SERPER = "/exa/search", "/v2/search", "/serper/search"
 QUERY = {"query": "tides", "q": "tides", "text_query": "tides", "url": URL, "urls": [URL]}
 FILLER = "Nothing of note is said in this sentence. " * 200
-REPORT_THE_STATUS = "jina", "firecrawl", "parallel"
+REPORT_THE_STATUS = "jina", "firecrawl", "parallel", "exa"
 MESSAGES = {
     EXA: lambda body: body["error"],
     "/exa/contents": lambda body: body["error"],
@@ -190,6 +190,13 @@ def test_exas_statuses_say_what_the_site_answered_whoever_read_it(sim, home, gat
     http, expected = gateway().http, [(f"CRAWL_{tag}", status) for status, tag in tags.items()]
     for reader in "direct", *readers:
         assert crawl_errors(http, site.pages, f"/p/{reader}/exa/contents") == expected, reader
+
+
+@pytest.mark.parametrize("reader", ["linkup", "keenable"])
+def test_exas_statuses_know_a_readers_own_code_for_a_dead_page(sim, home, gateway, reader):
+    write_home(home, sim, **{reader: [sim[reader].add_key()]})
+    sim.web[URL] = WebPage(status=404)
+    assert crawl_errors(gateway().http, [URL]) == [("CRAWL_NOT_FOUND", 404)]
 
 
 def test_a_later_readers_vague_reason_does_not_hide_the_sites_status(sim, home, gateway, site):

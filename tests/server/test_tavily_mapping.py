@@ -4,7 +4,7 @@ import pytest
 
 from searchpool.errors import InvalidRequestError
 from searchpool.models import SearchResult, Source
-from searchpool.server.formats.tavily import read_extract, read_search, write_search
+from searchpool.server.formats.tavily import ExtractBody, read_search, write_search
 
 TODAY = datetime.date(2026, 5, 10)
 SIX = Source(url="https://a.com/", title="Tides", snippet="At six.")
@@ -106,7 +106,7 @@ def test_dates_are_in_tavilys_form(iso, tavilys):
 
 
 def test_extract_takes_one_url_and_fits_the_clients_timeout():
-    ask = read_extract({"urls": "https://a.com/", "timeout": 120, "format": "", "new": 1})
+    ask = ExtractBody.read({"urls": "https://a.com/", "timeout": 120, "format": "", "new": 1})
     assert (ask.urls, ask.options().timeout_seconds, ask.options().format) == (
         ("https://a.com/",),
         60,
@@ -117,4 +117,4 @@ def test_extract_takes_one_url_and_fits_the_clients_timeout():
 @pytest.mark.parametrize("urls", [None, [], [1], ["https://a.com/"] * 21])
 def test_extract_names_wrong_urls(urls):
     with pytest.raises(InvalidRequestError, match=r"^urls"):
-        read_extract({"urls": urls})
+        ExtractBody.read({"urls": urls})

@@ -262,8 +262,8 @@ class JsonReader(JsonApi[SettingsT], base.Reader):
         body = Reply(reply)
         if self.blames_page(body):
             code, said = self.error_code(body), body.text(*self.errors.text)
-            fault = replies.fault(said or code, final=code == self.errors.page_gone)
-            return query.for_all(fault, credits=0)
+            gone = replies.site_fault(404) if code == self.errors.page_gone else None
+            return query.for_all(gone or replies.fault(said or code), credits=0)
         self.raise_for_error(body)
         return self.parse_pages(body, query)
 

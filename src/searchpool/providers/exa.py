@@ -262,9 +262,6 @@ class Exa(_ExaApi):
         refusal.key_only = refusal.code == "API_KEY_BUDGET_EXCEEDED"
 
 
-ExaOptions = Exa.options_type
-
-
 def _snippet_chars(query: api.Query) -> int:
     return min(query.snippet_chars or _LONGEST_TEXT, _LONGEST_TEXT)
 
@@ -295,7 +292,9 @@ def _page(result: api.Record, query: api.PageQuery) -> base.Outcome:
 
 
 def _page_fault(tag: object, status: object = None) -> PageFault:
-    return replies.fault(tag, final=tag == "CRAWL_NOT_FOUND" or status in (404, 410))
+    if "TIMEOUT" in str(tag):  # Its status is Exa's own, since the site gave none.
+        return replies.fault(tag)
+    return replies.site_fault(status or (tag == "CRAWL_NOT_FOUND" and 404)) or replies.fault(tag)
 
 
 def _cost(reply: api.Reply) -> Cost | None:

@@ -1,11 +1,12 @@
 """Tavily: search, page extraction and usage figures. Its keyless tier is the same API."""
 
 import math
+import re
 from functools import cached_property
 from typing import ClassVar, Literal, Self
 
 from searchpool.providers import api, base
-from searchpool.providers.replies import as_list, as_text, excerpt, fault, page
+from searchpool.providers.replies import as_list, as_text, excerpt, fault, page, site_fault
 from searchpool.providers.settings import Domain
 from searchpool.query.locale import country_name
 from searchpool.scheduling.quota import Balance, Meter
@@ -251,9 +252,6 @@ class Tavily(_TavilyApi, api.JsonUsage[TavilySettings]):
         )
 
 
-TavilyOptions = Tavily.options_type
-
-
 def _wanted(asked: bool | None, setting: bool | str) -> bool | str:
     """The request decides whether to ask for an answer or content, and the setting its style."""
     return setting if asked is None else asked and (setting or True)
@@ -266,8 +264,13 @@ def _country(query: api.Query) -> str | None:
 
 
 def _faults(reply: api.Reply, path: str) -> list[tuple[str, base.Outcome]]:
-    reasons = ((failed.text("url"), failed.text("error")) for failed in reply.records(path))
-    return [(url, fault(text, final=text.startswith(("404 ", "410 ")))) for url, text in reasons]
+    return [(failed.text("url"), _fault(failed.text("error"))) for failed in reply.records(path)]
+
+
+def _fault(reason: str) -> base.Outcome:
+    """Where Tavily knows the site's status, its reason starts with it."""
+    status = re.match(r"[0-9]{3} ", reason)
+    return site_fault(status and int(status[0])) or fault(reason)
 
 
 def _pictures(found: api.Json) -> api.Json | None:

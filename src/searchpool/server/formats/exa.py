@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 from searchpool.errors import SearchError
 from searchpool.messages import Message
 from searchpool.models import MAX_URLS, Domains, FailedPage, Page, Source
-from searchpool.providers.exa import ExaOptions
+from searchpool.providers.exa import Exa
 from searchpool.query.passages import passages
 from searchpool.server.formats import base
 from searchpool.server.formats.base import CamelBody, Format, Query
@@ -20,7 +20,7 @@ from searchpool.server.telemetry import request_id
 
 _EXCERPT_CHARS = 2_000
 _HOUR_MS = 3_600_000
-_TYPES = set(get_args(ExaOptions.model_fields["type"].annotation)) - {"auto"}
+_TYPES = set(get_args(Exa.options_type.model_fields["type"].annotation)) - {"auto"}
 _EXAS_OWN_TAG = re.compile(r"CRAWL_\w+|SOURCE_NOT_AVAILABLE|UNSUPPORTED_URL")
 _TAGS = {
     "page_no_address": "UNSUPPORTED_URL",

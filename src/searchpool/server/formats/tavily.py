@@ -18,7 +18,7 @@ from searchpool.messages import message_of, rewritten
 from searchpool.models import MAX_URLS, Attempt, Page, ProviderStatus, SearchResult, Source
 from searchpool.providers.base import PageQuery
 from searchpool.providers.settings import Options
-from searchpool.providers.tavily import TavilyOptions
+from searchpool.providers.tavily import Tavily
 from searchpool.query.results import join_snippets
 from searchpool.query.text import plain
 from searchpool.server.formats.base import (
@@ -41,7 +41,7 @@ _SWITCHES = {
     "include_answer": ("include_answer", ("basic", "advanced")),
     "include_raw_content": ("include_content", ("markdown", "text")),
 }
-_TAVILY_FIELDS = frozenset(TavilyOptions.model_fields) - {*Options.model_fields, *_SWITCHES}
+_TAVILY_FIELDS = frozenset(Tavily.options_type.model_fields) - {*Options.model_fields, *_SWITCHES}
 _ONLY_TAVILYS = _TAVILY_FIELDS | _SWITCHES.keys()
 """A request with one of these fields is from no other vendor's client."""
 _STRAYS: dict[str, set[str | bytes]] = {
@@ -232,12 +232,9 @@ class ExtractBody(Body):
         )
 
 
-read_extract = ExtractBody.read
-
-
 @FORMAT.route("/extract", "POST")
 async def _extract(call: Call) -> dict[str, Any]:
-    started, asked = time.monotonic(), read_extract(call.fields)
+    started, asked = time.monotonic(), ExtractBody.read(call.fields)
     result = await call.fetch({"urls": asked.urls}, asked.options())
     readers = [page.provider for page in result.pages]
     readers += [attempt.provider for attempt in reversed(result.attempts)]
