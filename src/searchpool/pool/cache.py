@@ -149,7 +149,8 @@ class Cache:
             partial(self._find_or_make, request, wanted, cache_keys, make),
         )
         if (joined or stored_at) and not isinstance(answer, FailedPage):
-            request.reuses.append(answer.bills)
+            if not wanted.continues:  # Reading on in a page that was just bought saves nothing.
+                request.reuses.append(answer.bills)
             answer = _marked_as_cached(answer, stored_at or self._now())
         return cast("A", answer)
 
