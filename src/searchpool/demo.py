@@ -1,18 +1,23 @@
-"""`searchpool demo`: the real gateway and dashboard in a temporary home, with made-up vendors."""
+"""`searchpool demo`: the real gateway and dashboard in a temporary home, with made-up vendors.
+
+Its past is made by the real pool too, which serves some days of requests on a clock that skips
+every wait. So every figure in the dashboard comes from the same requests.
+"""
 
 import asyncio
-import itertools
 import json
 import math
 import random
+import selectors
 import signal
 import socket
+import sys
 import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
@@ -26,50 +31,59 @@ from searchpool.config.edit import edit
 from searchpool.config.home import Home
 from searchpool.config.keys import add_key
 from searchpool.config.live import LiveConfig
+from searchpool.config.own_tokens import grant, new_secret
+from searchpool.config.tokens import Tokens
 from searchpool.errors import SearchError
 from searchpool.launcher import Address
-from searchpool.models import HOURS_KEPT, Bill, priced
-from searchpool.pool.core import Pool
+from searchpool.models import AttemptCode
 from searchpool.pool.engine import Engine
-from searchpool.pool.keys import KeySet
 from searchpool.pool.request import Caller
-from searchpool.pool.stats import POOL, Stats, log_attempt
 from searchpool.providers import BUILT_IN
-from searchpool.providers.base import HttpReply, HttpRequest, PageQuery, PageResults, Price
+from searchpool.providers.base import AttemptError, HttpReply, HttpRequest, PageQuery, PageResults
 from searchpool.query.provider import Hit, PageText, ProviderQuery, ProviderResults
 from searchpool.query.request import parse_request
 from searchpool.scheduling.quota import Balance, Meter
+from searchpool.server import admin
 from searchpool.server.app import create_app
 from searchpool.server.run import uvicorn_config
 from searchpool.server.serve import listening
-from searchpool.server.service import Launch, Service
-from searchpool.state import open_store
-from searchpool.state.shared import SharedState
+from searchpool.server.service import Launch
 from searchpool.transport import Transport
 
 _HOST = "127.0.0.1"
+_DAY = 86_400
+_PAST_DAYS = 7
+_WIKI, _FORUM = "wiki.corp.example", "forum.example.org"
+_SETTINGS = {
+    "provider_priority": ["tavily", "exa"],
+    "language_priority.zh": ["doubao"],
+    "keyless": "fallback",
+    "max_monthly_cost": {"USD": 20, "CNY": 50},
+    "blocked_domains": ["spam.example.net"],
+    "providers.wiki": {"kind": "searxng", "base_url": f"https://{_WIKI}", "domains": [_WIKI]},
+}
 _KEYS: dict[str, tuple[str, dict[str, Any]]] = {
     "team": ("tavily", {"account": "team", "rpm": 100, "remark": "Shared by the team"}),
-    "trial": ("tavily", {"account": "trial", "remark": "Free plan"}),
+    "trial": ("tavily", {"account": "trial", "rpm": 100, "remark": "A small trial plan"}),
     "research": ("exa", {"rpm": 300}),
-    "volcengine": ("doubao", {"monthly_allowance": 20_000}),
+    "volcengine": ("doubao", {}),
+    "serper": ("serper", {"remark": "Paid from the first search"}),
 }
-_BALANCES = {"team": Meter(56_240, 150_000), "trial": Meter(996, 1000)}
-_NEW_BALANCE = Meter(0, 1000)
-_CREDITS_AND_DOLLARS_THIS_MONTH = {"research": (17_430, 122.01), "volcengine": (7_215, 0)}
-_USUAL_SECONDS = {"tavily": 0.62, "exa": 0.41, "doubao": 0.28}
-_SHARE_OF_SEARCHES = {"tavily": 0.62, "exa": 0.26, "doubao": 0.12}
-_TAVILY_CREDITS = 2
-_QUERIES = (
-    "python asyncio task groups",
-    "postgres index-only scans",
-    "向量数据库选型",
-    "rust borrow checker site:example.org",
-    "kubernetes release notes this month",
-    "sqlite write-ahead log",
-    "http/3 connection migration",
-    "大模型推理加速",
-)
+_PLANS = {"team": 4000, "trial": 200, "serper": 2500}
+_AGENTS = ("claude-code", "pi")
+_CLIENTS: dict[str, dict[str, Any]] = {
+    "ci": {"rpm": 5, "monthly_budget": 2000, "providers": ["exa"]},
+    "bot": {"monthly_cost": {"USD": 5}, "providers": ["serper"], "blocked_domains": [_FORUM]},
+}
+_USUAL_SECONDS = {"tavily": 0.62, "exa": 0.41, "feedcoop": 0.28}
+_TOPICS = ("rate limits", "http caching", "postgres indexes", "向量数据库")
+_RESULTS = {
+    "docs.example.org": "a guide",
+    "blog.example.com": "in practice",
+    "spam.example.net": "ten tricks",
+    _FORUM: "questions and answers",
+    "news.example.net": "what changed",
+}
 
 Ready = Callable[[str, str], None]
 """It is called with the gateway's address and its admin token."""
@@ -81,29 +95,30 @@ def run(port: int, ready: Ready) -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if number := getattr(signal, name, None):
             signal.signal(number, signal.default_int_handler)
-    with (
-        suppress(KeyboardInterrupt),
-        tempfile.TemporaryDirectory(prefix="searchpool-demo-") as folder,
-        _made_up_replies(),
-    ):
-        home = Home(Path(folder), Path(folder))
-        with edit(home, {}) as draft:
-            draft.set("provider_priority", list(_USUAL_SECONDS))
-            draft.set("language_priority.zh", ["doubao"])
-            for key_id, (provider, fields) in _KEYS.items():
-                add_key(draft, provider, secret=f"demo-{key_id}", fields={"id": key_id, **fields})
-        with listening(home, Address(_HOST, port), on_demand=False) as listener:
-            asyncio.run(_serve(LiveConfig(home, environ={}), listener, ready))
+    print("Making up a week of searches...", file=sys.stderr)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="searchpool-demo-")))
+        home, address = Home(folder, folder), Address(_HOST, port)
+        listener = stack.enter_context(listening(home, address, on_demand=False))
+        _set_up(home)
+        # The real check would read the files of the user's own agents.
+        agents = dict.fromkeys(_AGENTS, ())
+        stack.enter_context(patch.object(admin, "check_agents", return_value=agents))
+        for provider in BUILT_IN.values():
+            for adapter in filter(None, (provider, provider.anonymous_tier)):
+                for read in read_search, read_pages, read_usage:
+                    stack.enter_context(patch.object(adapter, read.__name__, read, create=True))
+        world = _World(home)
+        world.make_past()
+        asyncio.run(_serve(world, listener, ready))
 
 
-async def _serve(live: LiveConfig, listener: socket.socket, ready: Ready) -> None:
-    await _write_past(live)
-    stop = partial(signal.raise_signal, signal.SIGTERM)
-    app = create_app(Engine(live, transport=_NoNetwork()), Launch(_HOST, stop=stop, simulated=True))
-    service: Service = app.state.service
-    traffic = asyncio.create_task(_keep_searching(service))
+async def _serve(world: "_World", listener: socket.socket, ready: Ready) -> None:
+    stop, engine = partial(signal.raise_signal, signal.SIGTERM), world.engine()
+    app = create_app(engine, Launch(_HOST, stop=stop, simulated=True))
+    traffic = asyncio.create_task(world.keep_asking(engine, math.inf))
     # On a thread, since opening some browsers blocks until they close.
-    announcement = Address(*listener.getsockname()).url, service.access.admin_token()
+    announcement = Address(*listener.getsockname()).url, app.state.service.access.admin_token()
     threading.Thread(target=ready, args=announcement, daemon=True).start()
     try:
         await uvicorn.Server(uvicorn_config(lambda: app, workers=1, drain_ms=0)).serve([listener])
@@ -111,106 +126,112 @@ async def _serve(live: LiveConfig, listener: socket.socket, ready: Ready) -> Non
         traffic.cancel()
 
 
-class _NoNetwork(Transport):
-    """It sends nothing. After a vendor's usual delay, every reply is the balance of the key."""
+def _set_up(home: Home) -> None:
+    with edit(home, {}) as draft:
+        for path, value in _SETTINGS.items():
+            draft.set(path, value)
+        for key_id, (provider, fields) in _KEYS.items():
+            add_key(draft, provider, secret=f"demo-{key_id}", fields={"id": key_id, **fields})
+    for agent in _AGENTS:
+        grant(home, agent, new_secret(agent))
+    for name, limits in _CLIENTS.items():
+        Tokens(home).create(name, **limits)
 
-    def __init__(self) -> None:
+
+class _SkippingSelector(selectors.SelectSelector):
+    """An event loop on this selector, and on its `seconds`, jumps to each timer at once."""
+
+    seconds = 0.0
+
+    def select(self, timeout: float | None = None) -> list[Any]:
+        self.seconds += timeout or 0
+        return []
+
+
+class _World(Transport):
+    """The clients and the vendors. As the pool's transport, it sends nothing."""
+
+    def __init__(self, home: Home) -> None:
         super().__init__()
-        self._spent: Counter[str] = Counter()
+        self._home = home
+        self._clock = time.time
+        self._present = time.time()
+        self._chance = random.Random(0)
+        self._spent = Counter[tuple[str, int]]()
+
+    def engine(self) -> Engine:
+        return Engine(LiveConfig(self._home, environ={}), transport=self, clock=self._clock)
+
+    def make_past(self) -> None:
+        async def serve() -> None:
+            async with self.engine() as engine:
+                await self.keep_asking(engine, until=self._present - 60)
+
+        skipping, start = _SkippingSelector(), self._present - _PAST_DAYS * _DAY
+        with (
+            asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(skipping)) as runner,
+            patch.object(runner.get_loop(), "time", lambda: skipping.seconds),
+            patch.object(self, "_clock", lambda: start + skipping.seconds),
+        ):
+            runner.run(serve())
+
+    async def keep_asking(self, engine: Engine, until: float) -> None:
+        """Now and then, a client makes a few searches. Use has grown, and is lower at night."""
+        chance, tokens = self._chance, Tokens(self._home)
+        while self._clock() < until:
+            days_ago = max(0, self._present - self._clock()) / _DAY
+            busy = (1 + 0.6 * math.cos((days_ago - 0.2) * math.tau)) / (1 + days_ago)
+            await asyncio.sleep(min(chance.uniform(150, 950) / busy, until - self._clock()))
+            caller = Caller.of(chance.choice(tokens.all()))._replace(direct=False)
+            at_once = chance.choice((1, 2, 2, 3, 3, 6))
+            await asyncio.gather(*(self._ask(engine, caller) for _ in range(at_once)))
+
+    async def _ask(self, engine: Engine, caller: Caller) -> None:
+        query = f"{self._chance.choice(_TOPICS)} {self._chance.randrange(4)}"
+        if caller.may_use("wiki") and self._chance.random() < 0.06:
+            query += f" site:{_WIKI}"
+        with suppress(SearchError):  # The dashboard shows it.
+            await engine.search(parse_request({"query": query}), caller)
 
     async def send(self, request: HttpRequest, **_: Any) -> HttpReply:
-        usual = next((s for name, s in _USUAL_SECONDS.items() if name in request.url), 0.3)
-        stalls = request.method == "POST" and random.random() < 0.04
-        await asyncio.sleep(4 if stalls else usual * random.uniform(0.75, 1.25))
-        key = next((k for k in _BALANCES if f"demo-{k}" in str(request.headers)), "")
-        if key and request.method == "POST":
-            self._spent[key] += _TAVILY_CREDITS
-        meter = _BALANCES.get(key, _NEW_BALANCE).plus(self._spent[key])
-        return HttpReply(200, {}, json.dumps([meter.used, meter.limit]).encode())
+        """Every reply is the key's balance. Tavily stalls at times, and was down a while ago."""
+        key = next((name for name in _PLANS if f"demo-{name}" in str(request.headers)), "")
+        account = key, time.gmtime(self._clock()).tm_mon
+        balance = json.dumps([self._spent[account], _PLANS.get(key, 1000)])
+        seconds = next((s for name, s in _USUAL_SECONDS.items() if name in request.url), 0.35)
+        if "tavily.com/search" in request.url:
+            if 4 < (self._present - self._clock()) / 3600 < 6:
+                await asyncio.sleep(0.1)
+                raise AttemptError(AttemptCode.ERROR, "HTTP 503: Service Unavailable")
+            seconds *= 10 if self._chance.random() < 0.02 else 1
+        if request.on_sent:
+            request.on_sent()
+        try:
+            await asyncio.sleep(seconds * self._chance.uniform(0.8, 1.2))
+        finally:  # A vendor also bills a call that the pool has given up on.
+            if key and request.method == "POST":
+                self._spent[account] += 2 if "advanced" in str(request.json) else 1
+        return HttpReply(200, {}, balance.encode())
 
     async def look_up_briefly(self, host: str) -> list[Any]:
         return [ip_address("1.1.1.1")]  # Every host passes for public.
 
 
-@contextmanager
-def _made_up_replies() -> Iterator[None]:
-    """Make every adapter find results, pages or a balance in whatever reply it is given."""
-
-    def read_search(_: object, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
-        url, today = f"https://example.org/{quote_plus(query.text)}", time.strftime("%Y-%m-%d")
-        parts = "an introduction", "reference", "questions and answers", "in practice", "a history"
-        snippet = "The demo made up this result."
-        return ProviderResults(
-            [Hit(f"{url}/{n}", f"{query.text}: {x}", snippet, today) for n, x in enumerate(parts)]
-        )
-
-    def read_pages(_: object, reply: HttpReply, query: PageQuery) -> PageResults:
-        return PageResults({url: PageText(f"The demo made up {url}.") for url in query.urls})
-
-    def read_usage(_: object, reply: HttpReply) -> Balance:
-        return Balance(meter := Meter(*reply.json()), included=meter)
-
-    with ExitStack() as patches:
-        for provider in BUILT_IN.values():
-            for adapter in filter(None, (provider, provider.anonymous_tier)):
-                for read in read_search, read_pages, read_usage:
-                    patches.enter_context(patch.object(adapter, read.__name__, read, create=True))
-        yield
+# These replace the adapters' methods, to find results, pages or a balance in any reply.
 
 
-async def _keep_searching(service: Service) -> None:
-    """Search as two clients would, until cancelled."""
-    service.tokens.create("laptop")
-    service.tokens.create("ci", rpm=120, monthly_budget=20_000)
-    callers = [*map(Caller.of, service.tokens.all())]
-    queries, pins = itertools.cycle(_QUERIES), itertools.cycle([None] * 4 + ["exa"])
-
-    async def search() -> None:
-        fields = {"query": next(queries), "fresh": random.random() > 0.14, "provider": next(pins)}
-        with suppress(SearchError):  # The dashboard shows it.
-            await service.engine.search(parse_request(fields), random.choice(callers))
-
-    await service.engine.refresh_usage()
-    await asyncio.gather(*(search() for _ in range(12)))
-    while True:
-        await asyncio.sleep(random.uniform(3, 9))
-        await search()
+def read_search(_: object, reply: HttpReply, query: ProviderQuery) -> ProviderResults:
+    path, snippet = quote_plus(query.text), "The demo made up this result. Read it to see a page."
+    sites = dict.fromkeys(query.include_domains, "an overview") or _RESULTS
+    titles = {f"https://{site}/{path}": f"{query.text}: {what}" for site, what in sites.items()}
+    return ProviderResults([Hit(*each, snippet, str(query.today)) for each in titles.items()])
 
 
-async def _write_past(live: LiveConfig) -> None:
-    """Store a made-up day and month, as an earlier process would have."""
-    shared = SharedState(open_store(None, live.home.state_file, time.time), time.time)
-    pool, keys = Pool(shared, None, log_attempt), KeySet(live.current(), shared)
-    await shared.sync()
-    _write_day(pool.stats, shared.now())
-    for key_id, (credits, dollars) in _CREDITS_AND_DOLLARS_THIS_MONTH.items():
-        key = keys.find(key_id)
-        price = Price(credits, key.group.provider.credit_price(), priced(1, dollars, "USD") or None)
-        if reservation := await pool.budgets.reserve(key, price, Caller("ci"), may_pay=True):
-            pool.budgets.settle(reservation, price)
-            bill = Bill(key.group.name, key_id, credits, key.cost(price))
-            pool.stats.count_bill("ci", bill, shared.now(), reservation.paid)
-    await pool.close()
+def read_pages(_: object, reply: HttpReply, query: PageQuery) -> PageResults:
+    text = Path(__file__).with_name("demo.md").read_text("utf-8")
+    unread = "unread_length" if _FORUM in query.urls[0] else None
+    return query.for_all(PageText(text, "Staying within a rate limit", unread=unread))
 
 
-def _write_day(stats: Stats, now: float) -> None:
-    """A day with a quiet night, and an outage of Tavily that Exa covers."""
-    chance = random.Random(0)
-    for ago in range(1, HOURS_KEPT * 60):
-        count = partial(stats.count_minute, at=now - ago * 60)
-        busy = 0.56 + 0.34 * math.cos((ago - 200) * math.tau / 1440) + 0.1 * math.sin(ago / 37)
-        searches = round(7 * busy * chance.uniform(0.3, 1.7))
-        for name in chance.choices(
-            [*_SHARE_OF_SEARCHES], [*_SHARE_OF_SEARCHES.values()], k=searches
-        ):
-            if chance.random() < 0.14:
-                count(POOL, {"cached": 1})
-                continue
-            is_down = name == "tavily" and 330 <= ago < 375
-            if chance.random() < (0.2 if is_down else 0.012):
-                count(name, {"failed": 1})
-            served = "exa" if is_down else name
-            ms = 1000 * _USUAL_SECONDS[served] * (0.8 + 0.3 * busy) * chance.uniform(0.75, 1.25)
-            credits = _TAVILY_CREDITS if served == "tavily" else 1
-            count(served, {"ok": 1, "ms": ms, "credits": credits})
-            count(POOL, {"answered": 1})
+def read_usage(_: object, reply: HttpReply) -> Balance:
+    return Balance(meter := Meter(*reply.json()), included=meter)

@@ -90,17 +90,13 @@ class Stats:
     def today(self) -> Group:
         return _periods_on(int(self._clock() // _DAY))[0]
 
-    def count_minute(self, provider: str, counts: Mapping[str, float], at: float) -> None:
-        minute = int(at // 60)
-        fields = {f"{minute} {provider} {name}": amount for name, amount in counts.items()}
-        self._ledger.add(_hour(minute // 60), fields)
-
     def fold(self) -> None:
         """Give the ledger the counts and rows of all that was noted since the last time."""
         attempts, self._attempts = self._attempts, []
         requests, self._requests = self._requests, []
         for (minute, provider), counts in _by_minute(attempts, requests).items():
-            self.count_minute(provider, counts, minute * 60)
+            fields = {f"{minute} {provider} {name}": amount for name, amount in counts.items()}
+            self._ledger.add(_hour(minute // 60), fields)
         if counts := _by_month(attempts, requests):
             for period in _periods_on(int(self._clock() // _DAY)):
                 self._ledger.add(period, counts)
@@ -191,9 +187,14 @@ def bill_counts(
             measures |= {f"{measure}\t{currency}": amount for currency, amount in bill.cost.items()}
     return {
         f"{row}\t{prefix}{measure}": amount * times
-        for row in (f"provider\t{bill.provider}", f"key\t{bill.key_id}", f"client\t{client}")
+        for row in _rows_of(client, bill)
         for measure, amount in measures.items()
     }
+
+
+def _rows_of(client: str, bill: Bill) -> tuple[str, ...]:
+    """Each grouping counts every bill, so that their totals agree."""
+    return f"provider\t{bill.provider}", f"key\t{bill.key_id}", f"client\t{client}"
 
 
 def _by_minute(
@@ -227,18 +228,19 @@ def _by_month(attempts: Sequence[AttemptRecord], requests: Sequence[Request]) ->
         if record.outcome.code is AttemptCode.OK:
             counts[f"provider\t{record.provider}\trequests\t"] += 1
             counts[f"key\t{record.key_id}\trequests\t"] += 1
+            counts[f"client\t{record.caller}\tcalls\t"] += 1
     for request in requests:
         # As in a token's budget, a request that its caller gave up counts, and a failed one not.
         if not isinstance(request.result, Exception):
             counts[f"client\t{request.caller.name}\trequests\t"] += 1
-    reuses = Counter((each.caller.name, bills) for each in requests for bills in each.reuses)
-    for (client, bills), times in reuses.items():
-        counts[f"client\t{client}\tcached\t"] += times
-        for bill in bills:
-            counts[f"provider\t{bill.provider}\tcached\t"] += times
-            counts[f"key\t{bill.key_id}\tcached\t"] += times
-            for field, amount in bill_counts(client, bill, times, "saved ").items():
-                counts[field] += amount
+    reuses = Counter(
+        (each.caller.name, bill) for each in requests for bills in each.reuses for bill in bills
+    )
+    for (client, bill), times in reuses.items():
+        for row in _rows_of(client, bill):
+            counts[f"{row}\tcached\t"] += times
+        for field, amount in bill_counts(client, bill, times, "saved ").items():
+            counts[field] += amount
     return counts
 
 
