@@ -61,6 +61,18 @@ async def test_a_failure_outlasts_any_traffic_for_a_day_and_then_goes(home):
 
 
 @fake_time
+async def test_causes_that_never_repeat_cannot_fill_the_log(home):
+    async with World(home, tavily=[key("a")]) as world:
+        for wait in range(40):
+            world.engine.refused("ann", SearchError(f"Wait {wait} s, id 7f{wait}e."))
+        for length in range(1, 41):
+            world.engine.refused("bob", SearchError("x" * length))
+        for client, kept in ("ann", ALIKE_KEPT), ("bob", 30):
+            found = await rows(world, client=client)
+            assert (len(found), sum(1 + row["repeats"] for row in found)) == (kept, 40)
+
+
+@fake_time
 async def test_a_search_that_reached_no_vendor_names_the_provider_and_the_cause(home):
     async with World(home, tavily=[key("a", 401)]) as world:
         await world.in_turn(2)
@@ -81,6 +93,7 @@ async def test_a_stall_is_a_failure_whether_a_hedge_wins_or_the_caller_leaves(ho
         left, hedged = await rows(world, outcome="failures")
 
     assert (left["outcome"], left["ms"], left["providers"]) == ("cancelled", 1000, ["tavily"])
+    assert not left["attempts"][0]["stalled"]
     assert hedged["outcome"] == "recovered"
     attempts = [(a["key_id"], a["stalled"], a["hedge"]) for a in hedged["attempts"]]
     assert attempts == [("slow", True, False), ("spare", False, True)]

@@ -2,11 +2,12 @@
 
 A log keeps only its newest rows. So that later traffic cannot push failures out, plain successes
 have a log of their own, and failed and recovered requests each have one for every hour. A flood of
-similar failures is counted on one row, which leaves room for the others.
+similar failures is counted on one row for each cause, which leaves room for the others.
 """
 
 import asyncio
 import os
+import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -26,7 +27,10 @@ ALIKE_KEPT = 10
 ALIKE_SECONDS = 300
 ATTEMPTS_SHOWN = 20
 
+_ALIKE_KEPT_WITH_NEW_CAUSES = 30
 _CAUSES_SHOWN = 3
+_VARYING = re.compile(r"(?<!HTTP )\b\w*\d\w*")
+"""Waits, counts and ids, in which failures of one cause differ."""
 _KEPT_SECONDS = (HOURS_KEPT + 1) * 3600
 _SUCCESSES = Group("answered", _KEPT_SECONDS)
 _PLAIN = ("answered", "cached")
@@ -55,8 +59,8 @@ class Activity:
         self._ledger = ledger
         self._clock = clock
         self._period = 0
-        self._alike: dict[Hashable, list[str]] = {}
-        """The ids of this period's rows, by their kind."""
+        self._alike: dict[Hashable, list[tuple[str, str]]] = {}
+        """The cause and the id of each of this period's rows, by their kind."""
 
     def add(self, requests: Iterable[Request]) -> None:
         """Give the ledger the rows of requests that have ended."""
@@ -110,12 +114,15 @@ class Activity:
             *row["providers"],
             frozenset((attempt["provider"], attempt["code"]) for attempt in row["attempts"]),
         )
-        if len(ids := self._alike.setdefault(kind, [])) < ALIKE_KEPT:
-            ids.append(row["id"])
+        words = {_VARYING.sub("", line.get("message", "")) for line in (row, *row["attempts"])}
+        why, alike = " ".join(sorted(words)), self._alike.setdefault(kind, [])
+        same = [each for each in alike if each[0] == why]
+        if len(alike) < (ALIKE_KEPT if same else _ALIKE_KEPT_WITH_NEW_CAUSES):
+            alike.append((why, row["id"]))
             log = "recovered" if row["outcome"] == "recovered" else "failed"
             self._ledger.keep(_hourly(log, hour), row)
         else:
-            self._ledger.add(_hourly("repeats", hour), {ids[-1]: 1})
+            self._ledger.add(_hourly("repeats", hour), {(same or alike)[-1][1]: 1})
 
 
 def _hourly(name: str, hour: int) -> Group:
@@ -123,11 +130,10 @@ def _hourly(name: str, hour: int) -> Group:
 
 
 def _went_wrong(record: AttemptRecord) -> bool:
-    """A call that lost a race went wrong. A hedge that was cancelled as needless did not."""
-    code = record.outcome.code
-    return code is not AttemptCode.OK and (
-        code is not AttemptCode.CANCELLED or record.outcome.outraced
-    )
+    """A call that was given up on went wrong. A hedge that was cancelled as needless did not."""
+    if record.outcome.code is AttemptCode.CANCELLED:
+        return record.outcome.outraced or not record.hedge
+    return record.outcome.code is not AttemptCode.OK
 
 
 def _outcome(request: Request) -> str:
@@ -166,19 +172,20 @@ def _row(request: Request, outcome: str) -> Row:
         "outcome": outcome,
         "providers": [*{record.provider: None for record in made}],
         "calls": len(made),
-        "attempts": [*map(_attempt, shown)],
+        "attempts": [_attempt(record, outcome == "cancelled") for record in shown],
     }
 
 
-def _attempt(record: AttemptRecord) -> Row:
+def _attempt(record: AttemptRecord, caller_left: bool) -> Row:
     outcome = record.outcome
+    given_up = outcome.code is AttemptCode.CANCELLED and _went_wrong(record)
     line = {
         "provider": record.provider,
         "key_id": record.key_id,
         "code": outcome.code,
         "ms": record.ms,
         "hedge": record.hedge,
-        "stalled": outcome.outraced,
+        "stalled": given_up and not caller_left,
     }
     return line | _stored(outcome.detail) if outcome.detail else line
 
