@@ -230,7 +230,7 @@ SENTENCES = {
     "days": "{count} days",
     "cause": "{why:sentence}",
     "token_rate": "The token {name} has reached its cap of {rpm} requests a minute, which frees "
-    "up in {seconds} s. To raise it, change the token's rpm in tokens.json.",
+    "up in {seconds} s. To raise it, run `searchpool tokens edit {name} --rpm N`.",
     "token_providers": "The token {name} may not use {provider}. It is limited to these providers: "
     "{names:, }.",
     "token_cost": "The token {name} has a monthly cost cap of {cap}. This request would pass it, "
@@ -242,7 +242,8 @@ SENTENCES = {
     "only_private": "Only private providers are set up. Name one, as in --provider {provider}, or "
     "limit the search to its domains.",
     "token_budget": "The token {name} has reached its cap of {budget} requests a month, which "
-    "resets on {day} at 00:00 UTC. To raise it, change the token's monthly_budget in tokens.json.",
+    "resets on {day} at 00:00 UTC. To raise it, run "
+    "`searchpool tokens edit {name} --monthly-budget N`.",
     "token_uncounted": "The monthly_budget of the token {name} cannot be counted, since the "
     "gateway's store is away. Try again shortly; its admin can see why with `searchpool doctor`.",
     "token_unknown": "This searchpool gateway does not know that token. Run `searchpool tokens "
@@ -322,6 +323,10 @@ SENTENCES = {
     "its own.",
     "not_in_demo": "The demo uses no network, so this cannot be changed here.",
     "host_not_here": "This machine has no such address, so the gateway would not start.",
+    "port_taken": "This port is taken or not allowed, so the gateway would not start next time.",
+    "cache_unwritable": "No file can be written here, so each process would cache only in memory.",
+    "nothing_searches": "After this change no provider can search, so every search fails.",
+    "only_cache_answers": "After this change, every search that is not in the cache fails.",
     "tokens_needed_now": "With an allowed host, every client needs a token, even on this machine. "
     "Those without one are refused as soon as you save.",
     "tokens_needed_at_start": "Other machines can reach this address, so from the gateway's next "

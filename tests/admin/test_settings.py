@@ -94,6 +94,21 @@ def test_a_dry_run_finds_problems_that_hide_each_other(start, files):
     assert files() == before
 
 
+def test_a_dry_run_warns_only_of_what_would_not_work(start, sim):
+    admin = start(exa=[sim.exa.add_key()], jina=[{"anonymous": True}])
+
+    def warned(**changes):
+        return list(admin.post("settings", changes=changes, dry_run=True)["consequences"])
+
+    assert warned(default_provider="brave") == warned(allowed_providers=["jina"]) == [""]
+    assert (
+        warned(cache_store="~no-such-user/cache.db") == warned(cache_store=".") == ["cache_store"]
+    )
+    assert warned(default_provider="exa", server={"port": admin.served.port}) == []
+    admin.change({"cache_only": True})
+    assert warned(hedge=False) == []
+
+
 async def test_a_host_beyond_loopback_is_said_to_need_tokens():
     old, new = (Config(server={"require_token": False, "host": h}) for h in ("::1", "0.0.0.0"))
     found = await consequences(old, new, "::1")

@@ -7,6 +7,7 @@ from tests.dashboard import steps
 from tests.dashboard.steps import field, press, section
 from tests.simulators import faults
 from tests.support.gateway import bearer
+from tests.support.programs import NOBODY_LISTENS
 
 
 def rows(page):
@@ -69,21 +70,39 @@ def test_the_filter_finds_the_chinese_that_is_shown_past_the_first_page(start, p
     expect(rows(page)).to_have_count(17)
 
 
-def test_revoking_while_no_token_is_required_says_that_the_client_can_go_on(start, page, sim):
-    served = start("Activity", exa=[sim.exa.add_key()])
-    headers = token(served, "ann")
-    press(page, "Revoke ann")
-    expect(page.get_by_role("dialog")).to_contain_text("can still search with none")
-    steps.confirm(page, "Revoke")
-    assert served.search(headers=headers).status_code == 401
-    assert served.search().is_success
+def test_a_second_cause_is_not_counted_as_more_of_the_first(start, page, sim, gateway):
+    start("Activity", exa=[sim.exa.add_key()])
+    now = time.time()
+    served = gateway(clock=lambda: now)  # So that all fall in the same five minutes.
+    for cause, times in ("too long", 12), ("no such category", 4):
+        sim.exa.fail(faults.status(400, {"error": cause}), times=times)
+        for _ in range(times):
+            assert served.search().status_code == 400
+
+    expect(rows(page).filter(has_text="no such category")).to_have_text(re.compile("3 more like"))
+    expect(rows(page).filter(has_text="too long")).to_have_count(10)
+    expect(rows(page).filter(has_text="2 more like")).to_contain_text("too long")
 
 
-def test_a_bad_tokens_file_spoils_only_its_own_card(start, page, sim, home):
-    (home / "tokens.json").write_text('{"version": 1, "tokens": 3}')
-    served = start("Activity", exa=[sim.exa.add_key()])
-    served.search()
+def test_a_provider_that_stalls_in_a_merged_search_is_shown(start, page, sim):
+    sim.tavily.fail(faults.stall())
+    served = start("Activity", tavily=[sim.tavily.add_key()], exa=[sim.exa.add_key()])
+    assert served.search(provider="all").is_success
+    expect(rows(page)).to_contain_text("Answered after a failure")
+    expect(rows(page).get_by_role("listitem").filter(has_text="Tavily")).to_contain_text("Stalled")
 
-    expect(rows(page)).to_have_text([re.compile("Answered")])
-    expect(section(page, "Client tokens")).to_contain_text("Mend the file")
-    assert served.admin.get("/admin/spending").is_success
+
+def test_with_redis_down_nothing_is_said_to_be_empty(start, page, sim):
+    start("Activity", exa=[sim.exa.add_key()], state_url=NOBODY_LISTENS.replace("http", "redis"))
+    panel = page.get_by_role("tabpanel")
+    expect(panel).to_contain_text("this list is incomplete")
+    expect(panel).not_to_contain_text("no request in")
+    steps.go(page, "Overview")
+    expect(section(page, "Searches by provider")).to_contain_text("Not known while")
+    steps.go(page, "Clients")
+    expect(panel).to_contain_text("these figures are incomplete")
+
+    field(page, "Language").select_option(label="中文")
+    steps.go(page, "用量")
+    expect(page.get_by_role("alert")).to_contain_text("无法读取用量。无法连接 Redis（连接被拒绝）")
+    page.complaints[:] = [text for text in page.complaints if "status of 503" not in text]

@@ -12,6 +12,7 @@ from searchpool.config.files import write_atomically
 from searchpool.english import SENTENCES
 from tests.dashboard import steps
 from tests.simulators import faults
+from tests.support.programs import NOBODY_LISTENS
 
 SOURCE = Path(searchpool.__file__).parent
 STATIC = SOURCE / "server/dashboard/static"
@@ -133,6 +134,35 @@ def test_causes_that_another_process_stored_are_in_chinese(start, page, sim):
         "tavily：0.05 秒内没有响应。",
     ]
     assert usage.startswith("额度查询失败（USAGE_QUERY_FAILED）：HTTP")
+
+
+def test_errors_that_come_without_a_code_are_in_chinese_too(start, page, sim):
+    unreachable = {"keys": [sim.exa.add_key()], "base_url": NOBODY_LISTENS, "retry": False}
+    admin = start(exa=unreachable, tavily={"enabled": False}).admin
+    replies, errors = [], []
+    for changes, provider in (
+        ({}, "exa"),
+        ({}, "tavily"),
+        ({}, "brave"),
+        ({"providers.exa.enabled": False}, None),
+        ({"cache_only": True}, None),
+    ):
+        admin.post("/admin/settings", json={"changes": changes})
+        replies.append(
+            admin.post("/admin/search", json={"query": "潮汐", "provider": provider}).json()
+        )
+        errors.append(replies[-1]["error"]["message"])
+    replies.append(admin.post("/admin/tokens/create", json={"name": "a", "providers": []}).json())
+    errors.append(replies[-1]["error"]["problems"]["providers"])
+
+    for text in page.evaluate(TRANSLATE, [replies, errors]):
+        without_commands = re.sub(r"searchpool (doctor|keys add \w+)", "", text)
+        assert not re.search(r"[a-z] [a-z]", without_commands), text
+
+
+def test_a_plain_sentence_uses_only_its_own_blanks(served, page):
+    for english, text in chinese(page, "plain").items():
+        assert set(BLANK.findall(text)) <= set(BLANK.findall(english)), english
 
 
 def test_a_chinese_browser_gets_notices_and_problems_in_chinese(start, page, sim):

@@ -2,14 +2,18 @@
 
 import socket
 import tomllib
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
 
 from searchpool.config.files import write_atomically
+from searchpool.server.dashboard import sign_in_url
 from tests.dashboard import steps
 from tests.dashboard.steps import field, press
 from tests.simulators import Page, faults
+from tests.support.gateway import end
+from tests.support.sim import write_home
 
 UNCOVERED = """(element) => {
     const { left, top, width, height } = element.getBoundingClientRect();
@@ -59,6 +63,75 @@ def test_what_is_typed_during_a_slow_save_stays_pending(start, page, home):
     steps.save(page)
     expected = {"cooldown_ms": 46_000, "allowed_fails": 9, "max_snippet_chars": 700}
     assert saved(home).items() >= expected.items()
+
+
+def test_a_value_that_is_corrected_during_a_slow_save_is_not_marked(start, page, home):
+    start("Settings")
+    slow = hold(page, "settings", bool)
+    field(page, "Shared state").fill("x")
+    field(page, "Host").fill("127.0.0.1:9000")
+    press(page, "Save")
+    request = slow()
+    field(page, "Host").fill("localhost")
+    request.continue_()
+
+    expect(field(page, "Shared state")).to_have_attribute("aria-invalid", "true")
+    expect(field(page, "Host")).not_to_have_attribute("aria-invalid", "true")
+    field(page, "Shared state").fill("")
+    steps.save(page)
+    assert saved(home)["server"]["host"] == "localhost"
+
+
+def test_unsaved_changes_outlast_a_restart_of_the_gateway(page, home, sim, serve):
+    write_home(home, sim)
+    first = serve()
+    page.goto(sign_in_url(first.url, first.admin_token))
+    steps.go(page, "Settings")
+    field(page, "Cooldown").fill("45")
+    end(first.process)
+    second = serve(port=first.port)
+    expect(page.get_by_role("alert")).to_contain_text("unsaved changes stay in this tab")
+
+    page.context.new_page().goto(sign_in_url(second.url, second.admin_token))
+    page.bring_to_front()
+    expect(page.get_by_role("alert")).to_have_count(0)
+    steps.save(page)
+    assert saved(home)["cooldown_ms"] == 45_000
+
+
+def test_a_change_that_would_break_something_is_not_saved_by_a_double_click(start, page, sim, home):
+    start("Settings", exa=[sim.exa.add_key()])
+    before, exa = saved(home), steps.provider_options(page, "exa")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for change, warning in (
+            (field(exa, "Enabled").uncheck, "no provider can search"),
+            (field(page, "Cache only").check, "not in the cache fails"),
+            (partial(field(page, "Port").fill, str(taken.getsockname()[1])), "port is taken"),
+            (partial(field(page, "Cache store").fill, "config.toml/a/b"), "No file can be written"),
+        ):
+            change()
+            press(page, "Save")
+            expect(page.locator(".caution")).to_contain_text(warning)
+            expect(page.locator(".save-bar [aria-busy]")).to_have_count(0)
+            page.get_by_role("button", name="Save anyway").dispatch_event("click", {"detail": 2})
+            expect(page.locator(".save-bar [aria-busy]")).to_have_count(0)
+            assert saved(home) == before
+            press(page, "Discard")
+            if not field(exa, "Enabled").is_visible():
+                exa.locator("summary").click()
+
+    field(page, "Cache store").fill("new/folder/cache.db")
+    steps.save(page)
+    assert not (home / "new").exists()
+
+
+def test_switching_the_last_provider_off_asks_first(start, page, sim, home):
+    served = start("Keys", brave=[sim.brave.add_key()])
+    page.get_by_role("switch", name="Use Brave").click()
+    expect(page.get_by_role("dialog")).to_contain_text("no provider can search")
+    assert "enabled" not in saved(home)["providers"]["brave"]
+    steps.confirm(page, "Save anyway")
+    assert "No provider is set up, enabled and allowed" in served.search().text
 
 
 def test_wrong_values_are_marked_at_once_and_consequences_told_first(start, page, home):
@@ -152,13 +225,13 @@ def test_the_failure_of_a_pinned_search_names_its_provider(start, page, sim):
     field(page, "Provider").select_option(label="Tavily")
     steps.search(page, "tides")
     alert = page.get_by_role("alert")
-    expect(alert).to_contain_text("Tavily did not answer")
+    expect(alert).to_contain_text("Tavily has no credits left to use. The search was pinned")
     expect(alert).to_contain_text("“searchpool keys add”")
     expect(alert).not_to_contain_text("Every key")
 
 
-def test_a_new_token_outlasts_a_second_enter_or_click_and_back_closes_a_dialog(start, page):
-    start("Activity")
+def test_a_new_token_outlasts_a_second_enter_or_click_escape_and_back(start, page):
+    start("Clients")
     press(page, "Create token")
     slow = hold(page, "tokens/create", bool)
     page.keyboard.type("laptop\n")
@@ -171,7 +244,15 @@ def test_a_new_token_outlasts_a_second_enter_or_click_and_back_closes_a_dialog(s
     dialog.get_by_role("button", name="Done").dispatch_event("click", {"detail": 2})
     expect(dialog.get_by_role("textbox")).to_be_focused()
 
+    page.keyboard.press("Escape")
     page.go_back()
+    expect(page.locator("#panel-overview")).to_be_attached()
+    expect(dialog).to_be_visible()
+    steps.confirm(page, "Done")
+
+    steps.go(page, "Clients")
+    press(page, "Create token")
+    page.go_back()  # This one holds nothing to lose.
     expect(page.get_by_role("dialog")).to_have_count(0)
 
 

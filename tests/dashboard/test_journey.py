@@ -1,14 +1,11 @@
 """The commands themselves, in processes of their own, as a new user meets them."""
 
-import os
 import re
-import subprocess
 
 from playwright.sync_api import expect
 
 from tests.dashboard import steps
-from tests.support.cli import COMMAND, searchpool
-from tests.support.gateway import end
+from tests.support.cli import searchpool
 from tests.support.programs import free_port
 from tests.support.sim import write_home
 
@@ -45,29 +42,3 @@ def test_from_nothing_to_a_pool_that_fails_over(page, sim, home, stop_gateways):
     steps.search(page, "waves")
     assert [call.body["type"] for call in exa.searches[-2:]] == ["auto", "fast"]
     assert page.complaints == []
-
-
-def test_the_demo_is_labelled_runs_a_key_out_and_leaves_nothing(page, home, tmp_path):
-    scratch = tmp_path / "scratch"
-    scratch.mkdir()
-    environ = os.environ | {"TMPDIR": str(scratch), "TAVILY_API_KEY": "tvly-the-users-own"}
-    with subprocess.Popen(
-        [*COMMAND, "demo", "--no-browser"], stdout=subprocess.PIPE, text=True, env=environ
-    ) as demo:
-        try:
-            assert "simulated" in demo.stdout.readline()
-            page.goto(next(filter(None, map(LINK.search, demo.stdout)))[0])
-            expect(
-                page.get_by_text("every vendor, key and search here is simulated")
-            ).to_be_visible()
-            expect(page.locator(".verdict")).to_contain_text(re.compile("trial.*Out of credits"))
-            expect(page.locator(".verdict")).to_contain_text("of 4")
-            expect(page.locator(".chart")).to_have_count(3)
-            steps.add_key(page, "Brave", "anything")
-            expect(steps.key_row(page, "BRAVE_API_KEY")).to_contain_text("The test passed")
-            assert page.complaints == []
-            assert list(scratch.iterdir())
-        finally:
-            end(demo)
-    assert demo.returncode == 0
-    assert [*home.iterdir(), *scratch.iterdir()] == []

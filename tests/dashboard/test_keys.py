@@ -109,7 +109,7 @@ def test_a_key_is_edited_tested_reset_cleared_and_deleted(start, page, sim, home
     start("Keys", exa=[entry(key, id="work")])
     row = key_row(page, "work")
     expect(row).to_contain_text(re.compile("Configured.*SIM_EXA_1 in credentials.env"))
-    expect(steps.section(page, "Exa")).to_contain_text(str(home / "credentials.env"))
+    expect(page.locator(".files")).to_contain_text(str(home / "credentials.env"))
 
     press(row, "Edit")
     expect(field(page, "API key")).to_have_value("")

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from searchpool.config.files import write_atomically
 from tests.dashboard import steps
 from tests.dashboard.steps import field, press
+from tests.support.sim import entry, saved_settings
 
 
 def test_each_kind_of_control_is_saved_and_nothing_else(start, page, sim, home):
@@ -40,6 +41,58 @@ def test_each_kind_of_control_is_saved_and_nothing_else(start, page, sim, home):
             "allowed_origins": ["https://Chat.example/", "http://localhost:3000"],
         },
     }
+
+
+def test_a_language_is_added_by_keyboard_and_never_saved_empty(start, page, sim, home):
+    start("Settings", exa=[sim.exa.add_key()])
+    field(page, "Order by language").press("ArrowDown")
+    providers = page.get_by_role("combobox", name="Chinese")
+    expect(providers).to_be_focused()
+    page.get_by_role("button", name="Save", exact=True).press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("Choose a provider for Chinese, or remove it.")
+    expect(providers).to_be_focused()
+    assert "language_priority" not in saved_settings(home)
+
+    page.keyboard.press("ArrowDown")
+    expect(page.locator(".language :focus")).to_have_count(1)
+    steps.save(page)
+    assert saved_settings(home)["language_priority"] == {"zh": ["exa"]}
+
+
+def test_a_setting_says_what_is_in_force(start, page, sim, home):
+    keys = {"tavily": [entry(sim.tavily.add_key(), id="own", price_per_credit=0.001)]}
+    served = start("Settings", **keys, exa=[sim.exa.add_key()], default_provider="tavily")
+    press(page, "Move Exa up")
+    expect(steps.section(page, "Routing")).to_contain_text(
+        "not in force while Tavily is the pinned"
+    )
+    steps.save(page)
+    expect(page.get_by_role("status")).to_contain_text("Saved. This order is not in force")
+
+    tavily = steps.provider_options(page, "tavily")
+    expect(tavily).to_contain_text("not in force for the keys that have their own: own.")
+    expect(tavily).to_contain_text("In force: advanced, but basic for a client that calls in")
+    served.search()
+    served.http.post("/search", json={"query": "unset"})
+    field(tavily, "Search depth").select_option(label="Advanced")
+    steps.save(page)
+    expect(tavily).not_to_contain_text("In force:")
+    served.http.post("/search", json={"query": "set"})
+    depths = [call.body["search_depth"] for call in sim.tavily.searches]
+    assert depths == ["advanced", "basic", "advanced"]
+
+
+def test_a_price_has_its_currency_and_the_price_that_holds_without_it(start, page, sim):
+    doubao = {"keys": [entry(sim.doubao.add_key(), id="mine")], "price_per_credit": 0.01}
+    start(doubao=doubao)
+    price = field(steps.provider_options(page, "doubao"), "Price per credit")
+    expect(price).to_have_attribute("placeholder", "List price: CN¥0.02")
+    expect(price.locator("..")).to_have_text("CNY")
+    steps.go(page, "Keys")
+    press(steps.key_row(page, "mine"), "Edit")
+    expect(field(page, "Price per credit")).to_have_attribute(
+        "placeholder", "The provider's: CN¥0.01"
+    )
 
 
 def test_a_wrong_value_is_shown_at_its_field_and_nothing_is_saved(start, page, home):

@@ -4,8 +4,6 @@ import re
 
 from playwright.sync_api import expect
 
-from searchpool.config.home import Home
-from searchpool.hosts.connect import record_file
 from tests.dashboard.steps import field, go, key_row, press, section
 from tests.simulators import faults
 from tests.support.sim import entry
@@ -55,12 +53,29 @@ def test_a_learned_rate_is_shown(start, page, sim):
     page.unroute_all(behavior="wait")
 
 
-def test_connected_agents_are_shown(start, page, sim, home, monkeypatch):
-    monkeypatch.setenv("DSH_HOME", str(home / "dsh"))
+def test_cache_only_with_no_cache_is_not_said_to_work(start, page, sim):
     start(exa=[sim.exa.add_key()], cache_only=True)
     expect(page.locator(".verdict")).to_contain_text(
         re.compile("not working.*cache cannot be used")
     )
-    expect(page.locator(".connected")).to_contain_text("No agent")
-    record_file(Home.find(), "codex").write_text("{}")
-    expect(page.locator(".connected")).to_contain_text("Codex")
+
+
+def test_after_a_429_nothing_says_to_raise_the_rate(start, page, sim):
+    sim.exa.fail(faults.rate_limit(600))
+    start(exa=[sim.exa.add_key()]).search()
+    verdict = page.locator(".verdict")
+    expect(verdict).to_contain_text(re.compile("at a rate limit.*lower its rate"))
+    expect(verdict).not_to_contain_text("raise")
+
+
+def test_the_keyless_mode_and_its_tiers_are_shown_but_not_counted_as_keys(start, page, sim):
+    key = sim.brave.add_key()
+    served = start(brave=[key], keyless="fallback")
+    expect(page.locator(".verdict")).to_contain_text("Keys ready: 1 of 1")
+    key.revoke()
+    served.search()
+    expect(page.locator(".verdict")).to_contain_text("Only keyless tiers answer")
+    go(page, "Keys")
+    expect(section(page, "Keyless tiers")).to_contain_text(re.compile("no key can.*ExaReady"))
+    press(section(page, "Keyless tiers"), "Change")
+    expect(field(page, "Keyless tiers")).to_be_focused()

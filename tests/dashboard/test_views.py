@@ -4,9 +4,8 @@ from playwright.sync_api import expect
 
 from searchpool.hosts import HOSTS
 from tests.dashboard import steps
-from tests.dashboard.steps import field, go, press, section
-from tests.simulators import Page, WebPage, faults
-from tests.support.gateway import bearer
+from tests.dashboard.steps import field, press, section
+from tests.simulators import faults
 from tests.support.sim import entry
 
 
@@ -64,22 +63,12 @@ def test_a_trial_shows_inferred_filters_the_cache_and_merged_sources(start, page
     expect(section(page, "Attempts")).not_to_contain_text("Hedge")
 
 
-def test_a_trial_reads_a_result_as_text_and_says_why_another_cannot_be_read(start, page, sim):
-    urls = [f"https://example.org/{n}" for n in range(2)]
-    sim.exa.pages = [Page(url, "Tides", "At six.") for url in urls]
-    sim.web[urls[0]] = WebPage(f"<b>Tides</b> {WebPage.long(25_000).text} The end.")
-    sim.web[urls[1]] = WebPage(status=404)
+def test_a_long_query_leaves_the_results_on_the_screen(start, page, sim):
     start(exa=[sim.exa.add_key()])
-    steps.search(page, "tides")
-    long, dead = (section(page, "Results").get_by_role("listitem").nth(n) for n in range(2))
-
-    long.get_by_role("button", name="Read").click()
-    expect(long).to_contain_text("<b>Tides</b> This is paragraph 0.")
-    expect(long).to_contain_text("20,000 of 25,022 characters")
-    long.get_by_role("button", name="Read more").click()
-    expect(long).to_contain_text("The end.")
-    dead.get_by_role("button", name="Read").click()
-    expect(dead).to_contain_text("The page could not be readexa: CRAWL_NOT_FOUND")
+    for width in 1280, 390:
+        page.set_viewport_size({"width": width, "height": 800})
+        steps.search(page, f"tides at {width} " * 200)
+        expect(section(page, "Results").locator(".address").first).to_be_in_viewport()
 
 
 def test_a_trial_marks_a_hedge(start, page, sim):
@@ -92,46 +81,3 @@ def test_a_trial_marks_a_hedge(start, page, sim):
 
     attempts = section(page, "Attempts").get_by_role("listitem")
     expect(attempts).to_contain_text(["Cancelled", re.compile("Exa.*Hedge.*Answered")])
-
-
-def test_a_token_is_created_used_and_revoked(start, page, sim):
-    served = start("Activity", exa=[sim.exa.add_key()], server={"require_token": True})
-    press(page, "Create token")
-    field(page, "Name").fill("laptop")
-    field(page, "Requests a month").fill("100")
-    press(page, "Create")
-    headers = bearer(page.get_by_role("textbox", name="Your new token").input_value())
-    steps.confirm(page, "Done")
-
-    assert served.search(headers=headers).is_success
-    expect(section(page, "Client tokens")).to_contain_text(re.compile("laptop.*1 / 100"))
-    press(page, "Revoke laptop")
-    steps.confirm(page, "Revoke")
-    assert served.search(headers=headers).status_code == 401
-
-
-def test_a_tokens_rules_are_set_and_lifted_and_an_own_provider_is_offered(start, page, sim):
-    own = {"wiki": {"kind": "searxng", "domains": ["corp.example"], **sim.searxng.settings}}
-    served = start("Keys", exa=[sim.exa.add_key()], own=own)
-    expect(page.locator("#provider-wiki")).to_contain_text("Private: corp.example")
-    go(page, "Activity")
-    press(page, "Create token")
-    field(page, "Name").fill("ann")
-    field(page, "Providers").select_option(label="Only these…")
-    page.get_by_role("checkbox", name="wiki").uncheck()
-    field(page, "Cost in a month").select_option(label="Up to…")
-    field(page, "USD").fill("2")
-    field(page, "Blocked domains").fill("Example.org")
-    press(page, "Create")
-    headers = bearer(page.get_by_role("textbox", name="Your new token").input_value())
-    steps.confirm(page, "Done")
-    assert served.search(headers=headers, provider="wiki").status_code == 403
-    assert served.search(headers=headers).is_success
-    tokens = section(page, "Client tokens")
-    expect(tokens).to_contain_text(re.compile(r"Only Exa.*Never example.org.*0.007 / \$2.00"))
-
-    press(page, "Edit ann")
-    field(page, "Providers").select_option(label="All providers")
-    steps.confirm(page, "Save")
-    assert served.search(headers=headers, provider="wiki").is_success
-    expect(tokens).to_contain_text("Never example.org")

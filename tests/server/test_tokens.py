@@ -229,7 +229,7 @@ def test_call_101_under_a_rate_of_100_names_the_cap_its_setting_and_the_reset(
         clock.now += 0.25
     refused = served.search(headers=headers)
     assert (refused.status_code, refused.headers["retry-after"]) == (429, "35")
-    for part in "laptop", "100 requests a minute", "rpm in tokens.json", "in 35 s":
+    for part in "laptop", "100 requests a minute", "tokens edit laptop --rpm", "in 35 s":
         assert part in refused.text
     assert served.search(headers=bearer(tokens.create("other", rpm=1))).is_success
     clock.now += 35
@@ -244,7 +244,7 @@ def test_a_budget_counts_only_answers_and_resets_with_the_month(sim, configure, 
     assert statuses == [400, 200, 200, 429]
     refused = served.http.post("/search", json={"query": "e"}, headers=headers)
     assert (refused.status_code, refused.headers["retry-after"]) == (432, "3600")
-    for part in "2 requests a month", "monthly_budget in tokens.json", "2027-01-01":
+    for part in "2 requests a month", "tokens edit laptop --monthly-budget", "2027-01-01":
         assert part in refused.text
     clock.now += 3600
     assert served.search(headers=headers).is_success

@@ -25,24 +25,18 @@ from searchpool.config.keys import (
     remove_key,
     update_key,
 )
+from searchpool.config.live import LiveConfig
 from searchpool.config.problems import SettingsError, StaleRevisionError, UnknownKeyError
 from searchpool.config.snapshot import Snapshot
 from searchpool.errors import ConfigError, InvalidRequestError, SearchError
 from searchpool.messages import Message, message_of, to_data
-from searchpool.models import HOURS_KEPT, Attempt, Model, PoolStatus, SearchRequest
+from searchpool.models import HOURS_KEPT, Attempt, FetchRequest, Model, PoolStatus, SearchRequest
 from searchpool.pool.activity import OUTCOMES, Filter
 from searchpool.providers.settings import Table
 from searchpool.query.request import parse_request, understand
+from searchpool.server import settings
 from searchpool.server.service import Call, Service, json_reply, read_json, unless_hung_up
-from searchpool.server.settings import (
-    Description,
-    Edit,
-    change_settings,
-    read_as,
-    read_catalog,
-    read_settings,
-    save,
-)
+from searchpool.server.settings import Description, Edit, read_as, save
 
 _MOST_DIGITS = 12
 
@@ -84,38 +78,43 @@ async def history(request: Request) -> dict[str, Any]:
 
 
 async def spending(request: Request) -> dict[str, Any]:
-    service, asked = Service.of(request), request.query_params
-    report = await service.engine.spending(
-        asked.get("by", "provider"), asked.get("month"), asked.get("day")
-    )
-    return report | {"months": service.engine.months(), "days": service.engine.days()}
+    """With `daily`, the rows of each day of that month too, as far as days are kept."""
+    engine, asked = Service.of(request).engine, request.query_params
+    by, kept = asked.get("by", "provider"), engine.days()
+    report = await engine.spending(by, asked.get("month"), asked.get("day"))
+    month = report.get("month") or report["day"][:7]
+    days = [day for day in kept if day.startswith(month) and "daily" in asked]
+    daily = await asyncio.gather(*(engine.spending(by, None, day) for day in days))
+    return report | {"months": engine.months(), "days": kept, "daily": daily}
 
 
 def _described(request: Request, pool: PoolStatus) -> dict[str, Any]:
-    now = datetime.fromtimestamp(Service.of(request).engine.now(), UTC)
-    described = pool.to_dict() | {"now": now, "messages": pool.messages, "outlook": pool.outlook}
-    described |= {"breakers": pool.breakers, "cache_only": Service.of(request).engine.cache_only}
-    if pool.caveat:
-        described["caveat"] = pool.caveat.code
-    if pool.reason:
-        described["reason"] = pool.reason
-    if Service.of(request).launch.simulated:
-        described["simulated"] = True
-    return described
+    service = Service.of(request)
+    return pool.to_dict() | {
+        "now": datetime.fromtimestamp(service.engine.now(), UTC),
+        "messages": pool.messages,
+        "outlook": pool.outlook,
+        "breakers": pool.breakers,
+        "caveat": pool.caveat and pool.caveat.code,
+        "reason": pool.reason,
+        "cache_only": service.engine.cache_only,
+        "simulated": service.launch.simulated,
+    }
 
 
 async def connected_agents(request: Request) -> dict[str, object]:
-    home = Service.of(request).engine.live.home
-
-    def connected() -> list[str]:
-        from searchpool.hosts.checks import connected_hosts  # A search does not wait for this.
-
-        return [host.name for host in connected_hosts(home)]
-
     try:
-        return {"connected": await asyncio.to_thread(connected)}
+        return {"connected": await asyncio.to_thread(check_agents, Service.of(request).engine.live)}
     except ConfigError as error:  # An agent's damaged file must not blank the overview.
-        return {"connected": [], "problem": error.message}
+        return {"connected": {}, "problem": message_of(error)}
+
+
+def check_agents(live: LiveConfig) -> dict[str, list[Any]]:
+    """What `doctor` finds wrong with each connected agent."""
+    from searchpool.hosts import base, checks  # A search does not wait for this import.
+
+    context, hosts = base.Context(live.home, live.environ), checks.connected_hosts(live.home)
+    return {host.name: [*checks.check_host(host, context)] for host in hosts}
 
 
 class _KeyValues(Edit):
@@ -264,13 +263,32 @@ async def search(request: Request) -> dict[str, Any]:
 
 
 async def fetch(request: Request) -> dict[str, Any]:
-    """Read one of a trial's results."""
+    """Read one page, for the dashboard. `before` is the text that it shows of the page so far."""
+    from searchpool.query.excerpt import Excerpt
+
     call, fields = Call(Service.of(request), request.scope), await read_json(request)
+    before = str(fields.pop("before", ""))
     try:
         result = await unless_hung_up(request.scope, lambda: call.fetch(fields))
     except SearchError as error:
         return {"problem": message_of(error)}
-    return {"page": result.pages[0]} if result.pages else {"problem": result.failed[0].cause}
+    if not result.pages:
+        return {"problem": result.failed[0].cause}
+    page = result.pages[0]
+    if len(page.content) == page.total_chars:  # Only a page that was cut comes with its outline.
+        outline = Excerpt(page, FetchRequest(urls=(page.url,), outline=True)).page.outline
+        page = page.model_copy(update={"outline": outline})
+    tokens = await asyncio.to_thread(_markdown_tokens, before + page.content)
+    return {"page": page, "notices": result.messages, "tokens": tokens}
+
+
+def _markdown_tokens(text: str) -> list[tuple[object, ...]]:
+    """The dashboard builds its elements from these, since it accepts no HTML."""
+    from markdown_it import MarkdownIt
+
+    blocks = MarkdownIt("js-default", {"html": False, "maxNesting": 20}).parse(text)
+    tokens = (token for block in blocks for token in block.children or [block])
+    return [(token.type, token.tag, token.nesting, token.content, token.attrs) for token in tokens]
 
 
 def _step(attempt: Attempt, began: float) -> dict[str, Any]:
@@ -296,15 +314,15 @@ _READING: dict[str, Handler] = {
     "spending": spending,
     "requests": requests,
     "agents": connected_agents,
-    "catalog": read_catalog,
-    "settings": read_settings,
+    "catalog": settings.read_catalog,
+    "settings": settings.read_settings,
     "tokens": list_tokens,
 }
 _ACTING: dict[str, Handler] = {
     "usage/refresh": refresh_usage,
     "search": search,
     "fetch": fetch,
-    "settings": change_settings,
+    "settings": settings.change_settings,
     "keys/add": add_keys,
     "keys/update": change_key,
     "keys/clear": clear_key,

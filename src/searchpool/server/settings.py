@@ -7,15 +7,17 @@ still serves every process other than the gateway.
 import asyncio
 import re
 import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, TypeVar
 
 from pydantic import Field
 from starlette.requests import Request
 
-from searchpool.config.credentials import Variables, split_keys
+from searchpool.config.credentials import split_keys
 from searchpool.config.edit import HIDDEN_PART, WHOLE_TABLES, Draft, edit
 from searchpool.config.keys import list_keys
 from searchpool.config.live import LiveConfig
@@ -23,7 +25,7 @@ from searchpool.config.problems import SettingsError, validated
 from searchpool.config.resolve import bind, endpoint_variable, key_revision, key_variable
 from searchpool.config.schema import (
     ADDRESS_SETTINGS,
-    DIRECT_READER,
+    MEMORY,
     Config,
     DirectSettings,
     ServerSettings,
@@ -79,12 +81,22 @@ async def change_settings(request: Request) -> Description:
     if not body.dry_run:
         return await save(request, body)
     live = service.engine.live
-    old, new = live.current().config, await asyncio.to_thread(_rehearse, live, body)
-    return {"consequences": await consequences(old, new, service.launch.host)}
+    old, new = live.current(), await asyncio.to_thread(_rehearse, live, body)
+    found = await consequences(old.config, new.config, service.launch.host)
+    found |= await asyncio.to_thread(_unusable, live, new.config, request.scope["server"][1])
+    if (loss := _loss(new)) and loss != _loss(old):
+        found[""] = Message(loss)  # Several settings bring it about together, so it has no path.
+    return {"consequences": found}
 
 
-async def read_catalog(_: Request) -> dict[str, Any]:
-    return _catalog()
+async def read_catalog(_: Request) -> Description:
+    return {
+        "providers": [_provider(provider) for provider in BUILT_IN.values()],
+        "settings": _fields(Config, "providers", "server"),
+        "direct": _fields(DirectSettings),
+        "server": _fields(ServerSettings),
+        "key": _fields(KeyEntry, *_KEY_SECRETS),
+    }
 
 
 async def read_as(kind: type[BodyT], request: Request) -> BodyT:
@@ -100,9 +112,8 @@ async def save(
 
     def in_thread() -> Description:
         with edit(live.home, live.environ, revision=body.revision, remote=True) as draft:
-            draft.entered.update(_entered(body))
             extra = also(draft)
-            _apply(draft, dict(_flat(body.changes)))
+            _apply(draft, dict(_flat(body.changes)), body.secrets)
         return _describe(draft) | (extra or {})
 
     return await asyncio.to_thread(in_thread)
@@ -123,28 +134,57 @@ async def consequences(old: Config, new: Config, bound_to: str) -> dict[str, str
     return found
 
 
+def _unusable(live: LiveConfig, new: Config, own_port: int) -> dict[str, str]:
+    """A new port or cache file that this machine would refuse."""
+    old, found = live.current().config, dict[str, str]()
+    port, store = new.server.port, new.cache_store or MEMORY
+    if port not in (old.server.port, own_port) and not _can_listen(new.server.host, port):
+        found["server.port"] = Message("port_taken")
+    if store not in (old.cache_store, MEMORY) and "://" not in store:
+        try:  # This leaves nothing behind, though the cache would create the missing folders.
+            file = live.folder / Path(store).expanduser()
+            nearest = next(path for path in (file, *file.parents) if path.exists())
+            with file.open("ab") if nearest == file else TemporaryFile(dir=nearest):
+                pass
+        except (OSError, RuntimeError):  # The latter is for ~name, if there is no such user.
+            found["cache_store"] = Message("cache_unwritable")
+    return found
+
+
+def _loss(snapshot: Snapshot) -> str | None:
+    """The code of the reason why no ordinary search would reach a provider, if none would."""
+    if snapshot.config.cache_only:
+        return "only_cache_answers"
+    for name, setup in snapshot.setups.items():
+        tier = setup.provider.anonymous_tier
+        searches = any(not key.entry.anonymous or (tier and tier.searches) for key in setup.keys)
+        if searches and (snapshot.config.default_provider in (None, name) or setup.provider.relays):
+            return None
+    return "nothing_searches"
+
+
 def _keep_demo_offline(service: Service, body: Edit) -> None:
     for path, _ in _flat(body.changes) if service.launch.simulated else ():
         if path in ("state_url", "cache_store", "server.host"):
             raise SettingsError({path: Message("not_in_demo")})
 
 
-def _entered(body: Edit) -> Iterator[str]:
-    for text in body.secrets:
-        yield from split_keys(text)
-    for _, value in _flat(body.changes):
-        yield from HIDDEN_PART.findall(value) if isinstance(value, str) else ()
-
-
-def _apply(draft: Draft, changes: Mapping[str, Any]) -> None:
+def _apply(draft: Draft, changes: Mapping[str, Any], secrets: Iterable[str]) -> None:
+    draft.entered.update(*map(split_keys, secrets))
     for path, value in changes.items():
-        _refuse_masked(path, value)
-        if path == "server.host" and isinstance(value, str):
-            _check_host(value.strip())
+        if isinstance(value, str):
+            draft.entered.update(HIDDEN_PART.findall(value))
+            # Restoring the hidden part would let the caller send it to a host of their choice.
+            if _MASK[0] in value:
+                raise SettingsError({printable(path): Message("address_masked")})
+            if path == "server.host" and not _HOST.fullmatch(value.strip()):
+                raise SettingsError({path: Message("host_form")})
+            if path == "server.host" and not _can_listen(value.strip(), 0):
+                raise SettingsError({path: Message("host_not_here")})
         draft.set(path, value)
 
 
-def _rehearse(live: LiveConfig, body: Edit) -> Config:
+def _rehearse(live: LiveConfig, body: Edit) -> Snapshot:
     """The settings after the edit. One problem can hide another, so it retries without each."""
     changes, problems = dict(_flat(body.changes)), dict[str, str]()
     while True:
@@ -152,8 +192,7 @@ def _rehearse(live: LiveConfig, body: Edit) -> Config:
             with edit(
                 live.home, live.environ, revision=body.revision, remote=True, dry_run=True
             ) as draft:
-                draft.entered.update(_entered(body))
-                _apply(draft, changes)
+                _apply(draft, changes, body.secrets)
         except SettingsError as error:
             problems = error.problems | problems
             wrong = [p for p in changes if any(f"{at}.".startswith(f"{p}.") for at in problems)]
@@ -162,7 +201,7 @@ def _rehearse(live: LiveConfig, body: Edit) -> Config:
                 continue
         if problems:
             raise SettingsError(problems)
-        return draft.snapshot().config
+        return draft.snapshot()
 
 
 # An open page polls this. The cache is keyed on what changes whenever the files do.
@@ -177,11 +216,14 @@ def _describe_files(live: LiveConfig, _snapshot: Snapshot, _problem: str | None)
 def _describe(draft: Draft) -> Description:
     config = draft.snapshot().config
     tables = config.model_dump(mode="json", exclude_unset=True, exclude={"providers"})
-    known = providers_of(config)
+    known, bound = providers_of(config), dict[str, AnyProvider]()
+    for name, kind in known.items():
+        with suppress(ConfigError):  # A variable of a provider that is not in use may be invalid.
+            bound[name] = bind(kind, config, draft.variables)
+    in_effect = config.providers | {name: provider.settings for name, provider in bound.items()}
     tables["providers"] = {
         name: settings.model_dump(mode="json", exclude_unset=True, exclude=set(_NOT_SHOWN))
-        for name in (*known, DIRECT_READER)
-        if (settings := _in_effect(name, config, draft.variables))
+        for name, settings in in_effect.items()
     }
     return {
         "revision": draft.revision,
@@ -189,16 +231,8 @@ def _describe(draft: Draft) -> Description:
         "values": {path: _masked(path, value) for path, value in _flat(tables)},
         "keys": [_describe_key(known[key.provider], key) for key in list_keys(draft)],
         "own_providers": [_provider(provider) for provider in known.own.values()],
+        "prices": {name: (p.usual_price.per_credit, p.currency) for name, p in bound.items()},
     }
-
-
-def _in_effect(name: str, config: Config, variables: Variables) -> Table | None:
-    """A table with the settings that variables give, unless one of those variables is invalid."""
-    settings = config.providers.get(name)
-    if name in BUILT_IN:
-        with suppress(ConfigError):
-            settings = bind(BUILT_IN[name], config, variables).settings
-    return settings
 
 
 def _describe_key(provider: type[AnyProvider], key: Key | BrokenKey) -> Description:
@@ -223,17 +257,6 @@ def _flat(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield from _flat(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
-
-
-@cache
-def _catalog() -> dict[str, Any]:
-    return {
-        "providers": [_provider(provider) for provider in BUILT_IN.values()],
-        "settings": _fields(Config, "providers", "server"),
-        "direct": _fields(DirectSettings),
-        "server": _fields(ServerSettings),
-        "key": _fields(KeyEntry, *_KEY_SECRETS),
-    }
 
 
 @cache
@@ -265,21 +288,19 @@ def _provider(provider: type[AnyProvider]) -> dict[str, Any]:
     }
 
 
+@cache
 def _fields(table: type[Table], *left_out: str) -> dict[str, Any]:
     schemas = table.model_json_schema()["properties"]
     return {name: schema for name, schema in schemas.items() if name not in left_out}
 
 
-def _check_host(host: str) -> None:
-    """Refuse a `server.host` with which the gateway would not start."""
-    if not _HOST.fullmatch(host):
-        raise SettingsError({"server.host": Message("host_form")})
+def _can_listen(host: str, port: int) -> bool:
     try:
-        family, *_, target = min(socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM))
-        with socket.socket(family) as trial:
-            trial.bind(target)
+        family, *_, target = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        socket.create_server(target, family=family).close()
     except (OSError, UnicodeError):
-        raise SettingsError({"server.host": Message("host_not_here")}) from None
+        return False
+    return True
 
 
 def _masked(path: str, value: object) -> object:
@@ -287,9 +308,3 @@ def _masked(path: str, value: object) -> object:
     if isinstance(value, str) and path.endswith(ADDRESS_SETTINGS):
         return HIDDEN_PART.sub(_MASK, value)
     return value
-
-
-def _refuse_masked(path: str, value: object) -> None:
-    """Restoring the hidden part would let the caller send it to a host of their choice."""
-    if isinstance(value, str) and _MASK[0] in value:
-        raise SettingsError({printable(path): Message("address_masked")})

@@ -6,7 +6,7 @@
 window.__ModuleLoader__.load({
   id: 'dsh-searchpool',
   factory(require) {
-    const PANELS = ['overview', 'keys', 'settings', 'usage', 'activity']
+    const PANELS = ['overview', 'keys', 'clients', 'usage', 'activity', 'settings']
     const WORDS = {
       en: {
         title: 'Search pool',

@@ -12,12 +12,14 @@ let linkRefused = false;
 let sessionEnded = false;
 
 addEventListener("hashchange", start);
+// A sign-in in another tab holds for this one too.
+addEventListener("storage", start);
 start();
 
-async function start() {
+async function start({ oldURL = location.origin } = {}) {
   const code = new URLSearchParams(location.hash.slice(1)).get("code");
   if (code) {
-    history.replaceState(null, "", location.pathname);
+    history.replaceState(null, "", location.pathname + new URL(oldURL).hash);
     const response = await send("POST", "/sign-in", { code });
     linkRefused = !response.ok;
     if (response.ok) localStorage.session = (await response.json()).session;
@@ -38,15 +40,20 @@ function send(method, path, body) {
 
 async function request(method, path, body) {
   const { session } = localStorage;
-  const response = await send(method, path, body);
-  if (response.status === SIGNED_OUT && localStorage.session === session) delete localStorage.session;
-  if (!localStorage.session && panels) {
+  if (session) {
+    const response = await send(method, path, body);
+    if (response.status !== SIGNED_OUT) return response;
+    if (localStorage.session === session) delete localStorage.session;
+  }
+  // The panels stay while they hold unsaved changes, and go on after the next sign-in.
+  if (!localStorage.session && panels && !panels.hasUnsaved()) {
     panels();
     panels = null;
     sessionEnded = true;
     render();
   }
-  return response;
+  const message = t("This page is signed out, as happens when the gateway restarts. Your unsaved changes stay in this tab. Run `searchpool dashboard`, open its link, and then save them here.");
+  return Response.json({ error: { message } }, { status: SIGNED_OUT });
 }
 
 function render() {

@@ -5,28 +5,31 @@
 //
 // Serve this folder whole, under any prefix: modules and styles are found relative to this file.
 
-import { App } from "./core/app.js";
+import { App, holdsUnsaved } from "./core/app.js";
 import { h, patch } from "./core/dom.js";
 import { keepingFocus } from "./core/focus.js";
 import { setLanguage, t } from "./core/i18n.js";
 import { icon } from "./parts/icons.js";
 import { callout } from "./parts/widgets.js";
 import { Activity } from "./views/activity.js";
+import { Agents } from "./views/agents.js";
+import { Clients } from "./views/clients.js";
 import { Keys } from "./views/keys.js";
 import { Overview } from "./views/overview.js";
 import { Search } from "./views/search.js";
 import { Settings } from "./views/settings.js";
 import { Usage } from "./views/usage.js";
 
-const VIEWS = { overview: Overview, keys: Keys, settings: Settings, search: Search, usage: Usage, activity: Activity };
+const VIEWS = { overview: Overview, keys: Keys, clients: Clients, search: Search, usage: Usage, activity: Activity, settings: Settings };
 /** These hold what was typed, or say that nothing is known. The others would pass old figures for new. */
 const SHOWN_IN_SILENCE = ["overview", "settings", "search"];
-const STYLES = ["theme", "frame", "widgets", "forms", "charts", "views"];
+const STYLES = ["theme", "frame", "widgets", "forms", "charts", "views", "reader"];
 
 /**
  * Show the panels in `element`'s shadow root. Its children with `slot="brand"` or `slot="tools"`
  * appear beside the tabs. Returns a function that removes the panels, and whose
- * `update({ language, theme, panel })` changes any of those in place.
+ * `update({ language, theme, panel })` changes any of those in place. Its `hasUnsaved()` says whether
+ * removing them would lose anything.
  *
  * @param {HTMLElement} element
  * @param {object} options
@@ -42,6 +45,7 @@ export function mount(element, { request, panels = Object.keys(VIEWS), onPanel, 
   const root = element.shadowRoot ?? element.attachShadow({ mode: "open" });
   const frame = h("div", { class: "frame", hidden: true });
   const app = new App(request, frame, keepingFocus(frame, () => patch(frame, render(app))), onPanel);
+  app.agents = new Agents(app);
   app.views = new Map(panels.map((name) => [name, new VIEWS[name](app)]));
 
   const links = STYLES.map((name) =>
@@ -49,13 +53,14 @@ export function mount(element, { request, panels = Object.keys(VIEWS), onPanel, 
   );
   Promise.all(links.map(loaded)).then(() => (frame.hidden = false));
   root.replaceChildren(...links, frame);
+  submitOnce(frame);
 
   function update({ language, theme, panel }) {
     if (language) frame.lang = setLanguage(language);
     if (theme) frame.dataset.theme = theme;
     if (app.views.has(panel) && panel !== app.panel) {
       app.panel = panel;
-      app.close();
+      if (!holdsUnsaved(app.dialog)) app.close();
     }
     app.redraw();
     app.refresh();
@@ -70,7 +75,20 @@ export function mount(element, { request, panels = Object.keys(VIEWS), onPanel, 
   app.panel = panels[0];
   update({ ...look, language: look.language ?? navigator.language });
   app.start();
-  return Object.assign(unmount, { update });
+  return Object.assign(unmount, { update, hasUnsaved: () => app.unsaved });
+}
+
+/** The second click of a double click on Save would land on "Save anyway", or on what the button covered. */
+function submitOnce(frame) {
+  let submitted = false;
+  function onclick(event) {
+    if (event.detail < 2) submitted = Boolean(event.target.closest("[type=submit]"));
+    else if (submitted) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  }
+  frame.addEventListener("click", onclick, { capture: true });
 }
 
 function loaded(link) {
@@ -80,7 +98,13 @@ function loaded(link) {
 function render(app) {
   const canShow = app.status && app.catalog && (!app.silent || SHOWN_IN_SILENCE.includes(app.panel));
   return [
-    app.status?.simulated && h("p", { class: "simulated" }, icon("flask"), t("Demo: every vendor, key and search here is simulated.")),
+    app.status?.simulated &&
+      h(
+        "p",
+        { class: "simulated" },
+        h("b", {}, t("searchpool puts your web-search keys behind one address for AI agents, and spends free credits first.")),
+        h("span", {}, icon("flask"), t("Demo: every vendor, key and search here is simulated.")),
+      ),
     h("header", { class: "bar" }, h("slot", { name: "brand" }), tabs(app), h("slot", { name: "tools" })),
     h(
       "div",

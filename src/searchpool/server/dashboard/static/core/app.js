@@ -7,6 +7,7 @@ const POLL_MS = 2 * SECOND;
 const NOTE_MS = 5 * SECOND;
 const READ_TIMEOUT_MS = 15 * SECOND;
 const SILENT = 0;
+const SIGNED_OUT = 401;
 
 /** A call failed. `problems` holds a message for each wrong field, by its path. */
 export class ApiError extends Error {
@@ -18,6 +19,11 @@ export class ApiError extends Error {
 
 const silence = () => new ApiError(SILENT, { message: t("The gateway does not answer. To start it, run: searchpool dashboard") });
 
+/** For a view or a dialog. */
+export const holdsUnsaved = (holder) => Boolean(holder?.shownOnce || holder?.form?.edits.size);
+
+export const seriesColor = (number) => `var(--series-${number % 20})`;
+
 export class App {
   /** The replies of `/admin/catalog`, `/admin/status` and `/admin/settings`. */
   catalog;
@@ -25,7 +31,7 @@ export class App {
   settings;
   /** Why those could not be brought up to date. */
   problem;
-  /** The gateway does not answer, so `status` may no longer be true. */
+  /** The gateway does not answer this page, so `status` may no longer be true. */
   silent = false;
   views;
   panel;
@@ -45,9 +51,14 @@ export class App {
     return this.views.get(this.panel);
   }
 
-  /** Whether leaving the page would lose something that was typed. */
+  /** Whether leaving the page would lose something that was typed, or is shown only once. */
   get unsaved() {
-    return [...this.views.values(), this.dialog].some((holder) => holder?.form?.edits.size);
+    return [...this.views.values(), this.dialog].some(holdsUnsaved);
+  }
+
+  /** Whether the counts and the log lack what the shared store has. */
+  get storeIsAway() {
+    return this.status.warnings.some((warning) => this.status.messages[warning]?.code === "not_shared");
   }
 
   start() {
@@ -61,6 +72,7 @@ export class App {
   show(panel) {
     this.panel = panel;
     this.onPanel?.(panel);
+    this.view.enter?.();
     this.redraw();
     this.refresh();
   }
@@ -101,7 +113,7 @@ export class App {
   provider(name) {
     const at = this.providers.findIndex((provider) => provider.name === name);
     const about = this.providers[at];
-    return { ...about, name, title: t(about?.title ?? (name === "direct" ? "This machine" : name)), color: `var(--series-${Math.max(at, 0) % 16})` };
+    return { ...about, name, title: t(about?.title ?? (name === "direct" ? "This machine" : name)), color: seriesColor(Math.max(at, 0)) };
   }
 
   get(path) {
@@ -156,7 +168,7 @@ export class App {
       this.#clockOffset = Date.parse(status.now) - Date.now();
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      Object.assign(this, { problem: error.message, silent: error.status === SILENT });
+      Object.assign(this, { problem: error.message, silent: [SILENT, SIGNED_OUT].includes(error.status) });
     }
     this.redraw();
   }

@@ -1,7 +1,7 @@
 // Building elements and bringing them up to date. A string only ever becomes a text node.
 
 const SVG = "http://www.w3.org/2000/svg";
-const HANDLERS = ["onclick", "oninput", "onchange", "onsubmit", "onkeydown", "onpaste", "onclose"];
+const HANDLERS = ["onclick", "oninput", "onchange", "onsubmit", "onkeydown", "onpaste", "onclose", "oncancel"];
 
 /** An HTML element. `style` is an object, and an attribute that is false or missing is left out. */
 export function h(tag, attributes, ...children) {

@@ -19,7 +19,7 @@ function format(Kind, options) {
 export const number = (value) => format(Intl.NumberFormat, { maximumFractionDigits: 2 }).format(value);
 
 export const money = (amount, currency) =>
-  format(Intl.NumberFormat, { style: "currency", currency, maximumFractionDigits: amount < 1 ? 6 : 2 }).format(amount);
+  format(Intl.NumberFormat, { style: "currency", currency, maximumFractionDigits: amount < 0.1 ? 6 : amount < 1 ? 3 : 2 }).format(amount);
 
 /** Amounts by currency, as in "$5 + CN¥20". */
 export const amounts = (cost) => Object.entries(cost).map(([currency, amount]) => money(amount, currency)).join(" + ") || "0";
@@ -32,6 +32,11 @@ export const latency = (ms) => (ms < SECOND ? `${Math.round(ms)} ms` : `${number
 export const clock = (time) => format(Intl.DateTimeFormat, { timeStyle: "short", hourCycle: "h23" }).format(new Date(time));
 
 export const day = (time, timeZone) => format(Intl.DateTimeFormat, { dateStyle: "medium", timeZone }).format(new Date(time));
+
+/** A day in UTC without its year, as in "May 10". */
+export const shortDay = (time) => format(Intl.DateTimeFormat, { month: "short", day: "numeric", timeZone: "UTC" }).format(new Date(time));
+
+export const monthName = (month) => format(Intl.DateTimeFormat, { year: "numeric", month: "long", timeZone: "UTC" }).format(new Date(month));
 
 export function moment(time) {
   const ofDay = format(Intl.DateTimeFormat, { timeStyle: "medium", hourCycle: "h23" }).format(new Date(time));

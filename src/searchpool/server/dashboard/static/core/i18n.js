@@ -1,8 +1,10 @@
 // The page's own text is written in English where it is used, and looked up by that in other languages.
 // The gateway's comes with a code and values for each sentence, from which the Chinese is made.
+// A sentence that comes without them is matched against the English templates of `zh/plain.js`.
 
 import { MESSAGES, WORDS } from "../zh/messages.js";
 import { PAGE } from "../zh/page.js";
+import { PLAIN } from "../zh/plain.js";
 import { PROVIDERS } from "../zh/providers.js";
 import { SETTINGS } from "../zh/settings.js";
 
@@ -10,6 +12,7 @@ const CHINESE = new Map(Object.entries({ ...PAGE, ...SETTINGS, ...PROVIDERS }));
 const BLANK = /\{(\w+)\}/g;
 const SPACED_BLANK = /( ?)\{(\w+)(?::([^}]*))?\}( ?)/g;
 const HAN = /\p{Script=Han}/u;
+const TEMPLATES = Object.entries(PLAIN).map(([english, chinese]) => [pattern(english), chinese]);
 const messages = new Map();
 
 export let language = "en";
@@ -30,9 +33,9 @@ export function learn(ofReply = {}) {
   for (const [sentence, message] of Object.entries(ofReply)) messages.set(sentence, message);
 }
 
-/** A sentence from the gateway, in the user's language if it came with a code. Its `commands` get quotation marks. */
+/** A sentence from the gateway, in the user's language if that is known. Its `commands` get quotation marks. */
 export function translate(sentence) {
-  const text = language !== "en" && messages.has(sentence) ? inChinese(messages.get(sentence)) : sentence;
+  const text = language !== "en" && sentence ? inChinese(messages.get(sentence) ?? sentence) : sentence;
   return text?.replace(/`([^`]+)`/g, "“$1”");
 }
 
@@ -40,7 +43,21 @@ function inChinese(value, name, format = "") {
   if (Array.isArray(value)) return value.map((item) => inChinese(item)).join(format);
   if (format === "sentence") return `${inChinese(value).replace(/[.。 ]+$/, "")}。`;
   if (value.code) return filled(MESSAGES[value.code], (name, format) => inChinese(value.values[name], name, format));
-  return name === "title" ? t(value) : (WORDS[name]?.[value] ?? String(value));
+  return name === "title" ? t(value) : (WORDS[name]?.[value] ?? fromTemplate(String(value)));
+}
+
+function fromTemplate(text) {
+  for (const [english, chinese] of TEMPLATES) {
+    const found = english.exec(text);
+    if (found) return filled(chinese, (name) => fromTemplate(found.groups[name]));
+  }
+  return text;
+}
+
+/** A sentence that is part of another may have lost its capital, or gained a full stop. */
+function pattern(template) {
+  const literal = template.replace(/\.$/, "").replace(/[.*+?^$()|[\]\\]/g, "\\$&");
+  return new RegExp(`^${literal.replace(BLANK, "(?<$1>.{1,500}?)")}\\.?$`, "is");
 }
 
 /** Chinese sets Latin letters and digits off by spaces, but not its own words. */

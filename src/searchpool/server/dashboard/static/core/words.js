@@ -46,13 +46,22 @@ export function attemptCode(code) {
 /** Why no search gets through, and the next step. */
 export function failure(reason) {
   return {
-    busy: t("Every key is at its rate limit. Wait a moment, add keys, or raise their rates."),
+    busy: t("Every key is at a rate limit. Wait a moment, or add keys of other accounts."),
     quota: t("Every key has run out of credits. Top one up, or add another key."),
     bad_key: t("The vendor refuses the key. Replace its secret."),
     outage: t("The providers are failing or cannot be reached. Check the network and the proxy."),
     config: t("No key can be used. Add one, or turn a provider on."),
     request: t("The request was refused. Change it and try again."),
   }[reason];
+}
+
+/** When the keyless tiers serve, by the `keyless` setting. */
+export function keylessMode(mode) {
+  return {
+    auto: t("Keyless tiers serve only while no key is set up."),
+    fallback: t("Keyless tiers serve whenever no key can."),
+    off: t("Keyless tiers are never used unless you add one."),
+  }[mode];
 }
 
 export function origin({ origin, variable }) {

@@ -8,9 +8,9 @@ import { button, iconButton } from "./widgets.js";
 /**
  * `body` renders the fields of `form`. `save` gets the revision that the form was filled in under,
  * and the dialog closes when it succeeds, so it takes no typing meanwhile. With no `save`, there is
- * only something to read.
+ * only something to read. If that is `shownOnce`, only the dialog's own buttons close it.
  */
-export function openDialog(app, { title, form = new Form(app), body, action, danger, save, saved }) {
+export function openDialog(app, { title, form = new Form(app), body, action, danger, save, saved, shownOnce }) {
   function onsubmit(event) {
     event.preventDefault();
     if (!save) return;
@@ -30,7 +30,7 @@ export function openDialog(app, { title, form = new Form(app), body, action, dan
   const render = () =>
     h(
       "dialog",
-      { id: form.id, "aria-label": title, onclose },
+      { id: form.id, "aria-label": title, closedby: shownOnce && "none", onclose, oncancel: (event) => shownOnce && event.preventDefault() },
       h(
         "form",
         { onsubmit, novalidate: true },
@@ -44,7 +44,7 @@ export function openDialog(app, { title, form = new Form(app), body, action, dan
         ),
       ),
     );
-  app.open({ form, render });
+  app.open({ form, render, shownOnce });
 }
 
 export function confirm(app, { text, ...dialog }) {

@@ -9,6 +9,8 @@ import { button, callout, prose, select, toggle } from "./widgets.js";
 
 const TYPED = Symbol("typed");
 const CONFLICT = 409;
+/** The path of a consequence that several settings bring about together. */
+const WHOLE_FORM = "";
 const EXAMPLES = {
   proxy: "http://127.0.0.1:7890",
   state_url: "redis://127.0.0.1:6379/0",
@@ -62,6 +64,7 @@ export class Form {
     if (!this.saving && this.#isSaved(path)) this.edits.delete(path);
     for (const at of this.#problemPaths(path)) delete this.problems[at];
     delete this.consequences[path];
+    delete this.consequences[WHOLE_FORM];
     this.app.redraw();
   }
 
@@ -79,7 +82,7 @@ export class Form {
     this.app.redraw();
     let done = false;
     try {
-      const understood = !rehearse || this.#wereTold(await rehearse(this.revision));
+      const understood = !rehearse || this.#wereTold(await rehearse(this.revision), sent);
       if (understood && !wrong.length) {
         await save(this.revision);
         this.#settle(sent);
@@ -87,7 +90,7 @@ export class Form {
       }
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      await this.#failed(error);
+      await this.#failed(error, sent);
     } finally {
       this.saving = false;
     }
@@ -112,15 +115,19 @@ export class Form {
   failure() {
     const lines = this.complaints(this.#shown);
     this.#shown.clear();
-    return lines.length > 0 && callout("bad", lines.map((line) => h("p", {}, line)));
+    const consequence = this.consequences[WHOLE_FORM];
+    return [lines.length > 0 && callout("bad", lines.map((line) => h("p", {}, line))), consequence && caution(translate(consequence))];
   }
 
-  field(path, schema, { help = prose(t(schema.description ?? "")), placeholder, control } = {}) {
+  /** A `note` says what is in force, where the value alone would mislead. */
+  field(path, schema, { help = prose(t(schema.description ?? "")), placeholder, control, note, unit } = {}) {
     const name = path.split(".").at(-1);
     placeholder ??= EXAMPLES[name] && t("e.g. {example}", { example: EXAMPLES[name] });
     const type = fieldType(name, schema);
-    const usual = (attributes) => this.#control(path, schema, type, { ...attributes, placeholder });
-    return this.row(path, settingLabel(name, schema), help, control ?? usual, (value) => valueText(value ?? schema.default, type));
+    type.unit.name ??= unit;
+    control ??= (attributes) => this.#control(path, schema, type, { ...attributes, placeholder });
+    const noted = (attributes) => [control(attributes), note && h("div", { class: "note" }, callout("info", note))];
+    return this.row(path, settingLabel(name, schema), help, noted, (value) => valueText(value ?? schema.default, type));
   }
 
   /** A write-only field. What is typed is never put in the document. */
@@ -214,9 +221,15 @@ export class Form {
     );
   }
 
-  #wereTold({ consequences }) {
+  /** The gateway's remarks by path, less those on a value that has been edited since it was `sent`. */
+  #stillTrue(remarks, sent) {
+    const edited = [...sent.keys(), ...this.edits.keys()].filter((path) => this.edits.get(path) !== sent.get(path));
+    return Object.fromEntries(Object.entries(remarks).filter(([at]) => !edited.some((path) => at === WHOLE_FORM || within(path)(at))));
+  }
+
+  #wereTold({ consequences }, sent) {
     const before = this.consequences;
-    this.consequences = consequences;
+    this.consequences = this.#stillTrue(consequences, sent);
     return Object.keys(consequences).every((path) => path in before);
   }
 
@@ -239,8 +252,8 @@ export class Form {
     return element;
   }
 
-  async #failed({ status, message, problems }) {
-    for (const [path, problem] of Object.entries(problems)) this.problems[path] = translate(problem);
+  async #failed({ status, message, problems }, sent) {
+    for (const [path, problem] of Object.entries(this.#stillTrue(problems, sent))) this.problems[path] = translate(problem);
     if (!Object.keys(problems).length) this.#failure = message;
     if (status !== CONFLICT) return;
     await this.app.refresh();

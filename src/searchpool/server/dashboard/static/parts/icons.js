@@ -7,6 +7,7 @@ const ring = (x, y, r) => `M${x - r} ${y}a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0
 const PATHS = {
   overview: "M6 3h12v18l-3-2-3 2-3-2-3 2zM9.5 8h5M9.5 12h5",
   keys: `${ring(8, 16, 4)}M11 13l9-9M16 8l3 3`,
+  clients: `${ring(9, 8, 3.5)}M2.5 20a6.5 6.5 0 0 1 13 0M16 4.6a3.5 3.5 0 0 1 0 6.8M18.5 14.6a6.5 6.5 0 0 1 3 5.4`,
   settings: `M4 7h8M18 7h2M4 17h2M12 17h8${ring(15, 7, 3)}${ring(9, 17, 3)}`,
   search: `${ring(11, 11, 6.5)}M16 16l4.5 4.5`,
   usage: "M5 20v-8M12 20V4M19 20V9",

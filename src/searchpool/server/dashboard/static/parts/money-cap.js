@@ -30,5 +30,6 @@ export function moneyCap(form, path, _, attributes) {
   return [
     select(options, texts ? "some" : saved ? "never" : "none", choose, attributes),
     texts && [...new Set([...CURRENCIES, ...Object.keys(texts)])].map(input),
+    texts && h("p", { class: "hint" }, t("Nothing is spent in a currency left blank.")),
   ];
 }

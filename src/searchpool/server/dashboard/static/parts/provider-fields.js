@@ -2,14 +2,19 @@
 
 import { h } from "../core/dom.js";
 import { t } from "../core/i18n.js";
+import { noteOn, priceField } from "./in-force.js";
 import { callout } from "./widgets.js";
 
 const PROOF = "proof:";
 const ADDRESS = /^(?:providers\.(\w+)\.)?(?:base_url|proxy)$/;
 
 export function providerField(form, provider, name) {
+  const path = `providers.${provider.name}.${name}`;
+  let schema = provider.fields[name];
+  // An unset depth is not the same as any one depth, so it is a choice of its own.
+  if (name === "search_depth") schema = { ...schema, anyOf: [schema, { type: "null" }], default: null };
   const placeholder = name === "base_url" ? provider.default_base_url || "https://search.example.com" : undefined;
-  return form.field(`providers.${provider.name}.${name}`, provider.fields[name], { placeholder });
+  return form.field(path, schema, { placeholder, note: noteOn(form, path), ...(name === "price_per_credit" && priceField(form.app, provider)) });
 }
 
 /** A field for each secret that the form's edits would send somewhere new. `under` keeps those that one path moves. */

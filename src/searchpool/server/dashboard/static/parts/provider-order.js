@@ -20,11 +20,25 @@ export const PROVIDER_CONTROLS = {
   language_priority(form, path, _, attributes) {
     const paths = [...Object.keys(form.saved()), ...form.edits.keys()].filter((at) => at.startsWith(`${path}.`));
     const codes = [...new Set(paths.map((at) => at.slice(path.length + 1)))].filter((code) => form.value(`${path}.${code}`));
-    const row = (code) =>
-      h("div", { class: "language" }, h("b", {}, languageName(code)), order(form, `${path}.${code}`, null, { "aria-label": languageName(code) }));
+    function row(code) {
+      const [at, title] = [`${path}.${code}`, languageName(code)];
+      const remove = () => {
+        form.set(at, { value: null });
+        focus(form, attributes.id);
+      };
+      return h(
+        "div",
+        { class: "language", id: `${form.id}-${at}-row` },
+        h("p", { class: "spread" }, h("b", {}, title), iconButton("close", t("Remove {title}", { title }), { onclick: remove })),
+        order(form, at, null, { id: `${form.id}-${at}`, "aria-label": title, "aria-invalid": at in form.problems && "true" }),
+      );
+    }
+    function add(code) {
+      form.set(`${path}.${code}`, { value: [], problem: t("Choose a provider for {language}, or remove it.", { language: languageName(code) }) });
+      focus(form, `${form.id}-${path}.${code}`);
+    }
     const offered = LANGUAGES.filter((code) => !codes.includes(code)).map((code) => [code, languageName(code)]);
-    const add = (code) => form.set(`${path}.${code}`, { value: [] });
-    return [codes.map(row), select([["", t("Add a language…")], ...offered], "", add, attributes)];
+    return [h("div", { class: "languages" }, codes.map(row)), select([["", t("Add a language…")], ...offered], "", add, { ...attributes, "aria-invalid": null })];
   },
 
   default_provider(form, path, _, attributes) {
@@ -53,6 +67,8 @@ export function inUse(app, also = []) {
   return app.providers.filter(({ name }) => names.includes(name)).map(({ name }) => app.provider(name));
 }
 
+const focus = (form, id) => form.app.focus(`#${CSS.escape(id)}`);
+
 function order(form, path, usual, attributes, providers = inUse(form.app)) {
   const names = form.value(path, usual);
   const set = (value) => form.set(path, { value: value.length || usual ? value : null }, usual);
@@ -67,7 +83,7 @@ function order(form, path, usual, attributes, providers = inUse(form.app)) {
         "aria-disabled": !(to in names) && "true",
         onclick() {
           if (to in names) set(others.toSpliced(to, 0, name));
-          form.app.focus(`#${CSS.escape(id(name, action))}`);
+          focus(form, id(name, action));
         },
       });
     return h(
@@ -82,8 +98,9 @@ function order(form, path, usual, attributes, providers = inUse(form.app)) {
 
   const offered = providers.filter(({ name }) => !names.includes(name));
   const options = [["", t("Add a provider…")], ...offered.map(({ name, title }) => [name, title])];
-  return [
-    h("ol", { class: "order" }, names.map(item)),
-    offered.length > 0 && select(options, "", (name) => set([...names, name]), attributes),
-  ];
+  function add(name) {
+    set([...names, name]);
+    if (offered.length === 1) focus(form, id(name, "up")); // With nothing left to add, the list goes.
+  }
+  return [h("ol", { class: "order" }, names.map(item)), offered.length > 0 && select(options, "", add, attributes)];
 }

@@ -64,15 +64,15 @@ export function providerName(provider) {
   return h("span", { class: "named", style: { "--color": provider.color } }, provider.title);
 }
 
-/** How much of a quota is left. */
-export function meter({ left, limit }) {
+/** How much of a quota or a cap is left. */
+export function meter({ left, limit }, label = t("Credits left")) {
   const share = limit ? Math.min(1, Math.max(0, left / limit)) : 0;
   return h(
     "div",
     {
       class: `meter ${share > LOW_SHARE ? "" : share ? "warn" : "bad"}`,
       role: "meter",
-      "aria-label": t("Credits left"),
+      "aria-label": label,
       "aria-valuemax": limit,
       "aria-valuenow": left,
     },
@@ -111,8 +111,9 @@ export function segments(label, options, chosen, choose) {
   return h("div", { class: "segments", role: "group", "aria-label": label }, options.map(segment));
 }
 
-export function table(headings, rows, attributes) {
-  const cells = (row) => h("tr", {}, row.map((cell) => h("td", {}, cell)));
+/** A narrow page has no row of headings, and shows each cell's `data-label` instead. */
+export function table(headings, rows, { total, ...attributes }) {
+  const cells = (row) => h("tr", {}, row.map((cell, at) => h("td", { "data-label": at > 0 && (headings[at] || null) }, cell)));
   const head = h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)));
-  return h("table", attributes, h("thead", {}, head), h("tbody", {}, rows.map(cells)));
+  return h("table", attributes, h("thead", {}, head), h("tbody", {}, rows.map(cells)), total && h("tfoot", {}, cells(total)));
 }

@@ -1,12 +1,10 @@
-// The requests of every process with their attempts, and the clients that may ask.
+// The requests of every process with their attempts.
 
-import { ApiError } from "../core/app.js";
 import { h } from "../core/dom.js";
 import { HOUR, SECOND, clock, latency, moment, number } from "../core/format.js";
 import { t, translate } from "../core/i18n.js";
 import { attemptCode } from "../core/words.js";
 import { button, callout, card, checkbox, empty, pill, providerName, select, tag } from "../parts/widgets.js";
-import { tokensCard } from "./tokens.js";
 
 const PAGE = 15;
 const HOURS = 24;
@@ -25,13 +23,13 @@ function outcomes() {
 
 export class Activity {
   log = { requests: [], total: 0, clients: [], providers: [] };
-  clients = { tokens: [] };
   /** Null stands for any. `time` is `LAST_HOUR`, or the start of an hour. */
   filter = { client: null, provider: null, outcome: null, time: null };
   text = "";
   shown = PAGE;
   paused = false;
   #asked = 0;
+  #answered = 0;
 
   constructor(app) {
     this.app = app;
@@ -42,11 +40,7 @@ export class Activity {
   }
 
   async load() {
-    const unreadable = (error) => {
-      if (!(error instanceof ApiError && error.status === 400)) throw error;
-      return { tokens: [], problem: error.message };
-    };
-    [this.clients] = await Promise.all([this.app.get("/admin/tokens").catch(unreadable), this.paused || this.#loadRequests()]);
+    if (!this.paused) await this.#loadRequests();
   }
 
   render() {
@@ -57,18 +51,16 @@ export class Activity {
     const filtered = wanted || Object.values(this.filter).some((value) => value !== null);
     const counts = { shown: number(Math.min(this.shown, matching.length)), all: number(total) };
     const more = () => this.#reload(this.shown * 2);
-    return [
-      card(
-        { title: t("Recent requests"), hint: t("From every process. Failures are kept for a day, up to 500 rows an hour. Queries and URLs are not kept."), class: "listing" },
-        log.problem && callout("warn", t("The store cannot be read, so this list is incomplete. {why}", { why: translate(log.problem) })),
-        this.#filters(),
-        matching.length
-          ? h("ol", { class: "requests" }, matching.slice(0, this.shown).map((request) => requestRow(app, request)))
-          : empty("activity", filtered ? t("No request matches these filters.") : t("There was no request in the last 24 hours.")),
-        total > this.shown && h("footer", { class: "spread" }, h("span", { class: "hint" }, t("Showing {shown} of {all}", counts)), button(t("Show more"), { kind: "small", onclick: more })),
-      ),
-      tokensCard(app, this.clients),
-    ];
+    const none = filtered ? t("No request matches these filters.") : t("There was no request in the last 24 hours.");
+    return card(
+      { title: t("Recent requests"), hint: t("From every process: the last 500 successes, and a day of failures. Queries and URLs are not kept."), class: "listing" },
+      log.problem && callout("warn", t("The store cannot be read, so this list is incomplete. {why}", { why: translate(log.problem) })),
+      this.#filters(),
+      matching.length
+        ? h("ol", { class: "requests" }, matching.slice(0, this.shown).map((request) => requestRow(app, request)))
+        : !log.problem && this.#answered > 0 && empty("activity", none),
+      total > this.shown && h("footer", { class: "spread" }, h("span", { class: "hint" }, t("Showing {shown} of {all}", counts)), button(t("Show more"), { kind: "small", onclick: more })),
+    );
   }
 
   /** By the gateway's clock. */
@@ -84,7 +76,9 @@ export class Activity {
     const fields = { ...named, since: seconds(since), until: time === LAST_HOUR ? null : seconds(time && time + HOUR), limit: this.text.trim() ? null : this.shown };
     const asked = ++this.#asked;
     const log = await this.app.get(`/admin/requests?${new URLSearchParams(Object.entries(fields).filter(([, value]) => value !== null))}`);
-    if (asked === this.#asked) this.log = log;
+    if (asked !== this.#asked) return;
+    this.log = log;
+    this.#answered = asked;
   }
 
   #reload(shown = PAGE) {

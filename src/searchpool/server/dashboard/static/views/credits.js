@@ -9,8 +9,9 @@ import { button, callout, card, creditsLeft, creditsOf, empty, meter, providerNa
 /** Whether any search can be billed, how many free ones are left, and whether they last. */
 export function moneyCard(app) {
   const { outlook, may_bill, free_searches_low } = app.status;
-  const tone = may_bill || free_searches_low ? "warn" : "good";
-  const title = may_bill ? t("Searches can be billed") : t("Nothing can be billed");
+  const isCapped = "max_monthly_cost" in app.settings.values;
+  const tone = free_searches_low || (may_bill && !isCapped) ? "warn" : may_bill ? "info" : "good";
+  const title = may_bill ? (isCapped ? t("What you pay is capped") : t("Searches can be billed")) : t("Nothing can be billed");
   // The title has said this much.
   const sentences = outlook.filter((sentence) => app.status.messages[sentence].code !== "no_bill");
   const text = sentences.map((sentence) => h("p", {}, translate(sentence)));
@@ -18,7 +19,7 @@ export function moneyCard(app) {
 }
 
 export function creditsCard(app) {
-  const providers = app.status.providers.filter(({ keys }) => keys.some((key) => !key.anonymous));
+  const providers = app.status.providers.filter(({ name, keys }) => app.provider(name).takes_key && keys.some((key) => !key.anonymous));
   const keys = providers.flatMap((provider) => provider.keys);
   const [oldest] = providers.flatMap(({ quota }) => quota?.as_of ?? []).sort();
   const onclick = () =>
@@ -43,7 +44,8 @@ function row(app, provider) {
   const credits = creditsOf(provider);
   if (!credits) {
     const used = number(quota?.used ?? sum(keys.map((key) => key.credits_this_month)));
-    return h("li", {}, h("p", { class: "spread" }, title, h("span", { class: "hint" }, t("{used} used this month, no known limit", { used }))));
+    const text = keys.some((key) => key.may_bill) ? t("{used} used this month, none included", { used }) : t("{used} used this month, no known limit", { used });
+    return h("li", {}, h("p", { class: "spread" }, title, h("span", { class: "hint" }, text)));
   }
   const figures = { used: number(credits.limit - credits.left) };
   const used = credits.included && keys.some((key) => key.may_bill) ? t("{used} used, billed past these", figures) : t("{used} used", figures);

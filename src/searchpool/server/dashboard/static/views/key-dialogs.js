@@ -6,6 +6,7 @@ import { t, translate } from "../core/i18n.js";
 import { attemptCode } from "../core/words.js";
 import { confirm, openDialog } from "../parts/dialog.js";
 import { Form } from "../parts/form.js";
+import { priceField } from "../parts/in-force.js";
 import { proofFields, providerField, settingsEdit } from "../parts/provider-fields.js";
 import { button, callout, checkbox, keyLink, prose } from "../parts/widgets.js";
 
@@ -47,7 +48,7 @@ export async function addKey(view, provider) {
       "details",
       { open: hasProblem(form) },
       h("summary", {}, t("More options")),
-      h("div", { class: "halves" }, [...RARER_FIELDS, "monthly_allowance", ...variables(provider, anonymous())].map((name) => keyField(form, name))),
+      h("div", { class: "halves" }, [...RARER_FIELDS, "monthly_allowance", ...variables(provider, anonymous())].map((name) => keyField(form, name, priceOptions(app, provider, name)))),
       provider.default_base_url && providerField(form, provider, "base_url"),
       provider.anonymous_tier && !hasAnonymous && keyField(form, "anonymous"),
     ),
@@ -103,7 +104,7 @@ export function editKey(view, provider, key, live) {
     });
   };
   const placeholders = { id: key.id, qps: live.qps, burst: live.burst };
-  const field = (name) => (name === "rpm" ? rpmField(form, provider) : keyField(form, name, { placeholder: placeholders[name] }));
+  const field = (name) => (name === "rpm" ? rpmField(form, provider) : keyField(form, name, { placeholder: placeholders[name], ...priceOptions(app, provider, name) }));
   // No setting raises the limit of an anonymous tier.
   const offered = (name) => !(key.anonymous && ["rpm", "qps", "burst"].includes(name));
   const body = () => [
@@ -187,6 +188,10 @@ function payChoice(form, provider) {
 
 function keyField(form, name, options) {
   return form.field(name, form.app.catalog.key[name], options);
+}
+
+function priceOptions(app, provider, name) {
+  return name === "price_per_credit" ? priceField(app, provider, app.settings.values[`providers.${provider.name}.${name}`]) : {};
 }
 
 function rpmField(form, provider) {

@@ -1,11 +1,13 @@
 // A card for each provider that has keys, and a tile for each of the others.
 
 import { h } from "../core/dom.js";
-import { t } from "../core/i18n.js";
-import { settingLabel } from "../core/words.js";
+import { t, translate } from "../core/i18n.js";
+import { keylessMode, keyState, settingLabel } from "../core/words.js";
+import { confirm } from "../parts/dialog.js";
 import { choiceText } from "../parts/field-types.js";
 import { icon } from "../parts/icons.js";
-import { avatar, button, callout, card, keyLink, tag, toggle } from "../parts/widgets.js";
+import { keylessInForce } from "../parts/in-force.js";
+import { avatar, button, callout, card, keyLink, pill, providerName, tag, toggle } from "../parts/widgets.js";
 import { addKey, changeConnection, testAllKeys } from "./key-dialogs.js";
 import { keyRow } from "./key-row.js";
 
@@ -26,12 +28,14 @@ export class Keys {
   render() {
     const { app } = this;
     const { keys, problem } = app.settings;
-    if (problem) return callout("bad", t("The files cannot be edited here until this is corrected:"), h("p", {}, problem));
+    if (problem) return callout("bad", t("The files cannot be edited here until this is corrected:"), h("p", {}, translate(problem)));
     const used = [...new Set(keys.map((key) => key.provider))];
     const others = app.providers.filter(({ name }) => !used.includes(name));
     return [
       keys.length > 1 && this.#heading(),
       used.map((name) => this.#card(app.provider(name))),
+      keylessCard(app),
+      used.length > 0 && storage(app.settings.files),
       others.length > 0 &&
         h(
           "div",
@@ -59,7 +63,11 @@ export class Keys {
     const path = `providers.${provider.name}.enabled`;
     const enabled = app.settings.values[path] ?? true;
     const domains = app.settings.values[`providers.${provider.name}.domains`];
-    const turn = (on) => app.act(path, () => app.edit("/admin/settings", { changes: { [path]: on && null } }));
+    const turn = (on) => app.act(path, () => turnProvider(app, provider, { [path]: on && null }));
+    const tags = [
+      app.settings.own_providers.some(({ name }) => name === provider.name) && tag(t("Your own"), "info"),
+      domains?.length > 0 ? tag(t("Private: {domains}", { domains: domains.join(", ") })) : provider.private && tag(t("Used only when named or alone")),
+    ];
     const row = (key) => keyRow(this, provider, key, states.find(({ id }) => id === key.id) ?? { state: "off" });
     return card(
       { class: "provider", id: `provider-${provider.name}`, "aria-label": provider.title },
@@ -67,12 +75,12 @@ export class Keys {
         "header",
         {},
         avatar(provider),
-        h("div", {}, h("h2", {}, provider.title, provider.private && tag(t("Used only when named or alone")), domains?.length > 0 && tag(t("Private: {domains}", { domains: domains.join(", ") }))), keyLink(provider)),
+        h("div", {}, h("h2", {}, provider.title, tags), keyLink(provider)),
         toggle(enabled, turn, { "aria-label": t("Use {title}", provider), title: t("Use {title}", provider) }),
         provider.takes_key && button(t("Add key"), { symbol: "add", onclick: () => addKey(this, provider) }),
       ),
       h("ul", {}, keys.map(row), this.skipped.provider === provider.name && this.#skippedNotes()),
-      h("footer", {}, connection(app, provider), storage(app.settings.files, provider)),
+      h("footer", {}, connection(app, provider)),
     );
   }
 
@@ -97,6 +105,30 @@ export class Keys {
   }
 }
 
+/** Switch a provider on or off, but ask first if searches would then fail. */
+async function turnProvider(app, provider, changes) {
+  const { consequences } = await app.post("/admin/settings", { changes, dry_run: true });
+  const save = () => app.edit("/admin/settings", { changes });
+  const text = Object.values(consequences).map(translate).join(" ");
+  if (!text) return save();
+  confirm(app, { title: provider.title, text, action: t("Save anyway"), save });
+}
+
+/** The tiers that serve because of the `keyless` setting, and so have no entry of their own. */
+function keylessCard(app) {
+  const { keys, values } = app.settings;
+  const tier = (provider, key) => h("li", {}, providerName(app.provider(provider)), pill(keyState(key)));
+  const tiers = app.status.providers.flatMap(({ name, keys: live }) => live.filter((key) => key.anonymous && !keys.some(({ id }) => id === key.id)).map((key) => tier(name, key)));
+  const onclick = () => {
+    app.show("settings");
+    app.focus("select[id$=-keyless]");
+  };
+  return card(
+    { class: "keyless", title: t("Keyless tiers"), hint: keylessMode(keylessInForce((path) => values[path])), tools: app.views.has("settings") && button(t("Change"), { kind: "small", onclick }) },
+    tiers.length > 0 && h("ul", {}, tiers),
+  );
+}
+
 function connection(app, provider) {
   function fact(name) {
     const schema = provider.fields[name];
@@ -107,7 +139,7 @@ function connection(app, provider) {
   return h("p", {}, [...provider.essentials, "base_url"].map(fact), button(t("Change"), { kind: "plain", onclick }));
 }
 
-function storage({ config, credentials }, provider) {
+function storage({ config, credentials }) {
   const place = (label, file) => h("span", {}, icon("file"), label, " ", h("code", {}, file));
-  return h("p", {}, provider.takes_key && place(t("Secrets"), credentials), place(t("Config"), config));
+  return h("p", { class: "files hint" }, place(t("Secrets"), credentials), place(t("Config"), config));
 }

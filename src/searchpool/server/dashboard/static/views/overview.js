@@ -5,16 +5,12 @@ import { SECOND, latency, number, percent, sum } from "../core/format.js";
 import { t, translate } from "../core/i18n.js";
 import { chart } from "../parts/chart.js";
 import { callout, card, empty, segments } from "../parts/widgets.js";
-import { connectCard } from "./connect.js";
 import { creditsCard, moneyCard } from "./credits.js";
 import { verdict } from "./verdict.js";
 
 export class Overview {
   hours = 24;
   history;
-  agents;
-  /** The agent whose command is shown. */
-  host = "dsh";
 
   constructor(app) {
     this.app = app;
@@ -26,8 +22,8 @@ export class Overview {
 
   async load() {
     const { hours } = this;
-    const [history, agents] = await Promise.all([this.app.get(`/admin/history?hours=${hours}`), this.app.get("/admin/agents")]);
-    this.agents = agents;
+    this.app.agents.load();
+    const history = await this.app.get(`/admin/history?hours=${hours}`);
     if (hours === this.hours) this.history = history;
   }
 
@@ -39,15 +35,15 @@ export class Overview {
       app.refresh();
     };
     // Until something has searched, connecting an agent is the next step.
-    const unused = this.hours === 24 && history && !sum(Object.values(history.searches).flat());
+    const unused = this.hours === 24 && history && !app.storeIsAway && !sum(Object.values(history.searches).flat());
     return [
-      verdict(app),
-      !app.problem && app.status.outlook.length > 0 && !app.status.keyless && moneyCard(app),
+      h("div", { class: "standing" }, verdict(app), !app.problem && app.status.outlook.length > 0 && !app.status.keyless && moneyCard(app)),
       app.status.warnings.filter((warning) => app.status.messages?.[warning]?.code !== "free_low").map((warning) => callout("warn", translate(warning))),
-      unused && connectCard(this),
+      unused && app.agents.card(),
       h("div", { class: "heading" }, h("h2", {}, t("Traffic")), segments(t("Period"), spans, this.hours, choose)),
+      app.storeIsAway && callout("warn", t("The store cannot be read, so these figures are incomplete.")),
       history && [figures(history), charts(app, history)],
-      history && !unused && connectCard(this),
+      history && !unused && app.agents.card(),
     ];
   }
 }
@@ -78,7 +74,7 @@ function charts(app, { start, step, searches, providers }) {
   const cache = sum(searches.cached) ? [{ title: t("Cache"), color: "var(--series-none)", ...counted(searches.cached) }] : [];
 
   const plot = (title, kind, series, show, otherwise) =>
-    card({ title }, series.length ? chart({ kind, label: title, times, series, show }) : empty("activity", otherwise));
+    card({ title }, series.length ? chart({ kind, label: title, times, series, show }) : empty("activity", app.storeIsAway ? t("Not known while the store cannot be read.") : otherwise));
   const none = t("No search was answered in this period.");
   return h(
     "div",

@@ -7,7 +7,7 @@ import { failure } from "../core/words.js";
 import { choiceText } from "../parts/field-types.js";
 import { icon } from "../parts/icons.js";
 import { button, callout, card, checkbox, empty, link, providerName, select, tag } from "../parts/widgets.js";
-import { Pages } from "./pages.js";
+import { openReader } from "./reader.js";
 import { timeline } from "./timeline.js";
 
 const COUNTS = [3, 5, 10, 20];
@@ -19,7 +19,6 @@ export class Search {
   /** The request that was sent last, and the reply of `/admin/search` to it. */
   asked;
   trial;
-  pages = new Pages();
 
   constructor(app) {
     this.app = app;
@@ -36,13 +35,13 @@ export class Search {
   #outcome() {
     const { app, asked, trial } = this;
     if (!asked) return card({}, empty("search", t("Search as an agent would, and see which keys were tried and which filters were inferred.")));
-    const hint = t("For “{query}”", asked);
+    const hint = h("span", { class: "asked", title: asked.query }, t("For “{query}”", asked));
     if (!trial) return card({ title: t("Searching…"), hint, "aria-busy": "true" });
     const { result, error, attempts } = trial;
     return h(
       "div",
       { class: "trial" },
-      result ? sources(app, result, this.pages, hint) : card({ title: t("The search failed"), hint }, callout("bad", headline(app, asked, error), h("p", { class: "hint" }, translate(error.message)))),
+      result ? sources(app, result, hint) : card({ title: t("The search failed"), hint }, callout("bad", headline(app, asked, error), h("p", { class: "hint" }, translate(error.message)))),
       attempts && h("div", {}, card({ title: t("Attempts"), hint: t("{time} in all", { time: latency(trial.ms) }) }, timeline(app, trial)), result && notices(app, trial)),
     );
   }
@@ -51,7 +50,7 @@ export class Search {
   #search() {
     const { app } = this;
     const asked = { ...this.request };
-    Object.assign(this, { asked, trial: null, pages: new Pages() });
+    Object.assign(this, { asked, trial: null });
     app.redraw();
     app.act(task(asked), async () => {
       const trial = await app.post("/admin/search", asked).catch((error) => ({ error }));
@@ -108,10 +107,18 @@ function task(request) {
 function headline(app, asked, { reason }) {
   const pinned = asked.provider || app.settings.values.default_provider;
   if (!reason || reason === "request" || !pinned || pinned === "all") return failure(reason);
-  return t("{title} did not answer. The search was pinned to it, so no other provider was asked.", app.provider(pinned));
+  const provider = app.provider(pinned);
+  const trouble = {
+    busy: t("{title} is at a rate limit.", provider),
+    quota: t("{title} has no credits left to use.", provider),
+    bad_key: t("{title} refuses the key.", provider),
+    config: t("{title} has no key that can be used.", provider),
+    outage: t("{title} is failing or cannot be reached.", provider),
+  }[reason];
+  return t("{trouble} The search was pinned to it, so no other provider was asked.", { trouble });
 }
 
-function sources(app, { answer, provider, key_id, cached, sources }, pages, hint) {
+function sources(app, { answer, provider, key_id, cached, sources }, hint) {
   const source = ({ url, title, snippet, published_at, providers = [] }) =>
     h(
       "li",
@@ -119,8 +126,13 @@ function sources(app, { answer, provider, key_id, cached, sources }, pages, hint
       h("p", { class: "hint address" }, url),
       h("h3", {}, link(url, title ?? url)),
       snippet && h("p", { class: "snippet" }, snippet),
-      h("p", { class: "facts hint" }, pages.button(app, url), published_at && h("span", {}, day(published_at, "UTC")), providers.map((name) => providerName(app.provider(name)))),
-      pages.shown(app, url),
+      h(
+        "p",
+        { class: "facts hint" },
+        button(t("Read"), { kind: "small", onclick: () => openReader(app, url, title) }),
+        published_at && h("span", {}, day(published_at, "UTC")),
+        providers.map((name) => providerName(app.provider(name))),
+      ),
     );
   const by = key_id ? [providerName(app.provider(provider)), h("code", {}, key_id)] : tag(t("All, merged"));
   return card(

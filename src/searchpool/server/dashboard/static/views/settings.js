@@ -3,6 +3,7 @@
 import { h } from "../core/dom.js";
 import { t, translate } from "../core/i18n.js";
 import { Form } from "../parts/form.js";
+import { noteOn, overruled } from "../parts/in-force.js";
 import { moneyCap } from "../parts/money-cap.js";
 import { proofFields, providerField, settingsEdit } from "../parts/provider-fields.js";
 import { PROVIDER_CONTROLS, inUse } from "../parts/provider-order.js";
@@ -77,7 +78,7 @@ export class Settings {
     const schema = this.app.catalog.settings[name];
     const special = { ...PROVIDER_CONTROLS, max_monthly_cost: moneyCap }[name];
     const control = special && ((attributes) => special(this.form, name, schema, attributes));
-    return [this.form.field(name, schema, { control }), proofFields(this.form, name)];
+    return [this.form.field(name, schema, { control, note: noteOn(this.form, name) }), proofFields(this.form, name)];
   }
 
   #providers() {
@@ -131,7 +132,9 @@ export class Settings {
     const rehearse = (revision) => app.post("/admin/settings", { ...edit, revision, dry_run: true });
     app.act(form.id, async () => {
       if (!(await form.submit(save, rehearse))) return;
+      const idle = Object.keys(edit.changes).map((path) => overruled(form, path)).find(Boolean);
       if (form.edits.size) app.tell(t("Saved. What you changed meanwhile is not saved yet."));
+      else if (idle) app.tell(t("Saved. {note}", { note: idle }));
       else if (READ_AT_START.some((path) => path in edit.changes)) app.tell(t("Saved. The host, port and log format change when the gateway next starts."));
       else app.tell(t("Saved. The next search uses it."));
     });

@@ -5,7 +5,7 @@ import { SECOND, fromNow, list } from "../core/format.js";
 import { t, translate } from "../core/i18n.js";
 import { failure, keyState, learnedRate } from "../core/words.js";
 import { icon } from "../parts/icons.js";
-import { button, card, pill, prose, providerName } from "../parts/widgets.js";
+import { button, card, pill, providerName } from "../parts/widgets.js";
 
 const TROUBLES_SHOWN = 4;
 const TRUSTED_MS = 15 * SECOND;
@@ -24,7 +24,7 @@ export function verdict(app) {
     { class: `verdict ${tone}` },
     heading(tone, ...words),
     rows.length > 0 && h("ul", {}, rows.slice(0, TROUBLES_SHOWN), more > 0 && h("li", { class: "hint" }, t("And {more} more.", { more }))),
-    problem && h("details", {}, h("summary", {}, t("What agents are told")), h("p", { class: "hint" }, prose(problem))),
+    problem && h("details", {}, h("summary", {}, t("What agents are told")), h("p", { class: "hint" }, translate(problem))),
   );
 }
 
@@ -48,8 +48,11 @@ function judge(app, keys) {
     const text = t("You have no key yet, so searches go to the free, keyless tiers of {names}. Add a key for more.", { names: list(names.map(({ title }) => title)) });
     return ["good", t("Search is working"), text, toKeys(t("Add your first key"), "primary")];
   }
-  const ready = keys.filter((key) => !key.reason).length;
-  return ["good", t("Search is working"), t("Keys ready: {ready} of {all}", { ready, all: keys.length }), toKeys(t("Manage keys"))];
+  // The keyless tiers that wait behind the user's keys are not counted with them.
+  const own = keys.filter((key) => !key.anonymous || app.settings.keys.some(({ id }) => id === key.id));
+  const ready = own.filter((key) => !key.reason).length;
+  if (!ready) return ["warn", t("Only keyless tiers answer"), t("None of your keys can serve just now."), toKeys(t("Manage keys"), "primary")];
+  return ["good", t("Search is working"), t("Keys ready: {ready} of {all}", { ready, all: own.length }), toKeys(t("Manage keys"))];
 }
 
 function troubles(app, keys) {
