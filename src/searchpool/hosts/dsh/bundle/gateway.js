@@ -10,10 +10,12 @@ const REMEMBERED_MS = 15_000
 const PROOF_MS = 3_000
 const START_MS = 70_000
 
-// DSH's environment holds the model's key, so only these go on.
+// DSH's environment holds the model's key, so only these go on. The last of them tell the dashboard
+// where the connected agents keep their settings.
 const SYSTEM = new RegExp(
   '^(PATH|PATHEXT|HOME|USER|LANG|LC_\\w+|TZ|TE?MP|TMPDIR|XDG_\\w+|SSL_CERT_(FILE|DIR)|' +
-    'SYSTEMROOT|USERPROFILE|(LOCAL)?APPDATA)$',
+    'SYSTEMROOT|USERPROFILE|(LOCAL)?APPDATA|' +
+    '(DSH|CODEX|HERMES|KIMI_CODE)_HOME|CLAUDE_CONFIG_DIR|PI_CODING_AGENT_DIR)$',
   'i',
 )
 // And these, unless `searchpool connect` has recorded them along with the command.
