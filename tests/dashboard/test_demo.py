@@ -91,5 +91,9 @@ def check_that_the_tabs_agree(page):
     logged = int(page.get_by_text("Showing 15 of").inner_text().split()[-1])
     # The chart's day starts at a whole step, and it leaves out what a token's cap refused.
     assert searches <= logged <= 1.1 * searches
-    field(page, "Filter by key or detail").fill("HTTP 503")
+    with page.expect_response(re.compile("outcome=recovered")):
+        field(page, "Outcome").select_option(label="Answered after a failure")
+    expect(page.locator(".requests > li").first).to_contain_text("after a failure")
+    if page.get_by_role("button", name="Show more").is_visible():
+        press(page, "Show more")
     expect(page.locator(".requests ul > li").filter(has_text="HTTP 503")).to_have_count(failed)

@@ -69,6 +69,11 @@ def test_a_setting_says_what_is_in_force(start, page, sim, home):
     steps.save(page)
     expect(page.get_by_role("status")).to_contain_text("Saved. This order is not in force")
 
+    steps.go(page, "Keys")
+    press(page, "Add Doubao")
+    expect(page.get_by_role("dialog")).to_contain_text("to Doubao firstThis order is not in force")
+    steps.confirm(page, "Cancel")
+
     tavily = steps.provider_options(page, "tavily")
     expect(tavily).to_contain_text("not in force for the keys that have their own: own.")
     expect(tavily).to_contain_text("In force: advanced, but basic for a client that calls in")

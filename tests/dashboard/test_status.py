@@ -77,5 +77,5 @@ def test_the_keyless_mode_and_its_tiers_are_shown_but_not_counted_as_keys(start,
     expect(page.locator(".verdict")).to_contain_text("Only keyless tiers answer")
     go(page, "Keys")
     expect(section(page, "Keyless tiers")).to_contain_text(re.compile("no key can.*ExaReady"))
-    press(section(page, "Keyless tiers"), "Change")
+    press(section(page, "Keyless tiers"), "Choose when")
     expect(field(page, "Keyless tiers")).to_be_focused()

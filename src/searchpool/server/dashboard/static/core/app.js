@@ -22,7 +22,7 @@ const silence = () => new ApiError(SILENT, { message: t("The gateway does not an
 /** For a view or a dialog. */
 export const holdsUnsaved = (holder) => Boolean(holder?.shownOnce || holder?.form?.edits.size);
 
-export const seriesColor = (number) => `var(--series-${number % 20})`;
+export const seriesColor = (number) => `var(--series-${number < 0 ? "none" : number % 20})`;
 
 export class App {
   /** The replies of `/admin/catalog`, `/admin/status` and `/admin/settings`. */
@@ -113,7 +113,7 @@ export class App {
   provider(name) {
     const at = this.providers.findIndex((provider) => provider.name === name);
     const about = this.providers[at];
-    return { ...about, name, title: t(about?.title ?? (name === "direct" ? "This machine" : name)), color: seriesColor(Math.max(at, 0)) };
+    return { ...about, name, title: t(about?.title ?? (name === "direct" ? "This machine" : name)), color: seriesColor(at) };
   }
 
   get(path) {

@@ -32,7 +32,7 @@ export function chart({ kind, label, times, series, show, when = clock, chosen, 
     { class: `chart ${kind}` },
     h("div", { class: "scale", "aria-hidden": "true" }, [top, top / 2, 0].map((value) => h("span", {}, value ? show(value) : "0"))),
     h("div", { class: "plot", role: "img", "aria-label": label }, kind === "lines" && lines(series, times.length, top), times.map(column)),
-    h("div", { class: "times", "aria-hidden": "true" }, labelled.map((step) => h("span", { style: { "--at": `${(100 * (step + 0.5)) / times.length}%` } }, when(times[step])))),
+    h("div", { class: "times", "aria-hidden": "true" }, [...new Set(labelled)].map((step) => h("span", { style: { "--at": `${(100 * (step + 0.5)) / times.length}%` } }, when(times[step])))),
     h("figcaption", {}, series.map((one) => entry(one, one.summary))),
   );
 }

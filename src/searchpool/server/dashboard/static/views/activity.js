@@ -135,6 +135,8 @@ function wordsOf(app, request) {
 function requestRow(app, request) {
   const { at, client, operation, ms, attempts, calls, repeats } = request;
   const cause = causeOf(request);
+  // The usual request, one call that was answered, takes one line.
+  const only = request.outcome === "answered" && calls === 1 && attempts[0];
   const attemptRow = (attempt) =>
     h(
       "li",
@@ -156,11 +158,13 @@ function requestRow(app, request) {
       h("b", {}, clientName(client)),
       h("span", {}, operationName(operation)),
       pill(outcomeOf(request)),
+      only && h("span", { class: "facts" }, providerName(app.provider(only.provider)), h("code", {}, only.key_id)),
       repeats > 0 && tag(t("{count} more like it within 5 minutes", { count: number(repeats) })),
       h("span", { class: "hint" }, latency(ms)),
     ),
     cause && h("p", {}, cause),
     attempts.length > 0 &&
+      !only &&
       h("ul", { "aria-label": t("Attempts") }, attempts.map(attemptRow), calls > attempts.length && h("li", { class: "hint" }, t("Showing {shown} of {all}", { shown: attempts.length, all: calls }))),
   );
 }

@@ -60,5 +60,11 @@ function agent([host, diagnostics]) {
   const isBroken = diagnostics.some(({ certain }) => certain);
   const state = isBroken ? { tone: "bad", label: t("Needs mending") } : { tone: diagnostics.length ? "warn" : "good", label: t("Connected") };
   const finding = ({ problem, fix, certain }) => callout(certain ? "bad" : "warn", h("p", {}, translate(problem)), h("p", {}, translate(fix)));
-  return h("li", { class: diagnostics.length > 0 && "wide" }, h("p", { class: "facts" }, h("b", {}, HOSTS[host] ?? host), pill(state)), diagnostics.map(finding));
+  return h(
+    "li",
+    { class: diagnostics.length > 0 && "wide" },
+    h("p", { class: "facts" }, h("b", {}, HOSTS[host] ?? host), pill(state)),
+    diagnostics.map(finding),
+    isBroken && h("p", { class: "hint" }, prose(t("The gateway may lack some variables of your shell. `searchpool doctor` checks with them."))),
+  );
 }

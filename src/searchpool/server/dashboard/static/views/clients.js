@@ -79,7 +79,7 @@ function row(app, token, required) {
   const action = (label, spoken, onclick) => button(label, { kind: "small", "aria-label": spoken, onclick });
   return [
     h("p", { class: "facts", title: t("Created {day}", { day: day(created_at) }) }, h("b", {}, name), holder),
-    rules.length ? h("span", { class: "facts" }, rules.map((rule) => tag(rule))) : h("span", { class: "hint" }, t("No rule")),
+    rules.length ? h("span", { class: "facts" }, rules.map((rule) => tag(rule))) : h("span", { class: "hint" }, "–"),
     outOf(number(used_this_month), monthly_budget && number(monthly_budget)),
     outOf(amounts(cost_this_month), monthly_cost && amounts(monthly_cost)),
     h(

@@ -6,7 +6,7 @@ import { t, translate } from "../core/i18n.js";
 import { attemptCode } from "../core/words.js";
 import { confirm, openDialog } from "../parts/dialog.js";
 import { Form } from "../parts/form.js";
-import { priceField } from "../parts/in-force.js";
+import { overruled, priceField } from "../parts/in-force.js";
 import { proofFields, providerField, settingsEdit } from "../parts/provider-fields.js";
 import { button, callout, checkbox, keyLink, prose } from "../parts/widgets.js";
 
@@ -61,7 +61,10 @@ export async function addKey(view, provider) {
     ],
     provider.home_language &&
       !app.settings.values[routing]?.includes(provider.name) &&
-      offer("routing", t("Send {language} queries to {title} first", { language: languageName(provider.home_language), title: provider.title })),
+      [
+        offer("routing", t("Send {language} queries to {title} first", { language: languageName(provider.home_language), title: provider.title })),
+        overruled(form, routing) && callout("info", overruled(form, routing)),
+      ],
     offer("test", onlyReads() ? t("Test it by reading one page") : t("Test it with one small search")),
   ];
 

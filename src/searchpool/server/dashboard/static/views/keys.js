@@ -34,8 +34,6 @@ export class Keys {
     return [
       keys.length > 1 && this.#heading(),
       used.map((name) => this.#card(app.provider(name))),
-      keylessCard(app),
-      used.length > 0 && storage(app.settings.files),
       others.length > 0 &&
         h(
           "div",
@@ -48,6 +46,8 @@ export class Keys {
           ),
         ),
       h("div", { class: "tiles" }, others.map(({ name }) => this.#tile(app.provider(name)))),
+      keylessCard(app),
+      storage(app.settings.files),
     ];
   }
 
@@ -124,7 +124,7 @@ function keylessCard(app) {
     app.focus("select[id$=-keyless]");
   };
   return card(
-    { class: "keyless", title: t("Keyless tiers"), hint: keylessMode(keylessInForce((path) => values[path])), tools: app.views.has("settings") && button(t("Change"), { kind: "small", onclick }) },
+    { class: "keyless", title: t("Keyless tiers"), hint: keylessMode(keylessInForce((path) => values[path])), tools: app.views.has("settings") && button(t("Choose when"), { kind: "small", onclick }) },
     tiers.length > 0 && h("ul", {}, tiers),
   );
 }
