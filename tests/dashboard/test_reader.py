@@ -108,4 +108,4 @@ def test_reading_on_joins_a_cut_table_and_is_no_saving(read, page):
 
 
 def test_a_page_that_cannot_be_read_says_why(read):
-    expect(read(WebPage(status=404))).to_contain_text("could not be readexa: CRAWL_NOT_FOUND")
+    expect(read(WebPage(status=404))).to_contain_text("readexa: the site answered HTTP 404")

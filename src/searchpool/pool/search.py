@@ -78,9 +78,9 @@ class Search(VendorCall[ProviderResults]):
         self.groups = groups or groups_for(request, self.parsed, self._pinned)
         if keys.private_domains and self.groups[0].name not in keys.private_domains:
             self.parsed = without_private_domains(keys, self.parsed)
-        if blocked := request.blocked:
+        self._blocked = request.blocked
+        if self._blocked:
             _refuse_if_blocked(request, self.parsed)
-        self._blocked = blocked
         self.logged_query = asked.query if keys.config.log_queries else None
         self._vendor_defaults = vendor_defaults
         self._without_guesses = False
@@ -170,12 +170,10 @@ class Search(VendorCall[ProviderResults]):
         key, found, fitted, cleaned = answer
         attempts = tuple(failover.attempts)
         if key.group.in_chain:
-            notices.insert(
-                0, Message("keyless" if self.request.keys.snapshot.keyless else "fell_back")
-            )
-        if skipped := [
-            g for g in failover.passed_over(key) if g.name != found_nothing and not g.in_chain
-        ]:
+            has_no_key = self.request.keys.snapshot.keyless
+            notices.insert(0, Message("keyless" if has_no_key else "fell_back"))
+        before = failover.passed_over(key)
+        if skipped := [g for g in before if g.name != found_nothing and not g.in_chain]:
             notices += skip_notices(failover.obstacles(skipped), attempts)
         messages = (*notices, *fitted.notices, *cleaned.notices)
         return SearchResult(
