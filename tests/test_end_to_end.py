@@ -128,7 +128,7 @@ def git_url():
 NEW_INSTALLS = [pytest.param(way, marks=pytest.mark.installs) for way in (wheel, uvx, pipx)]
 
 
-@pytest.fixture(scope="module", params=[this_python, *NEW_INSTALLS])
+@pytest.fixture(scope="module", params=[*NEW_INSTALLS, this_python])
 def installed(request, tmp_path_factory):
     """The command line that starts searchpool."""
     return request.param(tmp_path_factory.mktemp("install"))

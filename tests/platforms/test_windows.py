@@ -1,4 +1,4 @@
-"""What Windows does differently. These hold everywhere, but only there are they hard to pass."""
+"""What Windows does differently. Most of these tests run everywhere, but can fail only there."""
 
 import errno
 import io
@@ -22,7 +22,17 @@ from searchpool.server.serve import listening
 from searchpool.state.redis_link import RedisLink
 from searchpool.state.store import StoreError
 from searchpool.transport import Transport
+from tests.support.gateway import PATIENCE
 from tests.support.programs import free_port
+from tests.support.sim import write_home
+
+windows_only = pytest.mark.skipif(sys.platform != "win32", reason="happens only on Windows")
+WITHOUT_CONSOLE = """
+import ctypes
+from searchpool.__main__ import main
+ctypes.windll.kernel32.FreeConsole()
+main()
+"""
 
 
 @pytest.fixture
@@ -50,7 +60,7 @@ def test_deleting_an_agents_file_waits_for_its_reader(being_read):
     assert not being_read.exists()
 
 
-@pytest.mark.skipif(sys.platform != "win32", reason="elsewhere, an open file can be replaced")
+@windows_only
 def test_a_file_that_stays_open_is_reported_and_kept(config):
     with config.open(), pytest.raises(ConfigError, match=r"config\.toml.*denied"):
         files.write_atomically(config, "hedge = false")
@@ -90,6 +100,14 @@ def test_why_the_gateway_cannot_listen_is_named(home, monkeypatch):
         pass
     # Wine has no text for this error, so the test cannot ask for one.
     assert not re.search("library|Unknown error", caught.value.message)
+
+
+@windows_only
+def test_workers_stop_where_there_is_no_console_as_in_a_service(sim, home, serve):
+    write_home(home, sim)
+    served = serve("--workers", "2", command=[sys.executable, "-c", WITHOUT_CONSOLE])
+    assert served.admin.post("/admin/stop").is_success
+    assert served.process.wait(PATIENCE) == 0, served.log()
 
 
 class WindowsPipe(io.FileIO):
