@@ -26,14 +26,15 @@ from tests.support.programs import free_port
 from tests.support.sim import write_home
 
 HOMES = Path(__file__).parent / "homes"
-FIRST, SECOND = "0.1.0", "a9af7aa"
+FIRST, SECOND, THIRD = "0.1.0", "a9af7aa", "0.2.0"
+LATER = SECOND, THIRD
 
 
-def only(release):
-    return pytest.mark.parametrize("release", [release], indirect=True)
+def only(*releases):
+    return pytest.mark.parametrize("release", releases, indirect=True)
 
 
-@pytest.fixture(params=[FIRST, SECOND])
+@pytest.fixture(params=[FIRST, *LATER])
 def release(request):
     return request.param
 
@@ -105,6 +106,8 @@ def served(home, gateway, facts):
         (FIRST, "redis", 1, 2),
         (SECOND, "sqlite", 9, 10),
         (SECOND, "redis", 1, 2),
+        (THIRD, "sqlite", 9, 20),
+        (THIRD, "redis", 1, 6),
     ],
     indirect=["release"],
 )
@@ -123,7 +126,7 @@ def test_the_state_and_the_tokens(
         return served.admin.get(f"/admin/{path}").json()
 
     status = admin("status")
-    tavily, exa = status["providers"]
+    tavily, exa, *_ = status["providers"]
     revoked, spent, good = tavily["keys"]
     # Whether the free searches last depends on the day of the month.
     warnings = [each for each in status["warnings"] if not each.startswith("Free searches")]
@@ -140,7 +143,7 @@ def test_the_state_and_the_tokens(
     assert exa["quota"]["left"] == pytest.approx(100 - credits)
     assert tavily["usual_ms"] == usual_ms
     assert sum(admin("history")["searches"]["answered"]) == 3 + searches
-    *own, token = admin("tokens")["tokens"]
+    *own, token = (each for each in admin("tokens")["tokens"] if each["name"] != "bot")
     connected = ["pi"] if release == FIRST else ["pi", "claude-code", "kimi", "hermes"]
     assert [each["name"] for each in own] == ["local", *connected]
     assert token.items() >= {"rpm": 30, "monthly_budget": 3, "used_this_month": 2}.items()
@@ -168,7 +171,18 @@ def test_the_state_and_the_tokens(
         assert "(unattributed)" not in spending("client")
 
 
-@only(SECOND)
+@only(THIRD)
+def test_the_rules_the_own_provider_and_the_days_use(served, facts):
+    admin = served().admin
+    [bot] = (each for each in admin.get("/admin/tokens").json()["tokens"] if each["name"] == "bot")
+    rules = bot["providers"], bot["blocked_domains"], bot["monthly_cost"]
+    assert rules == (["exa"], ["forum.example.org"], {"USD": 5})
+    assert admin.get("/admin/status").json()["providers"][-1]["name"] == "wiki"
+    rows = admin.get("/admin/spending?by=key&day=today").json()["rows"]
+    assert {row["name"]: row["credits"] for row in rows}["good"] == {"tavily": 6}
+
+
+@only(*LATER)
 def test_the_activity(served):
     rows = served().admin.get("/admin/requests").json()["requests"]
     refused, reused, *_, recovered = rows
@@ -179,7 +193,7 @@ def test_the_activity(served):
     assert [row["client"] for row in rows].count("laptop") == 2
 
 
-@only(SECOND)
+@only(*LATER)
 def test_the_cache(served, facts):
     served, headers = served(), bearer(facts["token"])
     domains = ["example.org", "example.com"]
@@ -187,7 +201,7 @@ def test_the_cache(served, facts):
     assert (found["cached"], found["sources"][0]["title"]) == (True, "neap: an introduction")
 
 
-@only(SECOND)
+@only(*LATER)
 @pytest.mark.parametrize("flags", [["--cache-only"], []])
 def test_a_recording_replays_and_is_not_paid_for_again(user, capsys, flags):
     before = (user / "run.db").read_bytes()
@@ -229,7 +243,7 @@ def test_what_connect_wrote_stands_and_is_undone_to_the_byte(home, user, facts, 
     assert "PROXY" not in (home / "credentials.env").read_text()
 
 
-@only(SECOND)
+@only(*LATER)
 @pytest.mark.parametrize("again", [False, True])
 def test_every_connection_is_undone_to_the_byte(user, facts, again):
     for host in "claude-code", "kimi", "hermes", "pi":
@@ -257,7 +271,7 @@ def test_the_command_in_pis_settings_starts_a_gateway_that_knows_its_token(
     assert "token pi was revoked" in httpx.get(url, headers=headers, trust_env=False).text
 
 
-@only(SECOND)
+@only(*LATER)
 @pytest.mark.parametrize("command", [["disconnect", "kimi"], ["tokens", "revoke", "kimi"]])
 def test_the_token_in_kimis_settings_works_until_it_is_ended(user, served, command):
     services = tomllib.loads((user / ".kimi-code/config.toml").read_text())["services"]
@@ -270,7 +284,7 @@ def test_the_token_in_kimis_settings_works_until_it_is_ended(user, served, comma
     assert served.search(headers=headers).status_code == 401
 
 
-@only(SECOND)
+@only(*LATER)
 def test_the_command_of_hermes_plugin_gives_its_own_token(user, served, stop_gateways):
     settings = json.loads((user / ".hermes/plugins/searchpool/settings.json").read_text())
     token = json.loads(subprocess.check_output(settings["command"]))["token"]

@@ -55,6 +55,8 @@ def members(kind):
         yield signature(kind)
     if issubclass(kind, Exception):
         yield f" extends {kind.__base__.__name__}, with the code {kind.code}"
+        if isinstance(kind.http_status, int):  # Otherwise it is a property, and is found below.
+            yield ".http_status"
     for name, member in inspect.getmembers_static(kind):
         function = member.fget if isinstance(member, property) else member
         ours = inspect.isfunction(function) and function.__module__.startswith("searchpool")

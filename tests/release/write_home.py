@@ -2,7 +2,7 @@
 
     python -m tests.release.write_home tests/release/homes/NAME
 
-Run it with a release whose stored formats are new. Needs Redis. This machine's paths are kept as
+Run it with each release. Needs Redis. This machine's paths are kept as
 placeholders, which the tests fill in.
 """
 
@@ -34,6 +34,14 @@ USERS_FILES = {
     ".kimi-code/config.toml": 'default_model = "k2"\n',
     ".hermes/config.yaml": "model: any\n",
 }
+WIKI = {
+    "kind": "json",
+    "base_url": "http://127.0.0.1:9/find",
+    "domains": ["wiki.corp.example"],
+    "request": {"q": "{query}"},
+    "results": "items",
+}
+RULES = "--provider", "exa", "--block-domain", "forum.example.org", "--monthly-cost", "USD=5"
 PAGE = "https://example.org/tides"
 RECORDED = (
     ("search", "stock price today"),
@@ -73,7 +81,9 @@ def main(target):
         keys.append(entry(good, id="good", account="team", monthly_allowance=8))
         exa = [entry(sim.exa.add_key("made-up-4"), id="exa", monthly_allowance=100)]
         server = {"port": 18437, "require_token": True}
-        write_home(home, sim, tavily=keys, exa=exa, hedge=False, server=server)
+        settings = {"hedge": False, "server": server, "blocked_domains": ["spam.example.net"]}
+        write_home(home, sim, tavily=keys, exa=exa, own={"wiki": WIKI}, **settings)
+        run("tokens", "create", "bot", *RULES)
         token = run("tokens", "create", "laptop", "--rpm", "30", "--monthly-budget", "3")
         use(home, token)
         (home / "cache.db").unlink()  # Or it would answer for the vendors.
