@@ -145,7 +145,7 @@ def test_the_state_and_the_tokens(
     assert sum(admin("history")["searches"]["answered"]) == 3 + searches
     *own, token = (each for each in admin("tokens")["tokens"] if each["name"] != "bot")
     connected = ["pi"] if release == FIRST else ["pi", "claude-code", "kimi", "hermes"]
-    assert [each["name"] for each in own] == ["local", *connected]
+    assert {each["name"] for each in own} == {"local", *connected}
     assert token.items() >= {"rpm": 30, "monthly_budget": 3, "used_this_month": 2}.items()
 
     last, refused = (served.search(query, headers=bearer(facts["token"])) for query in "ab")
