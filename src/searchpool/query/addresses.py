@@ -47,9 +47,7 @@ _PUBLIC_ID = re.compile(
     r"|revision|sha|h|v",
     re.IGNORECASE,
 )
-_HEX = re.compile(r"[0-9a-f-]+", re.IGNORECASE)
 _TRACKING = re.compile(r"utm_\w+|\w*clid|srsltid|spm\w*")
-_RUN = re.compile(r"[A-Za-z0-9_+-]{16,}")
 # Words seldom change between digits, small letters and capitals. Random text does so all the time.
 _CHANGE = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])")
 _FEWEST_CHANGES = 5
@@ -152,15 +150,13 @@ def may_hold_secret(url: str) -> bool:
     """This errs towards yes, since such a URL can still be read by `direct` or a named vendor."""
     written = _ORIGIN.sub("", url, 1)
     path, _, query = written.partition("#")[0].partition("?")
-    if _SECRET_STEP.search(path) and _random_runs(unquote(written)):
-        return True
     parameters = _PARAMETER.findall(f"{written}#{unquote(written)}")
-    if any(_is_secret(unquote(name), unquote(value)) for name, value in parameters):
-        return True
-    if "=" not in query.rstrip("=") and _random_runs(query):
-        return True
-    runs = _random_runs(unquote(path))
-    return any(len(run) >= _SHORTEST_KEY_IN_A_PATH and _has_both_cases(run) for run in runs)
+    return bool(
+        (_SECRET_STEP.search(path) and _random_runs(unquote(written)))
+        or any(_is_secret(unquote(name), unquote(value)) for name, value in parameters)
+        or ("=" not in query.rstrip("=") and _random_runs(query))
+        or any(map(_is_key, _random_runs(unquote(path))))
+    )
 
 
 def _is_secret(name: str, value: str) -> bool:
@@ -168,20 +164,20 @@ def _is_secret(name: str, value: str) -> bool:
         return False
     if any(_SECRET_WORD.fullmatch(word.lower()) for word in (name, *_WORD.findall(name))):
         return True
-    if _TRACKING.fullmatch(name) or (_PUBLIC_ID.fullmatch(name) and _HEX.fullmatch(value)):
-        return False
-    return bool(_random_runs(value))
+    is_id = _PUBLIC_ID.fullmatch(name) and re.fullmatch("[0-9a-fA-F-]+", value)
+    return not (is_id or _TRACKING.fullmatch(name)) and bool(_random_runs(value))
 
 
 def _random_runs(text: str) -> list[str]:
     return [
         run
-        for run in _RUN.findall(text)
+        for run in re.findall("[A-Za-z0-9_+-]{16,}", text)
         if run.count("-") <= _MOST_HYPHENS
         and len(_CHANGE.findall(run)) >= max(_FEWEST_CHANGES, len(run) // 6)
     ]
 
 
-def _has_both_cases(text: str) -> bool:
-    """More than the one capital of a word beside a hash."""
-    return sum(map(str.isupper, text)) > 2 and any(map(str.islower, text))
+def _is_key(run: str) -> bool:
+    """A key has both cases, and more than the one capital of a word beside a hash."""
+    has_both_cases = sum(map(str.isupper, run)) > 2 and any(map(str.islower, run))
+    return has_both_cases and len(run) >= _SHORTEST_KEY_IN_A_PATH

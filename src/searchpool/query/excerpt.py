@@ -41,7 +41,8 @@ class Excerpt:
         part = range(asked.offset, len(text))
         if asked.section:
             if (section := self._section(asked.section)) is None:
-                return self._miss(part, Message("no_section", name=_shown(asked.section)))
+                self.notices.append(Message("no_section", name=_shown(asked.section)))
+                return {"content": self._start(part), "outline": self._short_outline(part)}
             part = range(max(section.start, asked.offset), section.stop)
         if asked.outline:
             return {"content": "", "outline": self._whole_outline(part)}
@@ -49,10 +50,9 @@ class Excerpt:
             return {"content": text[part.start : part.stop], "outline": self._namesakes or None}
         place = self._place(fragment) if fragment and not (asked.offset or asked.section) else None
         if asked.query:
-            if not (passages := self._passages(asked.query, part, place)):
-                return self._miss(part, Message("no_match"))
-            self.notices.append(Message("passages_kept"))
-            return {"content": passages, "outline": self._short_outline(part)}
+            passages = self._passages(asked.query, part, place)
+            self.notices.append(Message("passages_kept" if passages else "no_match"))
+            return {"content": passages or self._start(part), "outline": self._short_outline(part)}
         end = (start := (place or part).start) + limit
         return {
             "content": text[start:end],
@@ -86,10 +86,8 @@ class Excerpt:
         self.notices.append(Message("no_anchor", name=_shown(fragment)))
         return None
 
-    def _miss(self, part: range, why: Message) -> dict[str, object]:
-        self.notices.append(why)
-        start = shorten(self._whole.content[part.start : part.stop], min(self._limit, _START_CHARS))
-        return {"content": start, "outline": self._short_outline(part)}
+    def _start(self, part: range) -> str:
+        return shorten(self._whole.content[part.start : part.stop], min(self._limit, _START_CHARS))
 
     def _whole_outline(self, part: range) -> tuple[OutlineEntry, ...]:
         entries, is_shortened = self._structure.outline(part, self._asked.max_chars)

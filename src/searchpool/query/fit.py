@@ -8,10 +8,11 @@ from typing import TypeVar
 
 from searchpool.messages import Message
 from searchpool.query.dates import Period
+from searchpool.query.intent import NO_INTENT, Intent
 from searchpool.query.provider import Capabilities, Policy, ProviderQuery, Switch
 from searchpool.query.request import ParsedRequest
 from searchpool.query.text import shorten
-from searchpool.query.urls import as_filter, covers, host_of, is_suffix, not_this, only_these
+from searchpool.query.urls import as_filter, covers, is_suffix, not_this, only_these
 
 T = TypeVar("T")
 
@@ -45,14 +46,11 @@ def fit(
     else:
         fitted.fit_text(parsed.query)
     fitted.fit_preferences()
-    if parsed.period or policy.time != "auto":
-        fitted.fit_time()
-    elif parsed.intent.period and not relaxed:
-        fitted.guess_time(parsed.intent.period)
-    if parsed.request.topic or policy.topic != "auto":
-        fitted.fit_topic()
-    elif parsed.intent.topic and not relaxed:
-        fitted.guess_topic()
+    intent = NO_INTENT if relaxed else parsed.intent
+    if parsed.period or policy.time != "auto" or intent.period:
+        fitted.fit_time(intent)
+    if parsed.request.topic or policy.topic != "auto" or intent.topic:
+        fitted.fit_topic(intent)
     fitted.fit_count()
     return fitted
 
@@ -102,16 +100,23 @@ class Fitted:
         query.request = request.model_copy(update={"verbatim": True}) if no_guesses else request
 
     def fit_domains(self) -> None:
-        include, exclude, words = self._choose_domains()
+        parsed, sites, setting = self.parsed, self.parsed.sites, self.policy.include_domains
+        include = parsed.include_domains or _fixed(setting) or ()
+        exclude, words = parsed.exclude_domains, parsed.query
+        if sites and setting not in ("off", ()):
+            clash = include and sites.include and set(include) != set(sites.include)
+            self.notices += (Message("site_ignored" if clash else "site_read"),)
+            include = include or sites.include
+            exclude, words = exclude + sites.exclude, sites.rest
+        exclude = tuple(dict.fromkeys(exclude + self.policy.exclude_domains))
         operators = self._send_domains(include, exclude) if include or exclude else ""
         # With no list to move them to, the query's own operators are best left as they were typed.
-        sites, query = self.parsed.sites, self.query
         if not (
             sites
             and (self.can.site_operator or not self.policy.domains)
             and (include, exclude) == (sites.include, sites.exclude)
-            and not (query.include_domains or query.exclude_domains)
-            and self._within_limits(self.parsed.query) == self.parsed.query
+            and not (self.query.include_domains or self.query.exclude_domains)
+            and self._within_limits(parsed.query) == parsed.query
         ):
             self.fit_text(words, operators)
 
@@ -131,39 +136,35 @@ class Fitted:
             self.query.answer = self._if_able(can.answer, "include_answer", request.include_answer)
         self.query.content = request.include_content if can.content else None
 
-    def fit_time(self) -> None:
-        parsed = self.parsed
+    def fit_time(self, intent: Intent) -> None:
+        parsed, time = self.parsed, self.policy.time
         if parsed.period:
             if parsed.request.time_range and not parsed.period.time_range:
                 self.notices += (Message("range_ignored"),)
             self._require(parsed.period)
             self.honours_request &= self.period_applied
-        elif time := _fixed(self.policy.time):
+        elif time == "auto":
+            if intent.period and (sent := self._send_period(intent.period)):
+                self.period, self.guessed = sent, True
+                words = intent.period_words
+                self.notices += (Message("inferred_period", words=words, period=sent.described),)
+        elif time != "off":
             period = Period.rolling(time, parsed.today) if isinstance(time, str) else Period(time)
             self._require(period)
 
-    def guess_time(self, period: Period) -> None:
-        if sent := self._send_period(period):
-            self.period, self.guessed = sent, True
-            words = self.parsed.intent.period_words
-            self.notices += (Message("inferred_period", words=words, period=sent.described),)
-
-    def fit_topic(self) -> None:
-        asked = self.parsed.request.topic
-        if (topic := asked or _fixed(self.policy.topic)) == "general":
-            return
-        if topic in self.can.topics:
+    def fit_topic(self, intent: Intent) -> None:
+        topic = self.parsed.request.topic or self.policy.topic
+        if topic == "auto":
+            # A vendor may take a country only without a topic, and what was asked beats a guess.
+            if intent.topic in self.can.topics and not self.query.country:
+                self.query.topic, self.guessed = intent.topic, True
+                words = intent.topic_words
+                self.notices += (Message("inferred_topic", words=words, topic=intent.topic),)
+        elif topic in self.can.topics and topic != "general":
             self.query.topic = topic
-        elif asked:
+        elif self.parsed.request.topic not in (None, "general"):
             self.honours_request = False
             self._note("topic_ignored", topic=topic)
-
-    def guess_topic(self) -> None:
-        topic, words = self.parsed.intent.topic, self.parsed.intent.topic_words
-        # A vendor may take a country only without a topic, and what was asked for beats a guess.
-        if topic in self.can.topics and not self.query.country:
-            self.query.topic, self.guessed = topic, True
-            self.notices += (Message("inferred_topic", words=words, topic=topic),)
 
     def fit_count(self) -> None:
         most = self.can.results
@@ -177,18 +178,6 @@ class Fitted:
         if wanted and not able:
             self._note("field_ignored", field=field)
         return wanted if able else None
-
-    def _choose_domains(self) -> tuple[tuple[str, ...], tuple[str, ...], str]:
-        """The allow list, the block list, and the query without the operators that fed them."""
-        parsed, setting = self.parsed, self.policy.include_domains
-        include = parsed.include_domains or _fixed(setting) or ()
-        exclude, words = parsed.exclude_domains, parsed.query
-        if parsed.sites and setting not in ("off", ()):
-            clash = include and parsed.sites.include and set(include) != set(parsed.sites.include)
-            self.notices += (Message("site_ignored" if clash else "site_read"),)
-            include = include or parsed.sites.include
-            exclude, words = exclude + parsed.sites.exclude, parsed.sites.rest
-        return include, tuple(dict.fromkeys(exclude + self.policy.exclude_domains)), words
 
     def _send_domains(self, include: tuple[str, ...], exclude: tuple[str, ...]) -> str:
         """Fill the provider's lists, and return operators for what they cannot hold."""
@@ -205,15 +194,15 @@ class Fitted:
             self.notices += (Message("all_excluded"),)
 
         terms: list[str] = []
-        listed = include if can.domain_paths else tuple(dict.fromkeys(map(host_of, include)))
+        hosts = (domain.partition("/")[0] for domain in include)
+        listed = include if can.domain_paths else tuple(dict.fromkeys(hosts))
         # Part of an allow list would hide the other domains, so it goes whole or not at all.
         fits = len(listed) <= can.include_domains and not any(map(is_suffix, listed))
         if fits and listed == include:
             query.include_domains = include
         elif len(include) > _MAX_OPERATORS or not self._add_operator(terms, only_these(include)):
             query.include_domains = listed if fits else ()
-            self._filter_here("domains_filtered_here", field="include_domains")
-            self.honours_request &= not self._is_requested(include)
+            self._filter_domains_here("include_domains", include)
 
         if can.both_domain_lists or not query.include_domains:
             listable = tuple(
@@ -228,14 +217,15 @@ class Fitted:
             and (not query.include_domains or covers(self.allowed, domain))
         ]
         if unsent := tuple(d for d in unlisted if not self._add_operator(terms, not_this(d))):
-            self._filter_here("domains_filtered_here", field="exclude_domains")
-            self.honours_request &= not self._is_requested(unsent)
+            self._filter_domains_here("exclude_domains", unsent)
         return " ".join(terms)
 
-    def _is_requested(self, domains: tuple[str, ...]) -> bool:
+    def _filter_domains_here(self, field: str, domains: tuple[str, ...]) -> None:
         parsed = self.parsed
         typed = parsed.sites.include + parsed.sites.exclude if parsed.sites else ()
-        return not set(domains).isdisjoint(parsed.include_domains + parsed.exclude_domains + typed)
+        requested = parsed.include_domains + parsed.exclude_domains + typed
+        self.honours_request &= set(domains).isdisjoint(requested)
+        self._filter_here("domains_filtered_here", field=field)
 
     def _add_operator(self, terms: list[str], term: str) -> bool:
         """Operators may take up to half of the query's room."""

@@ -149,15 +149,11 @@ _HINT = re.compile(
 _PERIOD = f"{_COUNTED_PERIOD}|{_NAMED_PERIOD}"
 _YEAR = r"(?<![0-9])(?:1[5-9]|20)[0-9]{2}(?![0-9])"
 _UNIT_HOURS = {
-    name: hours
-    for names, hours in (
-        (("hour", "小时"), 1),
-        (("day", "天", "日"), 24),
-        (("week", "周", "星期"), 24 * 7),
-        (("month", "月"), 24 * 30.44),
-        (("year", "年"), 24 * 365.25),
-    )
-    for name in names
+    **dict.fromkeys(("hour", "小时"), 1),
+    **dict.fromkeys(("day", "天", "日"), 24),
+    **dict.fromkeys(("week", "周", "星期"), 24 * 7),
+    **dict.fromkeys(("month", "月"), 24 * 30.44),
+    **dict.fromkeys(("year", "年"), 24 * 365.25),
 }
 _NUMBERS: dict[str, float] = {
     word: value
@@ -191,7 +187,6 @@ def language_by_script(text: str) -> str | None:
 
 
 def read_intent(query: str, today: datetime.date) -> Intent:
-    """Guess from English and Chinese wording."""
     if len(query) > _MAX_QUERY_CHARS:
         return NO_INTENT
     cased = " ".join(unicodedata.normalize("NFKC", query).replace("’", "'").split())
@@ -239,23 +234,17 @@ def _period_of(mention: re.Match[str], today: datetime.date) -> Period | None:
     before, after = text[max(0, mention.start() - 12) : mention.start()], text[mention.end() :]
     subjects = _HAPPENS_DAILY if mention["day_0"] or mention["day_1"] else _REPORTED
     around = f"{text[: mention.start()]}<{mention[0]}>{after}"
-    if not _find(subjects, around) or _compiled(_SPOILS_AFTER).match(after):
+    unit = mention["unit"] or mention["zh_unit"] or mention["within_unit"]
+    is_spoiled = _find(_SPOILS_BEFORE, before.removesuffix("the ") if unit else before)
+    if is_spoiled or _compiled(_SPOILS_AFTER).match(after) or not _find(subjects, around):
         return None
-    if unit := mention["unit"] or mention["zh_unit"] or mention["within_unit"]:
-        if _find(_SPOILS_BEFORE, before.removesuffix("the ")):
-            return None
+    if unit:
         count = mention["count"] or mention["zh_count"] or mention["within_count"] or "1"
-        return _reaching_back(_number(count) * _UNIT_HOURS[unit], today)
-    unit, _, ago = (mention.lastgroup or "").partition("_")
-    if _find(_SPOILS_BEFORE, before):
-        return None
-    named = cast("TimeRange", unit)
+        hours = _number(count) * _UNIT_HOURS[unit]
+        days = int(hours // 24 if hours > 24 * 7 else -(-hours // 24))
+        return Period.last(days, today) if 0 < days <= _MAX_DAYS else None
+    named, ago = cast("tuple[TimeRange, str]", str(mention.lastgroup).split("_"))
     return Period.rolling(named, today) if ago == "0" else Period(_start_of_previous(named, today))
-
-
-def _reaching_back(hours: float, today: datetime.date) -> Period | None:
-    days = int(hours // 24 if hours > 24 * 7 else -(-hours // 24))
-    return Period.last(days, today) if 0 < days <= _MAX_DAYS else None
 
 
 def _start_of_previous(unit: TimeRange, today: datetime.date) -> datetime.date:

@@ -22,7 +22,6 @@ _EVERYDAY_NAMES = {
     "VI": "us virgin islands",
     "VN": "vietnam",
 }
-_LANGUAGE_TAG = re.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?")
 _LANGUAGE_NAMES = {
     "arabic": "ar",
     "bengali": "bn",
@@ -70,7 +69,11 @@ _LANGUAGE_NAMES = {
 
 def country_name(code: str) -> str | None:
     """The short English name, in lower case, of an ISO 3166-1 alpha-2 code."""
-    return _names().get(code.upper())
+    import iso3166
+
+    country = iso3166.countries_by_alpha2.get(code.upper())
+    short = re.split(r",| \(", country.name)[0].lower() if country else None
+    return _EVERYDAY_NAMES.get(code.upper(), short)
 
 
 def country_code(text: str) -> str | None:
@@ -83,29 +86,20 @@ def language_tag(text: str) -> str | None:
 
     The name of a widely used language gives its tag.
     """
-    text = text.lower()
-    match = _LANGUAGE_TAG.fullmatch(_LANGUAGE_NAMES.get(text, text).replace("_", "-"))
-    if not match:
+    tag = _LANGUAGE_NAMES.get(text.lower(), text.lower()).replace("_", "-")
+    if not (match := re.fullmatch(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?", tag)):
         return None
     language, script, region = match.groups("")
     return "-".join(filter(None, (language, script.title(), region.upper())))
 
 
 @functools.cache
-def _names() -> dict[str, str]:
-    import iso3166
-
-    short = {c.alpha2: re.split(r",| \(", c.name)[0].lower() for c in iso3166.countries}
-    return short | _EVERYDAY_NAMES
-
-
-@functools.cache
 def _codes() -> dict[str, str]:
     import iso3166
 
-    codes = {
+    return {"uk": "GB"} | {
         spelling.lower(): country.alpha2
         for country in iso3166.countries
-        for spelling in (country.alpha2, country.alpha3, country.name)
+        for spelling in (country.alpha2, country.alpha3, country.name, country_name(country.alpha2))
+        if spelling
     }
-    return codes | {name: code for code, name in _names().items()} | {"uk": "GB"}

@@ -17,7 +17,6 @@ from searchpool.query.urls import locate
 
 # `example.com:8080/a` has no scheme, and `mailto:a@example.com` has one.
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?![0-9]+(?:[/?#]|$))", re.IGNORECASE)
-_AUTHORITY = re.compile(r"//[^/?#]*")
 # A single-page site keeps its route in the fragment.
 _PLACE_IN_PAGE = re.compile(r"#(?![/!]).*")
 _GITHUB_FILE = re.compile(r"https?://(?:www\.)?github\.com/([^/?]+/[^/?]+)/blob/([^?]+)", re.I)
@@ -76,8 +75,7 @@ class PageAddress(NamedTuple):
     @property
     def place(self) -> str:
         """The fragment, if it marks a place in the page. Text to highlight marks none."""
-        fragment = self.url[len(self.page) + 1 :]
-        return unquote(fragment.partition(":~:")[0])
+        return unquote(self.url[len(self.page) + 1 :].partition(":~:")[0])
 
     @property
     def file(self) -> "PageAddress | None":
@@ -87,9 +85,10 @@ class PageAddress(NamedTuple):
 
 
 def page_address(asked_for: str) -> PageAddress | PageFault:
-    url = asked_for if _SCHEME.match(asked_for) else f"https://{asked_for.removeprefix('//')}"
-    located = url.isprintable() and locate(url := url.replace(" ", "%20"))
-    authority = found[0] if (found := _AUTHORITY.search(url)) else ""
+    url = asked_for.replace(" ", "%20")
+    url = url if _SCHEME.match(url) else f"https://{url.removeprefix('//')}"
+    located = url.isprintable() and locate(url)
+    authority = re.split("[/?#]", url.partition("//")[2])[0]
     # Parsers disagree on which host a backslash leaves.
     if not located or "\\" in authority:
         return PageFault(Message("page_no_address"))

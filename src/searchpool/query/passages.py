@@ -12,7 +12,7 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
 
@@ -68,8 +68,7 @@ _WORD_EDGE = "(?:(?<![a-z0-9])|(?![a-z0-9]))"
 class _Unit(NamedTuple):
     start: int
     end: int
-    block: int
-    """The index of its block."""
+    block_index: int
 
 
 def passages(text: str, query: str, limit: int) -> str:
@@ -78,9 +77,8 @@ def passages(text: str, query: str, limit: int) -> str:
         return text
     # A search engine has applied the quotes already, and may have found the phrase elsewhere.
     words = re.sub('["“”]', " ", query)
-    return best_passages(Structure(text), words, limit, range(len(text))) or shorten(
-        text, max(limit, 0)
-    )
+    best = best_passages(Structure(text), words, limit, range(len(text)))
+    return best or shorten(text, max(limit, 0))
 
 
 def best_passages(structure: Structure, query: str, limit: int, *parts: range) -> str:
@@ -97,15 +95,13 @@ def best_passages(structure: Structure, query: str, limit: int, *parts: range) -
 def _units(structure: Structure, part: range, limit: int) -> Iterator[_Unit]:
     """A unit that is too long to return is split at lines, or else at words."""
     text, size = structure.text, max(min(limit // 3, 300), 1)
-    sentences = re.compile(_SENTENCE).finditer
+    sentence = re.compile(_SENTENCE)
     for index, (first, last, kind, _) in enumerate(structure.blocks):
         if last <= part.start or first >= part.stop:
             continue
         first = max(first, part.start)
-        spans = (
-            [(first, last)] if kind != "text" else map(re.Match.span, sentences(text, first, last))
-        )
-        for start, end in spans:
+        sentences = map(re.Match.span, sentence.finditer(text, first, last))
+        for start, end in sentences if kind == "text" else [(first, last)]:
             if end - start > limit:
                 while (stop := start + size) < end:
                     cut = text.rfind("\n", start, stop) + 1 or text.rfind(" ", start, stop) + 1
@@ -173,27 +169,23 @@ def _has_word(text: str, word: str) -> bool:
     return bool(re.search(f"(?<![a-z0-9]){re.escape(word)}(s|ed|ing)?(?![a-z0-9])", text))
 
 
-class _Ranking:
-    """BM25 over groups of units, such as paragraphs. A term counts once in each unit."""
+def _group_scores(
+    groups: Sequence[object], lengths: list[int], matches: list[tuple[list[int], float]]
+) -> list[float]:
+    """For each unit, the BM25 score of its group, such as its paragraph.
 
-    def __init__(self, groups: Iterable[object], lengths: list[int]) -> None:
-        numbers: dict[object, int] = {}
-        self.group_of = [numbers.setdefault(group, len(numbers)) for group in groups]
-        sizes = [0] * len(numbers)
-        for group, length in zip(self.group_of, lengths, strict=True):
-            sizes[group] += length
-        mean = sum(lengths) / len(sizes)
-        self._norms = [_K1 * (1 - _B + _B * size / mean) for size in sizes]
-        self._scores = [0.0] * len(sizes)
-
-    def add(self, holders: list[int], weight: float) -> None:
-        counts = Counter(map(self.group_of.__getitem__, holders))
-        gain = weight * _rarity(len(counts), len(self._scores)) * (_K1 + 1)
+    A match is the units that hold a term, and the term's weight. It counts once in each unit.
+    """
+    sizes: Counter[object] = Counter()
+    for group, length in zip(groups, lengths, strict=True):
+        sizes[group] += length
+    mean, scores = sum(lengths) / len(sizes), dict.fromkeys(sizes, 0.0)
+    for holders, weight in matches:
+        counts = Counter(map(groups.__getitem__, holders))
+        gain = weight * _rarity(len(counts), len(sizes)) * (_K1 + 1)
         for group, count in counts.items():
-            self._scores[group] += gain * count / (count + self._norms[group])
-
-    def __getitem__(self, unit: int) -> float:
-        return self._scores[self.group_of[unit]]
+            scores[group] += gain * count / (count + _K1 * (1 - _B + _B * sizes[group] / mean))
+    return [scores[group] for group in groups]
 
 
 def _rarity(holders: int, among: int) -> float:
@@ -210,17 +202,18 @@ def _scores(structure: Structure, units: list[_Unit], query: str) -> list[float]
 
     lengths = [len(unit) + 1 for unit in folded]
     ends = list(accumulate(lengths, initial=1))[1:]
-    blocks = [structure.blocks[unit.block] for unit in units]
-    places = zip(units, blocks, strict=True)
-    parts = ((block, (unit.start - block.start) // _PARAGRAPH_CHARS) for unit, block in places)
-    paragraphs, sections = _Ranking(parts, lengths), _Ranking((b.section for b in blocks), lengths)
-    for term, weight in _terms(words).items():
-        if holders := list(_holders(term, text, ends)):
-            gain = weight * _rarity(len(holders), len(units))
-            for index in holders:
-                own[index] += gain
-            paragraphs.add(holders, weight)
-            sections.add(holders, weight)
+    matches = [(list(_holders(term, text, ends)), weight) for term, weight in _terms(words).items()]
+    for holders, weight in matches:
+        gain = weight * _rarity(len(holders), len(units))
+        for index in holders:
+            own[index] += gain
+    blocks = [structure.blocks[unit.block_index] for unit in units]
+    paragraph_starts = [
+        unit.start - (unit.start - block.start) % _PARAGRAPH_CHARS
+        for unit, block in zip(units, blocks, strict=True)
+    ]
+    paragraphs = _group_scores(paragraph_starts, lengths, matches)
+    sections = _group_scores([block.section for block in blocks], lengths, matches)
 
     scores, head, head_score = [], None, 0.0
     for index, (unit, block) in enumerate(zip(units, blocks, strict=True)):
@@ -261,11 +254,11 @@ def _only_near(
         if not (places := [match.start() for match in found]):
             return []
         holders.update(bisect_right(units, at, key=lambda unit: unit.start) - 1 for at in places)
-    blocks, best = {units[index].block for index in holders}, max(scores) or 1
+    blocks, best = {units[index].block_index for index in holders}, max(scores) or 1
 
     def is_near(unit: _Unit) -> bool:
-        section = structure.blocks[unit.block].section
-        return unit.block in blocks or (section is not None and section.head in blocks)
+        section = structure.blocks[unit.block_index].section
+        return unit.block_index in blocks or (section is not None and section.head in blocks)
 
     return [(scores[n] + best * (n in holders)) * is_near(unit) for n, unit in enumerate(units)]
 

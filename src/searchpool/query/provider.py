@@ -11,8 +11,6 @@ from searchpool.models import MAX_RESULTS, Cost, SearchRequest, TimeRange, Topic
 Switch = Literal["auto", "off"]
 EVERY_RANGE: frozenset[TimeRange] = frozenset({"day", "week", "month", "year"})
 
-_GONE = (404, 410)
-
 
 @dataclass(frozen=True, slots=True)
 class Capabilities:
@@ -160,4 +158,4 @@ class PageFault:
 
 def status_fault(status: int) -> PageFault:
     """The fault for a status with which the site itself answered."""
-    return PageFault(Message("page_status", status=status), final=status in _GONE)
+    return PageFault(Message("page_status", status=status), final=status in (404, 410))

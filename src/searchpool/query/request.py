@@ -1,7 +1,7 @@
 """A request, checked and read once, before any provider is chosen."""
 
 import datetime
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -23,8 +23,6 @@ _INVISIBLE = " \t\n\u00a0\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\u3000"
 _MOST_UNICODE_DOMAINS = 200
 # These languages, too, can be written in Chinese characters alone.
 _ALSO_IN_HAN = "ja", "ko", "yue"
-_COUNTRY_HELP = "Input should be a code such as IT, or an English name such as Italy."
-_LANGUAGE_HELP = "Input should be a tag such as en or zh-CN."
 
 
 @dataclass(slots=True)
@@ -78,10 +76,19 @@ def understand(request: SearchRequest, today: datetime.date) -> ParsedRequest:
         raise InvalidRequestError("query: Input should hold some visible text to search for.")
     has_lists = request.include_domains or request.exclude_domains
     include, exclude, notices = _domain_lists(request) if has_lists else ((), (), ())
-    sites, intent = None, NO_INTENT
-    if not request.verbatim:
-        sites = read_sites(query)
-        intent = read_intent(sites.rest if sites else query, today)
+    country = request.country and country_code(request.country)
+    if request.country and not country:
+        why = "Input should be a code such as IT, or an English name such as Italy."
+        raise InvalidRequestError(Message("about", field="country", why=why))
+    language = request.language and language_tag(request.language)
+    if request.language and not language:
+        why = "Input should be a tag such as en or zh-CN."
+        raise InvalidRequestError(Message("about", field="language", why=why))
+    period = Period.rolling(request.time_range, today) if request.time_range else None
+    if request.start_date or request.end_date:
+        period = Period(request.start_date, request.end_date)
+    sites = None if request.verbatim else read_sites(query)
+    words = sites.rest if sites else query
     return ParsedRequest(
         request=request,
         today=today,
@@ -89,10 +96,10 @@ def understand(request: SearchRequest, today: datetime.date) -> ParsedRequest:
         include_domains=include,
         exclude_domains=exclude,
         sites=sites,
-        period=_period(request, today),
-        country=_parsed("country", request.country, country_code, _COUNTRY_HELP),
-        language_tag=_parsed("language", request.language, language_tag, _LANGUAGE_HELP),
-        intent=intent,
+        period=period,
+        country=country,
+        language_tag=language,
+        intent=NO_INTENT if request.verbatim else read_intent(words, today),
         notices=notices,
     )
 
@@ -123,19 +130,3 @@ def _domain_lists(
         if any("//" in entry and loses_path(entry.removeprefix("-")) for entry in entries):
             notices.append(Message("path_ignored", field=field))
     return tuple(include), tuple(exclude), tuple(notices)
-
-
-def _period(request: SearchRequest, today: datetime.date) -> Period | None:
-    if request.start_date or request.end_date:
-        return Period(request.start_date, request.end_date)
-    return Period.rolling(request.time_range, today) if request.time_range else None
-
-
-def _parsed(
-    field: str, text: str | None, parse: Callable[[str], str | None], why: str
-) -> str | None:
-    if text is None:
-        return None
-    if value := parse(text):
-        return value
-    raise InvalidRequestError(Message("about", field=field, why=why))

@@ -32,8 +32,6 @@ _Copies = dict[str, tuple[int, Source]]
 
 
 class Cleaned(NamedTuple):
-    """What one provider's reply comes to."""
-
     sources: tuple[Source, ...]
     answer: str | None
     truncated: bool

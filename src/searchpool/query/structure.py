@@ -7,7 +7,7 @@ where an anchor is, comes beside the text as `Marks`.
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -117,12 +117,10 @@ class Structure:
             return []
         index = max(bisect_right(self.blocks, offset, key=lambda block: block.start) - 1, 0)
         block, *after = self.blocks[index : index + 2]
-        is_label = block.kind != "head" and block.end - block.start < _LABEL_CHARS + _links(
-            self.text[block.start : block.end]
-        )
-        section = after[0].section if is_label and after and after[0].kind == "head" else None
-        section = section or block.section
-        return [range(block.start, section.end if section else len(self.text))]
+        shown = re.sub(LINK_TARGET, "", self.text[block.start : block.end])
+        is_label = block.kind != "head" and len(shown) < _LABEL_CHARS
+        owner = after[0] if is_label and after and after[0].kind == "head" else block
+        return [range(block.start, owner.section.end if owner.section else len(self.text))]
 
     def outline(self, part: Container[int], limit: int | None) -> tuple[list[OutlineEntry], bool]:
         """The sections that start in `part`, and whether lower levels were left out to fit."""
@@ -143,11 +141,12 @@ class Structure:
 
     def _read_blocks(self) -> None:
         marks, length = self._marks, len(self.text)
-        terms: Iterator[tuple[int, int, int]] = iter(marks.terms)
+        terms = iter(marks.terms)
         term, head_until = next(terms, None), 0
         for found in re.finditer(_LINES if marks.is_source else _BLOCK, self.text):
             (start, end), kind = found.span(), found.lastgroup
-            self._close_before(start)
+            while self._open and self._open.end <= start:
+                self._open = self._open.parent
             if start < head_until or self._is_second_name(kind):
                 self.blocks[-1] = self.blocks[-1]._replace(end=end)
             elif term and term[0] < end:
@@ -169,10 +168,6 @@ class Structure:
         under_guess = self._open is not None and self._open.is_guess
         return kind == "option" and under_guess and self.blocks[-1].kind == "head"
 
-    def _close_before(self, offset: int) -> None:
-        while self._open and self._open.end <= offset:
-            self._open = self._open.parent
-
     def _open_section(
         self, rank: int, start: int, head_end: int, end: int, *, is_guess: bool = False
     ) -> None:
@@ -185,8 +180,3 @@ class Structure:
         self._open = Section(last, rank, len(self.blocks), start, end, is_guess)
         self.sections.append(self._open)
         self.blocks.append(Block(start, head_end, "head", self._open))
-
-
-def _links(text: str) -> int:
-    """How many characters the links' addresses take."""
-    return sum(map(len, re.findall(LINK_TARGET, text)))

@@ -4,8 +4,7 @@ A filter comes as a list of domains, or as `site:` and `-site:` operators in the
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from collections.abc import Set as AbstractSet
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import accumulate
 from urllib.parse import quote, unquote, unquote_to_bytes
@@ -55,7 +54,7 @@ _OPERATOR = r"""(?ix)
 """
 _BARE_SUFFIX = re.compile(r"[a-z]{2}|com|edu|gov|int|mil|net|org", re.IGNORECASE)
 # "my site: example.com is down" is a sentence.
-_SITE_AS_NOUN = ("my ", "our ", "your ", "the ", "this ", "a ", "web ")
+_SITE_AS_NOUN = (" my ", " our ", " your ", " the ", " this ", " a ", " web ")
 _LEFT_BEHIND = re.compile(r"\( *\0[ \0]*\)|\0")
 
 
@@ -154,16 +153,12 @@ def is_suffix(domain: str) -> bool:
     return domain.startswith(".")
 
 
-def host_of(domain: str) -> str:
-    return domain.partition("/")[0]
-
-
 def as_filter(domains: Iterable[str]) -> frozenset[str]:
     """Entries in the form that `covers` looks up."""
     return frozenset(map(_folded, domains))
 
 
-def covers(domains: AbstractSet[str], place: str) -> bool:
+def covers(domains: Set[str], place: str) -> bool:
     """Whether a host, with or without a path, is one of the entries or lies under one."""
     host, *steps = _folded(place).split("/")
     return any(
@@ -245,11 +240,10 @@ def not_this(domain: str) -> str:
 
 def _domains_of(match: re.Match[str]) -> list[str]:
     host = match["host"]
-    if match["gap"]:
-        before = match.string[max(0, match.start() - 6) : match.start()]
-        if f" {before.lower()}".endswith(tuple(f" {word}" for word in _SITE_AS_NOUN)):
-            return []
-    elif _BARE_SUFFIX.fullmatch(host):
+    before = match.string[max(0, match.start() - 6) : match.start()]
+    if match["gap"] and f" {before.lower()}".endswith(_SITE_AS_NOUN):
+        return []
+    if not match["gap"] and _BARE_SUFFIX.fullmatch(host):
         host = f".{host}"
     entries = host + match["others"] + match["path"].rstrip(".:!'")
     try:
