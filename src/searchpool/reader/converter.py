@@ -44,7 +44,6 @@ _HERE = Path(__file__).absolute().parent
 _CHILDREN = 2
 _START_SECONDS = 60
 _GRACE_SECONDS = 5
-_NICENESS = 5
 _MAX_FRAME_BYTES = 32 * 2**20
 _MAX_LABEL_CHARS = 500
 
@@ -70,7 +69,7 @@ class Converter:
             page = None
             try:
                 async with Timeout(seconds):
-                    page = await child.ask(request.encode(), body)
+                    page = decode(await child.ask(request.encode(), body))
             except TimeoutError:
                 return PageFault(Message("page_too_slow", seconds=math.ceil(seconds)))
             except (EOFError, OSError, ValueError):
@@ -102,7 +101,7 @@ class Converter:
         self._children.add(child := _Child())
         try:
             async with Timeout(_START_SECONDS):
-                await asyncio.wrap_future(child.greeting)
+                await child.ask()  # Its greeting.
         except BaseException:
             child.end()
             raise
@@ -128,14 +127,13 @@ class _Child:
         self._requests = cast("IO[bytes]", self._process.stdin)
         self._replies = cast("IO[bytes]", self._process.stdout)
         self._thread = ThreadPoolExecutor(1, "searchpool-convert")
-        self.greeting = self._thread.submit(_receive, self._replies)
         self._ended: Future[None] | None = None
 
     @property
     def alive(self) -> bool:
         return not self._ended and self._process.poll() is None
 
-    async def ask(self, *request: bytes) -> PageText | PageFault:
+    async def ask(self, *request: bytes) -> bytes:
         if self._ended:
             raise EOFError
         return await asyncio.wrap_future(self._thread.submit(self._exchange, *request))
@@ -157,9 +155,9 @@ class _Child:
             self._thread.shutdown(wait=False)
         return self._ended
 
-    def _exchange(self, *request: bytes) -> PageText | PageFault:
+    def _exchange(self, *request: bytes) -> bytes:
         _send(self._requests, *request)
-        return decode(_receive(self._replies))
+        return _receive(self._replies)
 
     def _reap(self) -> None:
         with suppress(OSError):
@@ -207,7 +205,7 @@ def _limit_resources() -> None:
         import resource
 
         with suppress(OSError):
-            os.nice(_NICENESS)
+            os.nice(5)
         memory = MEMORY_MEBIBYTES * 2**20
         for limit, value in (resource.RLIMIT_CORE, 0), (resource.RLIMIT_AS, memory):
             with suppress(OSError, ValueError):  # macOS refuses, or the limit is already lower.

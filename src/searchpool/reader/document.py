@@ -18,7 +18,6 @@ TOO_COMPLEX = PageFault(Message("page_too_complex", mebibytes=MEMORY_MEBIBYTES))
 DAMAGED = PageFault(Message("page_damaged"))
 _EMPTY = PageFault(Message("page_empty"))
 
-_MEDIA_TYPE = re.compile(r"\s*([a-z0-9.+-]{1,40}/[a-z0-9.+_-]{1,100})")
 _HTML = ("text/html", "application/xhtml+xml")
 _TEXT = re.compile(
     r"text/.*|application/(.*\+|x-)?(json[l5]?|ndjson|xml|yaml|toml|csv|markdown|sql|graphql"
@@ -33,12 +32,10 @@ _STARTS_AS_HTML = re.compile(
     rb"|div|h1|p)[\s>])",
     re.IGNORECASE,
 )
-_CONTROL_BYTE = re.compile(rb"[\x00-\x07\x0e-\x19\x1c-\x1f]")
 _MAX_STRAY_CONTROLS = 32
 _BINARY = "application/octet-stream"
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _PROSE_FILE = re.compile(r"(\.(mdx?|markdown|txt|rst)|/[^./]*)$", re.IGNORECASE)
-_TITLE = re.compile(r"---\r?\n(?:.+\n){0,30}?title: *(.+)|\s*# (.+)")
 
 
 def to_text(body: bytes, content_type: str, url: str) -> PageText | PageFault:
@@ -74,7 +71,7 @@ def _read(body: bytes, content_type: str, url: str) -> PageText | PageFault:
 
 def _plain_text(text: str, content_type: str, url: str) -> PageText:
     if "markdown" in content_type or _PROSE_FILE.search(urlsplit(url).path):
-        title = _TITLE.match(text)
+        title = re.match(r"---\r?\n(?:.+\n){0,30}?title: *(.+)|\s*# (.+)", text)
         return PageText(text, title and (title[1] or title[2]).strip("\"' \r"))
     return PageText(text, marks=Marks(is_source=True))
 
@@ -93,7 +90,7 @@ def _kind_of(body: bytes, content_type: str) -> Literal["html", "pdf", "text"] |
     if start.lstrip().startswith(b"%PDF-"):
         return "pdf"
     wide = start.startswith(_UTF16_MARKS) or "utf-16" in content_type.lower()
-    controls = 0 if wide else len(_CONTROL_BYTE.findall(start))
+    controls = 0 if wide else len(re.findall(rb"[\x00-\x07\x0e-\x19\x1c-\x1f]", start))
     if controls > _MAX_STRAY_CONTROLS and not (media.endswith("pdf") or b"%PDF-" in start):
         return _fault(_BINARY)  # The body is binary, whatever the header says.
     if media in _HTML:
@@ -109,7 +106,7 @@ def _kind_of(body: bytes, content_type: str) -> Literal["html", "pdf", "text"] |
 
 
 def _media_type(content_type: str) -> str:
-    match = _MEDIA_TYPE.match(content_type.lower())
+    match = re.match(r"\s*([a-z0-9.+-]{1,40}/[a-z0-9.+_-]{1,100})", content_type.lower())
     return match[1] if match else ""
 
 

@@ -54,9 +54,6 @@ _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; searchpool)",
     "Accept": "text/markdown, text/html;q=0.9, */*;q=0.8",
 }
-_LEFT_AS_WRITTEN = "%/:?#[]@!$&'()*+,;="
-_NO_REUSE = re.compile(r"\bno-(store|cache)\b(?!=)")
-_MAX_AGE = re.compile(r'\b(?:max-age|s-maxage)="?([0-9]{1,10})')
 _TOO_LARGE = PageFault(Message("page_too_large", mebibytes=MAX_BYTES >> 20))
 _NOT_HTTP = PageFault(Message("page_not_http"))
 _REWORDED = {"reply_too_large": _TOO_LARGE, "not_http": _NOT_HTTP, "cannot_send": _NOT_HTTP}
@@ -239,7 +236,7 @@ def destination(base: str, location: str) -> URL:
     The host is normalised, so that a proxy cannot parse it differently from the guard. The rest
     keeps its escapes, which a signature may cover.
     """
-    escaped = quote(location, safe=_LEFT_AS_WRITTEN, errors="surrogateescape")
+    escaped = quote(location, safe="%/:?#[]@!$&'()*+,;=", errors="surrogateescape")
     url = URL(urljoin(base, escaped), encoded=True)  # `URL.join` would unescape the path.
     host = ascii_host(unquote(url.host_subcomponent or ""))
     if url.scheme not in ("http", "https") or not host:
@@ -265,9 +262,9 @@ def _refusal(
 def _max_age(headers: CIMultiDictProxy[str]) -> float | None:
     """The shortest lifetime that the site's caching headers allow, in seconds."""
     control = ",".join(headers.getall("cache-control", ()) or headers.getall("pragma", ())).lower()
-    if _NO_REUSE.search(control):
+    if re.search(r"\bno-(store|cache)\b(?!=)", control):
         return 0
-    if ages := _MAX_AGE.findall(control):
+    if ages := re.findall(r'\b(?:max-age|s-maxage)="?([0-9]{1,10})', control):
         age = headers.get("age", "")[:10]
         return min(map(int, ages)) - (int(age) if age.isdecimal() else 0)
     if "expires" not in headers:
@@ -278,11 +275,11 @@ def _max_age(headers: CIMultiDictProxy[str]) -> float | None:
         return 0
 
 
+@dataclass(eq=False)
 class _PinnedResolver(AbstractResolver):
     """Answers with the addresses that the guard checked, so that DNS is not asked again."""
 
-    def __init__(self, addresses: Sequence[Address]) -> None:
-        self._addresses = addresses
+    addresses: Sequence[Address]
 
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
@@ -296,7 +293,7 @@ class _PinnedResolver(AbstractResolver):
                 proto=0,
                 flags=socket.AI_NUMERICHOST,
             )
-            for address in self._addresses
+            for address in self.addresses
         ]
 
     async def close(self) -> None:

@@ -36,10 +36,7 @@ _DATE_NAMES = (
     *("citation_publication_date", "citation_date", "dcterms.issued", "dc.date.issued", "dc.date"),
     "date",
 )
-# JSON-LD is often not valid JSON, so it is searched and not parsed.
-_LINKED_DATE = re.compile(r'"datePublished"\s*:\s*"([^"]+)"')
 _LINKED_TYPE = re.compile(r'"@type"\s*:[\s\[]*"(\w*NewsArticle|Article|BlogPosting)"')
-_THREAD = re.compile(r"\b(DiscussionForumPosting|QAPage)\b")
 
 # Parsing
 # Browsers keep parsing after these end tags, and lxml refuses control characters.
@@ -117,7 +114,8 @@ def read_html(html: str, url: str) -> PageText | PageFault:
     hidden = reveal(body)
     if moved_to and size(body) < _LONG_ARTICLE and (target := tidy.absolute(moved_to, base)) != url:
         return PageText("", moved_to=target or moved_to)
-    if not holds(body, "pre") and is_bot_wall(about.title, _plain(body)):
+    lines = filter(None, map(str.strip, body.itertext()))
+    if not holds(body, "pre") and is_bot_wall(about.title, "\n".join(lines)):
         return PageFault(Message("page_bot_wall"))
     if _needs_scripts(body, has_scripts=has_scripts):
         return PageFault(Message("page_needs_scripts"))
@@ -139,9 +137,10 @@ def _metadata(root: HtmlElement) -> _Metadata:
     for tag in root.iter("meta"):
         for name in filter(None, map(tag.get, ("property", "name", "itemprop"))):
             meta.setdefault(name.lower(), tag.get("content", ""))
+    # JSON-LD is often not valid JSON, so it is searched and not parsed.
     linked = " ".join(root.xpath("//script[@type='application/ld+json']/text()"))
     published = _first(
-        *_LINKED_DATE.findall(linked),
+        *re.findall(r'"datePublished"\s*:\s*"([^"]+)"', linked),
         *(meta.get(name, "") for name in _DATE_NAMES),
         *root.xpath("//time[@itemprop='datePublished' or @pubdate]/@datetime"),
     )
@@ -151,7 +150,8 @@ def _metadata(root: HtmlElement) -> _Metadata:
         root.xpath("string(//h1)"),
     )
     article = meta.get("og:type", "").lower() == "article" or _LINKED_TYPE.search(linked)
-    thread = _THREAD.search(" ".join([linked, *root.xpath("//@itemtype")]))
+    types = " ".join([linked, *root.xpath("//@itemtype")])
+    thread = re.search(r"\b(DiscussionForumPosting|QAPage)\b", types)
     return _Metadata(title, published, bool(article), bool(thread))
 
 
@@ -167,10 +167,6 @@ def _body(root: HtmlElement) -> HtmlElement:
     body.extend(list(root))
     root.append(body)
     return body
-
-
-def _plain(body: HtmlElement) -> str:
-    return "\n".join(filter(None, map(str.strip, body.itertext())))
 
 
 def _refresh_target(root: HtmlElement) -> str | None:
@@ -211,20 +207,22 @@ def _main_content(body: HtmlElement, about: _Metadata) -> HtmlElement:
         main = body
     if about.is_thread or not (about.is_article or main is body) or body.xpath(_TOO_LARGE):
         return _without_menus(main)
-    article = _Article(body)
+    article = _article(body)
+    prose = _prose(article)
     # Some manuals call every page an article, but those mark their main part and give no date.
     certain = about.is_article and (about.published or main is body)
-    if article.size <= (_SHORT_ARTICLE if certain else min(_LONG_ARTICLE, size(main) / 2)):
+    too_short = _SHORT_ARTICLE if certain else min(_LONG_ARTICLE, size(main) / 2)
+    if sum(len(article[block].encode()) for block in prose) <= too_short:
         return _without_menus(main)
     headline = next(main.iter("h1"), None)
     # On a page that is no article, what stands beside the headline matters too, such as a price.
     structures = [*main.iter("pre")] if certain else [*main.iter("pre", "table", "dl")]
     structures += [headline] if headline is not None and not about.is_article else []
-    root = _common_ancestor([*article.prose, *structures])
+    root = _common_ancestor([*prose, *structures])
     if holds(root, "pre") or not about.is_article:
         _without_menus(root)
     else:
-        article.trim(root)
+        _trim(root, article)
     if headline is not None and not holds(root, "h1"):
         headline.tail, root.text = root.text, None
         root.insert(0, headline)
@@ -247,41 +245,33 @@ def _is_menu(element: HtmlElement) -> bool:
 
 
 def _common_ancestor(elements: list[HtmlElement]) -> HtmlElement:
-    shared = [elements[0], *elements[0].iterancestors()]
-    for element in elements:
-        line = {element, *element.iterancestors()}
-        shared = [above for above in shared if above in line]
-    return shared[0]
+    shared = set[HtmlElement].intersection(*({each, *each.iterancestors()} for each in elements))
+    return next(above for above in (elements[0], *elements[0].iterancestors()) if above in shared)
 
 
-class _Article:
-    """The blocks of a page that make up its article."""
+def _article(body: HtmlElement) -> dict[HtmlElement, str]:
+    """The blocks of a page that make up its article, each with its own letters."""
+    text = letters(extract(body.getroottree().getroot(), fast=True, include_comments=False) or "")
+    blocks = _blocks(body)
+    found = {block: own for block, own in blocks.items() if _mostly_in(own, text)}
+    # If the page's own <article> holds most of what was found, the rest is a mistake.
+    for marked in body.xpath(".//article | .//*[@itemprop='articleBody']"):
+        inside = {block: found[block] for block in marked.iter() if block in found}
+        if sum(map(len, inside.values())) > 0.7 * sum(map(len, found.values())):
+            found = inside
+    overlooked = _overlooked(body, _prose(found)) & set(blocks)
+    return found | {block: blocks[block] for block in overlooked}
 
-    def __init__(self, body: HtmlElement) -> None:
-        page = body.getroottree().getroot()
-        text = letters(extract(page, fast=True, include_comments=False) or "")
-        blocks = _blocks(body)
-        found = {block: own for block, own in blocks.items() if _mostly_in(own, text)}
-        # If the page's own <article> holds most of what was found, the rest is a mistake.
-        for marked in body.xpath(".//article | .//*[@itemprop='articleBody']"):
-            inside = {block: found[block] for block in marked.iter() if block in found}
-            if sum(map(len, inside.values())) > 0.7 * sum(map(len, found.values())):
-                found = inside
-        found |= {block: blocks[block] for block in _overlooked(body, _prose(found)) & set(blocks)}
-        self._found = set(found)
-        self.prose = _prose(found)
-        """The blocks that show where the article is."""
-        self.size = sum(len(found[block].encode()) for block in self.prose)
 
-    def trim(self, root: HtmlElement) -> None:
-        """Removes from `root` what is not part of the article."""
-        kept = {*self._found, *root.iter("table", "dt", "dd")}
-        blocks = _blocks(root)
-        for following, block in pairwise(reversed(blocks)):
-            if block.tag in HEADINGS and following in kept and not _is_link(block):
-                kept.add(block)
-        needed = {above for block in kept for above in (block, *block.iterancestors())}
-        drop(block for block in blocks if block not in needed)
+def _trim(root: HtmlElement, article: dict[HtmlElement, str]) -> None:
+    """Remove from `root` what is not part of the article."""
+    kept = {*article, *root.iter("table", "dt", "dd")}
+    blocks = _blocks(root)
+    for following, block in pairwise(reversed(blocks)):
+        if block.tag in HEADINGS and following in kept and not _is_link(block):
+            kept.add(block)
+    needed = {above for block in kept for above in (block, *block.iterancestors())}
+    drop(block for block in blocks if block not in needed)
 
 
 def _blocks(root: HtmlElement) -> dict[HtmlElement, str]:

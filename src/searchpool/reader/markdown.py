@@ -81,13 +81,13 @@ class _Markers:
                 number, is_due = number + 1, False
 
     def take_out(self, marked: str) -> tuple[str, Marks]:
-        first, *rest = _MARKER.split(marked)
+        parts = _MARKER.split(marked)
         starts, length, line_start = dict[int, int](), 0, 0
-        for before, number in zip([first, *rest[1::2]], rest[::2], strict=False):
+        for before, number in zip(parts[::2], parts[1::2], strict=False):
             line_start = length + before.rfind("\n") + 1 if "\n" in before else line_start
             length += len(before)
             starts.setdefault(int(number), line_start)
-        text = "".join([first, *rest[1::2]])
+        text = "".join(parts[::2])
 
         def line(event: str, element: HtmlElement) -> int:
             """Where the line starts that has the next text after this point."""

@@ -131,8 +131,7 @@ def simplify_listings(body: HtmlElement) -> None:
     for block in body.xpath(".//pre[not(ancestor::pre)]"):
         language, text = _language(block), _text(block)
         replace(block, "pre" if text.strip() else "div", "")
-        code = SubElement(block, "code", {"class": f"language-{language}"} if language else {})
-        code.text = text
+        SubElement(block, "code", {"class": f"language-{language}"} if language else {}).text = text
 
 
 def _is_numbering(element: HtmlElement) -> bool:

@@ -6,7 +6,6 @@ and is where a page would hide instructions for a model.
 """
 
 import re
-from collections.abc import Iterator
 from itertools import takewhile
 
 from lxml.etree import strip_elements
@@ -29,8 +28,6 @@ _MAX_NOTICE_SIZE = 500
 # `js_content` is WeChat's.
 _PANEL_NAME = re.compile(r"accordion|answer|tab-?(pane|content)|js_content")
 _POP_UPS = ("alert", "status", "dialog", "alertdialog", "menu", "listbox", "tooltip", "navigation")
-_TABS = ".//*[@role='tab'] | .//div[contains(@class, 'tabbed-labels')]/label"
-_TAB_PANELS = ".//*[@role='tabpanel'] | .//div[contains(@class, 'tabbed-content')]/div"
 
 _STRUCK = re.compile(r"(?<![\w:])line-through|\b(old|was)[-_]+price|price[-_]+(old|was)\b")
 _ICON = re.compile(r"icon|material-symbols", re.IGNORECASE)
@@ -56,7 +53,9 @@ def reveal(body: HtmlElement) -> int:
     strip_elements(body, *_NO_TEXT, with_tail=False)
     opened = {name for names in body.xpath(".//@aria-controls") for name in names.split()}
     hidden = [e for e in body.iterdescendants() if _is_hidden(e) and not _is_panel(e, opened)]
-    lost = sum(map(size, {p for each in _outermost(hidden) for p in each.iter("p")}))
+    among = set(hidden)
+    outermost = (each for each in hidden if among.isdisjoint(each.iterancestors()))
+    lost = sum(size(p) for each in outermost for p in each.iter("p"))
     drop(hidden)
     # What is for the eye goes first, since its copy for screen readers is the plainer text.
     drop(filter(_is_decoration, body.xpath(".//*[@aria-hidden='true']")))
@@ -68,11 +67,6 @@ def reveal(body: HtmlElement) -> int:
     for element in body.iter("noscript", "summary", "button"):
         element.tag = "span" if element.tag == "button" else "div"
     return lost
-
-
-def _outermost(elements: list[HtmlElement]) -> Iterator[HtmlElement]:
-    among = set(elements)
-    return (each for each in elements if among.isdisjoint(each.iterancestors()))
 
 
 def place_streamed_parts(body: HtmlElement) -> None:
@@ -140,7 +134,8 @@ def _from_mathml(element: HtmlElement, depth: int) -> str:
 
 def _label_tabs(body: HtmlElement) -> None:
     """Each tab's label moves to the top of its panel."""
-    tabs, panels = body.xpath(_TABS), body.xpath(_TAB_PANELS)
+    tabs = body.xpath(".//*[@role='tab'] | .//div[contains(@class, 'tabbed-labels')]/label")
+    panels = body.xpath(".//*[@role='tabpanel'] | .//div[contains(@class, 'tabbed-content')]/div")
     by_id = {
         tab.get(name): tab for tab in tabs for name in ("id", "aria-controls") if tab.get(name)
     }
@@ -222,9 +217,8 @@ def _is_spoken_copy(element: HtmlElement) -> bool:
 def _is_said_beside(element: HtmlElement) -> bool:
     before, after = element.getprevious(), element.getnext()
     texts = [each.text_content() for each in (before, after) if each is not None]
-    texts.append(_text_around(element))
     own = letters(element.text_content()).casefold()
-    return any(own in letters(text).casefold() for text in texts)
+    return any(own in letters(text).casefold() for text in (*texts, _text_around(element)))
 
 
 def _is_control(element: HtmlElement) -> bool:
