@@ -212,7 +212,6 @@ class JsonApi(base.Provider[SettingsT]):
         ]
 
     def raise_for_error(self, reply: Reply) -> None:
-        """Raise `AttemptError` unless the reply is a success."""
         if reply.status != 200 or self.reports_error(reply):
             errors, code = self.errors, self.error_code(reply)
             listed = errors.kind_of(code)
@@ -241,8 +240,6 @@ class JsonApi(base.Provider[SettingsT]):
 
 
 class JsonReader(JsonApi[SettingsT], base.Reader):
-    """A JSON API that also reads pages."""
-
     pages: Pages
 
     @property
@@ -285,8 +282,6 @@ class JsonReader(JsonApi[SettingsT], base.Reader):
 
 
 class JsonUsage(JsonApi[SettingsT], replies.ReportsUsage):
-    """A JSON API that also reports a key's balance."""
-
     usage: Usage
 
     def usage_request(self, credential: Credential) -> HttpRequest:

@@ -83,12 +83,12 @@ class HttpReply:
 Send = Callable[[HttpRequest], Awaitable[HttpReply]]
 
 
+@dataclass(eq=False, repr=False)
 class Session:
     """What a server has told one key to send with its later requests."""
 
-    def __init__(self) -> None:
-        self.headers: dict[str, str] | None = None
-        self.opening = asyncio.Lock()
+    headers: dict[str, str] | None = None
+    opening: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 def parse_json(text: str) -> Any:

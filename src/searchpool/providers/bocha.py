@@ -4,8 +4,6 @@ import re
 
 from searchpool.providers import api
 
-_SPENT = re.compile("money|quota|balance|余额")
-
 
 class BochaSettings(api.Settings):
     summary: bool = api.option(True, "Make snippets of Bocha's longer summaries.")
@@ -61,6 +59,6 @@ class Bocha(api.JsonUsage[BochaSettings]):
         # The code only repeats the status, as many proxies' codes do, so it proves nothing alone.
         from_bocha = reply.get("log_id") or "api key" in refusal.text.lower()
         refusal.own = bool(refusal.code and from_bocha)
-        if refusal.code == "403" and _SPENT.search(refusal.text):
+        if refusal.code == "403" and re.search("money|quota|balance|余额", refusal.text):
             refusal.kind, refusal.own = api.AttemptCode.QUOTA_EXHAUSTED, True
             refusal.advice = "The free package has to be claimed in Bocha's console."

@@ -116,10 +116,11 @@ class Doubao(api.JsonApi[DoubaoSettings]):
 
     def parse_search(self, reply: api.Reply, query: api.Query) -> api.ProviderResults:
         path = "Result.WebResults" if self._custom else "Result.Documents"
+        floor = self._floor if self._custom else None
         hits = (
             self._custom_hit(result, query) if self._custom else _global_hit(result)
             for result in map(api.Record, reply.required_list(path, optional=True))
-            if not (self._custom and self._floor and _authority(result) > self._floor)
+            if not floor or (result.amount("AuthInfoLevel") or _LOWEST_AUTHORITY) <= floor
         )
         usable = [hit for hit in hits if hit.url and hit.snippet]
         return api.ProviderResults(usable, zone=api.CHINA_TIME)
@@ -147,10 +148,6 @@ class Doubao(api.JsonApi[DoubaoSettings]):
         refusal.own = bool(refusal.code or reply.at("ResponseMetadata.Error"))
         if refusal.own and refusal.kind is api.AttemptCode.BAD_KEY:
             refusal.advice = refusal.advice or _NOT_ARK
-
-
-def _authority(result: api.Record) -> float:
-    return result.amount("AuthInfoLevel") or _LOWEST_AUTHORITY
 
 
 def _global_hit(result: api.Record) -> api.Hit:

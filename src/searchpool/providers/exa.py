@@ -17,15 +17,10 @@ _PRICES = {"instant": 0.004, "deep-lite": 0.012, "deep": 0.012, "deep-reasoning"
 _USUAL_PRICE, _EXTRA_PRICE = 0.007, 0.001
 # A credit is a search, at $0.007, and a page costs $0.001.
 _PAGES_A_CREDIT = 7
-# Older errors have no tag and no id, so only their wording shows that they are Exa's.
-_OWN_WORDING = re.compile("api.key|credits", re.IGNORECASE)
 
 _ADVANCED_TOOL = "web_search_advanced_exa"
 _LIMITED = "You've hit Exa's free MCP rate limit"
-_UPSTREAM_STATUS = re.compile(r"\w{1,40} error \((\d{3})\)", re.ASCII)
 _MOST_BLOCKS = 100
-# The fetch tool's own default is 3,000.
-_MOST_PAGE_CHARS = 1_000_000
 
 _PAGE_HEAD = re.compile(r"# ((?:.*\n){1,5}?)URL: .*\n?(?:Published: (.*)\n?)?(?:Author: .*\n?)?")
 # This matches a page's own error, and the API's refusal of the whole call because of that page.
@@ -142,7 +137,7 @@ class ExaAnonymous(api.KeylessTier[ExaSettings], _ExaApi):
 
     def page_request(self, query: api.PageQuery, credential: api.Credential) -> api.HttpRequest:
         # Nothing marks where a page ends, so a call takes only one.
-        arguments = {"urls": [query.urls[0]], "maxCharacters": _MOST_PAGE_CHARS}
+        arguments = {"urls": [query.urls[0]], "maxCharacters": 1_000_000}  # The default is 3,000.
         return api.tool_request(self.address, "web_fetch_exa", arguments)
 
     def read_pages(self, reply: api.HttpReply, query: api.PageQuery) -> api.PageResults:
@@ -168,7 +163,7 @@ class ExaAnonymous(api.KeylessTier[ExaSettings], _ExaApi):
                 refusal.wait = replies.as_wait(min(reset_ms, 10**15) / 1000 - reply.received_at)
             raise self.as_error(refusal, reply)
         if tool.failed and not (expected and expected.match(tool.said)):
-            upstream = _UPSTREAM_STATUS.match(tool.said)
+            upstream = re.match(r"\w{1,40} error \((\d{3})\)", tool.said, re.ASCII)
             raise self.as_error(tool.refusal(int(upstream[1]) if upstream else None), reply)
         return tool.said
 
@@ -220,17 +215,18 @@ class Exa(_ExaApi):
 
     def search_fields(self, query: api.Query) -> api.Json:
         settings = self.settings
-        contents: api.Json = {"text": {"maxCharacters": self._text_chars(query)}}
-        if settings.highlights:
-            contents["highlights"] = {"maxCharacters": _snippet_chars(query)}
-        if settings.summary and settings.type != "lite":
-            contents["summary"] = {"query": query.text}
+        summarises = settings.summary and settings.type != "lite"
+        contents = {
+            "text": {"maxCharacters": self._text_chars(query)},
+            "highlights": {"maxCharacters": _snippet_chars(query)} if settings.highlights else None,
+            "summary": {"query": query.text} if summarises else None,
+        }
         return {
             "query": query.text,
             "type": settings.type,
             "numResults": query.count,
             "userLocation": query.country,
-            "contents": contents,
+            "contents": api.given(contents),
             **self._filters(query),
         }
 
@@ -238,11 +234,9 @@ class Exa(_ExaApi):
         return len(query.urls) / _PAGES_A_CREDIT
 
     def page_fields(self, query: api.PageQuery) -> api.Json:
-        body: api.Json = {"urls": query.urls}
-        body |= {"highlights": {"query": query.text}} if query.text else {"text": True}
-        if query.fresh:
-            body |= {"maxAgeHours": 0, "livecrawlTimeout": round(self.page_seconds(query) * 1000)}
-        return body
+        wanted = {"highlights": {"query": query.text}} if query.text else {"text": True}
+        live = {"maxAgeHours": 0, "livecrawlTimeout": round(self.page_seconds(query) * 1000)}
+        return {"urls": query.urls, **wanted, **(live if query.fresh else {})}
 
     def parse_pages(self, reply: api.Reply, query: api.PageQuery) -> api.PageResults:
         # `id` is the URL that was asked for, and `url` the one that it led to.
@@ -258,7 +252,8 @@ class Exa(_ExaApi):
 
     def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:
         identified = reply.text("tag") or (refusal.text and reply.get("requestId"))
-        refusal.own = bool(identified or _OWN_WORDING.search(refusal.text))
+        # Older errors have no tag and no id, so only their wording shows that they are Exa's.
+        refusal.own = bool(identified or re.search("(?i)api.key|credits", refusal.text))
         refusal.key_only = refusal.code == "API_KEY_BUDGET_EXCEEDED"
 
 

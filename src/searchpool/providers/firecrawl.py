@@ -15,10 +15,7 @@ _RESOLD_CREDITS = 30
 _RESOLD_SITES = as_filter(
     ["x.com", "twitter.com", "t.co", "linkedin.com", "lnkd.in", "instagram.com", "tiktok.com"]
 )
-# These codes refuse one address, although their status is 403.
-_BARRED_CODES = ("THIRD_PARTY_DATA_", "UNSUPPORTED_SITE")
 # Without a code, only the wording tells what a 403 is about.
-_BANNED = re.compile("account.{1,20}(?:banned|suspended)")
 _BARRED_SITE = re.compile("site.{1,30}(?:not|no longer).{1,20}supported|not support this", re.I)
 
 
@@ -99,7 +96,7 @@ class _FirecrawlApi(api.JsonReader[api.Settings]):
 
     def classify(self, reply: api.Reply, refusal: api.Refusal) -> None:
         refusal.own = self.reports_error(reply) and bool(refusal.text)
-        if reply.status == 403 and _BANNED.search(refusal.text):
+        if reply.status == 403 and re.search("account.{1,20}(?:banned|suspended)", refusal.text):
             refusal.kind = api.AttemptCode.BAD_KEY
         elif reply.status == 403 and _is_barred(reply):
             refusal.kind = api.AttemptCode.BAD_REQUEST
@@ -126,8 +123,9 @@ class Firecrawl(_FirecrawlApi, api.JsonUsage[api.Settings]):
 
 
 def _is_barred(reply: api.Reply) -> bool:
-    code, said = reply.text("code"), reply.text("error")
-    return code.startswith(_BARRED_CODES) or bool(_BARRED_SITE.search(said))
+    """Whether it refuses only this address, although the status is 403."""
+    has_code = reply.text("code").startswith(("THIRD_PARTY_DATA_", "UNSUPPORTED_SITE"))
+    return has_code or bool(_BARRED_SITE.search(reply.text("error")))
 
 
 def _pdf_pages(query: api.PageQuery) -> int:

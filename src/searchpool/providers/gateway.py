@@ -20,9 +20,6 @@ _SOURCE_FIELDS = "url", "title", "snippet", "published_at", "score", "content"
 _MESSAGE_CHARS = 900
 _CURRENCY = re.compile("[A-Z]{3}")
 _MOST_CURRENCIES = 4
-_CONNECT_SECONDS = 5
-_REPLY_BYTES = 128 << 20
-"""A reply may hold twenty whole pages."""
 _MAX_BUSY_SECONDS = 60
 """A busy gateway is tried again this soon, whatever wait it names, since its admin may add keys."""
 
@@ -123,7 +120,8 @@ Gateway.anonymous_tier = Gateway  # A gateway may be set to ask for no token on 
 
 
 def _with_limits(request: api.HttpRequest) -> api.HttpRequest:
-    return replace(request, connect_seconds=_CONNECT_SECONDS, reply_bytes=_REPLY_BYTES)
+    """A reply may hold twenty whole pages."""
+    return replace(request, connect_seconds=5, reply_bytes=128 << 20)
 
 
 def _page(one: api.Json) -> base.Outcome:

@@ -14,7 +14,6 @@ _MOST_SEARCH_TOKENS = 2_000_000
 _MOST_PAGE_TOKENS = 200_000
 # These mean a bad URL, or a page that is over that budget, too large, unreadable or barred.
 _PAGE_STATUSES = (400, 409, 413, 422, 451)
-_SITE_STATUS = re.compile(r"^Target URL returned error (\d{3})", re.MULTILINE)
 
 
 class _JinaReader(api.JsonReader[api.Settings]):
@@ -42,18 +41,18 @@ class _JinaReader(api.JsonReader[api.Settings]):
     def page_request(self, query: api.PageQuery, credential: api.Credential) -> api.HttpRequest:
         # `X-Timeout` is not sent, since it is more than a limit. Any value turns off Jina's
         # shortcut for static pages, and from 20 s up Jina waits until the page's network is idle.
-        headers = self.headers(credential)
-        if credential.secret:
-            headers["X-Token-Budget"] = str(_MOST_PAGE_TOKENS)
-        if query.fresh:
-            headers["X-No-Cache"] = "true"
+        options = {
+            "X-Token-Budget": str(_MOST_PAGE_TOKENS) if credential.secret else None,
+            "X-No-Cache": "true" if query.fresh else None,
+        }
+        headers = self.headers(credential) | api.given(options)
         return replace(super().page_request(query, credential), headers=headers)
 
     def blames_page(self, reply: api.Reply) -> bool:
         return reply.get("code") in _PAGE_STATUSES and bool(reply.text("name"))
 
     def parse_pages(self, reply: api.Reply, query: api.PageQuery) -> api.PageResults:
-        warned = _SITE_STATUS.search(reply.text("data.warning"))
+        warned = re.search(r"(?m)^Target URL returned error (\d{3})", reply.text("data.warning"))
         outcome = replies.site_fault(warned and int(warned[1])) or self.page(reply, query)
         return query.for_all(outcome, _credits_billed(reply) if self.key_variable else None)
 

@@ -5,8 +5,6 @@ from typing import ClassVar
 from searchpool.providers import api
 
 _SHORTEST_SNIPPET, _LONGEST_SNIPPET = 180, 10_000
-# The default is 50,000.
-_MOST_PAGE_CHARS = 1_000_000
 
 
 class _KeenableApi(api.JsonReader[api.Settings]):
@@ -46,7 +44,7 @@ class _KeenableApi(api.JsonReader[api.Settings]):
 
     def page_request(self, query: api.PageQuery, credential: api.Credential) -> api.HttpRequest:
         live = {"live": "true"} if query.fresh else {}
-        params = {"url": query.urls[0], "max_chars": str(_MOST_PAGE_CHARS), **live}
+        params = {"url": query.urls[0], "max_chars": "1000000", **live}  # The default is 50,000.
         url = self.base_url + self.pages.route
         return api.HttpRequest("GET", url, self.headers(credential), params)
 

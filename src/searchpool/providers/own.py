@@ -30,7 +30,6 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HIGHLIGHT = re.compile(r"</?(?:em|mark|b|strong|span)(?: [^<>]{0,200})?>")
 _ENTITY = re.compile(r"&(?:\w{2,8}|#\w{1,7});")
 _PATHS_SHOWN = 40
-_DEEPEST = 8
 _PROTOCOL = "2025-06-18"
 _SESSION_ID = "mcp-session-id"
 
@@ -233,9 +232,8 @@ class McpProvider(_Own[McpSettings]):
     def search_request(self, query: api.Query, credential: api.Credential) -> api.HttpRequest:
         headers, params, arguments = self._filled(query, credential)
         call = api.tool_request(self.base_url, self.settings.tool, arguments)
-        call.headers, call.params = {**call.headers, **headers}, _query_string(params)
-        call.exchange = _in_session
-        return call
+        headers, params = {**call.headers, **headers}, _query_string(params)
+        return replace(call, headers=headers, params=params, exchange=_in_session)
 
     def data(self, reply: api.HttpReply) -> Any:
         self.raise_for_error(api.Reply(reply))
@@ -365,4 +363,4 @@ def _shape(data: object) -> str:
         else:
             yield path or "@"
 
-    return excerpt(", ".join(list(paths(data, "", _DEEPEST))[:_PATHS_SHOWN]), 1200)
+    return excerpt(", ".join(list(paths(data, "", depth=8))[:_PATHS_SHOWN]), 1200)

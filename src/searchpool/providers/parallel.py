@@ -140,9 +140,8 @@ class Parallel(_ParallelApi):
         }
 
     def page_fields(self, query: api.PageQuery) -> api.Json:
-        policy = {"timeout_seconds": self.page_seconds(query)}
-        if query.fresh:
-            policy |= {"max_age_seconds": _LEAST_MAX_AGE, "disable_cache_fallback": True}
+        live = {"max_age_seconds": _LEAST_MAX_AGE, "disable_cache_fallback": True}
+        policy = {"timeout_seconds": self.page_seconds(query), **(live if query.fresh else {})}
         advanced = {"full_content": True, "fetch_policy": policy}
         return {"urls": query.urls, "advanced_settings": advanced}
 

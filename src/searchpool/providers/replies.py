@@ -57,7 +57,6 @@ _MAX_HEADER_CHARS = 300
 _MIN_EPOCH_SECONDS = 1e9
 _MIN_EPOCH_MILLISECONDS = 1e12
 _FULL_NAMES = {"q": "limit", "r": "remaining", "t": "reset"}
-_NUMBER = re.compile(r"[0-9]{1,14}(?:\.[0-9]{1,9})?")
 
 
 class Record(dict[str, Any]):
@@ -276,9 +275,9 @@ def page(text: object, title: object = None, date: object = None, **more: Any) -
     return PageText(whole, as_text(title) or None, as_text(date) or None, **more)
 
 
-def fault(reason: object, *, final: bool = False, chars: int = _EXCERPT_CHARS) -> PageFault:
+def fault(reason: object, *, chars: int = _EXCERPT_CHARS) -> PageFault:
     """A page's fault in the vendor's words."""
-    return PageFault(excerpt(as_text(reason), chars) or NO_TEXT.reason, final)
+    return PageFault(excerpt(as_text(reason), chars) or NO_TEXT.reason)
 
 
 def site_fault(status: object) -> PageFault | None:
@@ -332,13 +331,12 @@ def rate_hint(reply: HttpReply) -> RateHint | None:
     else:
         return None
     try:
-        hint = _read_rate_headers(reply, family)
+        return _read_rate_headers(reply, family)
     except ValueError:
         return None
-    return None if hint == (None, None) else hint
 
 
-def _read_rate_headers(reply: HttpReply, family: str) -> RateHint:
+def _read_rate_headers(reply: HttpReply, family: str) -> RateHint | None:
     """Raises `ValueError` if any is malformed."""
     limits, remaining, resets, policies = (
         _items(reply.headers.get(f"{family}-{name}", ""), name)
@@ -375,9 +373,9 @@ def _read_rate_headers(reply: HttpReply, family: str) -> RateHint:
         is_rate = 0 not in (limit, calls) and seconds <= _MAX_WINDOW  # A limit of 0 means none.
         if _number(window.get("remaining", "1")) == 0 and "reset" in window and is_rate:
             waits.append(_seconds_until(window["reset"], reply.received_at))
-    rates = (calls / seconds for _, calls, seconds in rules if calls and seconds <= _MAX_WINDOW)
-    longest = max((wait for wait in waits if 0 <= wait <= _MAX_WINDOW), default=None)
-    return RateHint(min(rates, default=None), longest)
+    rates = [calls / seconds for _, calls, seconds in rules if calls and seconds <= _MAX_WINDOW]
+    waits = [wait for wait in waits if 0 <= wait <= _MAX_WINDOW]
+    return RateHint(min(rates, default=None), max(waits, default=None)) if rates or waits else None
 
 
 def _items(header: str, bare: str) -> list[dict[str, str]]:
@@ -395,7 +393,7 @@ def _items(header: str, bare: str) -> list[dict[str, str]]:
 
 
 def _number(text: str | None) -> float:
-    if not (text and _NUMBER.fullmatch(text)):
+    if not (text and re.fullmatch(r"[0-9]{1,14}(?:\.[0-9]{1,9})?", text)):
         raise ValueError
     return float(text)
 

@@ -29,17 +29,15 @@ _PROXY_SCHEMES = {
     "socks4a": "socks4",
 }
 _SOCKS_PORT = 1080
-_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
-_LONG_WORD = re.compile(r"[A-Za-z0-9]{16,}")
 
 
 def check_variable_name(name: str) -> str:
     """Refuse an invalid variable name, or one that looks like a secret pasted in its place."""
     random_looking = any(
         not (word.isalpha() and word in (word.upper(), word.lower()))
-        for word in _LONG_WORD.findall(name)
+        for word in re.findall("[A-Za-z0-9]{16,}", name)
     )
-    if random_looking or not _VARIABLE_NAME.fullmatch(name):
+    if random_looking or not re.fullmatch("[A-Za-z_][A-Za-z0-9_]{0,127}", name):
         raise ValueError(Message("variable_form"))
     return name
 

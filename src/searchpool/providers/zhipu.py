@@ -11,7 +11,6 @@ from searchpool.providers import api, replies
 _YUAN = {"search_std": 0.01, "search_pro": 0.03, "search_pro_sogou": 0.05, "search_pro_quark": 0.05}
 _DOLLARS = {"search-prime": 0.01, "search_std": 0.0015}
 _DOLLARS_A_PAGE = 0.01
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
 
 
 class ZhipuSettings(api.Settings):
@@ -111,8 +110,9 @@ class Zhipu(api.JsonReader[ZhipuSettings]):
 
 def _until_reset(text: str, now: float) -> float | None:
     """The seconds until the time in an error's text, which is China's time, even at Z.ai."""
+    found = re.search(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d", text)
     try:
-        moment = datetime.fromisoformat(found[0] if (found := _MOMENT.search(text)) else "")
+        moment = datetime.fromisoformat(found[0] if found else "")
     except ValueError:
         return None
     return replies.as_wait(moment.replace(tzinfo=api.CHINA_TIME).timestamp() - now)
