@@ -26,16 +26,14 @@ _Keep = Callable[[str, int], str]
 
 
 def as_text(result: SearchResult) -> str:
-    found = counted(len(result.sources), "result")
-    blocks = [f"{found} from {result.provider}."]
-    if not result.sources:
-        blocks[0] += " Try other words, or fewer filters."
-    if result.answer:
-        blocks.append(f"Answer: {result.answer}")
-    blocks += [_source_text(number, source) for number, source in enumerate(result.sources, 1)]
-    if result.notices:
-        blocks.append(f"Notes: {' '.join(result.notices)}")
-    return "\n\n".join(blocks)
+    advice = "" if result.sources else " Try other words, or fewer filters."
+    blocks = (
+        f"{counted(len(result.sources), 'result')} from {result.provider}.{advice}",
+        f"Answer: {result.answer}" if result.answer else "",
+        *(_source_text(number, source) for number, source in enumerate(result.sources, 1)),
+        f"Notes: {' '.join(result.notices)}" if result.notices else "",
+    )
+    return "\n\n".join(filter(None, blocks))
 
 
 def pages_for_a_model(result: FetchResult, call: FetchCall) -> FetchResult:
@@ -120,19 +118,20 @@ def _with_passages(result: SearchResult, count: int, length: int, max_chars: int
         length = max(int(length * min(max_chars / size, 0.98)), _SHORTEST_CUT)
 
 
+def _heading(found: Source | Page) -> str:
+    date = f" ({found.published_at[:10]})" if found.published_at else ""
+    return f"{found.title or 'Untitled'}{date}\n{found.url}"
+
+
 def _source_text(number: int, source: Source) -> str:
-    date = f" ({source.published_at[:10]})" if source.published_at else ""
     content = source.content and f"Page text: {source.content}"
-    heading = f"[{number}] {source.title or 'Untitled'}{date}"
-    return "\n".join(filter(None, (heading, source.url, source.snippet, content)))
+    return "\n".join(filter(None, (f"[{number}] {_heading(source)}", source.snippet, content)))
 
 
 def _page_text(page: Page) -> str:
-    date = f" ({page.published_at[:10]})" if page.published_at else ""
     size = f"{len(page.content)} of {page.total_chars} characters"
     outline = f"Outline, with lengths:\n{outline_text(page.outline)}" if page.outline else ""
-    parts = f"{page.title or 'Untitled'}{date}\n{page.url}\n{size}:", page.content, outline
-    return "\n\n".join(filter(None, parts))
+    return "\n\n".join(filter(None, (f"{_heading(page)}\n{size}:", page.content, outline)))
 
 
 def _size(result: SearchResult) -> int:

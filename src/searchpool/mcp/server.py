@@ -36,9 +36,6 @@ _INSTRUCTIONS = (
 _CLIENT_WITHOUT_FETCH = "claude-code"
 """Claude Code applies its site rules only to its own WebFetch, so `web_fetch` would bypass them."""
 
-# The gateway has already checked Host and Origin, and a second allowlist could only disagree.
-_CHECKED_BY_THE_GUARD = TransportSecuritySettings(validate_host=False, validate_origin=False)
-
 # Otherwise the SDK logs the start and end of each request's manager.
 logging.getLogger("mcp").setLevel(logging.WARNING)
 
@@ -89,7 +86,8 @@ async def answer(scope: Scope, body: bytes, pool: Pool) -> Response:
         _build_server(pool_for),
         stateless=True,
         json_response=True,
-        security_settings=_CHECKED_BY_THE_GUARD,
+        # The gateway has already checked Host and Origin, and a second list could only disagree.
+        security_settings=TransportSecuritySettings(validate_host=False, validate_origin=False),
     )
     async with manager.run():
         await manager.handle_request(scope, incoming.get, send)

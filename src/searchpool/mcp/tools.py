@@ -111,7 +111,8 @@ FETCH = Tool(
 
 
 # Models carry over the argument names of other search tools.
-_OTHER_NAMES = {
+_SEARCH_NAMES = {
+    **dict.fromkeys((*SearchRequest.model_fields, "max_chars"), ()),
     "query": ("q", "queries", "search_query", "search_term"),
     "max_results": ("count", "limit", "num", "num_results", "top_k"),
     "include_domains": ("allowed_domains", "domain_filter", "domains", "site"),
@@ -119,7 +120,6 @@ _OTHER_NAMES = {
     "time_range": ("freshness", "recency", "recency_filter"),
     "include_content": ("include_raw_content",),
 }
-_SEARCH_NAMES = dict.fromkeys((*SearchRequest.model_fields, "max_chars"), ()) | _OTHER_NAMES
 
 # Models carry over the argument names of other tools that read pages.
 _FETCH_NAMES = {
@@ -203,13 +203,11 @@ def _by_field(
         for field, others in other_names.items()
         for spelling in (field, *others)
     }
-    known, ignored = [], []
-    for name in sorted(arguments, key=lambda name: name not in other_names)[::-1]:
-        if field := fields.get(name.lower().replace("_", "")):
-            known.append((field, arguments[name]))
-        else:
-            ignored.append(name)
-    names = plain(", ".join(reversed(ignored))[:_IGNORED_CHARS_SHOWN])
+    exact_first = sorted(arguments, key=lambda name: name not in other_names)
+    named = {name: fields.get(name.lower().replace("_", "")) for name in exact_first}
+    known = [(field, arguments[name]) for name, field in reversed(named.items()) if field]
+    ignored = [name for name, field in named.items() if not field]
+    names = plain(", ".join(ignored)[:_IGNORED_CHARS_SHOWN])
     return known, (Message("arguments_ignored", tool=tool, names=names),) if ignored else ()
 
 

@@ -20,8 +20,6 @@ Query = Annotated[str, Field(max_length=MAX_QUERY_CHARS)]
 Answer = Callable[[Call], Awaitable[object]]
 """Reads the call's fields, asks the engine, and returns JSON or a `Response`."""
 
-# An unreadable page is no 5xx, since clients would then retry, and every reader has been tried.
-_UNREADABLE = 422
 _SERVED_AT = {"Exa": "/exa", "Serper": "/serper", "Firecrawl": "/v2"}
 
 SCORES_BY_RANK = tuple(round(1 - 0.02 * rank, 2) for rank in range(MAX_RESULTS))
@@ -73,7 +71,6 @@ class Format:
         return True
 
     def parse(self, scope: Scope, body: bytes) -> dict[str, Any]:
-        """The request's fields."""
         return parse_json(body) if scope["method"] == "POST" else {}
 
     def credentials(self, fields: dict[str, Any]) -> object:
@@ -134,7 +131,8 @@ def needs_fresh(call: Call, max_age_ms: float | None) -> bool:
 async def read_page(call: Call, url: str, **fields: Any) -> Page:
     result = await read_pages(call, urls=(url,), **fields)
     if not result.pages:
-        raise RefusalError(_UNREADABLE, result.failed[0].message)
+        # No 5xx, since clients would then retry, and every reader has been tried.
+        raise RefusalError(422, result.failed[0].message)
     return result.pages[0]
 
 

@@ -206,4 +206,4 @@ def _result(found: Source | Page, wanted: _Contents, query: str) -> dict[str, An
 
 
 def _cut(text: str, query: str, limit: int) -> str:
-    return passages(text, query, limit) if query and len(text) > limit else text[:limit]
+    return passages(text, query, limit) if query else text[:limit]

@@ -13,31 +13,7 @@ from searchpool.query.locale import language_tag
 from searchpool.server.formats.base import SCORES_BY_RANK, Format, present, refuse_strays
 from searchpool.server.service import Call
 
-# SearXNG has no count: its clients take a page and trim it.
-RESULTS_PER_PAGE = 10
 ENGINE = "searchpool"
-
-CONFIG = {
-    "instance_name": ENGINE,
-    "categories": ["general", "web", "news"],
-    "engines": [
-        {
-            "name": ENGINE,
-            "shortcut": "sp",
-            "enabled": True,
-            "categories": ["general", "web", "news"],
-            "paging": False,
-            "language_support": True,
-            "safesearch": False,
-            "time_range_support": True,
-        }
-    ],
-    "plugins": [],
-    "autocomplete": "",
-    "default_locale": "",
-    "locales": {},
-    "safe_search": 0,
-}
 
 _FORM = b"application/x-www-form-urlencoded"
 _BEFORE_JSON = "\ufeff \t\r\n'".encode()  # Windows' cmd passes single quotes on.
@@ -107,7 +83,27 @@ def _left_out(params: Mapping[str, str], fields: Mapping[str, Any]) -> Iterator[
 
 @FORMAT.route("/config", "GET")
 async def _config(_: Call) -> object:
-    return CONFIG
+    return {
+        "instance_name": ENGINE,
+        "categories": ["general", "web", "news"],
+        "engines": [
+            {
+                "name": ENGINE,
+                "shortcut": "sp",
+                "enabled": True,
+                "categories": ["general", "web", "news"],
+                "paging": False,
+                "language_support": True,
+                "safesearch": False,
+                "time_range_support": True,
+            }
+        ],
+        "plugins": [],
+        "autocomplete": "",
+        "default_locale": "",
+        "locales": {},
+        "safe_search": 0,
+    }
 
 
 def read_search(params: Mapping[str, str]) -> dict[str, Any]:
@@ -121,7 +117,7 @@ def read_search(params: Mapping[str, str]) -> dict[str, Any]:
     categories = {name.strip() for name in params.get("categories", "").lower().split(",")}
     return {
         "query": params["q"],
-        "max_results": RESULTS_PER_PAGE,
+        "max_results": 10,  # SearXNG has no count: its clients take a page and trim it.
         "time_range": None if time_range in ("all", "none") else time_range,
         "language": None if language == "all" else language_tag(language),
         "topic": "news" if categories == {"news"} else None,

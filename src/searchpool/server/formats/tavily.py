@@ -21,14 +21,7 @@ from searchpool.providers.settings import Options
 from searchpool.providers.tavily import Tavily
 from searchpool.query.results import join_snippets
 from searchpool.query.text import plain
-from searchpool.server.formats.base import (
-    SCORES_BY_RANK,
-    Body,
-    Format,
-    Query,
-    present,
-    refuse_strays,
-)
+from searchpool.server.formats import base
 from searchpool.server.service import Call
 from searchpool.server.telemetry import request_id
 
@@ -62,13 +55,11 @@ _SHORT_RANGES = {"d": "day", "w": "week", "m": "month", "y": "year"}
 _EXA_EQUIVALENTS = {"fast": {"type": "fast"}, "ultra-fast": {"type": "instant"}}
 _MOST_DAYS = 36_500
 
-# Pi takes an error that holds this word for its user's cancellation, and drops the whole batch.
-_ABORT = re.compile("abort", re.IGNORECASE)
-
 
 def _error(error: SearchError) -> object:
     message = rewritten(message_of(error), _as_the_client_wrote, only=["field"])
-    return {"detail": {"error": _ABORT.sub("halt", message)}}
+    # Pi takes an error that says "abort" for its user's cancellation, and drops the whole batch.
+    return {"detail": {"error": re.sub("(?i)abort", "halt", message)}}
 
 
 def _as_the_client_wrote(field: str) -> str:
@@ -78,14 +69,14 @@ def _as_the_client_wrote(field: str) -> str:
     return ("include_domains" if is_list else name) + dot + index
 
 
-FORMAT = Format(_error, quota_status=432)
+FORMAT = base.Format(_error, quota_status=432)
 
 
 @FORMAT.route("/search", "POST")
 async def _search(call: Call) -> dict[str, Any]:
     started, body = time.monotonic(), call.fields
     if _ONLY_TAVILYS.isdisjoint(body):
-        refuse_strays(call, _STRAYS)
+        base.refuse_strays(call, _STRAYS)
     fields = read_search(body, datetime.date.today())
     result = await call.search(fields, vendor_defaults=True)
     answer = fields["include_answer"]
@@ -119,7 +110,7 @@ def read_search(body: Mapping[str, Any], today: datetime.date) -> dict[str, Any]
         _apply_domains_mode(mode, fields, options)
     if options:
         for_exa = _EXA_EQUIVALENTS.get(str(options.get("search_depth")))
-        fields["provider_options"] = {"tavily": options, **present(exa=for_exa)}
+        fields["provider_options"] = {"tavily": options, **base.present(exa=for_exa)}
     return fields
 
 
@@ -176,7 +167,7 @@ def _results(sources: Sequence[Source]) -> list[dict[str, Any]]:
     """The scores are the vendor's own, if all are on Tavily's scale."""
     scores: Sequence[Any] = list(map(attrgetter("score"), sources))
     if not scores or None in scores or min(scores) < 0 or max(scores) > 1:
-        scores = SCORES_BY_RANK
+        scores = base.SCORES_BY_RANK
     return list(map(_result, sources, scores))
 
 
@@ -205,13 +196,13 @@ def _with_receipt(reply: dict[str, Any], started: float) -> dict[str, Any]:
     return reply
 
 
-class ExtractBody(Body):
+class ExtractBody(base.Body):
     urls: Annotated[tuple[str, ...], BeforeValidator(_one_or_many)] = Field(
         min_length=1, max_length=MAX_URLS, fail_fast=True
     )
     extract_depth: Literal["basic", "advanced"] | None = None
     format: Literal["markdown", "text"] | None = None
-    query: Query | None = None
+    query: base.Query | None = None
     chunks_per_source: int | None = Field(default=None, ge=1, le=5)
     timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     include_images: bool = False
