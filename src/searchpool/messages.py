@@ -43,8 +43,7 @@ class Message(str):
 
 def message_of(error: Exception) -> str:
     """What an error was raised with, which may be a `Message`."""
-    message: str = error.args[0]
-    return message
+    return cast("str", error.args[0])
 
 
 def rewritten(
@@ -71,7 +70,7 @@ def to_data(text: object) -> object:
 
 
 def from_data(data: Any, english: str) -> str:
-    """The stored message, or plain `english` if another release worded it differently."""
+    """The stored message, or `english` if there is none or another release worded it otherwise."""
     try:
         message = _from_data(data)
     except (LookupError, TypeError, AttributeError, ValueError):

@@ -1,24 +1,14 @@
 import pytest
 
 from searchpool.models import AttemptCode as Code
-from searchpool.scheduling.health import (
-    HEALTHY,
-    Failure,
-    Health,
-    Outcome,
-    Rules,
-    after,
-    after_figures,
-    after_outdone,
-    provider_after,
-)
+from searchpool.scheduling.health import HEALTHY, Health, Outcome, Rules
 
 RULES = Rules(allowed_fails=3, cooldown=30, retry_after_fallback=1, longest_park=86_400)
 
 
 def played(*codes, health=HEALTHY, now=100, **facts):
     for code in codes:
-        health = after(health, Outcome(code, now, **facts), RULES, now)
+        health = RULES.after(health, Outcome(code, now, **facts), now)
     return health
 
 
@@ -35,7 +25,7 @@ def test_a_rate_limit_cools_a_key_but_leaves_it_as_a_last_resort(
 
 
 def outdone(health):
-    return after_outdone(health, Outcome(Code.ERROR, 100), RULES, 100)
+    return RULES.after_outdone(health, Outcome(Code.ERROR, 100), 100)
 
 
 def test_a_key_rests_only_for_failures_in_a_row_of_which_another_key_answered_one():
@@ -68,8 +58,9 @@ def test_a_providers_breaker_needs_several_requests_on_several_keys(
 ):
     health = HEALTHY
     for request, key in zip(requests, keys, strict=True):
-        failure = Failure(Outcome(Code.ERROR, 100), request, key, only_key, probe=False)
-        health = provider_after(Health.decode(health.encode()), failure, RULES, 100)
+        facts = {"request": request, "key": key, "only_key": only_key, "probe": False}
+        stored = Health.decode(health.encode())
+        health = RULES.provider_after(stored, Outcome(Code.ERROR, 100), 100, **facts)
     assert health.cause == cause
 
 
@@ -83,8 +74,8 @@ def test_rests_grow_with_the_time_that_a_fault_has_lasted():
         return played(Code.BAD_KEY, health=health, now=now)
 
     def failed(health, now):
-        failure = Failure(Outcome(Code.ERROR, now), 3, "a", only_key=True, probe=True)
-        return provider_after(health, failure, RULES, now)
+        facts = {"request": 3, "key": "a", "only_key": True, "probe": True}
+        return RULES.provider_after(health, Outcome(Code.ERROR, now), now, **facts)
 
     assert [*rests(refused, Health(until=100), 7)] == [30, 90, 360, 1440, 5760, 21_600, 21_600]
     assert [*rests(failed, Health(until=100, requests=(1, 2)), 7)] == [
@@ -114,20 +105,20 @@ def test_a_spent_key_rests_until_its_reset_or_the_next_look_for_a_top_up(facts, 
 def test_a_call_that_set_out_earlier_does_not_lift_a_rest():
     parked = played(Code.QUOTA_EXHAUSTED)
     for code in (Code.OK, Code.RATE_LIMIT, Code.ERROR):
-        assert after(parked, Outcome(code, started_at=99), RULES, 101) == parked
+        assert RULES.after(parked, Outcome(code, started_at=99), 101) == parked
 
 
 def test_only_figures_newer_than_the_refusal_release_a_spent_key():
     parked = played(Code.QUOTA_EXHAUSTED)
-    assert after_figures(parked, checked_at=99, has_credit=True) == parked
-    assert after_figures(parked, checked_at=101, has_credit=False) == parked
-    assert after_figures(parked, checked_at=101, has_credit=True) == HEALTHY
+    assert parked.after_figures(checked_at=99, has_credit=True) == parked
+    assert parked.after_figures(checked_at=101, has_credit=False) == parked
+    assert parked.after_figures(checked_at=101, has_credit=True) == HEALTHY
 
 
 def test_any_success_frees_a_refused_key():
     refused = played(Code.BAD_KEY)
-    assert after(refused, Outcome(Code.OK, started_at=99), RULES, 101) == HEALTHY
-    assert after_figures(refused, checked_at=101, has_credit=False) == HEALTHY
+    assert RULES.after(refused, Outcome(Code.OK, started_at=99), 101) == HEALTHY
+    assert refused.after_figures(checked_at=101, has_credit=False) == HEALTHY
 
 
 def test_a_record_survives_encoding_and_fields_that_a_later_version_adds():

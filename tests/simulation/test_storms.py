@@ -8,7 +8,7 @@ from searchpool.concurrency import RunningClock
 from searchpool.pool import balancer, budgets, health, status
 from searchpool.providers import replies
 from searchpool.providers.base import AttemptError
-from searchpool.scheduling.health import HEALTHY
+from searchpool.scheduling.health import HEALTHY, Rules
 from searchpool.state.shared import Ledger
 from tests.simulation.promises import broken_promises
 from tests.simulation.storm import run_storm
@@ -51,7 +51,7 @@ def a_firewalls_401_is_a_bad_key(patch):
 
 def slow_failures_keep_to_their_provider(patch):
     patch(balancer.Candidates, "avoid", lambda *_: None)
-    patch(health, "provider_after", lambda breaker, *_: breaker)
+    patch(Rules, "provider_after", lambda _, breaker, **__: breaker)
 
 
 def a_bad_query_tries_every_key(patch):
@@ -116,8 +116,8 @@ def the_cap_on_cost_is_only_checked_here(patch):
     patch(budgets.Budget, "reserve", _unchecked)
 
 
-async def _unchecked(budget, amount, others=()):
-    budget.ledger.add(budget.period, dict.fromkeys(budget.counters, amount) | dict(others))
+async def _unchecked(budget, amounts=None):
+    budget.ledger.add(budget.period, amounts or dict.fromkeys(budget.counters, 1))
     return True
 
 

@@ -14,20 +14,7 @@ from searchpool.models import AttemptCode
 from searchpool.pool.budgets import Budgets
 from searchpool.pool.keys import KeyGroup, PooledKey
 from searchpool.pool.request import AttemptRecord
-from searchpool.scheduling.health import (
-    HEALTHY,
-    OWN_TROUBLES,
-    Failure,
-    Health,
-    Latency,
-    Outcome,
-    after,
-    after_figures,
-    after_last_call,
-    after_outdone,
-    after_sibling,
-    provider_after,
-)
+from searchpool.scheduling.health import HEALTHY, OWN_TROUBLES, Health, Latency, Outcome
 from searchpool.scheduling.quota import TRUSTED_SECONDS
 from searchpool.scheduling.rate import LONGEST_WINDOW, LearnedRate, Refusals, after_refusals
 from searchpool.state.shared import PACE, Group, Ledger, SharedState
@@ -102,17 +89,19 @@ class HealthTracker:
 
     async def judge(self, key: PooledKey, record: AttemptRecord) -> None:
         """Update the health of the key, its account and its provider after a call."""
-        if record.outcome.code is AttemptCode.OK:
-            key.account.answered_at = record.outcome.started_at
+        if (outcome := record.outcome).code is AttemptCode.OK:
+            key.account.answered_at = outcome.started_at
             if self._shared.record(key.group.health_record):
                 await self._change(key.group.health_record, lambda _: HEALTHY)
             if self._shared.record(key.health_record):
-                await self._recover(key, record.outcome)
-            if record.outcome.retry_after:
-                await self._hold(key, record.outcome.started_at + record.outcome.retry_after)
+                await self._recover(key, outcome)
+            if outcome.retry_after:
+                rest = partial(Health.after_last_call, answer=outcome, now=self._shared.now())
+                for other in key.account_keys:
+                    await self._change(other.health_record, rest)
         else:
-            await self._apply(key, record.outcome)
-            if record.outcome.owner == "provider":
+            await self._apply(key, outcome)
+            if outcome.owner == "provider":
                 await self._blame_provider(key, record)
         spent = self._credits_since_flush
         if record.credits and spent >= self._recheck_after_credits.get(key, 0):
@@ -121,7 +110,7 @@ class HealthTracker:
     async def outdone(self, key: PooledKey, failure: Outcome) -> None:
         """Blame the key for its failure, since another key of the provider has answered."""
         rules, now = key.group.rules, self._shared.now()
-        await self._change(key.health_record, lambda old: after_outdone(old, failure, rules, now))
+        await self._change(key.health_record, lambda old: rules.after_outdone(old, failure, now))
 
     def log_calls(self) -> None:
         """Give the ledger the calls that were noted since the last time."""
@@ -146,7 +135,7 @@ class HealthTracker:
         if await self._park_if_low(key) >= 0 and key.group.trusts_usage:
             await self._change(
                 key.health_record,
-                lambda old: after_figures(old, usage.fetched_at, has_credit=usage.shows_limit),
+                lambda old: old.after_figures(usage.fetched_at, has_credit=usage.shows_limit),
             )
 
     async def refused(self, key: PooledKey, asked_at: float, why: str) -> None:
@@ -198,11 +187,6 @@ class HealthTracker:
         if limited := [h for h in account if h.cause == "rate_limit" and h.since > answered_at]:
             await self._change(key.health_record, lambda old: old if old.cause else limited[0])
 
-    async def _hold(self, key: PooledKey, free_at: float) -> None:
-        now = self._shared.now()
-        for other in key.account_keys:
-            await self._change(other.health_record, lambda old: after_last_call(old, free_at, now))
-
     async def _apply(self, key: PooledKey, outcome: Outcome) -> None:
         """Update the key's health, and that of its account's other keys if they share the limit."""
         now, rules = self._shared.now(), key.group.rules
@@ -213,25 +197,25 @@ class HealthTracker:
             watched = key.group.trusts_usage and usage.shows_limit and not usage.problem
             outcome = outcome._replace(watched=watched or key.group.is_keyless_tier)
         elif outcome.code is AttemptCode.BAD_KEY and not key.account.learned.per_second:
-            stored = self._stored(key)
-            # The record of its 429s is about to be replaced, and with no rate a burst would follow.
-            if stored.cause == "rate_limit":
-                await self._learn_rate(key, stored)
+            # Any record of its 429s is about to be replaced, and with no rate a burst would follow.
+            await self._learn_rate(key, self._stored(key))
         shared_fate = outcome.code in _ACCOUNT_WIDE and not outcome.key_only
         for other in key.account_keys if shared_fate else (key,):
-            rule = after if other is key else after_sibling
-            change = partial(rule, outcome=outcome, rules=rules, now=now)
-            await self._change(other.health_record, change)
+            rule = rules.after if other is key else rules.after_sibling
+            await self._change(other.health_record, partial(rule, outcome=outcome, now=now))
 
     async def _blame_provider(self, key: PooledKey, record: AttemptRecord) -> None:
         group, now = key.group, self._shared.now()
-        only_key = group.rotation.pick(now, {key.fingerprint}) is None
-        failure = Failure(
-            record.outcome, record.query_hash, key.fingerprint[:8], only_key, record.provider_probe
+        change = partial(
+            group.rules.provider_after,
+            failure=record.outcome,
+            now=now,
+            request=record.query_hash,
+            key=key.fingerprint[:8],
+            only_key=group.rotation.pick(now, {key.fingerprint}) is None,
+            probe=record.provider_probe,
         )
-        await self._change(
-            group.health_record, lambda old: provider_after(old, failure, group.rules, now)
-        )
+        await self._change(group.health_record, change)
 
     async def _park_if_low(self, key: PooledKey) -> float:
         """Returns the credits that the key has above its reserve, or -1 if it was parked."""
@@ -261,7 +245,8 @@ class HealthTracker:
 
     async def _learn_rate(self, key: PooledKey, limited: Health) -> None:
         """Work out the account's real rate, now that its run of 429s is over."""
-        if not limited.began:  # No 429 came: the key rested only because a header said so.
+        # Without `began`, no 429 came: the key rested only because a header said so.
+        if limited.cause != "rate_limit" or not limited.began:
             return
         calls = await self._recent_calls(key, since=limited.began - LONGEST_WINDOW)
         refused = [start for start, code in calls if code == AttemptCode.RATE_LIMIT]
@@ -285,11 +270,10 @@ class HealthTracker:
         )
         # Empty the new token bucket, so that waiting requests do not burst into another 429.
         # Skip this the first time, if the vendor sent Retry-After.
-        trusted = limited.told and not before.limit(stated, refusals.began)
-        limit = learned.limit(stated, now)
-        if trusted or not limit:
+        if limited.told and not before.limit(stated, refusals.began):
             return
-        if now < max(limited.until, learned.at + limit.burst * limit.interval):
+        limit = learned.limit(stated, now)
+        if limit and now < max(limited.until, learned.at + limit.burst * limit.interval):
             take = partial(self._shared.book, PACE + key.rate_record, limit, limit.interval / 2, 0)
             await asyncio.gather(*(take() for _ in range(limit.burst)))
 

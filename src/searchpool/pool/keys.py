@@ -13,12 +13,7 @@ from searchpool.config.proxies import proxy_for
 from searchpool.config.resolve import pool_id
 from searchpool.config.schema import private_domains, providers_of
 from searchpool.config.snapshot import BrokenKey, Key, Snapshot
-from searchpool.errors import (
-    ConfigError,
-    CredentialMissingError,
-    InvalidRequestError,
-    did_you_mean,
-)
+from searchpool.errors import ConfigError, CredentialMissingError, InvalidRequestError, did_you_mean
 from searchpool.messages import MASK, redact, rewritten, spellings_to_mask
 from searchpool.models import AttemptCode, Cost, priced
 from searchpool.providers.base import (
@@ -61,6 +56,7 @@ class PooledKey:
         self.rate_record = f"rate:{account.name}"
         self._own_price = own = group.provider.own_price(key.entry)
         self.is_free = (group.provider.list_price if own is None else own) == 0
+        self._session = Session()
 
     def cost(self, price: Price) -> Cost | None:
         """The cost at the user's price, else as the vendor stated it, else at the list price."""
@@ -93,10 +89,6 @@ class PooledKey:
         return rewritten(cause, partial(redact, secrets=secrets))
 
     @cached_property
-    def _session(self) -> Session:
-        return Session()
-
-    @cached_property
     def _spellings(self) -> list[bytes]:
         return [text.encode() for text in spellings_to_mask(self.credential.secrets())]
 
@@ -110,8 +102,8 @@ class KeyGroup:
         keys: Sequence[Key],
         snapshot: Snapshot,
         other_secrets: Set[str],
-        *,
         broken_keys: Sequence[BrokenKey] = (),
+        *,
         anonymous: bool = False,
     ) -> None:
         self.provider, self.name, self.anonymous = provider, provider.name, anonymous
@@ -120,6 +112,7 @@ class KeyGroup:
         self.in_chain = anonymous and provider.name in snapshot.chain
         """It is a keyless tier that no entry names, and so serves only when nothing else can."""
         self.config = config = snapshot.config
+        self.has_cost_cap = config.max_monthly_cost is not None
         self.other_secrets = other_secrets
         self.broken_keys = broken_keys
         tier = f"{provider.name}{':anonymous' if anonymous else ''}"
@@ -137,7 +130,7 @@ class KeyGroup:
         self._proxies: dict[str, str | None] = {}
 
         accounts = [self._open_account(name, held) for name, held in _by_account(keys).items()]
-        self.rotation = Rotation(accounts, config.strategy)
+        self.rotation = Rotation(accounts, least_used=config.strategy == "least-used")
         self.rules = Rules(
             config.allowed_fails,
             config.cooldown_ms / 1000,
@@ -159,11 +152,11 @@ class KeyGroup:
     def proxy(self, url: str) -> str | None:
         origin = "/".join(url.split("/", 3)[:3])
         if origin not in self._proxies:
+            setting = self.provider.settings.proxy
             try:
-                proxy = proxy_for(origin, self.provider.settings.proxy, self._snapshot)
+                self._proxies[origin] = proxy_for(origin, setting, self._snapshot)
             except ConfigError as error:
                 raise AttemptError(AttemptCode.ERROR, error.message, local=True) from None
-            self._proxies[origin] = proxy
         return self._proxies[origin]
 
     def _open_account(self, name: str, keys: Sequence[Key]) -> Account:
@@ -230,15 +223,11 @@ class KeySet:
         key.group.rotation.set_learned(key.account, rate, pace, shared.now())
 
     def _load_health(self, key: PooledKey) -> None:
-        health = self._health(key.health_record)
+        health = Health.decode(self._shared.record(key.health_record))
         key.group.rotation.set_health(key.fingerprint, health, self._shared.now())
 
     def _load_breaker(self, group: KeyGroup) -> None:
-        group.breaker = self._health(group.health_record)
-
-    def _health(self, record: str) -> Health:
-        text = self._shared.record(record)
-        return Health.decode(text) if text else HEALTHY
+        group.breaker = Health.decode(self._shared.record(group.health_record))
 
 
 def rates(entries: Sequence[KeyEntry], provider: AnyProvider, *, anonymous: bool) -> Rates:
@@ -263,9 +252,7 @@ def _groups(snapshot: Snapshot) -> list[KeyGroup]:
         keyed = [key for key in setup.keys if not key.entry.anonymous]
         anonymous = [key for key in setup.keys if key.entry.anonymous]
         if keyed or setup.broken_keys:
-            groups.append(
-                KeyGroup(provider, keyed, snapshot, others, broken_keys=setup.broken_keys)
-            )
+            groups.append(KeyGroup(provider, keyed, snapshot, others, setup.broken_keys))
         if anonymous and provider.anonymous_tier:
             tier = provider.anonymous_tier(provider.settings)
             groups.append(KeyGroup(tier, anonymous, snapshot, others, anonymous=True))

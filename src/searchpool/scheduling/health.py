@@ -32,7 +32,7 @@ LONGEST_RETRY_AFTER = 3600.0
 LONGEST_OUTAGE_COOLDOWNS = 10
 SLOW_PROBE_SECONDS = 5.0
 
-_BAD_KEY_FIRST_RETRY = 2.0
+_BAD_KEY_RETRY = 2.0
 _OUTAGE_RETRY = 1.0
 _RATE_LIMIT_AGES = (1, 2, 3, 4, 5, 7, 10, 13, 16, 20, 25, 30, 40, 50, 60)
 """How long after a first 429 to try again, if the vendor does not say. Windows are round."""
@@ -44,15 +44,6 @@ SHORTEST_HEDGE_DELAY = 0.2
 _SAMPLES_NEEDED = 5
 _SAMPLES_REMEMBERED = 16
 _MOST_HEDGES_SAVED = 10.0
-
-
-class Rules(NamedTuple):
-    """The settings that bear on health, in seconds."""
-
-    allowed_fails: int
-    cooldown: float
-    retry_after_fallback: float
-    longest_park: float
 
 
 class Outcome(NamedTuple):
@@ -96,10 +87,11 @@ class Health(NamedTuple):
     """For a provider: short hashes of the first two keys on which those requests failed."""
 
     @classmethod
-    def decode(cls, text: str) -> Self:
-        fields = json.loads(text or "{}")
-        if data := fields.get("detail_data"):
-            fields["detail"] = from_data(data, fields["detail"])
+    def decode(cls, text: str) -> "Health":
+        if not text:
+            return HEALTHY
+        fields = json.loads(text)
+        fields["detail"] = from_data(fields.get("detail_data"), fields.get("detail", ""))
         fields |= {name: tuple(fields.get(name, ())) for name in ("requests", "keys")}
         return cls(**{name: fields[name] for name in cls._fields if name in fields})
 
@@ -123,138 +115,135 @@ class Health(NamedTuple):
             return HEALTHY
         return self
 
+    def after_figures(self, checked_at: float, *, has_credit: bool) -> "Health":
+        """Once the vendor has given the key's usage figures, asked for at `checked_at`."""
+        cleared = self.cause == "bad_key" or (self.cause == "quota" and has_credit)
+        return HEALTHY if cleared and self.since <= checked_at else self
+
+    def after_last_call(self, answer: Outcome, now: float) -> "Health":
+        """Once an answer's headers say that no call is left for its `retry_after` seconds."""
+        free_at = answer.started_at + (answer.retry_after or 0)
+        if self.cause or free_at <= now:
+            return self
+        return Health("rate_limit", Message("no_calls_left"), now, free_at, free_at)
+
+    def run_began(self, cause: Cause, now: float) -> float:
+        """What `began` will be if it next rests for `cause`."""
+        return (self.began or self.since) if self.cause == cause else now
+
+    def not_before(self, moment: float) -> "Health":
+        return self._replace(until=max(self.until, moment), retry_at=max(self.retry_at, moment))
+
 
 HEALTHY = Health()
 
 
-def after(health: Health, outcome: Outcome, rules: Rules, now: float) -> Health:
-    """A key's state once a call with it has ended in `outcome`."""
-    old_news = health.cause is not None and outcome.started_at < health.since
-    match outcome.code:
-        case AttemptCode.OK if health.cause == "bad_key" or not old_news:
-            return HEALTHY
-        case AttemptCode.BAD_KEY if not (old_news and health.cause == "bad_key"):
-            return _refused(health, outcome, rules, now)
-        case AttemptCode.QUOTA_EXHAUSTED:
-            return _spent(outcome, rules, now)
-        case _ if old_news:  # The call set out before the key was rested.
-            return health
-        case AttemptCode.RATE_LIMIT:
-            return _rate_limited(health, outcome, rules, now)
-        case _ if outcome.owner == "provider":
-            return _judged(health._replace(failures=health.failures + 1), outcome, rules, now)
-        case _:
-            return health
+class Rules(NamedTuple):
+    """How health follows from outcomes, under the user's settings. Those are in seconds."""
 
+    allowed_fails: int
+    cooldown: float
+    retry_after_fallback: float
+    longest_park: float
 
-def after_sibling(health: Health, outcome: Outcome, rules: Rules, now: float) -> Health:
-    """A key's state once another key has found their account rate-limited or spent."""
-    match outcome.code:
-        case AttemptCode.QUOTA_EXHAUSTED if health.cause == "bad_key":
-            return health
-        case AttemptCode.RATE_LIMIT if health.cause in OWN_TROUBLES:
-            # Keep the key's own trouble, but make its probe wait until the 429 is over.
-            return _not_before(health, _rate_limited(HEALTHY, outcome, rules, now).retry_at)
-        case _:
-            return after(health, outcome, rules, now)
-
-
-def after_outdone(health: Health, failure: Outcome, rules: Rules, now: float) -> Health:
-    """A key's state once another key has answered the request on which it had that failure."""
-    if not health.failures or health.cause == "outage":
+    def after(self, health: Health, outcome: Outcome, now: float) -> Health:
+        """A key's state once a call with it has ended in `outcome`."""
+        old_news = health.cause is not None and outcome.started_at < health.since
+        match outcome.code:
+            case AttemptCode.OK if health.cause == "bad_key" or not old_news:
+                return HEALTHY
+            case AttemptCode.BAD_KEY if not (old_news and health.cause == "bad_key"):
+                return self._refused(health, outcome, now)
+            case AttemptCode.QUOTA_EXHAUSTED:
+                return self._spent(outcome, now)
+            case _ if old_news:  # The call set out before the key was rested.
+                return health
+            case AttemptCode.RATE_LIMIT:
+                return self._rate_limited(health, outcome, now)
+            case _ if outcome.owner == "provider":
+                return self._judged(health._replace(failures=health.failures + 1), outcome, now)
         return health
-    return _judged(health._replace(outdone=True), failure, rules, now)
 
+    def after_sibling(self, health: Health, outcome: Outcome, now: float) -> Health:
+        """A key's state once another key has found their account rate-limited or spent."""
+        match outcome.code:
+            case AttemptCode.QUOTA_EXHAUSTED if health.cause == "bad_key":
+                return health
+            case AttemptCode.RATE_LIMIT if health.cause in OWN_TROUBLES:
+                # Keep the key's own trouble, but make its probe wait until the 429 is over.
+                return health.not_before(self._rate_limited(HEALTHY, outcome, now).retry_at)
+        return self.after(health, outcome, now)
 
-def after_figures(health: Health, checked_at: float, *, has_credit: bool) -> Health:
-    """A key's state once the vendor has given its usage figures, asked for at `checked_at`."""
-    cleared = health.cause == "bad_key" or (health.cause == "quota" and has_credit)
-    return HEALTHY if cleared and health.since <= checked_at else health
+    def after_outdone(self, health: Health, failure: Outcome, now: float) -> Health:
+        """A key's state once another key has answered the request on which it had that failure."""
+        if not health.failures or health.cause == "outage":
+            return health
+        return self._judged(health._replace(outdone=True), failure, now)
 
+    def provider_after(
+        self,
+        breaker: Health,
+        failure: Outcome,
+        now: float,
+        *,
+        request: int,
+        key: str,
+        only_key: bool,
+        probe: bool,
+    ) -> Health:
+        """A provider's circuit breaker after one more failure. Any answer closes it.
 
-def after_last_call(health: Health, free_at: float, now: float) -> Health:
-    """A key's state once an answer's headers say that no call is left until `free_at`."""
-    if health.cause or free_at <= now:
-        return health
-    return Health("rate_limit", Message("no_calls_left"), now, free_at, free_at)
+        `request` and `key` are short hashes. With `only_key`, no other key could have been tried.
+        """
+        if breaker.cause:
+            return self._failing(breaker, failure, now) if probe else breaker
+        requests = tuple(dict.fromkeys((*breaker.requests, request)))[: self.allowed_fails]
+        keys = tuple(dict.fromkeys((*breaker.keys, key)))[:2]
+        if len(requests) < self.allowed_fails or not (len(keys) > 1 or only_key):
+            return Health(requests=requests, keys=keys)
+        return self._failing(breaker, failure, now)
 
+    def _failing(self, health: Health, outcome: Outcome, now: float) -> Health:
+        began = health.run_began("outage", now)
+        rest = min(max(now - began, self.cooldown), LONGEST_OUTAGE_COOLDOWNS * self.cooldown)
+        retry = min((now - began) / 4, _OUTAGE_RETRY)
+        detail = outcome.detail
+        if outcome.outraced:  # It may only have become slower, which more calls will teach.
+            detail, rest = Message("stalling"), self.cooldown
+        failing = Health("outage", detail, now, now + rest, now + retry, began=began)
+        return failing._replace(failures=health.failures).not_before(health.retry_at)
 
-class Failure(NamedTuple):
-    """An outcome that the provider owns, as evidence against it."""
+    def _judged(self, health: Health, outcome: Outcome, now: float) -> Health:
+        guilty = health.outdone and health.failures >= self.allowed_fails
+        return self._failing(health, outcome, now) if guilty or health.cause == "outage" else health
 
-    outcome: Outcome
-    request: int
-    key: str
-    only_key: bool
-    """No other key of the provider could have been tried."""
-    probe: bool
-    """The call was the probe of a provider that was resting."""
+    def _rate_limited(self, health: Health, outcome: Outcome, now: float) -> Health:
+        began = health.run_began("rate_limit", now)
+        age = now - began
+        if outcome.retry_after is not None:
+            delay = min(max(outcome.retry_after, min(age, 1)), LONGEST_RETRY_AFTER)
+            until = now + max(self.cooldown, delay)
+        else:
+            next_age = next((each for each in _RATE_LIMIT_AGES if each > age), age + self.cooldown)
+            delay = next_age - age if age else self.retry_after_fallback
+            until = now + max(self.cooldown, delay + 1)  # So that a guess always ends in a probe.
+        limited = Health("rate_limit", outcome.detail, now, until, now + delay, began=began)
+        return limited._replace(told=outcome.retry_after is not None, rate=outcome.rate)
 
+    def _spent(self, outcome: Outcome, now: float) -> Health:
+        rest = min(
+            self.longest_park,
+            math.inf if outcome.retry_after is None else outcome.retry_after,
+            math.inf if outcome.watched else TOP_UP_PROBE_SECONDS,
+        )
+        return Health("quota", outcome.detail, now, now + rest)
 
-def provider_after(health: Health, failure: Failure, rules: Rules, now: float) -> Health:
-    """A provider's circuit breaker after one more failure. Any answer closes it."""
-    if health.cause:
-        return _failing(health, failure.outcome, rules, now) if failure.probe else health
-    requests = tuple(dict.fromkeys((*health.requests, failure.request)))[: rules.allowed_fails]
-    keys = tuple(dict.fromkeys((*health.keys, failure.key)))[:2]
-    if len(requests) < rules.allowed_fails or not (len(keys) > 1 or failure.only_key):
-        return Health(requests=requests, keys=keys)
-    return _failing(health, failure.outcome, rules, now)
-
-
-def _began(health: Health, cause: Cause, now: float) -> float:
-    return (health.began or health.since) if health.cause == cause else now
-
-
-def _not_before(health: Health, moment: float) -> Health:
-    return health._replace(until=max(health.until, moment), retry_at=max(health.retry_at, moment))
-
-
-def _rate_limited(health: Health, outcome: Outcome, rules: Rules, now: float) -> Health:
-    began = _began(health, "rate_limit", now)
-    age = now - began
-    if outcome.retry_after is not None:
-        delay = min(max(outcome.retry_after, min(age, 1)), LONGEST_RETRY_AFTER)
-        until = now + max(rules.cooldown, delay)
-    else:
-        next_age = next((later for later in _RATE_LIMIT_AGES if later > age), age + rules.cooldown)
-        delay = next_age - age if age else rules.retry_after_fallback
-        until = now + max(rules.cooldown, delay + 1)  # So that a guess always ends in a probe.
-    limited = Health("rate_limit", outcome.detail, now, until, now + delay, began=began)
-    return limited._replace(told=outcome.retry_after is not None, rate=outcome.rate)
-
-
-def _spent(outcome: Outcome, rules: Rules, now: float) -> Health:
-    rest = min(
-        rules.longest_park,
-        math.inf if outcome.retry_after is None else outcome.retry_after,
-        math.inf if outcome.watched else TOP_UP_PROBE_SECONDS,
-    )
-    return Health("quota", outcome.detail, now, now + rest)
-
-
-def _refused(health: Health, outcome: Outcome, rules: Rules, now: float) -> Health:
-    began = _began(health, "bad_key", now)
-    rest = min(max(3 * (now - began), rules.cooldown, _BAD_KEY_FIRST_RETRY), BAD_KEY_PROBE_SECONDS)
-    retry = min(max((now - began) / 4, _BAD_KEY_FIRST_RETRY), rest)
-    refused = Health("bad_key", outcome.detail, now, now + rest, now + retry, began=began)
-    return _not_before(refused, health.retry_at)
-
-
-def _judged(health: Health, outcome: Outcome, rules: Rules, now: float) -> Health:
-    guilty = health.outdone and health.failures >= rules.allowed_fails
-    return _failing(health, outcome, rules, now) if guilty or health.cause == "outage" else health
-
-
-def _failing(health: Health, outcome: Outcome, rules: Rules, now: float) -> Health:
-    began = _began(health, "outage", now)
-    rest = min(max(now - began, rules.cooldown), LONGEST_OUTAGE_COOLDOWNS * rules.cooldown)
-    retry = min((now - began) / 4, _OUTAGE_RETRY)
-    detail = outcome.detail
-    if outcome.outraced:  # It may only have become slower, which more calls will teach.
-        detail, rest = Message("stalling"), rules.cooldown
-    failing = Health("outage", detail, now, now + rest, now + retry, began=began)
-    return _not_before(failing._replace(failures=health.failures), health.retry_at)
+    def _refused(self, health: Health, outcome: Outcome, now: float) -> Health:
+        began = health.run_began("bad_key", now)
+        rest = min(max(3 * (now - began), self.cooldown, _BAD_KEY_RETRY), BAD_KEY_PROBE_SECONDS)
+        retry = min(max((now - began) / 4, _BAD_KEY_RETRY), rest)
+        refused = Health("bad_key", outcome.detail, now, now + rest, now + retry, began=began)
+        return refused.not_before(health.retry_at)
 
 
 class Latency(NamedTuple):

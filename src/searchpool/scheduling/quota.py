@@ -80,8 +80,7 @@ class Usage:
             meters = Meter(**balance["account"]), Meter(**balance["key"])
             included = Meter(**balance["included"]) if balance.get("included") else None
             fields["balance"] = Balance(*meters, balance["plan"], included)
-        if data := fields.pop("problem_data", None):
-            fields["problem"] = from_data(data, fields["problem"])
+        fields["problem"] = from_data(fields.pop("problem_data", None), fields.get("problem"))
         return cls(**fields | {"spend": Spend(**fields["spend"])})
 
     def encode(self) -> str:
@@ -147,10 +146,7 @@ class Entries(NamedTuple):
         return json.dumps(self, sort_keys=True)
 
     def following(
-        self,
-        month: str,
-        keys: Mapping[str, Entry],
-        earlier: Mapping[str, Sequence[str]] | None = None,
+        self, month: str, keys: Mapping[str, Entry], earlier: Mapping[str, Sequence[str]]
     ) -> "Entries":
         """These entries once the settings hold `keys`, each of which comes with its own counter.
 
@@ -160,7 +156,7 @@ class Entries(NamedTuple):
         known = {
             fingerprint: seen[name]
             for fingerprint in keys
-            for name in (*(earlier or {}).get(fingerprint, ()), fingerprint)
+            for name in (*earlier[fingerprint], fingerprint)
             if name in seen
         }
         in_use = {entry.counter for entry in known.values()}

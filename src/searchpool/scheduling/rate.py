@@ -67,6 +67,12 @@ class Limit(NamedTuple):
         """The average seconds between calls, in the long run."""
         return max(self.interval, self.window / self.starts if self.starts else 0)
 
+    @property
+    def peak(self) -> float:
+        """The most calls that it lets through in a second."""
+        by_bucket = self.burst - 1 + 1 / self.interval
+        return min(by_bucket, self.starts / self.window) if self.starts else by_bucket
+
 
 class Pace(NamedTuple):
     """What has been booked on one limit."""
@@ -199,8 +205,7 @@ class LearnedRate(NamedTuple):
         period = min(max(_CALLS_IN_PERIOD / self.per_second, _SHORTEST_PERIOD), _LONGEST_PERIOD)
         periods = min((now - self.at) / period, _FORGOTTEN_AFTER_PERIODS)
         rate = self.per_second * 2 ** (periods**2 / 4)
-        burst = min(int(self.burst), stated.burst)
-        return Limit(1 / rate, burst) if rate < _peak(stated) else None
+        return Limit(1 / rate, min(int(self.burst), stated.burst)) if rate < stated.peak else None
 
 
 class Refusals(NamedTuple):
@@ -217,6 +222,18 @@ class Refusals(NamedTuple):
     stated_rate: float | None = None
     """Calls a second, if the vendor's headers gave them."""
 
+    def measure(self, since: float) -> tuple[float, int] | None:
+        """The highest rate that any length of window would explain, and the calls in it."""
+        since = max(since, self.began - LONGEST_WINDOW)
+        starts = [start for start in self.answered if since <= start < self.last]
+        counts = enumerate(reversed(starts), 1)
+        return max(((calls / self._window(start), calls) for calls, start in counts), default=None)
+
+    def _window(self, start: float) -> float:
+        """How long the vendor's window is, if it began at `start`."""
+        least, most = self.last - start, self.ended - start
+        return max((usual for usual in _USUAL_WINDOWS if least < usual <= most), default=most)
+
 
 def after_refusals(learned: LearnedRate, stated: Limit, refusals: Refusals) -> LearnedRate:
     current = learned.limit(stated, refusals.began)
@@ -224,10 +241,10 @@ def after_refusals(learned: LearnedRate, stated: Limit, refusals: Refusals) -> L
         return LearnedRate(refusals.stated_rate * _MARGIN, refusals.ended)
     if refusals.refused < 2 and not current:
         return learned  # One refusal may be chance, or someone else's call.
-    before = 1 / current.interval if current else _peak(stated)
+    before = 1 / current.interval if current else stated.peak
     # First refusals that end soon point to a short window, so older calls are left out.
     since = learned.at if current else refusals.began - 2 - 2 * (refusals.ended - refusals.began)
-    measured, calls = _measure(refusals, since) or (before / 2, 1)
+    measured, calls = refusals.measure(since) or (before / 2, 1)
     rate = max(_SLOWEST, min(measured * _MARGIN, before * _STEP_DOWN))
     if calls < _FEW_CALLS:  # Few calls may only mean little demand, so just halve for each 429.
         slowest = min(_SLOWEST_ON_FEW_CALLS, before / 2)
@@ -235,26 +252,6 @@ def after_refusals(learned: LearnedRate, stated: Limit, refusals: Refusals) -> L
     return LearnedRate(
         rate, refusals.ended, learned.burst if current else min(calls, _LARGEST_BURST)
     )
-
-
-def _measure(refusals: Refusals, since: float) -> tuple[float, int] | None:
-    """The highest rate that any length of window would explain, and the calls in that window."""
-    since = max(since, refusals.began - LONGEST_WINDOW)
-    starts = [start for start in refusals.answered if since <= start < refusals.last]
-    counts = zip(starts, range(len(starts), 0, -1), strict=True)
-    return max(((calls / _window(start, refusals), calls) for start, calls in counts), default=None)
-
-
-def _window(start: float, refusals: Refusals) -> float:
-    """How long the vendor's window is, if it began at `start`."""
-    least, most = refusals.last - start, refusals.ended - start
-    return max((usual for usual in _USUAL_WINDOWS if least < usual <= most), default=most)
-
-
-def _peak(limit: Limit) -> float:
-    """The most calls that a limit lets through in a second."""
-    by_bucket = limit.burst - 1 + 1 / limit.interval
-    return min(by_bucket, limit.starts / limit.window) if limit.starts else by_bucket
 
 
 class _Reading(NamedTuple):

@@ -12,12 +12,10 @@ import bisect
 from collections import defaultdict, deque
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from searchpool.scheduling.health import HEALTHY, Cause, Health
 from searchpool.scheduling.rate import Departures, LearnedRate, Limit, Pace
-
-Strategy = Literal["weighted-round-robin", "least-used"]
 
 Queue = list[tuple[float, int]]
 """Sorted pairs of a rank and an index into `Rotation.accounts`."""
@@ -65,11 +63,11 @@ class Pick(NamedTuple):
 
 
 class Rotation:
-    def __init__(self, accounts: Sequence[Account], strategy: Strategy) -> None:
+    def __init__(self, accounts: Sequence[Account], *, least_used: bool) -> None:
         self.accounts = accounts
         self.suspects: set[str] = set()
         """The keys whose latest call failed."""
-        self._by_tokens = strategy == "least-used"
+        self._least_used = least_used
         self._indexes = {account: index for index, account in enumerate(accounts)}
         self._account_of = {key: account for account in accounts for key in account.keys}
         self._health: dict[str, Health] = {}
@@ -186,17 +184,15 @@ class Rotation:
             return self._resting, usable_at
         if (free_at := account.free_at(now)) > now:
             return self._busy, free_at
-        if self._by_tokens:
+        if self._least_used:
             return self._ready[account.limit], account.pace.full_at
         return self._ready[None], account.due
 
     def _usable_at(self, account: Account, now: float) -> float:
-        soonest = float("inf")
         for key in account.keys:
-            soonest = min(soonest, self.health(key, now).usable_at)
-            if soonest <= now:
-                break
-        return soonest
+            if self.health(key, now).usable_at <= now:
+                return now
+        return min(self.health(key, now).usable_at for key in account.keys)
 
 
 def _fullness(account: Account, now: float) -> tuple[float, float]:
