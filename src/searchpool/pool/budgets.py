@@ -44,6 +44,8 @@ TERMS_RECORDS = ("usage:", "entries:", "grace:")
 Hold = Literal["allowance", "cost", "unpriced", "token"]
 """What rules a call out: an allowance, `max_monthly_cost`, an unknown price, or a token's cap."""
 
+_POOL = "paid"
+"""The pool as a payer. A counter of money is named after its payer and its currency."""
 _DAY = 86_400
 _SORTED_SECONDS = 1.0
 """How long it is remembered which keys are paid. A call's own key is always checked again."""
@@ -72,8 +74,7 @@ class Budget(NamedTuple):
 
     def used(self) -> float:
         """The most that counts against any cap, as far as this process knows."""
-        known = self.ledger.known
-        return max(sum(known(self.period, field) for field in cap.fields) for cap in self.caps)
+        return max(sum(self.ledger.known(self.period, f) for f in cap.fields) for cap in self.caps)
 
     async def reserve(self, amounts: Mapping[str, float] | None = None) -> bool | None:
         """Add the amounts, or else 1 to each counter.
@@ -151,8 +152,9 @@ class Budgets:
         return self._terms(key.group).included[key]
 
     def included_meter(self, key: PooledKey, per_credit: float | None = None) -> Meter:
-        per_credit = per_credit or key.group.provider.usual_price.per_credit
-        return self.included(key).meter(per_credit, self.room)
+        included = self.included(key)
+        left = included.left(per_credit or key.group.provider.usual_price.per_credit, self.room)
+        return Meter(round(included.limit - left, 6), included.limit)
 
     def room(self, cap: Cap) -> float:
         """How much more a cap on this month's counters allows, as far as this process knows."""
@@ -189,13 +191,13 @@ class Budgets:
             return None
         if (cost := key.cost(price or key.group.provider.usual_price)) is None:
             return "unpriced"
-        return None if self._fits(cost, [cost_cap(limits, c) for c in cost]) else "cost"
+        return None if self._fits(cost, _POOL, limits) else "cost"
 
     def token_affords(self, caller: Caller, key: PooledKey, price: Price) -> bool:
         """Whether a call fits the caller's cap in money, as far as this process knows."""
         if caller.monthly_cost is None or (cost := key.cost(price)) is None:
             return caller.monthly_cost is None
-        return self._fits(cost, _token_caps(caller, key, price))
+        return self._fits(cost, _token(caller.token_id), caller.monthly_cost)
 
     async def reserve(
         self, key: PooledKey, price: Price, caller: Caller, *, may_pay: bool
@@ -211,15 +213,18 @@ class Budgets:
             self._sort_again()
             return None
         amounts = _amounts(key, own, included, price, caller.token_id, paid=paid)
-        caps = token_caps = _token_caps(caller, key, price)
+        caps: list[Cap] = []
+        if caller.monthly_cost is not None:
+            caps += _cost_caps(key.cost(price), _token(caller.token_id), caller.monthly_cost)
+        must_check = bool(own.caps or caps) or limits is not None
         if paid and limits is not None:
-            caps += tuple(cost_cap(limits, currency) for currency in key.cost(price) or ())
+            caps += _cost_caps(key.cost(price), _POOL, limits)
         elif (included.bills or limits is not None) and not (paid or key.is_free):
             caps += included.all_caps
             amounts[_pending(own)] = price.credits
         budget = own._replace(caps=(*own.caps, *caps)) if caps else own
         reserved = await budget.reserve(amounts)
-        if reserved is None and not (own.caps or token_caps) and limits is None:
+        if reserved is None and not must_check:
             # Only the order of the keys hangs on this cap, so a store that is away stops nothing.
             reserved = await (budget := own).reserve(amounts)
         if reserved:
@@ -279,6 +284,9 @@ class Budgets:
     def dollars(self, key: PooledKey) -> float:
         return self._ledger.known(self.month(), f"dollars {key.fingerprint}")
 
+    def paid(self, currency: str, payer: str = _POOL) -> float:
+        return self._ledger.known(self.month(), f"{payer} {currency}")
+
     def usage(self, key: PooledKey) -> Usage:
         """The figures that the vendor last gave."""
         return _decode_usage(self._shared.record(key.usage_record))
@@ -296,7 +304,9 @@ class Budgets:
 
     async def recount(self, groups: Sequence[KeyGroup], unless_since: float) -> None:
         """Read what is left of these groups' budgets, and pause the accounts that have none."""
-        if not (counted := [group for group in groups if _is_counted(group)]):
+        # Only in these does the choice of a key depend on what has been spent.
+        counted = [g for g in groups if g.allowances or g.provider.free or g.has_cost_cap]
+        if not counted:
             return
         if not unless_since < self._counted_at <= self._shared.now():
             self._counted_at = self._shared.now()
@@ -332,7 +342,7 @@ class Budgets:
     async def used_by(self, token_id: str) -> tuple[int, Cost]:
         """A token's requests this month, and what its calls cost."""
         requests = (await self._ledger.totals(self.month(token_counters))).get(token_id, 0)
-        counters, prefix = await self._ledger.totals(self.month()), _token_counter(token_id, "")
+        counters, prefix = await self._ledger.totals(self.month()), f"{_token(token_id)} "
         money = {n.removeprefix(prefix): x for n, x in counters.items() if n.startswith(prefix)}
         return int(requests), total([money])
 
@@ -359,9 +369,7 @@ class Budgets:
             return terms
         stored = self._shared.record(group.entries_record) if group.allowances else ""
         keys, budgets = group.keys.values(), _key_budgets(self._ledger, group, month, stored)
-        figures = {
-            key: self.usage(key) for key in keys if self.usage(key).spend.month == month.name
-        }
+        figures = {k: self.usage(k) for k in keys if self.usage(k).spend.month == month.name}
         included = included_credits(group, {k: budgets[k].counters[0] for k in keys}, figures)
         for key in (key for key in keys if key.account in group.stop_at_free):
             caps = () if self.has_grace(key) else included[key].all_caps
@@ -370,10 +378,8 @@ class Budgets:
         terms = self._known_terms[group] = _Terms(month, budgets, included, may_be_paid, {})
         return terms
 
-    def _fits(self, cost: Cost, caps: Sequence[Cap]) -> bool:
-        """`caps` has one cap for each currency of the cost, in its order."""
-        pairs = zip(cost.values(), caps, strict=True)
-        return all(amount <= self.room(cap) + ROUNDING for amount, cap in pairs)
+    def _fits(self, cost: Cost, payer: str, limits: Mapping[str, float]) -> bool:
+        return all(self.paid(c, payer) + cost[c] <= limits.get(c, 0) + ROUNDING for c in cost)
 
     def _sort_again(self) -> None:
         for terms in self._known_terms.values():
@@ -460,16 +466,6 @@ class BatchBudget:
         return self._queues.setdefault((tuple(providers), frozenset(tried)), asyncio.Lock())
 
 
-def _is_counted(group: KeyGroup) -> bool:
-    """Whether the choice of the group's keys depends on what has been spent."""
-    has_cost_cap = group.config.max_monthly_cost is not None
-    return bool(group.allowances or group.provider.free or has_cost_cap)
-
-
-def cost_cap(limits: Mapping[str, float], currency: str) -> Cap:
-    return Cap((f"paid {currency}",), limits.get(currency, 0))
-
-
 def _amounts(
     key: PooledKey,
     budget: Budget,
@@ -490,9 +486,9 @@ def _amounts(
         amounts[f"dollars {key.fingerprint}"] = stated["USD"]
     for currency, amount in (key.cost(price) or FREE).items():
         if paid:
-            amounts[f"paid {currency}"] = amount
+            amounts[f"{_POOL} {currency}"] = amount
         if token_id:  # Also without a cap, since one may be set during the month.
-            amounts[_token_counter(token_id, currency)] = amount
+            amounts[f"{_token(token_id)} {currency}"] = amount
     return amounts
 
 
@@ -501,15 +497,12 @@ def _pending(budget: Budget) -> str:
     return f"pending {budget.counters[0]}"
 
 
-def _token_caps(caller: Caller, key: PooledKey, price: Price) -> tuple[Cap, ...]:
-    if (limits := caller.monthly_cost) is None:
-        return ()
-    currencies = key.cost(price) or ()
-    return tuple(Cap((_token_counter(caller.token_id, c),), limits.get(c, 0)) for c in currencies)
+def _cost_caps(cost: Cost | None, payer: str, limits: Mapping[str, float]) -> list[Cap]:
+    return [Cap((f"{payer} {currency}",), limits.get(currency, 0)) for currency in cost or ()]
 
 
-def _token_counter(token_id: str | None, currency: str) -> str:
-    return f"token {token_id} {currency}"
+def _token(token_id: str | None) -> str:
+    return f"token {token_id}"
 
 
 def _grace_record(provider: str) -> str:

@@ -44,12 +44,9 @@ class Included(NamedTuple):
         return (*self.caps, self.money) if self.money else self.caps
 
     def covers(self, price: Price, room: Room) -> bool:
-        return self._left(price.per_credit, room) + ROUNDING >= (price.credits or 2 * ROUNDING)
+        return self.left(price.per_credit, room) + ROUNDING >= (price.credits or 2 * ROUNDING)
 
-    def meter(self, per_credit: float | None, room: Room) -> Meter:
-        return Meter(round(self.limit - self._left(per_credit, room), 6), self.limit)
-
-    def _left(self, per_credit: float | None, room: Room) -> float:
+    def left(self, per_credit: float | None, room: Room) -> float:
         left = min(map(room, self.caps), default=0)
         return min(left, room(self.money) / per_credit) if self.money and per_credit else left
 
@@ -93,20 +90,18 @@ def _by_plan(
     balances = {key: usage.balance for key, usage in figures.items() if usage.balance}
     billable = {key for key, balance in balances.items() if _bills_past_plan(balance)}
     unlabelled = spent_with([key for key in billable if not key.entry.account])
-    has_cost_cap, found = group.config.max_monthly_cost is not None, {}
+    found = {}
     for key in group.keys.values():
         shared = key in billable and not key.entry.account
         fields, before = unlabelled if shared else spent_with(key.account_keys)
         if not (plan := key in balances and balances[key].included):
             # A free plan is assumed, except under a cap on cost, which must hold for certain.
-            plan, before = Meter(0, 0 if has_cost_cap else group.provider.free_credits), 0
-        cap = Cap(fields, before + (plan.left or 0))
-        bills = key in billable
+            plan, before = Meter(0, 0 if group.has_cost_cap else group.provider.free_credits), 0
         found[key] = Included(
             key.account.name,
             plan.limit or 0,
-            (cap,),
-            may_pay_past=bills or has_cost_cap,
-            bills=bills,
+            (Cap(fields, before + (plan.left or 0)),),
+            may_pay_past=key in billable or group.has_cost_cap,
+            bills=key in billable,
         )
     return found

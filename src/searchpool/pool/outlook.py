@@ -13,7 +13,6 @@ from functools import cached_property
 from searchpool.errors import SearchError
 from searchpool.messages import Message
 from searchpool.models import figure, format_cost
-from searchpool.pool.budgets import cost_cap
 from searchpool.pool.core import Pool
 from searchpool.pool.keys import KeyGroup, KeySet, PooledKey
 from searchpool.pool.routing import eligible_groups
@@ -30,7 +29,7 @@ _SEARCHES_BETWEEN_LOOKS = 20
 class Outlook:
     def __init__(self, pool: Pool, keys: KeySet) -> None:
         self._pool, self._keys, self._budgets = pool, keys, pool.budgets
-        self._now = now = pool.shared.now()
+        now = pool.shared.now()
         self._renews_at = next_month(now)
         groups: list[KeyGroup] = []
         with suppress(SearchError):
@@ -41,8 +40,9 @@ class Outlook:
         counted = [(m, g.provider.usual_price.credits) for g, m in meters.items() if m and m.limit]
         self._total = int(sum((meter.limit or 0) // each for meter, each in counted))
         self._left = int(sum(round(meter.left or 0, 3) // each for meter, each in counted))
+        # A team's gateway has limits, but only its own admin can see them.
         self._is_unlimited = any(
-            self._has_no_limit(k) for g in self._groups for k in g.keys.values()
+            g.provider.relays or not self.of_key(k) for g in self._groups for k in g.keys.values()
         )
         self.searches_left = None if self._is_unlimited or not self._total else self._left
         # The rate is that of the month so far, or that of today if it is higher.
@@ -71,11 +71,8 @@ class Outlook:
         whole: dict[str, Meter | None] = {}
         for key in keys:
             if self._pool.health.of(key).cause != "bad_key" and (meter := self.of_key(key)):
-                owner = (
-                    key.account.name
-                    if key.is_free and key.account not in key.group.stop_at_free
-                    else self._budgets.included(key).owner
-                )
+                shares = not key.is_free or key.account in key.group.stop_at_free
+                owner = self._budgets.included(key).owner if shares else key.account.name
                 best = by_owner[owner].get(key.account, meter)
                 by_owner[owner][key.account] = max(best, meter, key=lambda m: m.left or 0)
                 whole[owner] = self._included(key) or self._budgets.allowance(key)
@@ -90,27 +87,23 @@ class Outlook:
 
     def may_bill(self, key: PooledKey) -> bool:
         """Whether the pool would go on to pay with this key, and the vendor is known to let it."""
-        budgets, group = self._budgets, key.group
+        budgets, terms = self._budgets, self._budgets.included(key)
         included, allowance = self._included(key), budgets.allowance(key)
         if included is None or budgets.hold_on_paying(key):
             return False
-        if allowance and (key.account in group.stop_at_free or not allowance.left):
+        if allowance and (key.account in key.group.stop_at_free or not allowance.left):
             return False
-        if allowance and self._allowed[budgets.included(key).owner] <= (included.left or 0):
+        if allowance and self._allowed[terms.owner] <= (included.left or 0):
             return False
         # A vendor that has answered past its free credits shows that the user has bought more.
-        terms = budgets.included(key)
         return terms.bills or bool(terms.counter and included.used > terms.limit + 1)
 
     def billing(self) -> Message:
         keys, limits = self._keys.by_id.values(), self._keys.config.max_monthly_cost
         names = tuple(dict.fromkeys(key.group.name for key in keys if self.may_bill(key)))
         if names and limits is not None:
-            room = {c: self._budgets.room(cost_cap(limits, c)) for c in limits}
-            paid = {c: limits[c] - room[c] for c in limits if limits[c] > room[c]}
-            return Message(
-                "may_bill_capped", names=names, cap=format_cost(limits), paid=format_cost(paid)
-            )
+            paid = format_cost({c: x for c in limits if (x := self._budgets.paid(c)) > 0})
+            return Message("may_bill_capped", names=names, cap=format_cost(limits), paid=paid)
         if names:
             return Message("may_bill", names=names)
         unseen = tuple(dict.fromkeys(key.group.name for key in keys if self._may_be_prepaid(key)))
@@ -147,10 +140,6 @@ class Outlook:
     def _included(self, key: PooledKey) -> Meter | None:
         return None if key.is_free else self._budgets.included_meter(key)
 
-    def _has_no_limit(self, key: PooledKey) -> bool:
-        """A team's gateway has limits, but only its own admin can see them."""
-        return key.group.provider.relays or self.of_key(key) is None
-
     def _may_be_prepaid(self, key: PooledKey) -> bool:
         """Whether the pool would spend credits that the user has bought, and cannot see any."""
         balance, budgets = self._budgets.usage(key).balance, self._budgets
@@ -184,16 +173,14 @@ class LowCreditNotices:
         too_soon = self._searches_to_skip > 0 or int(shared.now()) == self._looked_at
         if (too_soon and revision == self._revision) or self._is_recent(shared.record(_NOTICED_AT)):
             return ()
-        outlook, self._looked_at = Outlook(self._pool, keys), int(shared.now())
+        self._looked_at = int(shared.now())
         self._revision = revision
         self._searches_to_skip = max(len(keys.by_id), _SEARCHES_BETWEEN_LOOKS)
-        if not (warnings := tuple(outlook.warnings())):
-            return ()
-        now = str(int(shared.now()))
-        is_first = await shared.update(
-            _NOTICED_AT, lambda old: old if self._is_recent(old) else now
-        )
-        return warnings if is_first else ()
+        warnings = tuple(Outlook(self._pool, keys).warnings())
+        return warnings if warnings and await shared.update(_NOTICED_AT, self._claim) else ()
+
+    def _claim(self, old: str) -> str:
+        return old if self._is_recent(old) else str(int(self._pool.shared.now()))
 
     def _is_recent(self, moment: str) -> bool:
         return moment.isdecimal() and abs(self._pool.shared.now() - int(moment)) < _NOTICE_SECONDS

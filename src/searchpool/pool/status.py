@@ -3,9 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from searchpool.config.snapshot import BrokenKey
 from searchpool.errors import ConfigError, SearchError
@@ -14,15 +13,16 @@ from searchpool.models import Cost, KeyStatus, PoolStatus, ProviderStatus, Quota
 from searchpool.pool.budgets import Hold
 from searchpool.pool.core import Pool
 from searchpool.pool.failure import broken_attempts, explain_failure, held_obstacle, known_obstacle
-from searchpool.pool.keys import KeyGroup, PooledKey, rates
+from searchpool.pool.keys import KeyGroup, PooledKey, Rates, rates
 from searchpool.pool.outlook import Outlook
 from searchpool.pool.request import Request
 from searchpool.pool.routing import usual_groups
 from searchpool.pool.search import Search
 from searchpool.pool.stats import Minute
 from searchpool.providers.base import next_month
+from searchpool.providers.settings import KeyEntry
 from searchpool.scheduling.health import Health
-from searchpool.scheduling.quota import Balance, Meter
+from searchpool.scheduling.quota import Meter
 
 _SHORTEST_TREND_SECONDS = 3600
 _LONGEST_FORECAST_SECONDS = 366 * 86_400
@@ -57,16 +57,16 @@ class Report:
         self._budgets = pool.budgets
         self._now = pool.shared.now()
         self._outlook = Outlook(pool, request.keys)
+        self._quotas = {k: q for k in self._keys.by_id.values() if (q := self._key_quota(k))}
         self._messages: list[str | None] = []
 
     def status(
         self, minutes: Sequence[Minute], config_problem: str | None, replay: Replay | None
     ) -> PoolStatus:
         snapshot, shared = self._keys.snapshot, self._shared
+        outlook = self._outlook
         failure, caveat = self._verdict() if replay is None else _replay_verdict(replay)
         warnings = [config_problem, caveat, *snapshot.warnings]
-        outlook = self._outlook
-        sentences = (outlook.billing(), *outlook.free_searches()) if replay is None else ()
         warnings += outlook.warnings() if replay is None else ()
         if shared.problem:
             warnings.append(Message("not_shared", why=shared.problem))
@@ -80,7 +80,7 @@ class Report:
             may_bill=any(key.may_bill for provider in providers for key in provider.keys),
             free_searches_left=outlook.searches_left,
             free_searches_low=outlook.is_low,
-            outlook=sentences,
+            outlook=(outlook.billing(), *outlook.free_searches()) if replay is None else (),
             providers=providers,
             store=shared.store.name,
             warnings=tuple(filter(None, warnings)),
@@ -104,8 +104,7 @@ class Report:
         price, keys = search.price(group), group.keys.values()
         costs = [key.cost(price) for key in keys]
         known = [cost for cost in costs if cost is not None]
-        accounts = {key.account.name: key.account for key in keys}.values()
-        limits = [[*filter(None, (a.limit, a.learned_limit(self._now)))] for a in accounts]
+        limits = [(a.limit, a.learned_limit(self._now) or a.limit) for a in group.rotation.accounts]
         return Quote(
             group.name,
             price.credits,
@@ -121,19 +120,18 @@ class Report:
         keys = group.keys.values()
         if all(self._budgets.hold_on_paying(key) for key in keys):
             return (self._outlook.of_keys(keys) or Meter(0, 0)).left
-        by_account = self._by_account(keys)
-        total = _total([self._usable_quota(held) for held in by_account.values()])
-        known = {key.account for held in by_account.values() for key, _ in held}
-        return total.left if total and len(known) == len(group.rates) else None
+        if len({key.account for key in keys if key in self._quotas}) < len(group.rates):
+            return None
+        total = _total([*map(self._account_quota, self._by_account(keys))])
+        return total.left if total else None
 
-    def _by_account(self, keys: Iterable[PooledKey]) -> dict[str, list[tuple[PooledKey, Quota]]]:
-        by_account = defaultdict(list)
-        for key in keys:
-            if quota := self._key_quota(key):
-                shares = key.account in key.group.stop_at_free
-                owner = self._budgets.included(key).owner if shares else key.account.name
-                by_account[owner].append((key, quota))
-        return by_account
+    def _by_account(self, keys: Iterable[PooledKey]) -> list[list[PooledKey]]:
+        """The keys whose quota is known, in lists of those that share it."""
+        by_owner = defaultdict(list)
+        for key in filter(self._quotas.get, keys):
+            shares = key.account in key.group.stop_at_free
+            by_owner[self._budgets.included(key).owner if shares else key.account.name].append(key)
+        return list(by_owner.values())
 
     def _said(self, message: str | None) -> str | None:
         """Note a message for translation, since a model's field keeps only its English."""
@@ -180,55 +178,42 @@ class Report:
 
     def _is_uncounted(self, key: PooledKey) -> bool:
         """Whether the key has a cap, which cannot be kept since the store is away."""
-        has_cost_cap = key.group.config.max_monthly_cost is not None and not key.is_free
-        return bool(self._shared.problem and (has_cost_cap or self._budgets.of(key).caps))
+        has_cap = (key.group.has_cost_cap and not key.is_free) or self._budgets.of(key).caps
+        return bool(self._shared.problem and has_cap)
 
     def _provider(self, name: str, minutes: Sequence[Minute]) -> ProviderStatus:
         groups = [group for group in self._keys.groups if group.name == name]
         keys = {key: self._key(key) for group in groups for key in group.keys.values()}
-        broken = [_broken_key(group, key) for group in groups for key in group.broken_keys]
-        self._messages += (key.message for group in groups for key in group.broken_keys)
-
-        by_account = self._by_account(keys)
+        broken = [self._broken_key(group, key) for group in groups for key in group.broken_keys]
+        accounts = self._by_account(keys)
         # An account whose keys are all refused is left out, since its credits cannot be used.
-        usable = [h for h in by_account.values() if any(keys[k].reason != "bad_key" for k, _ in h)]
-        total, included = _total([*map(self._usable_quota, usable)]), self._outlook.of_keys(keys)
-        unlabelled = [
-            key
-            for (key, quota), *_ in by_account.values()
-            if quota.source == "vendor" and not key.entry.account
-        ]
+        usable = [held for held in accounts if any(keys[key].reason != "bad_key" for key in held)]
+        total, included = _total([*map(self._account_quota, usable)]), self._outlook.of_keys(keys)
+        unlabelled = {self._quotas[key].source for key, *_ in accounts if not key.entry.account}
         latency = self._pool.health.latency(groups[0])
         renewal = self._renewal(groups[0], total)
-        own_minutes = [minute for minute in minutes if minute.provider == name]
         return ProviderStatus(
             name=name,
             keys=(*keys.values(), *broken),
             quota=total,
             included_left=included and included.left,
             included_limit=included and included.limit,
-            quota_may_overlap=bool(unlabelled) and len(by_account) > 1,
-            runs_out_at=self._forecast(total, own_minutes, renewal),
+            quota_may_overlap="vendor" in unlabelled and len(accounts) > 1,
+            runs_out_at=self._forecast(total, [m for m in minutes if m.provider == name], renewal),
             renews_at=_moment(renewal) if renewal else None,
             usual_ms=round(latency.mean * 1000) if 0 < latency.mean < math.inf else None,
         )
 
     def _key(self, key: PooledKey) -> KeyStatus:
-        rpm, burst, qps = key.group.rates[key.account.name]
         learned, included = key.account.learned_limit(self._now), self._outlook.of_key(key)
         return KeyStatus(
             id=key.id,
             **self._state(key),
+            **_settings(key.entry, key.group.rates[key.account.name]),
             origin=key.origin,
-            variable=key.entry.api_key_env,
             anonymous=key.group.anonymous,
-            account=key.entry.account,
-            remark=key.entry.remark,
-            rpm=rpm,
-            burst=burst,
-            qps=qps,
             learned_rpm=round(60 / learned.interval, 2) if learned else None,
-            quota=self._key_quota(key),
+            quota=self._quotas.get(key),
             included_left=included and included.left,
             included_limit=included and included.limit,
             may_bill=self._outlook.may_bill(key),
@@ -237,12 +222,16 @@ class Report:
             usage_problem=self._said(self._budgets.usage(key).problem),
         )
 
+    def _broken_key(self, group: KeyGroup, key: BrokenKey) -> KeyStatus:
+        settings = _settings(key.entry, rates([key.entry], group.provider, anonymous=False))
+        message = self._said(key.message)
+        return KeyStatus(id=key.id, state="missing", reason="config", message=message, **settings)
+
     def _state(self, key: PooledKey) -> dict[str, Any]:
         health, account, now = self._health(key), key.account, self._now
         is_paused = account.paused_until > now
         if not is_paused and self._is_uncounted(key):
-            uncounted = self._said(Message("cannot_count"))
-            return {"state": "cooling", "reason": "outage", "message": uncounted}
+            return self._resting("outage", Message("cannot_count"))
         if hold := "allowance" if is_paused else health.cause not in _DEAD and self._hold(key):
             if hold != "allowance":
                 why = Message("held_by_cost" if hold == "cost" else "held_unpriced")
@@ -251,67 +240,56 @@ class Report:
             else:
                 code = "allowance_used" if is_paused else "allowance_short"
                 why = Message(code, allowance=key.group.allowances[account])
-            said, until = self._said(why), _moment(next_month(now))
-            return {"state": "parked", "reason": "allowance", "message": said, "until": until}
+            return self._resting("allowance", why, next_month(now))
         if not health.cause:  # No key serves while its provider's breaker is open.
             health = key.group.health(now)
         if health.cause:
-            return {
-                "state": "cooling" if health.cause in ("rate_limit", "outage") else "parked",
-                "reason": health.cause,
-                "message": self._said(health.detail),
-                "until": _moment(max(now, health.usable_at)),
-            }
+            return self._resting(health.cause, health.detail, max(now, health.usable_at))
         if (free_at := account.free_at(now)) > now:
             return {"state": "busy", "until": _moment(free_at)}
         return {"state": "ready"}
 
-    def _balance(self, key: PooledKey) -> Balance | None:
-        """The vendor's figures, with nothing left if it has since said that the key is spent."""
-        balance, health = self._budgets.balance(key), self._health(key)
-        if balance is None or health.cause != "quota":
-            return balance
-        meter, reserve = balance.tightest, key.group.config.quota_reserve_credits
-        newer = self._budgets.usage(key).fetched_at > health.since
-        if newer or not meter.left or meter.left < reserve:
-            return balance
-        spent = meter.plus(meter.left)
-        if meter is balance.key:
-            return replace(balance, key=spent)
-        return replace(balance, account=spent)
+    def _resting(self, reason: str, why: str, until: float | None = None) -> dict[str, Any]:
+        return {
+            "state": "cooling" if reason in ("rate_limit", "outage") else "parked",
+            "reason": reason,
+            "message": self._said(why),
+            "until": until and _moment(until),
+        }
 
     def _key_quota(self, key: PooledKey) -> Quota | None:
-        """The vendor's figures or the allowance, whichever ends first."""
-        quotas = []
-        if balance := self._balance(key):
-            as_of = _moment(self._budgets.usage(key).fetched_at)
-            quotas.append(_quota(balance.tightest, source="vendor", as_of=as_of, plan=balance.plan))
+        """The vendor's figures or the allowance, whichever ends first.
+
+        If the vendor has since said that the key is spent, its word stands.
+        """
+        health, quotas = self._health(key), []
+        if balance := self._budgets.balance(key):
+            meter, fetched_at = balance.tightest, self._budgets.usage(key).fetched_at
+            is_outdated = health.cause == "quota" and fetched_at <= health.since
+            if is_outdated and meter.left and meter.left >= key.group.config.quota_reserve_credits:
+                meter = meter.plus(meter.left)
+            quotas.append(_quota(meter, "vendor", as_of=_moment(fetched_at), plan=balance.plan))
         allowance = self._budgets.allowance(key)
-        if allowance and self._health(key).cause == "quota":  # The vendor's word stands.
+        if allowance and health.cause == "quota":
             allowance = allowance.plus(allowance.left or 0)
         if allowance and (allowance.used or not self._shared.problem):  # 0 may mean unread.
-            quotas.append(_quota(allowance, source="allowance"))
-        return min(quotas, key=lambda quota: (quota.left is None, quota.left), default=None)
+            quotas.append(_quota(allowance, "allowance"))
+        return min(quotas, key=_what_is_left, default=None)
 
-    def _usable_quota(self, held: Sequence[tuple[PooledKey, Quota]]) -> Quota:
-        """An account's part of a total. Nothing is left through a key that is refused or spent."""
-        if alive := [each for each in held if self._health(each[0]).cause not in _DEAD]:
-            return self._account_quota(alive)
-        quota = self._account_quota(held)
-        spent = {"left": 0, "used": quota.limit}
-        return quota if quota.left is None else quota.model_copy(update=spent)
+    def _account_quota(self, keys: Sequence[PooledKey]) -> Quota:
+        """An account's own figures, unless its keys' caps add up to less.
 
-    def _account_quota(self, held: Sequence[tuple[PooledKey, Quota]]) -> Quota:
-        """The account's own figures, unless its keys' caps add up to less."""
-        key, first = held[0]
-        balance = self._balance(key)
-        if first.source == "allowance" or balance is None:
-            return first
-        whole = _quota(balance.account, source="vendor", as_of=first.as_of, plan=first.plan)
-        caps = _total([quota for _, quota in held])
-        if caps and caps.left is not None and (whole.left is None or caps.left < whole.left):
-            return caps
-        return whole
+        Nothing is left through a key that is refused or spent.
+        """
+        alive = [key for key in keys if self._health(key).cause not in _DEAD]
+        quotas = [self._quotas[key] for key in alive or keys]
+        quota, balance = quotas[0], self._budgets.balance((alive or keys)[0])
+        if balance and quota.source == "vendor" and balance.tightest is balance.key:
+            whole = _quota(balance.account, "vendor", as_of=quota.as_of, plan=quota.plan)
+            quota = min(whole, _total(quotas) or whole, key=_what_is_left)
+        if alive or quota.left is None:
+            return quota
+        return quota.model_copy(update={"left": 0, "used": quota.limit})
 
     def _renewal(self, group: KeyGroup, quota: Quota | None) -> float | None:
         if quota is None or quota.limit is None:
@@ -339,24 +317,17 @@ def _replay_verdict(replay: Replay) -> tuple[SearchError | None, Message | None]
     return ConfigError(Message("cache_only_empty")), None
 
 
-def _broken_key(group: KeyGroup, key: BrokenKey) -> KeyStatus:
-    rpm, burst, qps = rates([key.entry], group.provider, anonymous=False)
-    return KeyStatus(
-        id=key.id,
-        state="missing",
-        reason="config",
-        message=key.message,
-        variable=key.entry.api_key_env,
-        account=key.entry.account,
-        remark=key.entry.remark,
-        rpm=rpm,
-        burst=burst,
-        qps=qps,
-    )
+def _settings(entry: KeyEntry, limits: Rates) -> dict[str, Any]:
+    named = {"variable": entry.api_key_env, "account": entry.account, "remark": entry.remark}
+    return named | limits._asdict()
 
 
-def _quota(meter: Meter, **facts: Any) -> Quota:
-    return Quota(used=meter.used, limit=meter.limit, left=meter.left, **facts)
+def _quota(meter: Meter, source: Literal["vendor", "allowance"], **facts: Any) -> Quota:
+    return Quota(used=meter.used, limit=meter.limit, left=meter.left, source=source, **facts)
+
+
+def _what_is_left(quota: Quota) -> float:
+    return math.inf if quota.left is None else quota.left
 
 
 def _total(quotas: Sequence[Quota]) -> Quota | None:
