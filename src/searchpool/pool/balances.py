@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import cast
@@ -37,10 +36,15 @@ class Balances:
 
     def refresh_stale(self, groups: Iterable[KeyGroup]) -> None:
         """Start refreshing whichever of these groups' figures are stale, and return at once."""
-        now = self._shared.now()
+        now, usage = self._shared.now(), self._budgets.usage
         for group in groups:
             if self._next_look.get(group, 0.0) <= now:
-                self._look_at(group, now)
+                self._next_look[group] = now + _RECHECK_SECONDS
+                lifetime, keys = group.config.usage_cache_ms / 1000, _reporting(group.keys.values())
+                if stale := [key for key in keys if usage(key).stale_at(lifetime, now) <= now]:
+                    task = asyncio.create_task(self._refresh(stale, lifetime))
+                    self._tasks.add(task)
+                    task.add_done_callback(self._tasks.discard)
 
     async def prepare(self, groups: Sequence[KeyGroup]) -> None:
         """Call this before a request goes to these groups."""
@@ -49,7 +53,7 @@ class Balances:
 
     async def ask_first(self, groups: Sequence[KeyGroup]) -> None:
         """Under a cap on cost, wait for the figures that tell which credits are included."""
-        if not groups or groups[0].config.max_monthly_cost is None:
+        if not (groups and groups[0].has_cost_cap):
             return
         now, month, usage = self._shared.now(), self._budgets.month().name, self._budgets.usage
         unsure = [
@@ -85,17 +89,6 @@ class Balances:
         await cancel(unfinished)
         return bool(unfinished)
 
-    def _look_at(self, group: KeyGroup, now: float) -> None:
-        if not isinstance(group.provider, ReportsUsage):
-            self._next_look[group] = math.inf
-            return
-        self._next_look[group] = now + _RECHECK_SECONDS
-        lifetime, usage = group.config.usage_cache_ms / 1000, self._budgets.usage
-        if stale := [k for k in group.keys.values() if usage(k).stale_at(lifetime, now) <= now]:
-            task = asyncio.create_task(self._refresh(stale, lifetime))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-
     def _being_fetched(self, keys: Sequence[PooledKey]) -> bool:
         return any(self._budgets.usage(k).refreshing_until > self._shared.now() for k in keys)
 
@@ -103,23 +96,20 @@ class Balances:
         give_up = self._shared.now() + REFRESH_SECONDS
         queue = iter(keys)
 
+        def claim(text: str) -> str:
+            usage, now = Usage.decode(text), self._shared.now()
+            if now >= give_up or usage.stale_at(lifetime, now) > now:
+                return text
+            return replace(usage, refreshing_until=give_up + _LEASE_MARGIN).encode()
+
         async def work() -> None:
             for key in queue:
-                if self._shared.now() < give_up and await self._claim(key, lifetime, give_up):
+                if await self._shared.update(key.usage_record, claim):
                     await self._refresh_one(key, give_up)
 
         # A balance is counted down from the spend at this moment, which must be every process's.
         await self._budgets.sync()
         await asyncio.gather(*(work() for _ in range(min(len(keys), _CALLS_AT_ONCE))))
-
-    async def _claim(self, key: PooledKey, lifetime: float, give_up: float) -> bool:
-        def claim(text: str) -> str:
-            usage, now = Usage.decode(text), self._shared.now()
-            if usage.stale_at(lifetime, now) > now:
-                return text
-            return replace(usage, refreshing_until=give_up + _LEASE_MARGIN).encode()
-
-        return await self._shared.update(key.usage_record, claim)
 
     async def _refresh_one(self, key: PooledKey, give_up: float) -> None:
         asked_at, spend = self._shared.now(), self._budgets.settled_spend(key)

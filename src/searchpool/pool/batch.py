@@ -150,13 +150,10 @@ class Batch:
         groups, now = self._groups(), self._engine.now()
         if any(obstacle(group, now).seconds <= 0 for group in groups):
             return None
-        for key in (m for group in groups if not group.anonymous for m in group.keys.values()):
+        for key in (k for group in groups if not group.anonymous for k in group.keys.values()):
             account = key.account
-            if account.learned_limit(now):
-                continue
-            if account.pace.tokens(account.limit, now) < 1 and not any(
-                "rpm" in other.entry.model_fields_set for other in key.account_keys
-            ):
+            waits = not account.learned_limit(now) and account.pace.tokens(account.limit, now) < 1
+            if waits and not any("rpm" in k.entry.model_fields_set for k in key.account_keys):
                 return key.group.name, key.entry.rpm
         return None
 
@@ -169,17 +166,11 @@ class Batch:
         else:
             self._left_out = True
 
-    async def _outcome(self, index: int, request: Request) -> SearchOutcome | None:
+    async def _outcome(self, index: int, given: Request) -> SearchOutcome | None:
         """None if the batch stopped first."""
-        try:
-            result = await self._search(read_request(request, self._options))
-        except SearchError as error:
-            return SearchOutcome(index, request, error=error)
-        return SearchOutcome(index, request, result) if result else None
-
-    async def _search(self, request: SearchRequest) -> SearchResult | None:
         failed_at: list[float] = []
         try:
+            request = read_request(given, self._options)
             while not self.budget.refusal:
                 try:
                     result = await self._engine.search(request, self._caller)
@@ -188,10 +179,12 @@ class Batch:
                 else:
                     if not result.cached:
                         self._note_answer(result)
-                    return result
-            return None
+                    return SearchOutcome(index, given, result)
+        except SearchError as error:
+            return SearchOutcome(index, given, error=error)
         finally:
             self._have_failed -= bool(failed_at)
+        return None
 
     def _note_answer(self, result: SearchResult) -> None:
         took = max(attempt.ms for attempt in result.attempts) / 1000

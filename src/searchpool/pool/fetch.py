@@ -2,6 +2,7 @@
 
 import asyncio
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -13,7 +14,7 @@ from searchpool.errors import CredentialMissingError, InvalidRequestError, Refus
 from searchpool.messages import Message
 from searchpool.models import FailedPage, FetchRequest, FetchResult, Page, SearchResult
 from searchpool.pool.cache import Cache, Wanted
-from searchpool.pool.readers import Readers, Reading, seconds_for_pages
+from searchpool.pool.readers import Readers, Reading, failed_page, seconds_for_pages
 from searchpool.pool.request import Request, paid
 from searchpool.pool.routing import check_allowed, eligible_readers
 from searchpool.providers.base import PageQuery, Reader
@@ -45,10 +46,8 @@ class Fetch(NamedTuple):
         order = [] if self.cache.replays else eligible_readers(request, asked.provider, options)
         request.start_deadline(seconds_for_pages(options, request.keys.config))
         reading = Reading(self.readers, request, order, options, urls)
-        wholes = await asyncio.gather(*(self._whole_page(request, reading, url) for url in urls))
-
         pages, failed, notices = [], [], list[Message]()
-        for url, whole in zip(urls, wholes, strict=True):
+        for url, whole in await self._whole_pages(reading):
             if isinstance(whole, Page):
                 excerpt = await self._excerpt(request, whole, url)
                 pages.append(excerpt.page)
@@ -79,10 +78,7 @@ class Fetch(NamedTuple):
         if not (order or self.cache.replays):
             return result.with_notices(Message("content_not_allowed"))
         reading = Reading(self.readers, request, order, options, urls)
-        wholes = await asyncio.gather(*(self._whole_page(request, reading, url) for url in urls))
-        pages = {
-            url: page for url, page in zip(urls, wholes, strict=True) if isinstance(page, Page)
-        }
+        pages = {url: p for url, p in await self._whole_pages(reading) if isinstance(p, Page)}
         texts = await asyncio.to_thread(
             lambda: {
                 u: passages(p.content, result.query, MAX_CONTENT_CHARS) for u, p in pages.items()
@@ -100,9 +96,13 @@ class Fetch(NamedTuple):
         filled = {"sources": tuple(sources), "attempts": attempts, "cost": paid(attempts)}
         return result.model_copy(update=filled).with_notices(*notices)
 
-    async def _whole_page(self, request: Request, reading: Reading, url: str) -> Page | FailedPage:
+    async def _whole_pages(self, reading: Reading) -> Iterable[tuple[str, Page | FailedPage]]:
+        pages = await asyncio.gather(*(self._whole_page(reading, url) for url in reading.urls))
+        return zip(reading.urls, pages, strict=True)
+
+    async def _whole_page(self, reading: Reading, url: str) -> Page | FailedPage:
         """Each URL has a cache entry of its own, whatever other URLs were asked for with it."""
-        options = reading.options
+        request, options = reading.request, reading.options
         fields = asdict(replace(options, fresh=False, timeout_seconds=None))
         fields |= {"page": _page_of(url), "provider": (options.provider or "").lower()}
         # What `direct` read on a private network must not reach callers who may not use `direct`.
@@ -111,7 +111,7 @@ class Fetch(NamedTuple):
         given = {name: value for name, value in fields.items() if value}
         wanted = Wanted(Page, given, options.fresh, namespace, continues=self.asked.offset > 0)
         if rule := request.why_blocked(_page_of(url)):
-            return _refused(url, rule)
+            return failed_page(url, [], rule)
         try:
             page = await self.cache.get_or_make(request, wanted, partial(reading.read, url))
             if isinstance(page, FailedPage):
@@ -121,7 +121,7 @@ class Fetch(NamedTuple):
         except (InvalidRequestError, RefusalError) as error:
             return FailedPage(url=url, message=error.message, cause=error.message)
         rule = next(filter(None, map(request.why_blocked, page.visited)), None)
-        return _refused(url, rule) if rule else page
+        return failed_page(url, [], rule) if rule else page
 
     async def _excerpt(self, request: Request, page: Page, url: str) -> Excerpt:
         asked, extract, address = self.asked, self.extract, page_address(url)
@@ -165,11 +165,6 @@ class Fetch(NamedTuple):
         untold = takewhile(lambda other: "told" not in other, given)
         unsure = any(other != version for other in untold) if given else not page.cached
         return [Message("page_may_have_changed", url=part.url)] if unsure else []
-
-
-def _refused(url: str, rule: Message) -> FailedPage:
-    cause = Message("sentences", items=(rule,))
-    return FailedPage(url=url, message=cause, cause=cause)
 
 
 def _checksum(text: str) -> int:

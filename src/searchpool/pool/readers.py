@@ -78,18 +78,18 @@ class Reading:
         self.options = options
         self.attempts: list[Attempt] = []
         self._pool, self._balances, self._direct = readers
-        self._request = request
+        self.request = request
         self._order = order
-        self._urls = urls
+        self.urls = urls
         self._flights = SingleFlight()
         self._addresses: dict[str, list[Address]] = {}
         self._next_calls: dict[tuple[KeyGroup, ...], list[str]] = {}
 
     async def read(self, url: str) -> Page | FailedPage:
         if isinstance(address := page_address(url), PageFault):
-            return _failed(url, [], address.reason)
+            return failed_page(url, [], address.reason)
         file = address.file
-        is_open = file and not (self._request.why_blocked(file.url) or self._is_private(address))
+        is_open = file and not (self.request.why_blocked(file.url) or self._is_private(address))
         if file and is_open and isinstance(page := await self._read(file), Page):
             return page
         return await self._read(address)
@@ -97,11 +97,11 @@ class Reading:
     async def _read(self, address: PageAddress) -> Page | FailedPage:
         """A page of which a part is missing is kept, in case no other reader gets more of it."""
         url, readers, answers = address.url, list(self._order), list[_Answer]()
-        visit, best = Visit(url, self._request.caller.one_host, self._request.why_blocked), None
+        visit, best = Visit(url, self.request.caller.one_host, self.request.why_blocked), None
         advice = Message("add_reader") if readers == [None] else None
         while readers:
-            if self._request.time_left() <= 0:
-                return best or _failed(url, answers, Message("page_deadline"))
+            if self.request.time_left() <= 0:
+                return best or failed_page(url, answers, Message("page_deadline"))
             if readers[0] is None:
                 answer = await self._ask_direct(visit, last=len(readers) == 1)
             else:
@@ -119,10 +119,10 @@ class Reading:
                     if page.unread in (None, "unread_length"):
                         return best
             elif isinstance(page, PageFault) and page.final:
-                return best or _failed(url, [*answers, answer])
+                return best or failed_page(url, [*answers, answer])
             answers.append(answer)
             readers = [reader for reader in readers if reader not in answer.used]
-        return best or _failed(url, answers, advice)
+        return best or failed_page(url, answers, advice)
 
     def _why_barred(self, address: PageAddress, visit: Visit, vendor: KeyGroup) -> Message | None:
         """Why this vendor may not be sent the URL, if it may not."""
@@ -140,19 +140,18 @@ class Reading:
         return Message("page_secret", fix=on_purpose) if may_hold_secret(address.url) else None
 
     def _is_private(self, address: PageAddress) -> bool:
-        owned = self._request.keys.private_domains.values()
-        return any(is_within(domains, address.url) for domains in owned)
+        return any(is_within(d, address.url) for d in self.request.keys.private_domains.values())
 
     async def _look_up_hosts(self) -> None:
         """Look up every URL's host at once, so that the URLs go on together and share a call."""
-        pages = [each for each in map(page_address, self._urls) if isinstance(each, PageAddress)]
+        pages = [each for each in map(page_address, self.urls) if isinstance(each, PageAddress)]
         hosts = list({each.host for page in pages for each in (page, page.file) if each})
         answers = await asyncio.gather(*map(self._pool.transport.look_up_briefly, hosts))
         self._addresses = dict(zip(hosts, answers, strict=True))
 
     def _is_proxied(self, address: PageAddress, vendor: KeyGroup) -> bool:
         """Whether a proxy, or a team's gateway, may be this machine's only way to the host."""
-        snapshot = self._request.keys.snapshot
+        snapshot = self.request.keys.snapshot
         with suppress(ConfigError):
             own = proxy_for(address.url, snapshot.config.direct.proxy, snapshot)
             vendors = proxy_for(f"https://{address.host}", vendor.provider.settings.proxy, snapshot)
@@ -160,7 +159,7 @@ class Reading:
         return False
 
     async def _ask_direct(self, visit: Visit, *, last: bool) -> _Answer:
-        request, started_at = self._request, self._pool.shared.now()
+        request, started_at = self.request, self._pool.shared.now()
         began, left = request.clock(), request.time_left()
         limit = request.keys.config.request_timeout_ms / 1000 or left
         seconds = min(limit, left if last else left * _DIRECT_SHARE)
@@ -199,9 +198,9 @@ class Reading:
         query = replace(self.options, urls=tuple(dict.fromkeys(urls)))
         able = [group for group in groups if _reader(group).urls_per_call >= len(query.urls)]
         await self._balances.prepare(able)
-        config = self._request.keys.config
+        config = self.request.keys.config
         order = in_order([able], (*config.fetch_priority, *own_order(config)))
-        failover = Failover(self._pool, self._request, PageCall(query), order)
+        failover = Failover(self._pool, self.request, PageCall(query), order)
         try:
             key, results = await failover.run()
         except SearchError as error:
@@ -273,7 +272,7 @@ def _billed(found: Page | PageFault, bill: Bill) -> Page | PageFault:
     return found.model_copy(update={"bills": (bill,)}) if isinstance(found, Page) else found
 
 
-def _failed(url: str, answers: Sequence[_Answer], advice: str | None = None) -> FailedPage:
+def failed_page(url: str, answers: Sequence[_Answer], advice: str | None = None) -> FailedPage:
     """A failure whose message has what each reader said, and then the advice."""
     causes, reason, error = list[str](), None, None
     for provider, found, _ in answers:

@@ -23,9 +23,7 @@ from searchpool.providers.base import PageQuery, Reader
 from searchpool.query.request import ParsedRequest
 from searchpool.query.urls import Sites, covers, not_this, only_these, read_sites
 
-Overrides = dict[str, dict[str, object]]
-
-_MOST_OPTION_ENTRIES = 500
+_MOST_OPTIONS = 500
 
 
 class Order(NamedTuple):
@@ -181,23 +179,19 @@ def eligible_readers(
         return query.has_extract_options and not honours, place, bool(reader and reader.in_chain)
 
     readers.sort(key=rank)
-    if request.caller.one_host or request.blocked:
-        # `direct` goes first, since a vendor may follow a redirect unseen.
-        readers.sort(key=bool)
-    return readers
+    # Where hosts are restricted `direct` goes first, since a vendor may follow a redirect unseen.
+    return sorted(readers, key=bool) if request.caller.one_host or request.blocked else readers
 
 
-def option_overrides(keys: KeySet, request: SearchRequest) -> Overrides:
+def option_overrides(keys: KeySet, request: SearchRequest) -> dict[str, dict[str, object]]:
     """The request's `provider_options` by canonical name, checked whoever ends up serving."""
-    overrides: Overrides = {}
+    overrides = {}
     entries = 0
     for asked_for, options in request.provider_options.items():
         name = _known(keys, asked_for, "provider_options")
         entries += sum(len(v) if isinstance(v, list | tuple) else 1 for v in options.values())
-        if entries > _MOST_OPTION_ENTRIES:
-            why = (
-                f"Give at most {_MOST_OPTION_ENTRIES} values in all, counting each entry of a list"
-            )
+        if entries > _MOST_OPTIONS:
+            why = f"Give at most {_MOST_OPTIONS} values in all, counting each entry of a list"
             raise InvalidRequestError(Message("about", field="provider_options", why=why))
         options_type = keys.known[name].options_type
         try:
