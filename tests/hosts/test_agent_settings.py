@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 
 import pytest
@@ -196,3 +197,23 @@ def test_the_advice_on_unstored_secrets_fits_the_connection(
     set_up()
     monkeypatch.setenv("TAVILY_API_KEY", "tvly-made-up-0123456789")
     assert advice in " ".join(command("connect", *arguments).split())
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        "web:\n  backend: exa  # mine\n\n# Plugins\nplugins:\n  enabled:\n  - notes\n"
+        "  # Off\n  disabled: []\n# Model\nmodel: any\n",
+        "plugins:\n  enabled:\n  - notes\n\n# Web\n# (mine)\nweb:\n  keyless_rescue: true\n"
+        "  # Backend\n  backend: exa\n\n# Model\nmodel: any\n",
+        "web:\n  note: |\n    Text\n# Model\nmodel: any\n",
+    ],
+)
+def test_hermes_comments_stay_above_the_keys_that_they_head(command, user, own):
+    file = save(user / HERMES, own)
+    command("connect", "hermes", "--fetch")
+    for heading in re.findall(r"(?:^ {0,2}#.*\n)+ *\w+:", own, re.MULTILINE):
+        assert heading in text(file)
+    save(file, "theme: dark\n" + text(file))
+    command("disconnect", "hermes")
+    assert text(file) == "theme: dark\n" + own

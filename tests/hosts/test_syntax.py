@@ -81,6 +81,20 @@ def test_any_commented_json_changes_as_its_data_would(data, name, value, left, r
     assert changed.text.count("it's") == text.count("it's")
 
 
+@pytest.mark.parametrize("theirs", ["", "  theirs: 1  # mine\n", "  theirs:\n  - a\n"])
+def test_yaml_comments_stay_above_their_keys(theirs):
+    start, rest = f"servers:\n{theirs}", "\n# Mine\nlast: 2\n"
+    added = document(Yaml(), start + rest).with_setting(KEYS, 1)
+    assert added.text == f"{start}  ours: 1\n{rest}"
+    assert added.with_setting(KEYS, {"a": 1}).text == f"{start}  ours:\n    a: 1\n{rest}"
+    assert added.with_setting(KEYS, ABSENT).text == (start if theirs else "servers: {}\n") + rest
+
+
+def test_blank_lines_that_belong_to_a_yaml_value_stay_in_it():
+    added = document(Yaml(), "servers:\n  theirs: |+\n    a\n\nlast: 2\n").with_setting(KEYS, 1)
+    assert added.get("servers") == {"theirs": "a\n\n", "ours": 1}
+
+
 def test_a_yaml_list_is_reached_by_id():
     rows = document(Yaml(), "# rows\n- id: web  # mine\n  config: {a: 1}\n")
     changed = rows.with_setting(("web", "config", "a"), 2).with_setting(("old", "disabled"), True)

@@ -49,9 +49,10 @@ class Touched(BaseModel):
             value = now.get(*keys)
             if value == after.get(*keys) or (keys in self.owned and value is not ABSENT):
                 now = now.with_setting(keys, before.get(*keys))
-                for depth in reversed(range(1, len(keys))):  # Remove empty tables of our making.
-                    if now.get(*keys[:depth]) == {} and before.get(*keys[:depth]) is ABSENT:
-                        now = now.with_setting(keys[:depth], ABSENT)
+                # Remove the tables and lists of our making that are now empty.
+                for outer in (keys[:depth] for depth in reversed(range(1, len(keys)))):
+                    if now.get(*outer) in ({}, []) and before.get(*outer) is ABSENT:
+                        now = now.with_setting(outer, ABSENT)
         emptied = self.before is None and not now.text.strip("{}[] \t\r\n")
         return None if emptied else now.text
 

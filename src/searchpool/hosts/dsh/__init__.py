@@ -82,19 +82,14 @@ class _PatchSyntax(Yaml):
         found = super().child(parent, key)
         return found[_INSERT] if key == _INSERT and found is not ABSENT else found
 
-    def put(self, text: str, keys: Keys, value: object) -> str:
+    def change(self, data: Any, keys: Keys, value: object) -> None:
         """Our row may share its `insert` item with the user's rows. An emptied item is removed."""
-        item = keys[:1]
-        if keys == (_INSERT, _ROW) and self.find(self.parse(text), item) is ABSENT:
-            return super().put(text, item, {_INSERT: [value]})
-        changed = super().put(text, keys, value)
-        left = self.find(self.parse(changed), item)
-        emptied = left is ABSENT if keys[0] == _INSERT else left == {"id": keys[0]}
-        items = [each for each in self.parse(text) if self.identifies(each, keys[0])]
-        stands_alone = len(items) == 1 and (keys[0] != _INSERT or len(items[0][_INSERT]) == 1)
-        if value is ABSENT and emptied and stands_alone:
-            return super().put(text, item, ABSENT)
-        return changed
+        items = [item for item in data if self.identifies(item, keys[0])]
+        if keys == (_INSERT, _ROW) and not items:
+            keys, value = keys[:1], {_INSERT: [value]}
+        super().change(data, keys, value)
+        if value is ABSENT and items in ([{_INSERT: []}], [{"id": keys[0]}]) and items[0] in data:
+            data.remove(items[0])
 
 
 class Dsh(Host):

@@ -31,10 +31,10 @@ class _Config(Yaml):
     def identifies(self, item: Any, key: str) -> bool:
         return bool(item == key)
 
-    def put(self, text: str, keys: Keys, value: object) -> str:
-        if keys == _ENABLED and self.find(self.parse(text), keys[:-1]) in (ABSENT, None):
-            return super().put(text, keys[:-1], [value])
-        return super().put(text, keys, value)
+    def change(self, data: Any, keys: Keys, value: object) -> None:
+        if keys == _ENABLED and self.find(data, keys[:-1]) in (ABSENT, None):
+            keys, value = keys[:-1], [value]
+        super().change(data, keys, value)
 
 
 class Hermes(ReplacingHost):

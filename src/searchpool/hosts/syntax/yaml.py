@@ -1,7 +1,9 @@
 """YAML, changed through ruamel.yaml. In a list, a key names the last item that has it as `id`."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping
+from os.path import commonprefix
 from typing import Any, ClassVar
 
 from ruamel.yaml import YAML
@@ -12,6 +14,8 @@ from ruamel.yaml.representer import RoundTripRepresenter
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from searchpool.hosts.syntax import ABSENT, Keys, Syntax, nested, not_a_table
+
+_DATA_LINE = re.compile(r"^([ \t]*[^\s#].*\n)", re.MULTILINE)
 
 
 class Yaml(Syntax):
@@ -38,8 +42,16 @@ class Yaml(Syntax):
         return super().child(parent, key)
 
     def put(self, text: str, keys: Keys, value: object) -> str:
-        data = parent = self.parse(text)
-        depth = 0
+        data = self.parse(text)
+        before = _dump(data, text)
+        self.change(data, keys, value)
+        after = _dump(data, text)
+        mended = _with_comments_of(before, after)
+        # What looks like a comment or a blank line may be part of a long value.
+        return mended if mended == after or self.parse(mended) == data else after
+
+    def change(self, data: Any, keys: Keys, value: object) -> None:
+        parent, depth = data, 0
         while depth < len(keys) - 1 and self.child(parent, keys[depth]) not in (ABSENT, None):
             parent, depth = self.child(parent, keys[depth]), depth + 1
         key, rest = keys[depth], keys[depth + 1 :]
@@ -53,7 +65,6 @@ class Yaml(Syntax):
             parent.pop(key, None)
         else:
             parent[key] = value
-        return _dump(data, text)
 
     def _put_item(self, items: list[Any], key: str, value: object) -> None:
         places = [place for place, item in enumerate(items) if self.identifies(item, key)]
@@ -91,6 +102,21 @@ def _yaml() -> YAML:
     yaml.preserve_quotes = True
     yaml.width = 1 << 16
     return yaml
+
+
+def _with_comments_of(old: str, new: str) -> str:
+    """`new`, which differs from `old` in one place, with each comment above the line it headed.
+
+    ruamel.yaml takes a comment for the end of the value before it. So it adds below the comment,
+    and deletes the comment along with that value.
+    """
+    parts = _DATA_LINE.split(old)  # Comments and lines of data take turns.
+    was, now = parts[1::2], _DATA_LINE.findall(new)
+    above = len(commonprefix([was, now]))
+    below = len(commonprefix([was[above:][::-1], now[above:][::-1]]))
+    start, end = 2 * above, 2 * (len(was) - below)
+    comments, changed = parts[start:end:2], now[above : len(now) - below]
+    return "".join(parts[:start] + comments + changed + parts[end:])
 
 
 def _dump(data: Any, original: str) -> str:
