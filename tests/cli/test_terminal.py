@@ -34,7 +34,7 @@ def test_json_escapes_controls_without_losing_them(capsys):
 
 
 def test_columns_line_up_around_wide_characters(capsys):
-    table([["团队", "", "a"], ["x\ny", "", "b"]])
+    table(["团队", "", "a"], [["x\ny", "", "b"]])
     assert capsys.readouterr().out == "团队  a\nx y   b\n"
 
 

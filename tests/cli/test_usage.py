@@ -1,12 +1,14 @@
 import os
+import re
 import sys
+from itertools import pairwise
 
 import pytest
 from mcp import Client, StdioServerParameters, types
 
 from searchpool.config.home import Home
 from searchpool.config.tokens import Tokens
-from tests.support.cli import searchpool
+from tests.support.cli import in_terminal, searchpool
 from tests.support.gateway import bearer
 from tests.support.sim import write_home
 
@@ -52,6 +54,22 @@ def test_tokens_with_as_many_requests_show_what_each_spent(store, request, cli, 
         "alice   3         1 tavily   0.008 USD  0     2       0.016 USD",
         "bob     3         24 tavily  0.192 USD  0     0       0",
     ]
+
+
+def test_a_client_of_many_providers_stays_within_the_columns_of_a_terminal(cli, sim, home):
+    providers = "tavily", "exa", "doubao", "cloudsway", "brave", "linkup", "serper"
+    write_home(home, sim, **{name: [sim[name].add_key()] for name in providers})
+    for name in providers:
+        assert cli("search", "tides", "--provider", name).code == 0
+    screen = in_terminal("usage", "--by", "client", columns=96).out
+    head, *lines = screen.partition("\nFor ")[0].splitlines()
+    assert max(map(len, lines)) <= 96
+
+    starts = [word.start() for word in re.finditer(r"\S+", head)]
+    columns = [[line[a:b].strip() for line in lines] for a, b in pairwise([*starts, None])]
+    piped = cli("usage", "--by", "client").out.splitlines()[1]
+    assert [" ".join(column).strip() for column in columns] == re.split("  +", piped)
+    assert all(re.fullmatch(r"([\d.]+ [a-z]+,? ?)*", credits) for credits in columns[2])
 
 
 def test_an_unknown_price_is_shown_as_unknown(cli, sim, home):

@@ -184,8 +184,7 @@ def list_(as_json: AsJson = False) -> None:
     if as_json:
         print_json({"keys": listed})
     elif listed:
-        heads = [Styled(head, "dim") for head in ("ID", "PROVIDER", "SECRET", "RATE", "NOTES")]
-        table([heads, *map(_row, listed)])
+        table(("ID", "PROVIDER", "SECRET", "RATE", "NOTES"), map(_row, listed))
         for key in listed:
             if "problem" in key:
                 warn(f"{key['id']}: {key['problem']}")

@@ -183,7 +183,7 @@ def usage(
         print_json(report)
     elif report["rows"]:
         heads = by.upper(), "REQUESTS", "CREDITS", "COST", "PAID", "CACHED", "SAVED"
-        terminal.table([[Styled(head, "dim") for head in heads], *map(_usage_row, report["rows"])])
+        terminal.table(heads, map(_usage_row, report["rows"]))
         note = "Money is an estimate. COST counts included credits too, and PAID does not."
         say(Styled(f"For {period}, in UTC. {note}", "dim"), wrap=True)
     else:

@@ -11,7 +11,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TextIO
 
@@ -23,7 +24,8 @@ _UNSAFE = re.compile(
 )
 _WIDEST_TEXT = 100
 _NARROWEST_TEXT = 20
-_ROW_HANG = 2
+_NARROWEST_COLUMN = 12
+_COLUMN_GAP = _ROW_HANG = 2
 
 _WIDE = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uff60"
 _CLOSING = "，。、；：？！）》」』】”’"
@@ -88,10 +90,23 @@ def warn(message: str, *, label: str = "Warning") -> None:
     say(Styled(f"{label}: ", colour), message, wrap=True, err=True)
 
 
-def table(rows: Sequence[Sequence[Part]], *, indent: int = 0) -> None:
-    """Print rows of equal length in aligned columns."""
-    for row in aligned(rows):
-        say_row(row, indent=indent)
+def table(heads: Sequence[str], rows: Iterable[Sequence[Part]]) -> None:
+    """If the terminal is too narrow for the rows, the longest cells wrap within their columns."""
+    cells = _cells([[Styled(head, "dim") for head in heads], *rows])
+    widths, room = _widths(cells), shutil.get_terminal_size().columns + _COLUMN_GAP
+    limit = max(widths)
+    while sys.stdout.isatty() and limit > _NARROWEST_COLUMN:
+        if sum(min(width, limit) + _COLUMN_GAP for width in widths) <= room:
+            break
+        limit -= 1
+
+    def wrapped(cell: Styled) -> list[Part]:
+        joined = re.sub(r"(?<=\d) ", "_", cell.text)  # A number stays with its unit.
+        return [Styled(cell.text[a:b], cell.style) for a, b in line_spans(joined, limit)]
+
+    lines = [line for row in cells for line in zip_longest(*map(wrapped, row), fillvalue="")]
+    for line in aligned(lines):
+        say_row(line)
 
 
 def say_row(row: Sequence[Part], *, indent: int = 0, err: bool = False) -> None:
@@ -107,14 +122,14 @@ def aligned(rows: Sequence[Sequence[Part]]) -> list[list[Part]]:
     """Pad each row's cells for `say_row` so that the columns line up. Drop empty columns."""
     from rich.cells import cell_len
 
-    cells = [[_styled(cell, newline=" ") for cell in row] for row in rows]
-    widths = [max(cell_len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
+    cells = _cells(rows)
+    widths = _widths(cells)
     return [
         [
             part
             for cell, width in zip(row, widths, strict=True)
             if width
-            for part in (cell, " " * (width - cell_len(cell.text) + 2))
+            for part in (cell, " " * (width - cell_len(cell.text) + _COLUMN_GAP))
         ]
         for row in cells
     ]
@@ -168,6 +183,16 @@ def _nowhere() -> TextIO:
 def _styled(part: Part, newline: str = "\n") -> Styled:
     text, style = (part, "") if isinstance(part, str) else part
     return Styled(safe(text).replace("\n", newline), style)
+
+
+def _cells(rows: Sequence[Sequence[Part]]) -> list[list[Styled]]:
+    return [[_styled(cell, newline=" ") for cell in row] for row in rows]
+
+
+def _widths(rows: list[list[Styled]]) -> list[int]:
+    from rich.cells import cell_len
+
+    return [max(cell_len(cell.text) for cell in column) for column in zip(*rows, strict=True)]
 
 
 def _lines(parts: Sequence[Part], stream: TextIO, width: int | None, hang: int = 0) -> list[str]:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from searchpool.cli.keys import Text, naming_flags
 from searchpool.cli.pooled import with_engine
-from searchpool.cli.terminal import Part, Styled, print_json, say, table, warn
+from searchpool.cli.terminal import Part, print_json, say, table, warn
 from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.config.own_tokens import OWNER, own_tokens
@@ -88,8 +88,7 @@ def list_tokens(as_json: Annotated[bool, Option("--json", help="Print JSON.")] =
     if as_json:
         print_json({"tokens": tokens})
     elif tokens:
-        heads = "NAME", "CREATED", "A MINUTE", "THIS MONTH", "COST", "RULES"
-        table([[Styled(head, "dim") for head in heads], *map(_row, tokens)])
+        table(("NAME", "CREATED", "A MINUTE", "THIS MONTH", "COST", "RULES"), map(_row, tokens))
     else:
         say("There are no tokens yet. Run `searchpool tokens show` or `tokens create NAME`.")
 
