@@ -48,7 +48,7 @@ def test_settings_land_in_their_own_tables(files):
 def test_wrong_values_are_reported_by_field_and_nothing_is_saved(files):
     before = files.write(CONFIG).contents()
     with pytest.raises(SettingsError) as refusal, files.edit() as draft:  # noqa: PT012
-        draft.store("EXA_API_KEY", "k")
+        draft.stored["EXA_API_KEY"] = "k"
         draft.set("allowed_fails", 0)
         draft.set("providers.exa.topic", "sport")
     assert set(refusal.value.problems) == {"allowed_fails", "providers.exa.topic"}
@@ -73,7 +73,7 @@ def test_a_failed_attempt_leaves_the_rest_of_the_draft(files):
         with pytest.raises(SettingsError), draft.attempt():
             add_key(draft, "cloudsway", secret="two words", endpoint="token")
         with draft.attempt():
-            draft.store("EXA_API_KEY", "k")
+            draft.stored["EXA_API_KEY"] = "k"
     assert files.contents() == [b"hedge = false\n", b"EXA_API_KEY=k\n"]
 
 

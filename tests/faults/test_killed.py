@@ -97,7 +97,7 @@ def test_a_kill_during_an_edit_leaves_each_file_whole_and_every_key_its_secret(s
         for copy in folder.glob("*.tmp"):
             os.utime(copy, (0, 0))
         with edit(files) as draft:  # The lock is free, and no copy of a secret outlives this.
-            draft.store("ANOTHER", "value")
+            draft.stored["ANOTHER"] = "value"
             draft.set("hedge", False)
         assert not list(folder.glob("*.tmp"))
 

@@ -5,8 +5,7 @@ import json
 import pytest
 
 from searchpool.config.home import Home
-from searchpool.hosts import find_host
-from searchpool.hosts.base import Context
+from searchpool.hosts import Context, find_host
 from searchpool.hosts.checks import check_host
 from tests.hosts.files import save, text, tree
 

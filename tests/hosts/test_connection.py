@@ -6,7 +6,7 @@ import pytest
 
 from searchpool.config.home import Home
 from searchpool.errors import ConfigError
-from searchpool.hosts.base import Context, Copy, Edit, Host
+from searchpool.hosts import Context, Copy, Edit, Host
 from searchpool.hosts.connect import plan_connect, plan_disconnect
 from searchpool.hosts.syntax import ABSENT, Json
 from tests.hosts.files import save, text, tree

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from searchpool.config.home import Home
-from searchpool.hosts.base import Context
+from searchpool.hosts import Context
 from searchpool.hosts.checks import check_host
 from searchpool.hosts.pi import Pi
 from tests.hosts.files import save, text

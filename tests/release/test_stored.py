@@ -15,8 +15,7 @@ import pytest
 
 from searchpool.cli.app import run
 from searchpool.config.home import Home
-from searchpool.hosts import find_host
-from searchpool.hosts.base import Context
+from searchpool.hosts import Context, find_host
 from searchpool.hosts.checks import check_host
 from searchpool.providers.base import HttpReply
 from searchpool.transport import Transport

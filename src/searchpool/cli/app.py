@@ -95,7 +95,7 @@ def _command(only_listed: Collection[str]) -> TyperGroup:
         place, summary = COMMANDS[name]
         command = resolve_name(f"searchpool.cli.{place}")
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
+            app.add_typer(command, name=name, help=command.info.help or summary)
         else:
             app.command(name, help=command.__doc__ or summary)(command)
     group = typer.main.get_group(app)

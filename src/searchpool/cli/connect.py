@@ -5,47 +5,43 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
 
 from searchpool.cli.offers import FreeAllowance, LanguageFirst, make_offers
-from searchpool.cli.terminal import can_ask, say, warn
+from searchpool.cli.terminal import can_ask, flag, option, say, warn
 from searchpool.config.edit import Draft, edit
 from searchpool.config.home import Home
 from searchpool.config.keys import list_keys
 from searchpool.config.schema import known_provider, providers_of
 from searchpool.errors import ConfigError
-from searchpool.hosts import HOSTS, find_host
-from searchpool.hosts.base import Context, Host
+from searchpool.hosts import HOSTS, Context, Host, find_host
 from searchpool.hosts.checks import pin_diagnostics
 from searchpool.hosts.connect import Plan, plan_connect, plan_disconnect, record_file
 from searchpool.hosts.dsh import dsh_home
 from searchpool.hosts.dsh.importing import Import
 from searchpool.hosts.shell import carry_over, find_shell_only, restore_proxy
 
-HostName = Annotated[str, Argument(metavar="HOST", help=f"One of: {', '.join(HOSTS)}.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Show the changes, and make none.")]
-Pin = Annotated[str | None, Option(metavar="NAME", help="Pin Pi's searches to this provider.")]
-Fetch = Annotated[bool, Option("--fetch", help="Replace the agent's page reader too.")]
-McpOnly = Annotated[bool, Option("--mcp-only", help="Add the MCP server, and replace nothing.")]
+HostName = Annotated[str, typer.Argument(metavar="HOST", help=f"One of: {', '.join(HOSTS)}.")]
+DryRun = Annotated[bool, flag("--dry-run", "Show the changes, and make none.")]
 
-import_commands = typer.Typer(help="Bring over the keys and settings of other search plugins.")
+import_commands = typer.Typer()
 
 
 def connect(
     name: HostName,
-    provider: Pin = None,
-    fetch: Fetch = False,
-    mcp_only: McpOnly = False,
+    provider: Annotated[str | None, option("NAME", "Pin Pi's searches to this provider.")] = None,
+    fetch: Annotated[bool, flag("--fetch", "Replace the agent's page reader too.")] = False,
+    mcp_only: Annotated[
+        bool, flag("--mcp-only", "Add the MCP server, and replace nothing.")
+    ] = False,
     store_secrets: Annotated[
         bool | None,
-        Option(
+        typer.Option(
             help="Whether to copy secrets that only this shell has into credentials.env. "
             "Default: ask, or without a terminal, do not."
         ),
     ] = None,
     dry_run: DryRun = False,
 ) -> None:
-    """Make an agent search through the pool."""
     host, home = find_host(name), Home.find()
     _check_flags(host, provider, fetch, mcp_only)
     pinned = None if provider is None else _known(provider, home)
@@ -71,7 +67,6 @@ def connect(
 
 
 def disconnect(name: HostName, dry_run: DryRun = False) -> None:
-    """Put an agent's settings back as they were."""
     host, home = find_host(name), Home.find()
     plan = plan_disconnect(host, Context(home))
     if plan.record.old is None:
@@ -129,12 +124,12 @@ def _offer_import(context: Context, dry_run: bool) -> None:
 def _check_flags(host: Host, provider: str | None, fetch: bool, mcp_only: bool) -> None:
     if fetch and mcp_only:
         raise ConfigError("--mcp-only rules out --fetch. Give one flag or the other.")
-    if fetch and not host.can_fetch:
-        instead = " The MCP server has web_fetch without it." if host.can_mcp_only else ""
+    if fetch and "--fetch" not in host.flags:
+        instead = " The MCP server has web_fetch without it." if "--mcp-only" in host.flags else ""
         raise ConfigError(f"{host.title}'s page reader cannot be replaced. Omit --fetch.{instead}")
-    if mcp_only and not host.can_mcp_only:
+    if mcp_only and "--mcp-only" not in host.flags:
         raise ConfigError(f"searchpool cannot add an MCP server to {host.title}. Omit --mcp-only.")
-    if provider is not None and not host.can_pin:
+    if provider is not None and "--provider" not in host.flags:
         instead = "To pin every search, set default_provider in config.toml."
         raise ConfigError(f"{host.title} cannot be pinned alone with --provider. {instead}")
 

@@ -19,7 +19,7 @@ from searchpool.config.live import LiveConfig
 from searchpool.config.proxies import proxy_for
 from searchpool.config.snapshot import Key, Snapshot
 from searchpool.errors import ConfigError
-from searchpool.hosts.base import Context
+from searchpool.hosts import Context
 from searchpool.hosts.checks import check_host, connected_hosts
 from searchpool.messages import counted, redact
 from searchpool.models import AttemptCode, PoolStatus
@@ -35,7 +35,6 @@ _Finding = tuple[Literal["ok", "warning", "problem"], str]
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Check the files, keys and network, without spending a credit."""
     home, status = Home.find(), cache(lambda: with_engine(Engine.status, quiet=True))
     checks: dict[str, Callable[[], Iterable[_Finding]]] = {
         "files": lambda: _check_files(home),

@@ -98,9 +98,10 @@ class Draft:
         self.remote = remote
         self._config_text = files.read_text(home.config_file)
         self._credentials_text = files.read_text(home.credentials_file)
-        self._stored = parse_credentials(self._credentials_text, home.credentials_file)
-        self._saved = dict(self._stored)
-        self.variables = Variables(self._stored, environ)
+        self.stored = parse_credentials(self._credentials_text, home.credentials_file)
+        """What `credentials.env` is to hold. Change it in place, since `variables` shares it."""
+        self._saved = dict(self.stored)
+        self.variables = Variables(self.stored, environ)
         parse_toml(self._config_text, home.config_file)  # tomlkit's error could quote a secret.
         self._toml = TomlEditor(self._config_text.replace("\r\n", "\n"))
         self._unchanged = self._toml.text
@@ -126,14 +127,14 @@ class Draft:
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Check the block's changes now, and undo them if they fail so that others can go on."""
-        text, stored = self._toml.text, dict(self._stored)
+        text, stored = self._toml.text, dict(self.stored)
         try:
             yield
             self.snapshot()
         except ConfigError:
             self._toml.load(text)
-            self._stored.clear()
-            self._stored.update(stored)
+            self.stored.clear()
+            self.stored.update(stored)
             raise
 
     def set(self, path: str, value: object) -> None:
@@ -157,17 +158,9 @@ class Draft:
             raise SettingsError({printable(path): advice}) from None
         match steps:  # A stored variable outranks the config, and would undo the change.
             case ["providers", name, setting] if provider := BUILT_IN.canonical(name):
-                self.forget(BUILT_IN[provider].setting_variables.get(setting, ""))
+                self.stored.pop(BUILT_IN[provider].setting_variables.get(setting, ""), None)
             case ["state_url"]:
-                self.forget(STATE_URL_VARIABLE)
-
-    def store(self, name: str, value: str) -> None:
-        """Keep a variable in `credentials.env`."""
-        self._stored[name] = value
-
-    def forget(self, name: str) -> None:
-        """Delete a variable from `credentials.env`, if it is there."""
-        self._stored.pop(name, None)
+                self.stored.pop(STATE_URL_VARIABLE, None)
 
     def table_of(self, provider: str, *, create: bool = True) -> Any:
         return self._toml.table(self._as_written(["providers", provider]), create=create)
@@ -183,7 +176,7 @@ class Draft:
         config_text = self._config_text
         if document != self._unchanged:
             config_text = document.replace("\n", "\r\n") if "\r\n" in config_text else document
-        credentials_text = render_credentials(self._credentials_text, self._stored)
+        credentials_text = render_credentials(self._credentials_text, self.stored)
         files.check_writable(config_file, config_text)
         files.check_writable(credentials_file, credentials_text)
         self.snapshot()
@@ -197,10 +190,10 @@ class Draft:
         # Store new secrets before the config names them, and delete old ones only after it stops.
         # A crash between the writes then leaves no entry without its secret.
         if config_text != self._config_text:
-            self._save_credentials(self._saved | self._stored)
+            self._save_credentials(self._saved | self.stored)
             files.write_atomically(config_file, config_text or _NOTHING, private=False)
             self._config_text = config_text or _NOTHING
-        self._save_credentials(self._stored)
+        self._save_credentials(self.stored)
 
     def _save_credentials(self, variables: Mapping[str, str]) -> None:
         if variables != self._saved:

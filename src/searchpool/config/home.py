@@ -19,8 +19,7 @@ class Home(NamedTuple):
     def find(cls, environ: Mapping[str, str] = os.environ) -> Self:
         """`$SEARCHPOOL_HOME`, or else the platform's user folders."""
         if chosen := environ.get("SEARCHPOOL_HOME"):
-            folder = Path(chosen).expanduser().absolute()
-            return cls(folder, folder)
+            return cls(_folder(chosen), _folder(chosen))
         import platformdirs  # Imported late, since agents always name their home.
 
         folders = platformdirs.PlatformDirs("searchpool", appauthor=False)

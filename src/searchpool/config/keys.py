@@ -90,7 +90,7 @@ class KeyList:
             del table["keys"]
             table["keys"] = []
         for name in set(resolve.entry_variables(self.provider, entry)) - self.readers().keys():
-            self.draft.forget(name)
+            self.draft.stored.pop(name, None)
 
     def position(self, entry: KeyEntry) -> int:
         return next(index for index, other in enumerate(self.entries) if other is entry)
@@ -256,7 +256,7 @@ def clear_secret(draft: Draft, key_id: str) -> None:
         name = key_variable(keys.provider, key.entry) or ""
         is_own = keys.readers()[name] == 1
         if is_own:
-            draft.forget(name)
+            draft.stored.pop(name, None)
         if not is_own or name in draft.variables.environ:  # The variable still has the secret.
             unused = next(keys.free_names(keys.provider.key_variable))
             changes |= {"id": key.id, "api_key_env": unused}
@@ -322,10 +322,10 @@ def _separate(keys: KeyList, entry: KeyEntry, secret: str) -> KeyEntry:
             own |= {"api_key": each, "api_key_env": None}
         elif last:
             own |= {"api_key": None, "api_key_env": next(names)}
-            draft.store(own["api_key_env"], each)
+            draft.stored[own["api_key_env"]] = each
         else:  # The first key keeps the variable, along with any client token in it.
-            held = split_keys(draft.variables.stored[name])
-            draft.store(name, ",".join([each, *(text for text in held if text not in secrets)]))
+            held = split_keys(draft.stored[name])
+            draft.stored[name] = ",".join([each, *(text for text in held if text not in secrets)])
         last = keys.insert(_with_fields(entry, own), last) if last else keys.change(entry, own)
         separated[each] = last
     return separated[secret]
@@ -390,7 +390,7 @@ def _add_with_secrets(
         name = entry.endpoint_env or (next(keys.free_names(usual)) if endpoint else usual)
         entry = _with_fields(entry, {"endpoint_env": name})
         if endpoint:
-            keys.draft.store(name, endpoint)
+            keys.draft.stored[name] = endpoint
     if not secrets:
         if any(key_variable(kind, other) == entry.api_key_env for other in keys.entries):
             raise SettingsError({"api_key_env": Message("variable_read")})
@@ -401,7 +401,7 @@ def _add_with_secrets(
     new, names = [s for s in secrets if s not in known], keys.free_names(kind.key_variable)
     for value in [",".join(new)] if entry.id or entry.api_key_env else new:
         name = entry.api_key_env or next(names)
-        keys.draft.store(name, value)
+        keys.draft.stored[name] = value
         keys.insert(_with_fields(entry, {"api_key_env": name}))
     return known
 
@@ -413,12 +413,12 @@ def _change_fields(keys: KeyList, key: Key | BrokenKey, changes: dict[str, Any])
     entry = keys.change(key.entry, changes | ({"removed": None} if picks_one else {}))
     for field in changes.keys() & _VARIABLE_FIELDS:
         old, new = _VARIABLE_FIELDS[field](keys.provider, key.entry) or "", getattr(entry, field)
-        if new and new != old and (value := draft.variables.stored.get(old)):
+        if new and new != old and (value := draft.stored.get(old)):
             if not (read[new] or draft.variables.value(new)):
                 is_picked = picks_one and field == "api_key_env"
-                draft.store(new, key.credential.secret if is_picked else value)
-            if read[old] == 1 and draft.variables.stored.get(new) == value:
-                draft.forget(old)
+                draft.stored[new] = key.credential.secret if is_picked else value
+            if read[old] == 1 and draft.stored.get(new) == value:
+                del draft.stored[old]
     return entry
 
 
@@ -429,7 +429,7 @@ def _store(keys: KeyList, entry: KeyEntry, field: str, value: str) -> KeyEntry:
     if not name or keys.readers()[name] > 1 or (field == "api_key_env" and marked(entry, ONLY)):
         name = next(keys.free_names(variable_of(keys.provider, KeyEntry())))
         entry = keys.change(entry, {field: name})
-    keys.draft.store(name, value)
+    keys.draft.stored[name] = value
     return entry
 
 
@@ -523,5 +523,4 @@ def _as_row(entry: KeyEntry) -> dict[str, Any]:
     row = entry.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     if entry.api_key:
         row["api_key"] = entry.api_key.get_secret_value()
-    whole = {n: int(v) for n, v in row.items() if isinstance(v, float) and v.is_integer()}
-    return row | whole
+    return {n: int(v) if isinstance(v, float) and v.is_integer() else v for n, v in row.items()}

@@ -7,9 +7,8 @@ from searchpool.config.edit import Draft
 from searchpool.config.home import Home
 from searchpool.config.own_tokens import read_own_tokens
 from searchpool.errors import ConfigError
-from searchpool.hosts import HOSTS, find_host
-from searchpool.hosts.base import Context, Diagnostic, Host
-from searchpool.hosts.connect import plan_connect, read_record, record_file
+from searchpool.hosts import HOSTS, Context, Diagnostic, Host, find_host
+from searchpool.hosts.connect import Record, plan_connect, read_stored, record_file
 from searchpool.hosts.shell import find_shell_only
 
 
@@ -28,7 +27,7 @@ def check_host(host: Host, context: Context) -> Iterator[Diagnostic]:
     draft.snapshot()
     again = _command(host, context)
     try:
-        record = read_record(context.home, host.name)
+        record = read_stored(Record, record_file(context.home, host.name))
         if record is None and host.has_installed_us(context):
             yield from host.diagnostics(context)
             return
@@ -37,7 +36,7 @@ def check_host(host: Host, context: Context) -> Iterator[Diagnostic]:
                 context,
                 provider=record.provider,
                 fetch=record.fetch,
-                mcp_only=record.mcp_only and host.can_mcp_only,
+                mcp_only=record.mcp_only and "--mcp-only" in host.flags,
                 only_required=True,
             )
             again = _command(host, context)

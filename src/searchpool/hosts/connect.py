@@ -4,7 +4,7 @@
 keeps each file's text from before the connection, so that it can be restored to the byte.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from searchpool.config import own_tokens
 from searchpool.config.files import locked, once_not_in_use, write_atomically
 from searchpool.config.home import Home
 from searchpool.errors import ConfigError
-from searchpool.hosts.base import Change, Context, Copy, Edit, Host
+from searchpool.hosts import Change, Context, Copy, Edit, Host
 from searchpool.hosts.syntax import ABSENT, Document, Keys, Syntax, read_exactly
 
 StoredT = TypeVar("StoredT", bound=BaseModel)
@@ -94,7 +94,6 @@ class Plan:
     host: Host
     context: Context
     writes: list[Write]
-    """The host's files that change."""
     record: Write
     folders: list[Path]
     """The folders that `connect` created. Each is removed once it is empty."""
@@ -137,45 +136,19 @@ class Plan:
 
 
 def plan_connect(host: Host, context: Context) -> Plan:
-    """Plan the connection, and the removal of whatever only an earlier `connect` wrote."""
-    earlier = read_record(context.home, host.name) or Record()
     tokens = own_tokens.read_own_tokens(context.home)
     token = tokens.valid(host.name) if tokens else None
     context = replace(context, token=token.secret if token else own_tokens.new_secret(host.name))
-    stale = {touched.path: touched for touched in earlier.files}
-    files, writes = [], []
-    for change in host.plan(context):
-        text, syntax = read_exactly(change.path), host.syntax_of(change.path)
-        touched = _touch(change, text, stale.pop(change.path, None), syntax)
-        files.append(touched)
-        details = _details(touched, text, touched.after, syntax, undoing=False)
-        private = isinstance(change, Edit) and change.private
-        writes.append(Write(change.path, text, touched.after, details, private))
-    writes += (_undo(host, touched) for touched in stale.values())
-    missing = {folder for file in files for folder in file.path.parents if not folder.exists()}
-    folders = sorted(missing.union(earlier.folders))
-    record = Record(
-        provider=context.provider,
-        fetch=context.fetch,
-        mcp_only=context.mcp_only,
-        files=files,
-        folders=folders,
-    )
-    return _plan(host, context, writes, record.model_dump_json(indent=2), folders)
+    return _plan(host, context, host.plan(context))
 
 
 def plan_disconnect(host: Host, context: Context) -> Plan:
-    record = read_record(context.home, host.name) or Record()
-    writes = [_undo(host, touched) for touched in reversed(record.files)]
-    return _plan(host, context, writes, None, record.folders)
+    plan = _plan(host, context, changes=())
+    return replace(plan, record=replace(plan.record, new=None))
 
 
 def record_file(home: Home, host: str) -> Path:
     return home.config_dir / f"connected-{host}.json"
-
-
-def read_record(home: Home, host: str) -> Record | None:
-    return read_stored(Record, record_file(home, host))
 
 
 def read_stored(kind: type[StoredT], path: Path) -> StoredT | None:
@@ -189,13 +162,26 @@ def read_stored(kind: type[StoredT], path: Path) -> StoredT | None:
         ) from None
 
 
-def _plan(
-    host: Host, context: Context, writes: list[Write], record: str | None, folders: list[Path]
-) -> Plan:
+def _plan(host: Host, context: Context, changes: Iterable[Change]) -> Plan:
+    """Plan the changes, and the removal of whatever else an earlier `connect` wrote."""
     path = record_file(context.home, host.name)
+    earlier = read_stored(Record, path) or Record()
+    stale = {touched.path: touched for touched in earlier.files}
+    record = Record(provider=context.provider, fetch=context.fetch, mcp_only=context.mcp_only)
+    writes = []
+    for change in changes:
+        text, syntax = read_exactly(change.path), host.syntax_of(change.path)
+        touched = _touch(change, text, stale.pop(change.path, None), syntax)
+        record.files.append(touched)
+        details = _details(touched, text, touched.after, syntax, undoing=False)
+        private = isinstance(change, Edit) and change.private
+        writes.append(Write(change.path, text, touched.after, details, private))
+    writes += (_undo(host, touched) for touched in reversed(stale.values()))
+    missing = {folder for f in record.files for folder in f.path.parents if not folder.exists()}
+    record.folders = sorted(missing.union(earlier.folders))
+    old, new = read_exactly(path, limited=False), record.model_dump_json(indent=2)
     changing = [write for write in writes if write.old != write.new]
-    record_write = Write(path, read_exactly(path, limited=False), record, private=True)
-    return Plan(host, context, changing, record_write, folders)
+    return Plan(host, context, changing, Write(path, old, new, private=True), record.folders)
 
 
 def _touch(change: Change, text: str | None, earlier: Touched | None, syntax: Syntax) -> Touched:

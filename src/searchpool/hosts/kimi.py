@@ -7,13 +7,12 @@ from typing import Any
 from tomlkit.items import AoT
 
 from searchpool.config.edit import TomlEditor, insert_row
-from searchpool.hosts.base import Change, Context, Diagnostic, Edit, FixedGateway
+from searchpool.hosts import Change, Context, Diagnostic, Edit, FixedGateway
 from searchpool.hosts.mcp_hosts import ReplacingHost
 from searchpool.hosts.syntax import ABSENT, Keys, Syntax, Toml
 from searchpool.launcher import START_SECONDS
 
 _HOOK = ("hooks", "searchpool")
-_TOOLS = {"search": "WebSearch", "fetch": "FetchURL"}
 
 
 class _Config(Toml):
@@ -52,18 +51,18 @@ class Kimi(ReplacingHost):
         return _Config() if path.suffix == ".toml" else self.syntax
 
     def plan_tools(self, context: Context) -> Iterator[Change]:
-        gateway, services = FixedGateway(self, context), _services(context)
+        gateway = FixedGateway(self, context)
         # Replace whole tables: a leftover `oauth` or `custom_headers` would send us its secrets.
         tables: dict[Keys, object] = {
             ("services", f"moonshot_{service}"): {
                 "base_url": f"{gateway.address.url}/moonshot/{service}",
                 "api_key": context.token,
             }
-            for service in services
+            for service in _services(context)
         }
         hook = {
             "event": "PreToolUse",
-            "matcher": f"^({'|'.join(_TOOLS[service] for service in services)})$",
+            "matcher": "^(WebSearch|FetchURL)$" if context.fetch else "^(WebSearch)$",
             # Status 2 stops the call, and shows the model why the gateway cannot start.
             "command": f"{gateway.start_line()} || exit 2",
             "timeout": START_SECONDS + 10,

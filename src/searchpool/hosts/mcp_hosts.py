@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from searchpool.config.edit import Draft
 from searchpool.config.proxies import PROXY_VARIABLES
 from searchpool.config.resolve import STATE_URL_VARIABLE, listed_variables
-from searchpool.hosts.base import Change, Context, Diagnostic, Edit, Host
+from searchpool.hosts import Change, Context, Diagnostic, Edit, Host
 from searchpool.hosts.syntax import Document, Json, Keys, Syntax, Toml
 
 SERVER = "searchpool"
@@ -23,7 +23,7 @@ class McpHost(Host):
     """Fields of our entry that the user may change."""
     servers_table: ClassVar[str] = "mcpServers"
     environment_field: ClassVar[str] = "env"
-    can_mcp_only = True
+    flags: ClassVar[tuple[str, ...]] = ("--mcp-only",)
 
     @abstractmethod
     def file(self, context: Context) -> Path:
@@ -62,7 +62,7 @@ class McpHost(Host):
 class ReplacingHost(McpHost):
     """An agent whose own web tools the pool replaces, unless it is to have only the MCP server."""
 
-    can_fetch = True
+    flags = ("--fetch", "--mcp-only")
 
     @abstractmethod
     def plan_tools(self, context: Context) -> Iterator[Change]: ...
@@ -98,7 +98,7 @@ class Codex(McpHost):
     def fields(self, context: Context, entry: Mapping[str, Any]) -> dict[str, object]:
         # Codex hands a server only the variables that are named here.
         draft = Draft(context.home, context.environ)
-        keys = (n for n in listed_variables(draft.config()) if n not in draft.variables.stored)
+        keys = (n for n in listed_variables(draft.config()) if n not in draft.stored)
         named = entry["env_vars"] if isinstance(entry.get("env_vars"), list) else []
         wanted = dict.fromkeys((*keys, STATE_URL_VARIABLE, *PROXY_VARIABLES))
         variables = [*named, *(name for name in wanted if name not in named)]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from searchpool.config.proxies import is_loopback
-from searchpool.hosts.base import Context, Diagnostic, Edit, FixedGateway, Host, is_older
+from searchpool.hosts import Context, Diagnostic, Edit, FixedGateway, Host, is_older
 from searchpool.hosts.syntax import ABSENT, Document, Json, Keys
 from searchpool.launcher import Address
 
@@ -21,7 +21,7 @@ class Pi(Host):
     name = "pi"
     title = "Pi"
     syntax = Json()
-    can_pin = True
+    flags = ("--provider",)
     uses_gateway = True
 
     def plan(self, context: Context) -> Iterator[Edit]:

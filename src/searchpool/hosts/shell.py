@@ -33,8 +33,6 @@ class ShellOnly:
     settings: dict[str, str] = field(repr=False)
     proxies: dict[str, str] = field(repr=False)
     """All of the shell's proxy variables, if they differ from the stored ones."""
-    unlisted: list[KeyList]
-    """The providers that are set up only by a variable of the shell."""
 
     @property
     def secrets(self) -> list[str]:
@@ -49,23 +47,20 @@ class ShellOnly:
 
 def find_shell_only(draft: Draft) -> ShellOnly:
     config = draft.config()
-    keys, settings, unlisted = dict[str, str](), dict[str, str](), []
+    keys, settings = dict[str, str](), dict[str, str]()
     for name, key_list in key_lists(draft).items():
-        found = dict(_keys(key_list, draft.variables))
-        if found and not key_list.is_written:
-            unlisted.append(key_list)
         if key_list.entries and config.allows(name):
-            keys |= found
+            keys.update(_keys(key_list, draft.variables))
             table = config.providers.get(name)
             for setting, variable in key_list.provider.setting_variables.items():
                 if not table or setting not in table.model_fields_set:
                     settings |= _unstored(variable, draft.variables)
     if not config.state_url:
         settings |= _unstored(resolve.STATE_URL_VARIABLE, draft.variables)
-    proxies, stored = map(proxy_variables, (draft.variables.environ, draft.variables.stored))
+    proxies, stored = proxy_variables(draft.variables.environ), proxy_variables(draft.stored)
     matters = not config.proxy and proxies.keys() - {"no"} and proxies != stored
     named = {f"{kind.upper()}_PROXY": value for kind, value in proxies.items() if matters}
-    return ShellOnly(keys, settings, named, unlisted)
+    return ShellOnly(keys, settings, named)
 
 
 def carry_over(draft: Draft, *, with_secrets: bool, dry_run: bool) -> dict[Path, list[str]]:
@@ -73,24 +68,24 @@ def carry_over(draft: Draft, *, with_secrets: bool, dry_run: bool) -> dict[Path,
     shell = find_shell_only(draft)
     withheld = [] if with_secrets else shell.secrets
     values = {n: value for n, value in (shell.keys | shell.settings).items() if n not in withheld}
+    draft.stored.update(values)
+    details = [f"store {name}" for name in values]
     # Store a proxy even without its password: a refusal is better than bypassing it unnoticed.
     proxies = {
         name: _LOGIN.sub(r"\1", value) if name in withheld else value
         for name, value in shell.proxies.items()
     }
-    if proxies and proxy_variables(proxies) != proxy_variables(draft.variables.stored):
+    if proxies and proxy_variables(proxies) != proxy_variables(draft.stored):
         if not dry_run:
             _remember_proxy(draft, proxies)
-        for name in _stored_proxy(draft).keys() - proxies.keys():
-            draft.forget(name)
-        values |= proxies
-    for name, value in values.items():
-        draft.store(name, value)
-    unlisted = find_shell_only(draft).unlisted
+        details += _replace_proxy(draft, proxies)
+    # List the providers that are still set up only by a variable of the shell.
+    lists = key_lists(draft).values()
+    unlisted = [each for each in lists if not each.is_written and any(_keys(each, draft.variables))]
     for key_list in unlisted:
         key_list.write_out()
     return {
-        draft.home.credentials_file: [f"store {name}" for name in values],
+        draft.home.credentials_file: details,
         draft.home.config_file: [f"add providers.{each.provider.name}.keys" for each in unlisted],
     }
 
@@ -120,18 +115,12 @@ class _ProxyRecord(BaseModel):
 
 def restore_proxy(home: Home, *, dry_run: bool) -> list[str]:
     """Undo `connect`'s change of the proxy, unless it was edited since. Describe the changes."""
-    file, details = home.config_dir / _PROXY_RECORD, []
-    record = read_stored(_ProxyRecord, file)
-    if record is None:
+    file = home.config_dir / _PROXY_RECORD
+    if not (record := read_stored(_ProxyRecord, file)):
         return []
     with edit(home, dry_run=dry_run) as draft:
-        if _stored_proxy(draft) == record.after:
-            for name in sorted(record.after.keys() - record.before.keys()):
-                draft.forget(name)
-                details.append(f"remove {name}")
-            for name, value in record.before.items():
-                draft.store(name, value)
-                details.append(f"restore {name}")
+        is_as_left = _stored_proxy(draft) == record.after
+        details = _replace_proxy(draft, record.before) if is_as_left else []
     if not dry_run:
         file.unlink(missing_ok=True)
     return details
@@ -144,5 +133,13 @@ def _remember_proxy(draft: Draft, new: dict[str, str]) -> None:
     write_atomically(file, _ProxyRecord(before=original, after=new).model_dump_json(indent=2))
 
 
+def _replace_proxy(draft: Draft, new: dict[str, str]) -> list[str]:
+    removed = sorted(_stored_proxy(draft).keys() - new.keys())
+    for name in removed:
+        del draft.stored[name]
+    draft.stored.update(new)
+    return [f"remove {name}" for name in removed] + [f"store {name}" for name in new]
+
+
 def _stored_proxy(draft: Draft) -> dict[str, str]:
-    return {n: value for n, value in draft.variables.stored.items() if n in PROXY_VARIABLES}
+    return {name: value for name, value in draft.stored.items() if name in PROXY_VARIABLES}

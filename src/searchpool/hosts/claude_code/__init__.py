@@ -17,7 +17,7 @@ from typing import ClassVar
 from searchpool import launcher
 from searchpool.config.files import read_text
 from searchpool.errors import ConfigError
-from searchpool.hosts.base import Change, Context, Copy, Diagnostic, is_older
+from searchpool.hosts import Change, Context, Copy, Diagnostic, is_older
 from searchpool.hosts.mcp_hosts import SERVER, McpHost
 from searchpool.hosts.syntax import Document, Json, Keys
 
@@ -51,7 +51,7 @@ _MANIFEST = {
 class ClaudeCode(McpHost):
     name = "claude-code"
     title = "Claude Code"
-    can_fetch = True
+    flags = ("--fetch", "--mcp-only")
     uses_gateway = True
     # Otherwise the model sees only the tools' names until it looks them up.
     defaults: ClassVar = {"alwaysLoad": True}
@@ -122,9 +122,13 @@ def _check_version(environ: Mapping[str, str]) -> Iterator[Diagnostic]:
 def _check_settings(folder: Path, context: Context) -> Iterator[Diagnostic]:
     """Check the user's, this project's and the managed settings. The last to set a value wins."""
     own, project = folder / "settings.json", Path.cwd() / ".claude"
-    files = [own, project / "settings.json", project / "settings.local.json"]
-    files.append(MANAGED_FOLDER / "managed-settings.json")
-    files += sorted(MANAGED_FOLDER.glob("managed-settings.d/*.json"))
+    files = (
+        own,
+        project / "settings.json",
+        project / "settings.local.json",
+        MANAGED_FOLDER / "managed-settings.json",
+        *sorted(MANAGED_FOLDER.glob("managed-settings.d/*.json")),
+    )
     layers = []
     for file in dict.fromkeys(files):
         try:

@@ -5,16 +5,16 @@ them: first those of the profile's bundles, then the profile's own, and last tha
 """
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from searchpool import launcher
 from searchpool.config.files import read_text
-from searchpool.hosts.base import Change, Context, Copy, Diagnostic, Edit, Host
-from searchpool.hosts.connect import Record, read_record, record_file
-from searchpool.hosts.syntax import ABSENT, Document, Json, Keys, read_exactly
+from searchpool.hosts import Change, Context, Copy, Diagnostic, Edit, Host
+from searchpool.hosts.connect import record_file
+from searchpool.hosts.syntax import ABSENT, Document, Json, Keys
 from searchpool.hosts.syntax.yaml import Yaml
 
 BUNDLE = Path(__file__).with_name("bundle")
@@ -30,8 +30,6 @@ _SWITCH = "searchpool-switch"
 _CONNECT = "Run: searchpool connect dsh"
 # A profile that names one of these search providers is meant to be overridden, so it is no problem.
 _EXPECTED = (None, _PROVIDER_ID, "doubao")
-
-_Reader = Callable[[Path], str | None]
 
 
 @dataclass(slots=True)
@@ -99,25 +97,18 @@ class Dsh(Host):
     uses_gateway = True
 
     def plan(self, context: Context) -> Iterator[Change]:
-        home, record = dsh_home(context), read_record(context.home, self.name) or Record()
-        ours = {touched.path: touched for touched in record.files}
-
-        def read(file: Path) -> str | None:
-            """The file as it was before `connect`, so that connecting again plans the same."""
-            text = read_exactly(file)
-            return ours[file].undone(text, self.syntax) if file in ours else text
-
+        home = dsh_home(context)
         plugin = home / "profiles" / ".searchpool"  # Only there can it import DSH's own packages.
         for name, text in _plugin_files().items():
             yield Copy(plugin / name, text)
         yield Copy(home / _SWITCH, read_text(home / _SWITCH) or "on\n")
-        for layers in profile_layers(home, read).values():
+        for layers in profile_layers(home).values():
             if disabling := _disable_rivals(layers):
                 yield Edit(layers[-1].path, disabling)
 
-        patch = patch_in(home, read)
+        patch = patch_in(home)
         web: dict[Keys, object] = {("web", "config", "searchProvider"): _PROVIDER_ID}
-        if "fetchProvider" not in _web_row([patch]).settings:
+        if _web_row([patch]).settings.get("fetchProvider", _PROVIDER_ID) == _PROVIDER_ID:
             web["web", "config", "fetchProvider"] = _PROVIDER_ID  # See reader.js.
         config = {"command": launcher.command(context.home)}
         row = {"id": _ROW, "name": str(plugin / "index.js"), "config": config}
@@ -151,15 +142,15 @@ def dsh_home(context: Context) -> Path:
     return context.folder("DSH_HOME", "~/.dsh")
 
 
-def patch_in(folder: Path, read: _Reader = read_text, name: str = _PATCH) -> Document:
-    return Document(folder / name, Dsh.syntax, read(folder / name))
+def patch_in(folder: Path, name: str = _PATCH) -> Document:
+    return Document(folder / name, Dsh.syntax, read_text(folder / name))
 
 
-def profile_layers(home: Path, read: _Reader = read_text) -> dict[str, list[Document]]:
+def profile_layers(home: Path) -> dict[str, list[Document]]:
     """Each profile's own layers, weakest first. The bundles built into DSH are not among them."""
     files = *home.glob(f"profiles/[!.]*/{_PATCH}"), *home.glob("profiles/[!.]*/package.json")
     return {
-        profile.name: [*_bundle_patches(profile, read), patch_in(profile, read)]
+        profile.name: [*_bundle_patches(profile), patch_in(profile)]
         for profile in sorted({file.parent for file in files})
     }
 
@@ -181,11 +172,11 @@ def compose(layers: list[Document]) -> dict[str, Row]:
     return rows
 
 
-def _bundle_patches(profile: Path, read: _Reader) -> Iterator[Document]:
+def _bundle_patches(profile: Path) -> Iterator[Document]:
     for name in _manifest(profile).get_list("dsh", "profile", "bundles"):
         package = profile / "node_modules" / str(name)
         if isinstance(patch := _manifest(package).get("dsh", "bundle", "patch"), str):
-            yield patch_in(package, read, patch)
+            yield patch_in(package, patch)
 
 
 def _manifest(package: Path) -> Document:
@@ -197,7 +188,6 @@ def _web_row(layers: list[Document]) -> Row:
 
 
 def _plugin_files() -> dict[str, str]:
-    """The text of each file that DSH loads, by name."""
     files = (file for file in sorted(BUNDLE.iterdir()) if file.suffix in (".js", ".json"))
     return {file.name: read_text(file) for file in files}
 
@@ -211,13 +201,14 @@ def _added_plugins(home: Path) -> dict[str, Path]:
 def _disable_rivals(layers: list[Document], *, inserted_only: bool = False) -> dict[Keys, object]:
     """Disable the old plugins, and a copy of ours from `dsh plugin add`.
 
-    Each is disabled in the layer that adds it, since DSH complains about unknown rows.
+    Each is disabled in the layer that adds it, since DSH complains about unknown rows. A row with
+    neither a name nor a `config` is only what an earlier `connect` wrote.
     """
     return {
         (row.id, "disabled"): True
         for row in compose(layers).values()
         if row.old_plugin or row.id == "searchpool-bundle"
-        if row.disabled is not True and (row.name or not inserted_only)
+        if row.name or (row.config and not inserted_only)
     }
 
 

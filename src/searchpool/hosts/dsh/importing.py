@@ -278,8 +278,8 @@ def _complete(draft: Draft, key: Key | BrokenKey, fields: dict[str, Any], secret
     variable = key.entry.api_key_env
     unstored = isinstance(key, BrokenKey) or key.origin == "environment"
     update_key(draft, key.id, fields=lacking)
-    if secret and variable and unstored and not draft.variables.stored.get(variable):
-        draft.store(variable, draft.variables.value(variable) or secret)
+    if secret and variable and unstored and not draft.stored.get(variable):
+        draft.stored[variable] = draft.variables.value(variable) or secret
         return True
     return bool(lacking)
 
@@ -289,8 +289,7 @@ def _current(draft: Draft, path: str) -> tuple[object, bool]:
     table: BaseModel = draft.config()
     match path.split("."):
         case ["providers", provider, name] if provider in BUILT_IN:
-            stored = Variables(draft.variables.stored, {})
-            table = bind(BUILT_IN[provider], draft.config(), stored).settings
+            table = bind(BUILT_IN[provider], draft.config(), Variables(draft.stored, {})).settings
         case [name] if name in Config.model_fields and name not in ("providers", "server"):
             pass
         case _:

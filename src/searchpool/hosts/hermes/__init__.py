@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from searchpool import launcher
-from searchpool.hosts.base import Change, Context, Copy, Diagnostic, Edit
+from searchpool.hosts import Change, Context, Copy, Diagnostic, Edit
 from searchpool.hosts.mcp_hosts import SERVER, ReplacingHost
 from searchpool.hosts.syntax import ABSENT, Document, Keys, read_exactly
 from searchpool.hosts.syntax.yaml import Yaml

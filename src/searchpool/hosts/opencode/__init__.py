@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from searchpool.hosts.base import Change, Context, Copy, Diagnostic
+from searchpool.hosts import Change, Context, Copy, Diagnostic
 from searchpool.hosts.mcp_hosts import ARGUMENTS, SERVER, ReplacingHost, server_environment
 from searchpool.hosts.syntax import Document, Keys, read_exactly
 from searchpool.mcp.tools import FETCH, SEARCH, Tool

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Mapping
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any, ClassVar
 
 from ruamel.yaml import YAML
@@ -112,11 +112,15 @@ def _with_comments_of(old: str, new: str) -> str:
     """
     parts = _DATA_LINE.split(old)  # Comments and lines of data take turns.
     was, now = parts[1::2], _DATA_LINE.findall(new)
-    above = len(commonprefix([was, now]))
-    below = len(commonprefix([was[above:][::-1], now[above:][::-1]]))
+    above = _shared_start(was, now)
+    below = _shared_start(was[above:][::-1], now[above:][::-1])
     start, end = 2 * above, 2 * (len(was) - below)
     comments, changed = parts[start:end:2], now[above : len(now) - below]
     return "".join(parts[:start] + comments + changed + parts[end:])
+
+
+def _shared_start(first: list[str], second: list[str]) -> int:
+    return sum(takewhile(bool, map(str.__eq__, first, second)))
 
 
 def _dump(data: Any, original: str) -> str:
