@@ -126,6 +126,14 @@ def test_old_plugins_are_disabled_until_disconnect_even_if_dsh_edits_the_file(ds
     assert dsh.read(PROFILE_PATCH) == OLD_ROWS + theme
 
 
+def test_an_old_plugin_that_was_removed_since_is_no_longer_disabled(dsh, command):
+    dsh.write(PROFILE_PATCH, OLD_ROWS)
+    command("connect")
+    dsh.write(PROFILE_PATCH, dsh.read(PROFILE_PATCH).removeprefix(OLD_ROWS))
+    command("connect")
+    assert patch_in(dsh.path / "profiles/web").data == []
+
+
 def test_connect_offers_the_import_while_there_is_something_to_import(dsh, home, command):
     assert "import dsh" not in command("connect")
     dsh.write(PROFILE_PATCH, OLD_ROWS)

@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,16 +41,6 @@ _BAD_LAYOUT = "This is not laid out as the plugin expects. Check its indentation
 _Path = tuple[object, ...]
 _Section = dict[_Path, Any]
 """A plugin's settings as one profile sees them."""
-
-
-@dataclass(frozen=True, slots=True)
-class _OldKey:
-    provider: str
-    variable: str
-    """Empty for the anonymous tier."""
-    secret: str = field(repr=False)
-    """Empty if DSH's files do not hold it."""
-    fields: dict[str, Any]
 
 
 class _NoChangeError(ConfigError):
@@ -123,15 +112,16 @@ class Import:
 
     def _key(self, label: str, provider: str, entry: Any) -> None:
         with self._item(label):
-            key = _read_key(provider, entry, self._credentials)
-            self._referred_to.add(key.variable)
+            variable = _variable_of(provider, entry)
+            secret = self._credentials.get(variable, entry.get("apiKey") or "")
+            self._referred_to.add(variable)
             for name in _unknown_fields(entry):
                 self._unused[f"{label}, {_printable(name)}"] = "Unknown setting."
-            for key_id in _import_key(self._draft, key):
+            for key_id in _import_key(self._draft, provider, variable, secret, _fields_of(entry)):
                 self.imported.append(f"the {BUILT_IN[provider].title} key {key_id}")
-            if key.variable and not key.secret and not self._draft.variables.value(key.variable):
+            if variable and not secret and not self._draft.variables.value(variable):
                 self._unused[label] = (
-                    f"{key.variable} is in neither DSH's credentials nor the environment. "
+                    f"{variable} is in neither DSH's credentials nor the environment. "
                     "Its entry waits for that secret."
                 )
 
@@ -215,7 +205,8 @@ def _read_mapping(file: Path) -> dict[Any, Any]:
     return document
 
 
-def _read_key(provider: str, entry: object, credentials: dict[str, str]) -> _OldKey:
+def _variable_of(provider: str, entry: object) -> str:
+    """Check an entry, and return the variable that it names. The anonymous tier has none."""
     if provider not in BUILT_IN:
         raise ConfigError("Unknown provider.")
     if not isinstance(entry, dict):
@@ -230,42 +221,45 @@ def _read_key(provider: str, entry: object, credentials: dict[str, str]) -> _Old
     may_be_anonymous = BUILT_IN[provider].anonymous_tier and not (literal or _unknown_fields(entry))
     if not (variable or may_be_anonymous):
         raise ConfigError("The entry has no apiKeyEnv.")
-    fields = {name: entry[name] for name in _FIELDS if entry.get(name) not in (None, "")}
+    return variable
+
+
+def _fields_of(entry: dict[Any, Any]) -> dict[str, Any]:
+    given = (name for name in _FIELDS if entry.get(name) not in (None, ""))
     # YAML reads a remark such as 2026 as a number.
-    fields |= {name: str(value) for name, value in fields.items() if name != "rpm"}
-    return _OldKey(provider, variable, credentials.get(variable, literal), fields)
+    return {name: entry[name] if name == "rpm" else str(entry[name]) for name in given}
 
 
 def _unknown_fields(entry: dict[Any, Any]) -> list[object]:
     return [name for name in entry if name not in _FIELDS + _SOURCES]
 
 
-def _import_key(draft: Draft, old: _OldKey) -> list[str]:
+def _import_key(
+    draft: Draft, provider: str, variable: str, secret: str, fields: dict[str, Any]
+) -> list[str]:
     """Add or complete a key, and return the ids that changed.
 
-    A secret that only the environment has is not copied: the entry just names its variable.
+    `secret` is empty if DSH's files do not hold it. The entry then only names its variable.
     """
-    keys, fields = list_keys(draft), dict(old.fields)
+    keys = list_keys(draft)
     if any(key.id == fields.get("id") for key in keys):
         del fields["id"]
-    known = [key for key in keys if key.provider == old.provider and _is_same(key, old)]
+    known = [key for key in keys if key.provider == provider and _is_same(key, variable, secret)]
     held = {key.credential.secret for key in known}
-    secret = ",".join(each for each in split_keys(old.secret) if each not in held)
-    if known and not (secret and all(isinstance(key, Key) for key in known)):
-        return [known[0].id] if _complete(draft, known[0], fields, old.secret) else []
-    if not old.variable:
+    new = ",".join(each for each in split_keys(secret) if each not in held)
+    if known and not (new and all(isinstance(key, Key) for key in known)):
+        return [known[0].id] if _complete(draft, known[0], fields, secret) else []
+    if not variable:
         fields["anonymous"] = True
-    elif not secret or draft.variables.value(old.variable) in ("", secret):
-        fields["api_key_env"] = old.variable
-    return add_key(draft, old.provider, secret=secret, fields=fields)
+    elif not new or draft.variables.value(variable) in ("", new):
+        fields["api_key_env"] = variable
+    return add_key(draft, provider, secret=new, fields=fields)
 
 
-def _is_same(key: Key | BrokenKey, old: _OldKey) -> bool:
-    if not old.variable:
-        return key.entry.anonymous
-    if old.secret and key.credential.secret:
-        return key.credential.secret in split_keys(old.secret)
-    return key.entry.api_key_env == old.variable
+def _is_same(key: Key | BrokenKey, variable: str, secret: str) -> bool:
+    if secret and key.credential.secret:
+        return key.credential.secret in split_keys(secret)
+    return key.entry.api_key_env == variable if variable else key.entry.anonymous
 
 
 def _complete(draft: Draft, key: Key | BrokenKey, fields: dict[str, Any], secret: str) -> bool:
