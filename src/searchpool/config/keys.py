@@ -174,10 +174,7 @@ def add_key(
     if entry.anonymous or not kind.key_variable:
         _add_keyless(keys, entry, secrets)
     else:
-        known = _add_with_secrets(keys, entry, secrets, endpoint)
-        for number, each in enumerate(secrets, 1):
-            if each in known:
-                on_skip(Message("key_skipped", number=number, count=len(secrets), id=known[each]))
+        _add_with_secrets(keys, entry, secrets, endpoint, on_skip)
     return _ids_at(draft, kind.name, slice(first_new, None))
 
 
@@ -377,12 +374,13 @@ def _add_keyless(keys: KeyList, entry: KeyEntry, secrets: list[str]) -> None:
 
 
 def _add_with_secrets(
-    keys: KeyList, entry: KeyEntry, secrets: list[str], endpoint: str
-) -> dict[str, str]:
-    """Give each secret a variable and an entry, or one for all if the user named that entry.
-
-    Returns the ids of the keys that were in the pool already, by secret.
-    """
+    keys: KeyList,
+    entry: KeyEntry,
+    secrets: list[str],
+    endpoint: str,
+    on_skip: Callable[[str], None],
+) -> None:
+    """Give each secret a variable and an entry, or one for all if the user named that entry."""
     kind = keys.provider
     if not secrets and not entry.api_key_env:
         raise SettingsError({"secret": Message("enter_key", title=kind.title)})
@@ -394,16 +392,18 @@ def _add_with_secrets(
     if not secrets:
         if any(key_variable(kind, other) == entry.api_key_env for other in keys.entries):
             raise SettingsError({"api_key_env": Message("variable_read")})
-        known = _check_duplicates(keys, keys.credentials(entry))
+        _check_duplicates(keys, keys.credentials(entry))
         keys.insert(entry)
-        return known
+        return
     known = _check_new_secrets(keys, entry, secrets)
+    for number, secret in enumerate(secrets, 1):
+        if secret in known:
+            on_skip(Message("key_skipped", number=number, count=len(secrets), id=known[secret]))
     new, names = [s for s in secrets if s not in known], keys.free_names(kind.key_variable)
     for value in [",".join(new)] if entry.id or entry.api_key_env else new:
         name = entry.api_key_env or next(names)
         keys.draft.stored[name] = value
         keys.insert(_with_fields(entry, {"api_key_env": name}))
-    return known
 
 
 def _change_fields(keys: KeyList, key: Key | BrokenKey, changes: dict[str, Any]) -> KeyEntry:

@@ -78,8 +78,9 @@ def resolve(config: Config, variables: Variables) -> Snapshot:
     ]
     written = (part for s in setups.values() for _, part in s.provider.settings.written_secrets())
     secrets = finder.secrets.union(_passwords([*addresses, *proxies.values()]), written) - {""}
+    with_literal_keys = (n for n in entries if any(entry.api_key for entry in entries[n]))
     warnings = (
-        *_secrets_in_config(config),
+        *(Message("secret_in_config", provider=name) for name in with_literal_keys),
         *_unused_keys(known, entries, variables),
         *_unencrypted(setups.values()),
         *proxy_warnings(proxies),
@@ -244,16 +245,16 @@ class _KeyFinder:
         tables = config.providers.values()
         self._taken_ids = {entry.id for table in tables for entry in table.keys or ()}
         self._last_suffix: dict[str, int] = {}
+        self._fingerprints: set[str] = set()
         self.secrets: set[str] = set()
 
     def keys(self, provider: AnyProvider, entries: Sequence[KeyEntry]) -> list[Key | BrokenKey]:
         """The keys of `entries`. A credential that is given twice counts only the first time."""
-        seen: set[str] = set()
         picked = {key_variable(type(provider), e) for e in entries if marked(e, ONLY)}
-        return [key for entry in entries for key in self._keys_of(provider, entry, seen, picked)]
+        return [key for entry in entries for key in self._keys_of(provider, entry, picked)]
 
     def _keys_of(
-        self, provider: AnyProvider, entry: KeyEntry, seen: set[str], picked: set[str | None]
+        self, provider: AnyProvider, entry: KeyEntry, picked: set[str | None]
     ) -> Iterator[Key | BrokenKey]:
         kind = type(provider)
         server = kind.anonymous_tier if entry.anonymous else None
@@ -276,9 +277,9 @@ class _KeyFinder:
             return
         for number, secret in used:
             fingerprint = digest(kind.name, address, secret, endpoint)
-            if fingerprint in seen:
+            if fingerprint in self._fingerprints:
                 continue
-            seen.add(fingerprint)
+            self._fingerprints.add(fingerprint)
             key_id, credential = self._id(kind, entry, number), Credential(secret, endpoint)
             if why := self._unusable(kind, entry, credential):
                 yield BrokenKey(key_id, kind.name, entry, why, credential)
@@ -362,8 +363,7 @@ def _entries(
     # An address or a proxy may be meant for the keyless tier, so it asks for no key.
     written = table.model_fields_set if table else set()
     only_reached = name in KEYLESS_CHAIN and written and written <= {"base_url", "mcp_url", "proxy"}
-    asks_for_key = is_named and (is_listed or not only_reached)
-    is_wanted = asks_for_key or name in _pinned(config)
+    is_wanted = (is_named and (is_listed or not only_reached)) or name in _pinned(config)
     is_sought = is_wanted or is_named or provider.discovered or name in config.fetch_priority
     found = discover(provider, variables) if is_sought else []
     return found or ([KeyEntry()] if is_wanted else [])
@@ -416,12 +416,6 @@ def _passwords(addresses: Iterable[str]) -> Iterator[str]:
         for pattern in _PASSWORDS:
             if match := pattern.search(address):
                 yield from (match[1], unquote(match[1]))
-
-
-def _secrets_in_config(config: Config) -> Iterator[str]:
-    for name, table in config.providers.items():
-        if any(entry.api_key for entry in table.keys or ()):
-            yield Message("secret_in_config", provider=name)
 
 
 def _unused_keys(

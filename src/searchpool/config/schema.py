@@ -146,8 +146,6 @@ Names = Annotated[
     AfterValidator(lambda names: tuple(dict.fromkeys(names))),
 ]
 ProviderNames = Names[ProviderName]
-ReaderNames = Names[Annotated[str, _one_of(known_reader)]]
-AnyNames = Names[Annotated[str, _one_of(provider_or_direct)]]
 Domains = Several[Domain]
 Network = Annotated[str, AfterValidator(_check_network)]
 CacheStore = Annotated[str, Field(min_length=1), AfterValidator(_check_cache_store)]
@@ -222,13 +220,13 @@ class Config(Table):
     language_priority: dict[Language, ProviderNames] = Field(
         default_factory=dict, description="The providers to try first for a query in a language."
     )
-    fetch_priority: ReaderNames = Field(
+    fetch_priority: Names[Annotated[str, _one_of(known_reader)]] = Field(
         default=(DIRECT_READER,), description="The readers to try first for a page, in order."
     )
     default_provider: ProviderName | None = Field(
         default=None, description="Pins every search that names no provider to this one."
     )
-    allowed_providers: AnyNames | None = Field(
+    allowed_providers: Names[Annotated[str, _one_of(provider_or_direct)]] | None = Field(
         default=None, description="No provider outside this list receives anything."
     )
     blocked_domains: Domains = Field(

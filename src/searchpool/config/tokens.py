@@ -64,7 +64,6 @@ class Token(Limits):
         return self.sha256[:16]
 
     def described(self, used_this_month: int, cost: Cost) -> dict[str, Any]:
-        """What the owner is shown of it."""
         fields = self.model_dump(mode="json", exclude={"sha256"}, exclude_none=True)
         return fields | {"used_this_month": used_this_month, "cost_this_month": cost}
 
