@@ -45,7 +45,7 @@ def doctor(as_json: AsJson = False) -> None:
         "network": lambda: asyncio.run(_check_network(LiveConfig(home).current())),
         "hosts": lambda: _check_hosts(home),
     }
-    findings, unreadable = [], set[str]()
+    findings, unreadable = list[dict[str, str]](), set[str]()
     for subject, check in checks.items():
         try:
             found = list(check())
@@ -53,12 +53,11 @@ def doctor(as_json: AsJson = False) -> None:
             # Invalid settings fail every check that reads them, so report them only once.
             found = [] if error.message in unreadable else [("problem", error.message)]
             unreadable.add(error.message)
+        findings += ({"subject": subject, "level": level, "message": text} for level, text in found)
         if found and not as_json:
             say(Styled(subject.capitalize(), "bold"))
-        for level, message in found:
-            findings.append({"subject": subject, "level": level, "message": message})
-            if not as_json:
-                say(message, label=Styled(f"{level:9}", _COLOURS[level]), indent=2, wrap=True)
+            for level, text in found:
+                say(text, label=Styled(f"{level:9}", _COLOURS[level]), indent=2, wrap=True)
 
     levels = [finding["level"] for finding in findings]
     if as_json:

@@ -51,7 +51,7 @@ _ORIGINS = {"credentials": "credentials.env", "config": "config.toml", "none": "
 # Typer's own complaint about an extra argument would repeat a pasted secret.
 _TAKES_EXTRA_ARGUMENTS = {"allow_extra_args": True}
 
-keys = typer.Typer(help="Add, edit, list, remove, test and reset keys.")
+keys = typer.Typer()
 
 
 @keys.command(context_settings=_TAKES_EXTRA_ARGUMENTS)

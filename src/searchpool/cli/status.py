@@ -204,7 +204,7 @@ def _money(spend: dict[str, Any], field: str = "cost") -> str:
     return format_cost(spend.get(field, {}), unpriced="unpriced" in spend)
 
 
-cache = typer.Typer(help="Show or empty the cache of results and pages.")
+cache = typer.Typer()
 
 
 @cache.command("status")

@@ -85,7 +85,6 @@ def say(
 
 
 def warn(message: str, *, label: str = "Warning") -> None:
-    """Print a labelled message on stderr."""
     colour = "bold red" if label == "Error" else "yellow"
     say(Styled(f"{label}: ", colour), message, wrap=True, err=True)
 
@@ -94,11 +93,8 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[Part]]) -> None:
     """If the terminal is too narrow for the rows, the longest cells wrap within their columns."""
     cells = _cells([[Styled(head, "dim") for head in heads], *rows])
     widths, room = _widths(cells), shutil.get_terminal_size().columns + _COLUMN_GAP
-    limit = max(widths)
-    while sys.stdout.isatty() and limit > _NARROWEST_COLUMN:
-        if sum(min(width, limit) + _COLUMN_GAP for width in widths) <= room:
-            break
-        limit -= 1
+    limits = range(max(widths), _NARROWEST_COLUMN, -1) if sys.stdout.isatty() else ()
+    limit = next((n for n in limits if sum(min(w, n) + _COLUMN_GAP for w in widths) <= room), None)
 
     def wrapped(cell: Styled) -> list[Part]:
         joined = re.sub(r"(?<=\d) ", "_", cell.text)  # A number stays with its unit.

@@ -17,7 +17,7 @@ from searchpool.models import format_cost
 from searchpool.pool.engine import Engine
 from searchpool.server.auth import tokens_required
 
-app = typer.Typer(help="Show your own token, and manage those of clients.")
+app = typer.Typer()
 
 Texts = list[str] | None
 Name = Annotated[str, Argument(metavar="NAME", help="Who or what holds the token.")]

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TextIO
 
 from searchpool.cli.batch import tables
 from searchpool.cli.batch.source import LINE_TOO_LONG, MAX_LINE_CHARS, opened, raw_lines, sample_of
-from searchpool.cli.batch.tables import WHOLE_LINE, choose_column, query_columns
 from searchpool.cli.terminal import warn
 from searchpool.errors import InvalidRequestError
 from searchpool.models import SearchRequest
@@ -105,7 +104,7 @@ def _read_rows(path: Path, column: str | None, encoding: str | None) -> Iterator
         is_document = _LIKE_A_DOCUMENT.match(texts[0]) or (
             texts[0].startswith(("```", "//", "#")) and any(map(_LIKE_RECORDS.match, texts[1:3]))
         )
-        if is_document and column != WHOLE_LINE:
+        if is_document and column != tables.WHOLE_LINE:
             yield from _records(enumerate(_document(file), 1), column)
         elif not is_json and (table := tables.detect_table(sample, column, suffix)):
             for number, query, cells in tables.read_table(file, table, column):
@@ -164,18 +163,18 @@ def _records(values: Iterable[tuple[int, object]], column: str | None) -> Iterat
     head = list(islice(values, _SAMPLE_ROWS))
     objects = [value for _, value in head if isinstance(value, dict)]
     has_text = any(isinstance(value, str) for _, value in head)
-    if has_text and column in (WHOLE_LINE, "1"):
+    if has_text and column in (tables.WHOLE_LINE, "1"):
         column = None
     elif objects and not any(
-        _is_request(x, column) or len(query_columns(x, column)) == 1 for x in objects
+        _is_request(x, column) or len(tables.query_columns(x, column)) == 1 for x in objects
     ):
         if column is not None or not has_text:
             names = list(objects[0])
             nested = any(isinstance(value, list) for value in objects[0].values())
             advice = " If the rows are in a nested list, give that list alone." * nested
-            column = names[choose_column(names, column, advice)]
+            column = names[tables.choose_column(names, column, advice)]
     elif column is not None and has_text and not objects:
-        choose_column(["query"], column)
+        tables.choose_column(["query"], column)
     for number, value in chain(head, values):
         yield _row(number, value, column) if isinstance(value, dict) else _Row(number, value, {})
 
@@ -183,7 +182,7 @@ def _records(values: Iterable[tuple[int, object]], column: str | None) -> Iterat
 def _row(number: int, fields: dict[str, Any], column: str | None) -> _Row:
     if _is_request(fields, column):
         return _Row(number, fields, {k: v for k, v in fields.items() if k not in _REQUEST_FIELDS})
-    if len(found := query_columns(fields, column)) == 1:
+    if len(found := tables.query_columns(fields, column)) == 1:
         return _mixed_row(number, fields.pop(found[0]), fields, column)
     cause = f"{column or 'query'}: Field required."
     if found:
