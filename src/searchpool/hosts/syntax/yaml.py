@@ -43,9 +43,10 @@ class Yaml(Syntax):
 
     def put(self, text: str, keys: Keys, value: object) -> str:
         data = self.parse(text)
-        before = _dump(data, text)
+        guessed = load_yaml_guess_indent(text)
+        before = _dump(data, text, *guessed)
         self.change(data, keys, value)
-        after = _dump(data, text)
+        after = _dump(data, text, *guessed)
         mended = _with_comments_of(before, after)
         # What looks like a comment or a blank line may be part of a long value.
         return mended if mended == after or self.parse(mended) == data else after
@@ -123,10 +124,9 @@ def _shared_start(first: list[str], second: list[str]) -> int:
     return sum(takewhile(bool, map(str.__eq__, first, second)))
 
 
-def _dump(data: Any, original: str) -> str:
+def _dump(data: Any, original: str, loaded: Any, indent: int | None, offset: int | None) -> str:
     """Write `data` with the original's indentation. A file of only comments keeps them."""
     yaml, written = _yaml(), io.StringIO()
-    loaded, indent, offset = load_yaml_guess_indent(original)
     if indent and not isinstance(data, list):
         yaml.indent(mapping=indent - (offset or 0), sequence=indent, offset=offset or 0)
     if not loaded and hasattr(data, "fa"):
