@@ -217,6 +217,14 @@ async def test_a_page_that_seems_to_hold_more_goes_on_or_is_marked(home, sim, si
         assert "loaded by a script or in a frame" in result.notices[0]
 
 
+async def test_a_partial_page_is_not_paid_for_again_once_a_reader_gets_no_more(home, sim, site):
+    write_home(home, sim, tavily=fast(sim.tavily), exa=fast(sim.exa), direct={"proxy": site.url})
+    site.pages[URL] = '<main><h1>Tides</h1><iframe src="/table"></iframe></main>'
+    sim.web[URL] = WebPage("Tides")
+    assert [(p.provider, p.partial) for p in (await fetch()).pages] == [("direct", True)]
+    assert (len(sim.tavily.reads), len(sim.exa.reads)) == (1, 0)
+
+
 async def test_a_meta_refresh_is_a_redirect_like_any_other(home, sim, site):
     write_home(home, sim, direct={"proxy": site.url})
     targets = {

@@ -95,7 +95,7 @@ class Reading:
         return await self._read(address)
 
     async def _read(self, address: PageAddress) -> Page | FailedPage:
-        """A page of which a part is missing is kept, in case no other reader gets more of it."""
+        """A page of which a part is missing is kept, in case the next reader gets no more of it."""
         url, readers, answers = address.url, list(self._order), list[_Answer]()
         visit, best = Visit(url, self.request.caller.one_host, self.request.why_blocked), None
         advice = Message("add_reader") if readers == [None] else None
@@ -114,10 +114,11 @@ class Reading:
                     continue
                 answer = await self._ask_vendors(address.sent, readers)
             if isinstance(page := answer.found, Page):
-                if not best or page.total_chars > best.total_chars:
-                    best = page.model_copy(update={"max_age": visit.max_age})
-                    if page.unread in (None, "unread_length"):
-                        return best
+                if best and page.total_chars <= best.total_chars:
+                    return best  # Each further reader would most likely be paid for the same.
+                best = page.model_copy(update={"max_age": visit.max_age})
+                if page.unread in (None, "unread_length"):
+                    return best
             elif isinstance(page, PageFault) and page.final:
                 return best or failed_page(url, [*answers, answer])
             answers.append(answer)
