@@ -121,6 +121,7 @@ class Cache:
         self._flights = flights
         self._now = clock
         self._failed_at = -math.inf
+        self._last_was_new = False
         self._warnings: set[str] = set()
         self._claims: set[str] = set()
         self._unrecorded: list[Entry] = []
@@ -219,11 +220,15 @@ class Cache:
         """If another process has claimed the key, wait for its answer for half of the deadline."""
         if len(cache_keys) > 1 and (found := await self._find(request, wanted, cache_keys)):
             return found
+        # Most requests are new. A claim that succeeds shows that too, and so spares the look-up.
+        if self._last_was_new and await self._claim(cache_keys[0], None):
+            return None
         # A request that came through another pool may be the very one that holds the claim.
         patience = 0 if request.caller.via else request.keys.config.deadline_ms / 2000
         pause, give_up_at = _FIRST_POLL_SECONDS, request.clock() + patience
         while True:
             entry = await self._get(cache_keys[0])
+            self._last_was_new = entry is None
             found = await self._if_current(entry, request, wanted) if entry else None
             if found or await self._claim(cache_keys[0], entry) or request.clock() >= give_up_at:
                 return found

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from searchpool.transport import Transport
 
 FLUSH_SECONDS = 0.25
-_SHORTEST_SAVE_PAUSE, _LONGEST_SAVE_PAUSE = 0.002, 0.05
+_SHORTEST_SAVE_PAUSE, _LONGEST_SAVE_PAUSE = 0.002, 0.1
 
 
 class Pool:

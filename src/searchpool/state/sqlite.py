@@ -242,6 +242,9 @@ class SqliteCache:
         return await self._read(query, request)
 
     async def claim(self, key: str, seen: Entry | None) -> bool:
+        if self._unsaved.get(key, seen) != seen:
+            return False
+        await self._follow_file()
         values = key, self._clock(), seen and seen.stored_at
         return bool(await self._writes.submit(lambda db: db.execute(_CLAIM, values).rowcount))
 
@@ -286,10 +289,13 @@ class SqliteCache:
         await self._writes.finish()
         self.database.close()
 
-    async def _read(self, query: str, key: str) -> Entry | None:
+    async def _follow_file(self) -> None:
         if self.database.check_file(self._clock()):
             await self.database.run(self.database.check_version)
             self._tidy_soon()  # Other processes may have added entries and exited.
+
+    async def _read(self, query: str, key: str) -> Entry | None:
+        await self._follow_file()
         rows = await self.database.run(
             lambda db: select(db, query, (key,), str, float, float, bytes)
         )
