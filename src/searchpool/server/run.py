@@ -123,32 +123,6 @@ def _drain_when_closed(lifeline: Connection) -> None:
     signal.raise_signal(signal.SIGTERM)
 
 
-class _JoinedWrites:
-    """A transport that sends all that was written in one turn of the event loop together.
-
-    uvicorn writes a reply's head and body apart, and each write would wake the client.
-    """
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self.is_closing = transport.is_closing
-        self._unsent = b""
-
-    def write(self, data: bytes) -> None:
-        if not self._unsent:
-            asyncio.get_running_loop().call_soon(self._send)
-        self._unsent += data
-
-    def close(self) -> None:
-        self._send()
-        self._transport.close()
-
-    def _send(self) -> None:
-        if self._unsent and not self.is_closing():
-            self._transport.write(self._unsent)
-        self._unsent = b""
-
-
 class BoundedProtocol(HttpToolsProtocol):
     """Closes a connection whose request has too many headers, or does not arrive in time."""
 
@@ -158,7 +132,6 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = cast("asyncio.Transport", _JoinedWrites(transport))
         self._wait_for_the_rest()
 
     def connection_lost(self, exc: Exception | None) -> None:
