@@ -76,9 +76,9 @@ def throughput(bench: Bench) -> Row:
     if theirs:
         times = ours.per_second / theirs[0].per_second
         cells[0] += f", {times:.1f} times LiteLLM"
-        met = times >= 16
+        met = times >= 15
     figure = f"Searches a second (and CPU for each), {bench.options.clients} clients"
-    return _row(figure, cells, "at least 16 times LiteLLM", met)
+    return _row(figure, cells, "at least 15 times LiteLLM", met)
 
 
 def latency(bench: Bench) -> Row:

@@ -12,7 +12,9 @@ from hypothesis import settings
 from tests.support.offline import sitecustomize
 from tests.support.programs import NOBODY_LISTENS
 
-pytest_plugins = [f"tests.support.{name}" for name in ("sim", "site", "gateway", "redis")]
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("sim", "site", "gateway", "redis", "company")
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

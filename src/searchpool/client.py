@@ -20,7 +20,7 @@ from searchpool.config.home import Home
 from searchpool.config.live import LiveConfig
 from searchpool.config.schema import Config
 from searchpool.errors import UnavailableError
-from searchpool.models import FetchRequest, FetchResult, PoolStatus, SearchOptions, SearchResult
+from searchpool.models import FetchResult, PoolStatus, SearchOptions, SearchResult
 from searchpool.pool.batch import Batch, Request, SearchOutcome
 from searchpool.pool.engine import Engine
 from searchpool.pool.request import Caller
@@ -55,8 +55,7 @@ class _Pool:
     async def _search(self, query: str, options: SearchOptions) -> SearchResult:
         return await self._engine.search(parse_request({"query": query, **options}), _CALLER)
 
-    async def _fetch(self, arguments: dict[str, object]) -> FetchResult:
-        fields = {name: arguments[name] for name in FetchRequest.model_fields}
+    async def _fetch(self, **fields: object) -> FetchResult:
         return await self._engine.fetch(fields, _CALLER)
 
     def _worker(self) -> "_Worker":
@@ -125,7 +124,9 @@ class SearchPool(_Pool):
         With `query`, a page longer than `max_chars` gives the passages that match it. Without,
         it gives `max_chars` from `offset` on. Only a wrong request or set-up raises.
         """
-        return await self._worker().run(partial(self._fetch, locals()))
+        fields = {"query": query, "max_chars": max_chars, "offset": offset, "provider": provider}
+        fields |= {"section": section, "outline": outline}
+        return await self._worker().run(partial(self._fetch, urls=urls, fresh=fresh, **fields))
 
     async def status(self) -> PoolStatus:
         """Each key's state and quota, as last known. Calls no vendor."""
@@ -185,7 +186,9 @@ class SyncSearchPool(_Pool):
         provider: str | None = None,
         fresh: bool = False,
     ) -> FetchResult:
-        return self._worker().wait(partial(self._fetch, locals()))
+        fields = {"query": query, "max_chars": max_chars, "offset": offset, "provider": provider}
+        fields |= {"section": section, "outline": outline}
+        return self._worker().wait(partial(self._fetch, urls=urls, fresh=fresh, **fields))
 
     def status(self) -> PoolStatus:
         return self._worker().wait(self._engine.status)

@@ -18,7 +18,6 @@ from mcp import Client, StdioServerParameters
 from searchpool.config.home import Home
 from tests.manual.tables import DOCS
 from tests.manual.test_pages import blocks
-from tests.own.conftest import SECRET, service  # noqa: F401 (a fixture)
 from tests.simulators import Page
 from tests.support.cli import in_terminal, searchpool
 from tests.support.gateway import PATIENCE
@@ -115,11 +114,11 @@ def test_running_a_gateway(home, sim):
     follow("gateway.md")
 
 
-def test_adding_a_search_api(home, sim, service):  # noqa: F811
+def test_adding_a_search_api(home, sim, service):
     table = blocks(DOCS / "own-providers.md", "toml")[0]
     with with_tavily(home, sim).open("a") as config:
         config.write("\n" + table.replace("https://search.corp.example.com", service.url))
-    follow("own-providers.md", SECRET)
+    follow("own-providers.md", service.secret)
 
 
 def test_running_and_replaying_an_evaluation(home, sim):

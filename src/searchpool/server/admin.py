@@ -111,9 +111,9 @@ async def connected_agents(request: Request) -> dict[str, object]:
 
 def check_agents(live: LiveConfig) -> dict[str, list[Any]]:
     """What `doctor` finds wrong with each connected agent."""
-    from searchpool.hosts import base, checks  # A search does not wait for this import.
+    from searchpool.hosts import Context, checks  # A search does not wait for this import.
 
-    context, hosts = base.Context(live.home, live.environ), checks.connected_hosts(live.home)
+    context, hosts = Context(live.home, live.environ), checks.connected_hosts(live.home)
     return {host.name: [*checks.check_host(host, context)] for host in hosts}
 
 
