@@ -166,11 +166,17 @@ class Batch:
         else:
             self._left_out = True
 
-    async def _outcome(self, index: int, given: Request) -> SearchOutcome | None:
+    async def _outcome(self, index: int, request: Request) -> SearchOutcome | None:
         """None if the batch stopped first."""
+        try:
+            result = await self._search(read_request(request, self._options))
+        except SearchError as error:
+            return SearchOutcome(index, request, error=error)
+        return SearchOutcome(index, request, result) if result else None
+
+    async def _search(self, request: SearchRequest) -> SearchResult | None:
         failed_at: list[float] = []
         try:
-            request = read_request(given, self._options)
             while not self.budget.refusal:
                 try:
                     result = await self._engine.search(request, self._caller)
@@ -179,12 +185,10 @@ class Batch:
                 else:
                     if not result.cached:
                         self._note_answer(result)
-                    return SearchOutcome(index, given, result)
-        except SearchError as error:
-            return SearchOutcome(index, given, error=error)
+                    return result
+            return None
         finally:
             self._have_failed -= bool(failed_at)
-        return None
 
     def _note_answer(self, result: SearchResult) -> None:
         took = max(attempt.ms for attempt in result.attempts) / 1000
