@@ -112,6 +112,7 @@ async def lookup_microseconds(where: Path | str) -> list[float]:
             keys += (added := [random.randbytes(24).hex() for _ in range(500)])
             entries = [Entry(key, time.time(), time.time() + 10**5, b"x" * 1000) for key in added]
             await asyncio.gather(*(store.release(entry.key, entry) for entry in entries))
+        await asyncio.sleep(1)  # The last entries are written behind, and lookups never yield.
         figures.append(median([await _timed(store, key) for key in random.sample(keys, 10_000)]))
     await store.close()
     return figures
