@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from searchpool.config.snapshot import BrokenKey
@@ -56,9 +57,13 @@ class Report:
         self._shared = pool.shared
         self._budgets = pool.budgets
         self._now = pool.shared.now()
-        self._outlook = Outlook(pool, request.keys)
         self._quotas = {k: q for k in self._keys.by_id.values() if (q := self._key_quota(k))}
         self._messages: list[str | None] = []
+
+    @cached_property
+    def _outlook(self) -> Outlook:
+        """It looks at every key, and a dry run makes a report for each line."""
+        return Outlook(self._pool, self._keys)
 
     def status(
         self, minutes: Sequence[Minute], config_problem: str | None, replay: Replay | None
