@@ -477,7 +477,7 @@ class Balancer:
     def _paid_keys(self, group: KeyGroup) -> Set[str]:
         """The keys with which this call would be paid. Those that may not pay are held back."""
         paid = self._budgets.paid_keys(group, self._price)
-        if paid and (group.allowances or group.config.max_monthly_cost is not None):
+        if paid and (group.allowances or group.has_cost_cap):
             for fingerprint in paid - self.candidates.tried:
                 self._is_held(group.keys[fingerprint])
         return paid

@@ -27,7 +27,14 @@ from searchpool.providers.base import (
 )
 from searchpool.providers.replies import Record, Refusal, Reply
 from searchpool.providers.settings import Settings, option
-from searchpool.query.provider import EVERY_RANGE, Capabilities, Hit, PageText, ProviderResults
+from searchpool.query.provider import (
+    EVERY_RANGE,
+    Capabilities,
+    Hit,
+    PageText,
+    ProviderResults,
+    status_fault,
+)
 from searchpool.query.provider import ProviderQuery as Query
 from searchpool.scheduling.quota import Balance
 
@@ -259,8 +266,9 @@ class JsonReader(JsonApi[SettingsT], base.Reader):
         body = Reply(reply)
         if self.blames_page(body):
             code, said = self.error_code(body), body.text(*self.errors.text)
-            gone = replies.site_fault(404) if code == self.errors.page_gone else None
-            return query.for_all(gone or replies.fault(said or code), credits=0)
+            is_gone = code == self.errors.page_gone
+            fault = status_fault(404) if is_gone else replies.fault(said or code)
+            return query.for_all(fault, credits=0)
         self.raise_for_error(body)
         return self.parse_pages(body, query)
 

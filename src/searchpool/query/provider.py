@@ -156,6 +156,10 @@ class PageFault:
     """No other reader is asked, since none could do better."""
 
 
+GONE = (404, 410)
+"""The statuses with which a site says that a page does not exist."""
+
+
 def status_fault(status: int) -> PageFault:
     """The fault for a status with which the site itself answered."""
-    return PageFault(Message("page_status", status=status), final=status in (404, 410))
+    return PageFault(Message("page_status", status=status), final=status in GONE)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
+from searchpool.concurrency import cancel
 from searchpool.errors import system_reason
 from searchpool.messages import MASK
 from searchpool.state.store import StoreError
@@ -56,9 +57,7 @@ class RedisLink:
         self._closed = True
         if self._queue:
             await asyncio.wait([future for _, future in self._queue])
-        if self._sender:
-            self._sender.cancel()
-            await asyncio.wait([self._sender])
+        await cancel([self._sender])
         if self._client:
             with suppress(Exception):
                 await self._client.aclose()

@@ -13,6 +13,7 @@ from searchpool.messages import Message
 from searchpool.models import MAX_URLS, Domains, FailedPage, Page, Source
 from searchpool.providers.exa import Exa
 from searchpool.query.passages import passages
+from searchpool.query.provider import GONE
 from searchpool.server.formats import base
 from searchpool.server.formats.base import CamelBody, Format, Query
 from searchpool.server.service import Call
@@ -164,7 +165,7 @@ def _crawl_error(page: FailedPage) -> dict[str, Any]:
     """The site's own status decides, even if the last reader to be asked did not report it."""
     said = {message.code: message.values for message in _messages_in(page.cause)}
     if status := said.get("page_status", {}).get("status"):
-        tag = "CRAWL_NOT_FOUND" if status in (404, 410) else f"CRAWL_HTTP_{status}"
+        tag = "CRAWL_NOT_FOUND" if status in GONE else f"CRAWL_HTTP_{status}"
     elif _EXAS_OWN_TAG.fullmatch(page.reason or ""):
         tag = page.reason
     else:
